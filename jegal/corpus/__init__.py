@@ -1,0 +1,1 @@
+"""The Parquet format, its splits and the clips drawn from it."""

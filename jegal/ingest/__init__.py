@@ -1,0 +1,1 @@
+"""Sources and manifests; one recording becomes corpus rows."""

@@ -1,0 +1,1 @@
+"""Decoding to one clock, and log-mel spectrograms."""

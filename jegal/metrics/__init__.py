@@ -1,0 +1,1 @@
+"""Ranks and accuracies: arrays in, numbers out."""

@@ -1,0 +1,1 @@
+"""Shots, person tracks, keypoints, crops and the face mask."""

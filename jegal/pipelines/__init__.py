@@ -1,0 +1,1 @@
+"""Ray jobs that put the other packages together."""

@@ -1,0 +1,1 @@
+"""Ray start-up, the workspace and MLflow."""

@@ -1,0 +1,1 @@
+"""Tables, heatmaps and pages."""

@@ -1,0 +1,139 @@
+"""Files that are either local or on S3, behind one small class."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+import pyarrow as pa
+from pyarrow import fs
+
+_S3 = "s3://"
+
+
+@cache
+def _s3() -> fs.FileSystem:
+    # Keys, region and endpoint come from the AWS variables, or from a role.
+    return fs.S3FileSystem(retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=12))
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """An absolute local path, or an `s3://` address."""
+
+    address: str
+
+    @classmethod
+    def of(cls, address: str | Path) -> "Location":
+        text = str(address)
+        if text.startswith(_S3):
+            return cls(text.rstrip("/"))
+        return cls(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (links keep their names)
+
+    def __str__(self) -> str:
+        return self.address
+
+    def __truediv__(self, other: str) -> "Location":
+        """Like a path's `/`: an absolute `other` stands alone."""
+        if other.startswith((_S3, "/")):
+            return Location.of(other)
+        return self._at(os.path.normpath(f"{self.path}/{other}"))
+
+    def _at(self, path: str) -> "Location":
+        return Location(path if self.is_local else _S3 + path)
+
+    @property
+    def is_local(self) -> bool:
+        return not self.address.startswith(_S3)
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return fs.LocalFileSystem() if self.is_local else _s3()
+
+    @property
+    def path(self) -> str:
+        """The address as `filesystem` knows it."""
+        return self.address.removeprefix(_S3)
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @property
+    def parent(self) -> "Location":
+        return self._at(str(PurePosixPath(self.path).parent))
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return self.info().type != fs.FileType.NotFound
+
+    def is_folder(self) -> bool:
+        return self.info().type == fs.FileType.Directory
+
+    def files(self) -> list["Location"]:
+        """Every file below this folder, sorted."""
+        selector = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
+        found = self.filesystem.get_file_info(selector)
+        return sorted(self._at(info.path) for info in found if info.is_file)
+
+    def open(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.writing() as path:
+            path.write_bytes(content)
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """A local path to fill. The file appears here whole when the block ends, or not at all."""
+        folder = Path(self.parent.path if self.is_local else tempfile.gettempdir())
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = folder / f".{uuid.uuid4().hex}.partial"
+        try:
+            yield partial
+            if self.is_local:
+                partial.replace(self.path)
+            else:
+                Location.of(partial).copy_to(self)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @contextmanager
+    def local_copy(self) -> Iterator[Path]:
+        """This file as a local path with the same name, downloaded for the block if need be."""
+        if self.is_local:
+            yield Path(self.path)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            self.copy_to(Location.of(folder) / self.name)
+            yield Path(folder, self.name)
+
+    def copy_to(self, target: "Location") -> None:
+        fs.copy_files(
+            self.path,
+            target.path,
+            source_filesystem=self.filesystem,
+            destination_filesystem=target.filesystem,
+        )
+
+    def move_to(self, target: "Location") -> None:
+        if self.is_local:
+            Path(target.parent.path).mkdir(parents=True, exist_ok=True)
+        self.filesystem.move(self.path, target.path)
+
+    def delete(self) -> None:
+        """Remove this file or folder, if it exists."""
+        if self.is_folder():
+            self.filesystem.delete_dir(self.path)
+        elif self.exists():
+            self.filesystem.delete_file(self.path)

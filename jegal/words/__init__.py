@@ -1,0 +1,1 @@
+"""Words with times: transcript readers and WhisperX."""
