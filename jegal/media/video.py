@@ -1,0 +1,117 @@
+"""Reading any video as upright RGB frames at 25 a second, and compressing frames for a corpus."""
+
+import io
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import chain, islice
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from jegal.errors import JegalError
+from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.media.container import default_stream, frame_seconds, open_media, timed_frames
+
+MAX_SIDE_PIXELS = 8192
+_HALF_FRAME = Fraction(1, 2 * FRAME_RATE)
+
+
+@dataclass(frozen=True)
+class MediaInfo:
+    has_video: bool
+    has_audio: bool
+    frames: int | None  # the header's estimate, which can be wrong: for planning only
+
+
+def probe(path: Path) -> MediaInfo:
+    """Read the header alone. Refuses a bad file, and one past the limits on size and length."""
+    with open_media(path) as container:
+        video, audio = default_stream(container, "video"), default_stream(container, "audio")
+        if video is None and audio is None:
+            raise JegalError(f"{path.name}: not a video or audio file")
+        if container.format.name == "image2" or container.format.name.endswith("_pipe"):
+            raise JegalError(f"{path.name}: a still picture, not a video")
+        if video is not None and video.codec_context is not None:
+            _check_size(path, video.width, video.height)
+        frames = to_frames(container.duration / av.time_base) if container.duration else None
+        return MediaInfo(video is not None, audio is not None, frames)
+
+
+def read_frames(path: Path, first: int = 0, stop: int | None = None) -> Iterator[np.ndarray]:
+    """Yield frames `first` to `stop` as uint8 RGB [H, W, 3], upright and with square pixels.
+
+    Frame `n` is the picture on screen at `n / 25` seconds; the first picture also stands for any
+    time before it. A part gives the same frames as the whole.
+    """
+    probe(path)
+    with open_media(path) as container:
+        stream = default_stream(container, "video")
+        pixel_aspect = getattr(stream, "sample_aspect_ratio", None) or Fraction(1)
+    converter = VideoReformatter()  # one for all frames, as setting it up costs more than using it
+    for picture in islice(
+        _on_the_clock(path, first), None if stop is None else max(stop - first, 0)
+    ):
+        width = max(round(picture.width * pixel_aspect), 1)
+        _check_size(path, width, picture.height)
+        rgb = converter.reformat(picture, width, picture.height, "rgb24", threads=1).to_ndarray()
+        yield np.ascontiguousarray(np.rot90(rgb, round(picture.rotation / 90)))
+
+
+def encode_frames(frames: Iterable[np.ndarray]) -> bytes:
+    """Compress uint8 RGB frames of one even size. The same frames give the same bytes."""
+    remaining = iter(frames)
+    head = next(remaining, None)
+    if head is None:
+        return b""
+    buffer, converter = io.BytesIO(), VideoReformatter()
+    with av.open(buffer, "w", format="h264") as container:
+        options = {"preset": "superfast", "tune": "psnr", "crf": "16"}
+        stream = container.add_stream("libx264", rate=FRAME_RATE, options=options)
+        stream.height, stream.width = head.shape[:2]
+        stream.pix_fmt = "yuv420p"
+        stream.codec_context.thread_count = 1  # the bytes depend on the number of threads
+        for frame in chain([head], remaining):
+            picture = av.VideoFrame.from_ndarray(frame, format="rgb24")
+            container.mux(stream.encode(converter.reformat(picture, format="yuv420p", threads=1)))
+        container.mux(stream.encode(None))
+    return buffer.getvalue()
+
+
+def decode_frames(data: bytes) -> Iterator[np.ndarray]:
+    """Yield the frames that `encode_frames` compressed."""
+    if not data:
+        return
+    converter = VideoReformatter()
+    try:
+        with av.open(io.BytesIO(data), "r", format="h264") as container:
+            container.streams.video[0].codec_context.thread_count = 1
+            for picture in container.decode(video=0):
+                yield converter.reformat(picture, format="rgb24", threads=1).to_ndarray()
+    except av.FFmpegError as error:
+        raise JegalError(f"stored frames cannot be decoded ({error.strerror})") from error
+
+
+def _on_the_clock(path: Path, first: int) -> Iterator[av.VideoFrame]:
+    """Yield one decoded picture for each frame from `first` on, repeating or dropping some."""
+    tick, shown, end = first, None, Fraction(0)
+    for seconds, picture in timed_frames(path, "video", Fraction(first, FRAME_RATE)):
+        duration = frame_seconds(picture)
+        if shown is not None:
+            # Taking over a little early picks the nearest picture, so that none lags on average.
+            takeover = math.ceil((seconds - min(duration / 2, _HALF_FRAME)) * FRAME_RATE)
+            yield from (shown for _ in range(tick, takeover))
+            tick = max(tick, takeover)
+        shown, end = picture, seconds + duration
+    if shown is None:
+        raise JegalError(f"{path.name}: none of its pictures can be decoded")
+    yield from (shown for _ in range(tick, max(round(end * FRAME_RATE), 1)))
+
+
+def _check_size(path: Path, width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE_PIXELS:
+        limit = f"the limit is {MAX_SIDE_PIXELS} a side"
+        raise JegalError(f"{path.name}: {width} × {height} pixels, and {limit}")
