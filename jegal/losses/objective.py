@@ -1,0 +1,70 @@
+"""Equation 5: the phrase loss and the gesture-word loss, weighted by β."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from jegal.losses.contrastive import info_nce
+from jegal.losses.coupling import coupling_scores
+from jegal.losses.gather import gather_rows
+from jegal.losses.pooling import candidate_scores, pool_own_words
+from jegal.models.packing import Packing
+from jegal.settings import LossSettings
+
+
+class Embedded(NamedTuple):
+    """One worker's clips as packed unit vectors."""
+
+    frames: Tensor  # [total frames, D]
+    clips: Packing
+    words: Tensor  # [total words, D]
+    sentences: Packing
+    spans: Tensor  # [total words, 2]
+    moments: Tensor  # [n, 3]: a number for the clip's file, then its first and stop frames there
+
+
+class Losses(NamedTuple):
+    """One worker's share: the sum over workers is the mean over the whole batch."""
+
+    total: Tensor
+    phrase: Tensor
+    coupling: Tensor
+
+
+def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
+    """This worker's gestures against every worker's content."""
+    words, _ = gather_rows(own.words)
+    facts, first = gather_rows(torch.cat([own.sentences.counts[:, None], own.moments], dim=1))
+    sentences, moments = Packing.of(facts[:, 0]), facts[:, 1:]
+    ignored = _same_moment(own.moments, moments, first)
+
+    # A term without weight is not computed, and is reported as 0.
+    phrase = coupling = words.new_zeros(())
+    if settings.beta > 0:
+        gestures = F.normalize(own.clips.mean(own.frames), dim=1)
+        contents = F.normalize(sentences.mean(words), dim=1)
+        phrase = info_nce(gestures @ contents.T, settings.temperature, first, ignored)
+    if settings.beta < 1:
+        if settings.pooling == "literal":
+            pooled = pool_own_words(
+                own.frames, own.clips, own.words, own.spans, own.sentences, settings
+            )
+            scores = coupling_scores(pooled, own.sentences, words, sentences)
+        else:
+            spans, _ = gather_rows(own.spans)
+            durations = moments[:, 2] - moments[:, 1]
+            scores = candidate_scores(
+                own.frames, own.clips, words, spans, sentences, durations, settings
+            )
+        coupling = info_nce(scores, settings.temperature, first, ignored)
+    return Losses(settings.beta * phrase + (1 - settings.beta) * coupling, phrase, coupling)
+
+
+def _same_moment(own: Tensor, everyone: Tensor, first: int) -> Tensor:
+    """[n, N]: other clips that overlap ours in one file, and so are no true negatives."""
+    file, start, stop = own[:, :, None].unbind(1)
+    overlap = (file == everyone[:, 0]) & (start < everyone[:, 2]) & (everyone[:, 1] < stop)
+    overlap.diagonal(first).fill_(False)
+    return overlap

@@ -1,0 +1,91 @@
+"""The audio CNN of the paper's Table 8.
+
+It reads all the clips of a batch as one strip, with a masked gap after each. The gap is zeroed
+after every layer, so it acts as each clip's own zero padding.
+"""
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.distributed.nn.functional import all_reduce
+
+from jegal.settings import ModelSettings
+
+COLUMNS_PER_FRAME = 4
+# The share of the widest layer's channels, the kernel, and the strides along time and bands.
+_LAYERS = [(8, 5, (1, 1)), (4, 3, (2, 2)), (2, 3, (2, 2)), (1, 3, (1, 3)), (1, 3, (1, 3))]
+# Speech at int16 scale lies around these log-mel values; digital silence is at -46.
+_QUIETEST, _TYPICAL, _SPREAD = -2.0, 4.0, 3.0
+
+
+class MomentNorm(nn.Module):
+    """Normalises each moment over its bands and channels, so no clip affects another."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(channels))
+        self.bias = nn.Parameter(torch.zeros(channels))
+
+    def forward(self, strip: Tensor, valid: Tensor) -> Tensor:
+        moments = strip.permute(0, 2, 3, 1)
+        shape = moments.shape[2:]
+        weight, bias = (part.expand(shape).contiguous() for part in (self.weight, self.bias))
+        return F.layer_norm(moments, shape, weight, bias).permute(0, 3, 1, 2)
+
+
+class MaskedBatchNorm(nn.BatchNorm2d):
+    """Batch norm whose statistics leave out the gaps and take in every worker's clips."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def forward(self, strip: Tensor, valid: Tensor) -> Tensor:  # type: ignore[override]
+        if not self.training:
+            return super().forward(strip)
+        values = strip.float() * valid[:, None]
+        sums = [values.sum(3).double().sum((0, 2)), values.square().sum(3).double().sum((0, 2))]
+        totals = torch.stack([*sums, (valid.sum() * strip.shape[3]).expand_as(sums[0])])
+        if dist.is_initialized():
+            totals = all_reduce(totals)
+        count = totals[2].detach()
+        mean = totals[0] / count.clamp(min=1)
+        variance = (totals[1] / count.clamp(min=1) - mean.square()).clamp(min=0)
+        with torch.no_grad():
+            step = (count > 1) * (self.momentum or 0.0)
+            unbiased = variance * count / (count - 1).clamp(min=1)
+            self.running_mean.lerp_(mean.float(), step)
+            self.running_var.lerp_(unbiased.float(), step)
+        gain = self.weight * (variance.float() + self.eps).rsqrt()
+        shift = self.bias - mean.float() * gain
+        return torch.addcmul(shift[:, None, None], values, gain[:, None, None]).to(strip.dtype)
+
+
+class AudioEncoder(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        widest = settings.audio_channels
+        channels = [1, *(widest // share for share, _, _ in _LAYERS)]
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(channels[index], channels[index + 1], kernel, stride, kernel // 2)
+            for index, (_, kernel, stride) in enumerate(_LAYERS)
+        )
+        norm = MaskedBatchNorm if settings.audio_norm == "batch" else MomentNorm
+        self.norms = nn.ModuleList(norm(count) for count in channels[1:])
+        self.pointwise = nn.Linear(widest, widest)
+        self.output = nn.Linear(widest, settings.width // 2)
+
+    def forward(self, mel: Tensor, valid: Tensor) -> Tensor:
+        """A strip of log-mel [4T, 80] and its mask [4T] → [T, width / 2]."""
+        if self.settings.audio_norm == "layer":
+            mel = (mel.clamp(min=_QUIETEST) - _TYPICAL) / _SPREAD * valid[:, None]
+        strip = mel[None, :, :, None].permute(0, 3, 1, 2)  # channels last, for speed
+        for convolution, norm, (_, _, stride) in zip(
+            self.convolutions, self.norms, _LAYERS, strict=True
+        ):
+            valid = valid[:: stride[0]]
+            strip = (norm(convolution(strip), valid) * valid[:, None]).relu_()
+        bands = strip[0].permute(1, 2, 0)
+        frames = bands.mean(1) if self.settings.audio_bands == "all" else bands[:, 0]
+        return self.output(self.pointwise(frames))

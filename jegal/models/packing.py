@@ -1,0 +1,48 @@
+"""Sequences of different lengths, laid end to end so that no arithmetic is spent on padding."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class Packing(NamedTuple):
+    """Where each row of a packed `[total, ...]` tensor belongs, for N sequences."""
+
+    counts: Tensor  # [N]
+    owner: Tensor  # [total], the row's sequence
+    position: Tensor  # [total], the row's place in it
+    mask: Tensor  # [N, longest], true where there is a row
+
+    @classmethod
+    def of(cls, lengths: Sequence[int] | Tensor) -> "Packing":
+        counts = torch.as_tensor(lengths, dtype=torch.long)
+        mask = torch.arange(max(counts.tolist(), default=0), device=counts.device) < counts[:, None]
+        owner, position = mask.nonzero().unbind(1)
+        return cls(counts, owner, position, mask)
+
+    def pad(self, rows: Tensor) -> Tensor:
+        """[total, ...] → [N, longest, ...], with zeros."""
+        padded = rows.new_zeros(self.mask.numel(), *rows.shape[1:])
+        return padded.index_copy(0, self._slots, rows).unflatten(0, self.mask.shape)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        """[N, longest, ...] → [total, ...]."""
+        return padded.flatten(0, 1).index_select(0, self._slots)
+
+    def mean(self, rows: Tensor) -> Tensor:
+        """[total, D] → [N, D]."""
+        return mean_by_group(rows, self.owner, len(self.counts))
+
+    @property
+    def _slots(self) -> Tensor:
+        return self.owner * self.mask.shape[1] + self.position
+
+
+def mean_by_group(rows: Tensor, groups: Tensor, count: int) -> Tensor:
+    """Average `rows` [R, D] by their `groups` [R]; returns float32 [count, D], 0 where empty."""
+    rows = F.pad(rows.float(), (0, 1), value=1.0)  # the added column sums to each group's size
+    totals = rows.new_zeros(count, rows.shape[1]).index_add(0, groups, rows)
+    return totals[:, :-1] / totals[:, -1:].clamp(min=1)

@@ -1,0 +1,55 @@
+"""The Transformer of the gesture and text heads, on packed sequences."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from jegal.models.packing import Packing
+
+NORM_EPSILON = 1e-12  # the released weights were trained with a norm that has next to none
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """[T] → [T, width], sines and cosines interleaved."""
+    rates = 10_000.0 ** (-torch.arange(0, width, 2, device=positions.device) / width)
+    angles = positions[:, None] * rates
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+
+
+def two_layers(width: int, hidden: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
+
+
+class EncoderLayer(nn.Module):
+    """Pre-norm. Only the attention itself sees padding."""
+
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = nn.LayerNorm(width, eps=NORM_EPSILON)
+        self.query_key_value = nn.Linear(width, 3 * width)
+        self.attention_output = nn.Linear(width, width)
+        self.feed_forward_norm = nn.LayerNorm(width, eps=NORM_EPSILON)
+        self.feed_forward = two_layers(width, 4 * width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, rows: Tensor, packing: Packing) -> Tensor:
+        projected = packing.pad(self.query_key_value(self.attention_norm(rows)))
+        query, key, value = projected.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attended = F.scaled_dot_product_attention(query, key, value, packing.mask[:, None, None])
+        attended = packing.unpad(attended.transpose(1, 2).flatten(2))
+        rows = rows + self.dropout(self.attention_output(attended))
+        return rows + self.dropout(self.feed_forward(self.feed_forward_norm(rows)))
+
+
+class Encoder(nn.Module):
+    def __init__(self, width: int, layers: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(EncoderLayer(width, heads, dropout) for _ in range(layers))
+        self.norm = nn.LayerNorm(width, eps=NORM_EPSILON)
+
+    def forward(self, rows: Tensor, packing: Packing) -> Tensor:
+        """[total, width] → [total, width]."""
+        for layer in self.layers:
+            rows = layer(rows, packing)
+        return self.norm(rows)

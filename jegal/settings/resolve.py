@@ -1,0 +1,87 @@
+"""A preset, then a file, then single assignments, each overriding the one before."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from jegal.errors import JegalError
+from jegal.settings.tree import Settings
+
+PRESETS = ("keypoints", "paper", "small")
+
+
+def resolve_settings(
+    preset: str = "keypoints",
+    config: Path | None = None,
+    assignments: Sequence[str] = (),
+    defaults: Mapping[str, Any] | None = None,
+) -> Settings:
+    """`assignments` are `key=value`. `defaults`, by dotted key, override the preset alone."""
+    if preset not in PRESETS:
+        raise JegalError(f"unknown preset {preset!r}: choose from {', '.join(PRESETS)}")
+    values = _read(files("jegal.settings").joinpath(f"presets/{preset}.yaml").read_bytes(), preset)
+    values.update(defaults or {})
+    if config:
+        values.update(_read(config.read_bytes(), str(config)))
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise JegalError(f"--set takes KEY=VALUE, as in loss.beta=0.3, not {assignment!r}")
+        values[key.strip()] = None if text.strip().lower() in ("null", "none") else text.strip()
+    return _validate(values)
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested sections as dotted keys."""
+    flat = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    """What changed between two trees, in one line; empty if nothing did."""
+    old, new = flatten(before), flatten(now)
+    changed = [key for key in new if key in old and old[key] != new[key]]
+    return "; ".join(f"{key} was {old[key]} and is now {new[key]}" for key in changed)
+
+
+def _read(content: bytes, name: str) -> dict[str, Any]:
+    try:
+        tree = yaml.safe_load(content) or {}
+    except yaml.YAMLError as error:
+        raise JegalError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(tree, Mapping):
+        raise JegalError(f"{name} should hold sections of settings, such as `loss: {{beta: 0.3}}`")
+    return flatten(tree)
+
+
+def _validate(values: Mapping[str, Any]) -> Settings:
+    known = list(flatten(Settings().model_dump()))
+    tree: dict[str, dict[str, Any]] = {}
+    for key, value in values.items():
+        if key not in known:
+            raise JegalError(f"unknown setting {key!r}: the nearest is {_nearest(key, known)!r}")
+        section, name = key.split(".")
+        tree.setdefault(section, {})[name] = value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        given = f"={values[key]}" if key in values else ""
+        cause = first["msg"].removeprefix("Value error, ")
+        raise JegalError(f"bad setting {key}{given}: {cause}") from error
+
+
+def _nearest(key: str, known: list[str]) -> str:
+    same_name = [other for other in known if other.split(".")[-1] == key.split(".")[-1]]
+    return (same_name or difflib.get_close_matches(key, known, n=1, cutoff=0))[0]
