@@ -1,0 +1,33 @@
+"""One thing to preprocess."""
+
+from dataclasses import dataclass, field
+
+from jegal.storage import Location
+
+SPLITS = {
+    **dict.fromkeys(["train", "training", "pretrain", "trainval"], "train"),
+    **dict.fromkeys(["validation", "val", "valid", "dev", "development"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A recording, or a stretch of one, with all that is known about it. Files may be missing."""
+
+    name: str  # how the user knows it
+    video: Location | None = None
+    audio: Location | None = None
+    transcript: Location | None = None
+    keypoints: Location | None = None
+    features: Location | None = None
+    text: str | None = None
+    speaker: str | None = None
+    recording: str | None = None
+    language: str | None = None
+    split: str | None = None  # train, validation or test
+    tier: str | None = None
+    start: float | None = None  # seconds in the file
+    end: float | None = None
+    face: tuple[float, float] | None = None  # the speaker's, as x and y from 0 to 1
+    labels: dict[str, str] = field(default_factory=dict, hash=False)  # a manifest's other columns

@@ -1,0 +1,99 @@
+"""From what the user names (a video, a folder, a manifest or a dataset's list) to sources."""
+
+import logging
+
+from jegal.errors import JegalError
+from jegal.ingest.companions import Companions, suffix
+from jegal.ingest.datasets import PATS_COLUMNS, avspeech_rows, read_avspeech, read_pats
+from jegal.ingest.folders import list_folder, relative_name, source_of, visible_files
+from jegal.ingest.manifest import MAIN_COLUMNS, read_manifest
+from jegal.ingest.source import Source
+from jegal.storage import Location
+from jegal.words.encoding import decode
+from jegal.words.tables import read_table
+
+__all__ = ["Source", "list_sources"]
+
+log = logging.getLogger(__name__)
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_NOT_SOURCES = {
+    **dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], "is a workbook: save it as CSV"),
+    **dict.fromkeys([".zip", ".tar", ".gz", ".tgz"], "is an archive: unpack it"),
+    ".npz": "holds several arrays: save each as a .npy file, and list those in a manifest",
+    ".h5": (
+        "is an HDF5 file, which is not read (PATS's keep their words in a pickle): give PATS's "
+        "interval table with the videos beside it, or save the poses as .npy at 25 frames/s"
+    ),
+}
+
+
+def list_sources(source: str) -> list[Source]:
+    """Everything that `source` stands for, in an order that depends on the content alone.
+
+    A listed file that is missing still gives a source, so that it is rejected with a reason.
+    """
+    if not source.strip():
+        raise JegalError("the source is empty: name a video, a folder or a manifest")
+    location = Location.of(source)
+    try:
+        if not location.exists():
+            raise JegalError(f"{source} does not exist")
+        if location.is_folder():
+            sources = _list_folder(location, source)
+        elif suffix(location) in _TABLE_SUFFIXES:
+            sources = _list_table(location, source)
+        elif suffix(location) in _NOT_SOURCES:
+            raise JegalError(f"{source} {_NOT_SOURCES[suffix(location)]}")
+        else:
+            sources = [Companions().attach(source_of(location, location.name))]
+    except OSError as error:
+        raise JegalError(f"cannot read {source}: {' '.join(str(error).split())}") from error
+    return sorted(sources, key=_order)
+
+
+def _order(source: Source) -> tuple[object, ...]:
+    return (
+        source.name, source.start or 0.0, source.end or 0.0,
+        source.face or (), source.tier or "", source.speaker or "",
+    )  # fmt: skip
+
+
+def _list_folder(folder: Location, given: str) -> list[Source]:
+    files = visible_files(folder)
+    sources = list_folder(folder, files)
+    transcripts = {source.transcript for source in sources}
+    tables = [
+        f"{given.rstrip('/')}/{relative_name(file, folder)}"
+        for file in files
+        if suffix(file) == ".csv" and file.parent == folder and file not in transcripts
+    ]
+    if not sources:
+        hint = f"; if {tables[0]} is a manifest, give that instead" if tables else ""
+        raise JegalError(f"{given} holds no videos and no .npy files{hint}")
+    # A manifest may list only some of the videos, so it is never used unasked.
+    if tables:
+        log.warning(
+            "Using every recording in %s. If %s is a manifest, give that.", given, tables[0]
+        )
+    return sources
+
+
+def _list_table(listing: Location, given: str) -> list[Source]:
+    try:
+        text = decode(listing.read_bytes())
+        if rows := avspeech_rows(text):
+            return read_avspeech(rows, listing)
+        table = read_table(text, _is_header)
+        if table is None and text.strip():
+            raise JegalError("it has no header with a column called video, keypoints or features")
+        if table is None or not table.rows:
+            raise JegalError("it lists no recordings")
+        is_manifest = table.titles.keys() & MAIN_COLUMNS
+        return (read_manifest if is_manifest else read_pats)(table, listing)
+    except JegalError as error:
+        raise JegalError(f"{given}: {error}") from error
+
+
+def _is_header(keys: list[str]) -> bool:
+    return any(column in keys for column in MAIN_COLUMNS) or PATS_COLUMNS.issubset(keys)

@@ -1,0 +1,15 @@
+"""Bytes to text."""
+
+import charset_normalizer
+
+from jegal.errors import JegalError
+
+
+def decode(content: bytes) -> str:
+    """The text of a file, with Unix line ends and no byte-order mark."""
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
+    if match is None:
+        raise JegalError("it is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
