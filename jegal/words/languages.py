@@ -16,10 +16,11 @@ HUB_ALIGNERS = {
     "it": "facebook/wav2vec2-base-10k-voxpopuli-ft-it",
 }
 # Listed here because WhisperX's table takes seconds to import. A test keeps the two equal.
-ALIGNED_LANGUAGES = frozenset(
-    "ar ca cs da de el en es eu fa fi fr gl he hi hr hu it ja ka ko lv ml nl nn no pl pt ro ru "
-    "sk sl sv te tl tr uk ur vi zh".split()
-)
+ALIGNED_LANGUAGES = frozenset({
+    "ar", "ca", "cs", "da", "de", "el", "en", "es", "eu", "fa", "fi", "fr", "gl", "he",
+    "hi", "hr", "hu", "it", "ja", "ka", "ko", "lv", "ml", "nl", "nn", "no", "pl", "pt",
+    "ro", "ru", "sk", "sl", "sv", "te", "tl", "tr", "uk", "ur", "vi", "zh",
+})  # fmt: skip
 
 
 def language_code(language: str) -> str:

@@ -12,7 +12,7 @@ from jegal.words.text import split_words
 _TIME = r"(?:\d+:)?\d+:\d\d[.,]\d+"
 _TIMING_LINE = re.compile(rf"[ \t]*{_TIME}[ \t]*-+>[ \t]*{_TIME}")
 _INLINE_TIME = re.compile(r"<(?:(\d+):)?(\d\d):(\d\d\.\d+)>")
-# pysubs2 would take two inline times for a cue's timing, so they pass through it as \ue000 12.5 \ue001.
+# pysubs2 would take two inline times for a cue's timing, so they pass through it in disguise.
 _MARKED_TIME = re.compile("\ue000([\\d.]+)\ue001")
 _VTT_COMMENT = re.compile(r"(?<=\n\n)(?:NOTE|STYLE|REGION)\b(?:(?!.*-->).+\n)*")
 _VTT_IDENTIFIER = re.compile(r"(?<=\n\n)(?!.*-->).+\n(?=.*-->)")
@@ -58,8 +58,8 @@ def _parse(text: str) -> list[Cue]:
     text = _INLINE_TIME.sub(_mark_time, text)
     # SubRip's reader takes either decimal mark, but needs the hours.
     text = re.sub(r"(?m)(^[ \t]*|->[ \t]*)(?=\d\d?:\d\d[.,]\d)", r"\g<1>00:", text)
-    # It also drops a number that ends a cue, as the next cue's index; the last cue has none.
-    text = re.sub(r"\n*(?=\n.*-->)", "\n\n0", text) if webvtt else text
+    # It takes a number that ends a cue for the next cue's index, so every cue is given one.
+    text = re.sub(r"(?m)^(?=.*-->)", "\n0\n", text) if webvtt else text
     events = pysubs2.SSAFile.from_string(text.rstrip() + "\n\n0\n", "srt", keep_html_tags=True)
     if not events and not webvtt:
         raise JegalError("it holds no subtitles")
