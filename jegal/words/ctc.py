@@ -1,0 +1,129 @@
+"""Find known words in the letter scores of a CTC network.
+
+WhisperX's own search must fit all of a text onto all of a sound. A transcript that a user brings
+may leave speech out, or hold words that nobody says, and may be hours long; this search allows for
+all three. Boundaries follow WhisperX: from a word's first letter to the separator after it.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+# Costs are in nats below the network's best guess for a frame (20 ms).
+_UNTRANSCRIBED_COST = 2.0  # a frame of speech that belongs to no word
+_WILDCARD_COST = 1.0  # a frame of speech inside a word that cannot be spelt, such as 2266
+_PAUSE_COST = 0.05  # a silent frame inside a word
+_SKIP_COST = 30.0  # leaving out a run of words
+_SKIP_LETTER_COST = 0.2  # and each letter of it
+_SKIP_EVERY_FRAMES = 5
+
+# Each pass looks a minute ahead and keeps the first 40 s, so time is linear and memory is bounded.
+_WINDOW_FRAMES = 3000
+_KEPT_FRAMES = 2000
+_WINDOW_LETTERS = 5000
+
+WILDCARD = -1
+Span = tuple[int, int]
+
+
+class Alphabet(NamedTuple):
+    blank: int
+    separator: int | None  # None where words are written without spaces
+
+
+def find_words(
+    log_probs: Callable[[int, int], np.ndarray],
+    frame_count: int,
+    spellings: Sequence[Sequence[int]],
+    alphabet: Alphabet,
+) -> list[Span | None]:
+    """Each word's half-open span of frames, or None for a word that is not spoken.
+
+    `log_probs(first, stop)` gives [frames, letters]. A spelling is a list of letters or WILDCARDs.
+    """
+    spans: list[Span | None] = []
+    letters_before = np.cumsum([0, *map(len, spellings)])
+    first = 0
+    while len(spans) < len(spellings) and first < frame_count:
+        stop = min(first + _WINDOW_FRAMES, frame_count)
+        is_last = stop == frame_count
+        stop_word = np.searchsorted(letters_before, letters_before[len(spans)] + _WINDOW_LETTERS)
+        ahead = spellings[len(spans) : stop_word]
+        found = _best_path(log_probs(first, stop), ahead, alphabet, is_last)
+        limit = _WINDOW_FRAMES if is_last else _KEPT_FRAMES
+        kept = [(index, span) for index, span in enumerate(found) if span and span[0] < limit]
+        word_count, end = (kept[-1][0] + 1, kept[-1][1][1]) if kept else (0, 0)
+        spans += [span and (first + span[0], first + span[1]) for span in found[:word_count]]
+        if is_last:
+            break
+        first += end if word_count == len(ahead) else max(end, _KEPT_FRAMES)
+    return spans + [None] * (len(spellings) - len(spans))
+
+
+def _best_path(
+    log_probs: np.ndarray, spellings: Sequence[Sequence[int]], alphabet: Alphabet, is_last: bool
+) -> list[Span | None]:
+    """Viterbi over a chain of states: a gap, a word's letters, a gap, and so on."""
+    gaps = np.cumsum([0, *(len(spelling) + 1 for spelling in spellings)])
+    is_letter = np.ones(gaps[-1] + 1, bool)
+    is_letter[gaps] = False
+    letters, letter_columns = np.unique(np.concatenate(spellings), return_inverse=True)
+    columns = np.full(len(is_letter), len(letters))
+    columns[is_letter] = letter_columns
+    enter, stay = _frame_scores(log_probs, letters, alphabet)
+
+    frame_count = len(log_probs)
+    entered = np.zeros((frame_count, len(columns)), bool)
+    skipped_from: dict[int, np.ndarray] = {}
+    gap_numbers = np.arange(len(gaps), dtype=np.int16)
+    skip_costs = (_SKIP_LETTER_COST * gaps).astype(np.float32)
+    scores = np.full(len(columns), -np.inf, np.float32)
+    scores[0] = 0
+    for frame in range(frame_count):
+        if frame % _SKIP_EVERY_FRAMES == 0:
+            # The cost is linear in distance, so a running maximum finds every gap's best origin.
+            offers = scores[gaps] + skip_costs
+            best = np.maximum.accumulate(offers)
+            origins = np.maximum.accumulate(np.where(offers == best, gap_numbers, 0))
+            skips = best - _SKIP_COST > offers
+            scores[gaps[skips]] = (best - _SKIP_COST - skip_costs)[skips]
+            skipped_from[frame] = np.where(skips, origins, gap_numbers)
+        moved = scores[:-1] + enter[frame].take(columns[1:])
+        scores += stay[frame].take(columns)
+        np.greater(moved, scores[1:], out=entered[frame, 1:])
+        np.maximum(moved, scores[1:], out=scores[1:])
+
+    endings = scores[gaps]
+    if is_last:  # whatever text is left over counts as skipped
+        endings[:-1] -= _SKIP_COST + skip_costs[-1] - skip_costs[:-1]
+    state = int(gaps[endings.argmax()])
+    entry_frames: dict[int, int] = {}
+    for frame in reversed(range(frame_count)):
+        if entered[frame, state]:
+            entry_frames[state] = frame
+            state -= 1
+        if frame in skipped_from and not is_letter[state]:
+            state = int(gaps[skipped_from[frame][np.searchsorted(gaps, state)]])
+    return [
+        (entry_frames[before + 1], entry_frames[after]) if after in entry_frames else None
+        for before, after in zip(gaps[:-1].tolist(), gaps[1:].tolist(), strict=True)
+    ]
+
+
+def _frame_scores(
+    log_probs: np.ndarray, letters: np.ndarray, alphabet: Alphabet
+) -> tuple[np.ndarray, np.ndarray]:
+    """For entering a state and for staying in it: [frames, letters + 1], with the gap last."""
+    relative = log_probs - log_probs.max(axis=1, keepdims=True)
+    blank = relative[:, [alphabet.blank]]
+    silent = [index for index in alphabet if index is not None]
+    enter = relative[:, letters]
+    stay = np.maximum(enter, blank - _PAUSE_COST)
+    between_words = relative[:, silent].max(axis=1, keepdims=True)
+    if letters[0] == WILDCARD:
+        enter[:, 0] = np.delete(relative, silent, axis=1).max(axis=1)
+        stay[:, 0] = np.maximum(between_words[:, 0] - _PAUSE_COST, -_WILDCARD_COST)
+    gap = np.maximum(between_words, -_UNTRANSCRIBED_COST)
+    separator = gap if alphabet.separator is None else relative[:, [alphabet.separator]]
+    return np.hstack([enter, separator]), np.hstack([stay, gap])
