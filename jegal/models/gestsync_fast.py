@@ -17,10 +17,10 @@ from jegal.models.gestsync import FRAME_SHAPE, STACKED_FRAMES, TOKENS, WINDOW_FR
 from jegal.models.gestsync_tokens import FrameTokens
 from jegal.models.gestsync_windows import WindowFeatures
 
-# Frames per step of the convolutions, and of the transformer. A processor is fastest while the
-# activations fit its cache; a GPU needs enough work to hide the cost of launching it.
-_CPU_STEPS = (6, 24)
-_GPU_STEPS = (256, 256)
+# A processor is fastest while the activations fit its cache. A GPU needs enough work in each
+# step to hide the cost of launching it.
+_CPU_CHUNK_FRAMES = 24
+_GPU_CHUNK_FRAMES = 256
 
 
 class VisualFeatures:
@@ -28,7 +28,7 @@ class VisualFeatures:
 
     def __init__(self, network: GestSync, device: torch.device, dtype: torch.dtype) -> None:
         self._device = device
-        self._frame_step, self._token_step = _CPU_STEPS if device.type == "cpu" else _GPU_STEPS
+        self._chunk_frames = _CPU_CHUNK_FRAMES if device.type == "cpu" else _GPU_CHUNK_FRAMES
         with _stated_precision(device):
             self._tokens = FrameTokens(network, device, dtype)
             self._features = WindowFeatures(network, device, dtype)
@@ -39,13 +39,13 @@ class VisualFeatures:
             raise JegalError(
                 f"frames must be a uint8 array [T, 270, 480, 3] with T ≥ 1, not {_describe(frames)}"
             )
-        step = self._frame_step
+        step = self._chunk_frames
         chunks = (frames[start : start + step] for start in range(0, len(frames), step))
         return torch.cat(list(self._encode(chunks))).cpu().numpy()
 
     def stream(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Single frames [270, 480, 3] → the same features, in chunks [N, 1024] as they are ready."""
-        for features in self._encode(_gather(frames, self._frame_step)):
+        """Single frames [270, 480, 3] → the same features, in chunks [N, 1024]."""
+        for features in self._encode(_gather(frames, self._chunk_frames)):
             yield features.cpu().numpy()
 
     def _encode(self, chunks: Iterable[np.ndarray]) -> Iterator[Tensor]:
@@ -54,7 +54,7 @@ class VisualFeatures:
         frame_repeats = STACKED_FRAMES - 1
         token_repeats = WINDOW_FRAMES // 2 - frame_repeats
         frames = _overlap(map(self._upload, chunks), STACKED_FRAMES, frame_repeats)
-        tokens = _join(self._each(self._tokens, frames), self._token_step)
+        tokens = self._each(self._tokens, frames)
         return self._each(self._features, _overlap(tokens, TOKENS, token_repeats))
 
     def _each(self, step: Callable[[Tensor], Tensor], chunks: Iterable[Tensor]) -> Iterator[Tensor]:
@@ -100,18 +100,6 @@ def _gather(frames: Iterable[np.ndarray], count: int) -> Iterator[np.ndarray]:
         if not filled:
             return
         yield chunk[:filled]
-
-
-def _join(chunks: Iterable[Tensor], rows: int) -> Iterator[Tensor]:
-    """`chunks` joined until each but the last has at least `rows` rows."""
-    waiting: list[Tensor] = []
-    for chunk in chunks:
-        waiting.append(chunk)
-        if sum(map(len, waiting)) >= rows:
-            yield torch.cat(waiting)
-            waiting = []
-    if waiting:
-        yield torch.cat(waiting)
 
 
 def _overlap(chunks: Iterable[Tensor], span: int, repeats: int) -> Iterator[Tensor]:

@@ -10,6 +10,7 @@ from jegal.models.gestsync import STACKED_FRAMES, GestSync
 # The strides leave the last rows and columns of a frame unread.
 _ROWS, _COLUMNS = 265, 469
 _POOLED_ROWS = 43
+_CACHED_FRAMES = 6  # the first layer writes up to 3.5 MB for each
 
 
 class FrameTokens:
@@ -29,12 +30,19 @@ class FrameTokens:
 
     def __call__(self, frames: Tensor) -> Tensor:
         frames = frames[:, :_ROWS, :_COLUMNS]
-        maps = self._below_bar(frames) if frames.is_cpu else self._whole_frames(frames)
+        maps = self._in_cached_steps(frames) if frames.is_cpu else self._whole_frames(frames)
         third, fourth, fifth, sixth = self._later[1:]
         return sixth(F.max_pool2d(fifth(fourth(third(maps))), 3, 2)).flatten(1)
 
+    def _in_cached_steps(self, frames: Tensor) -> Tensor:
+        """The first two layers, [N, 128, 20, 37]."""
+        shared = STACKED_FRAMES - 1
+        starts = range(0, len(frames) - shared, _CACHED_FRAMES)
+        steps = (frames[start : start + _CACHED_FRAMES + shared] for start in starts)
+        return torch.cat([self._below_bar(step) for step in steps])
+
     def _below_bar(self, frames: Tensor) -> Tensor:
-        """The first two layers [N, 128, 20, 37], with no arithmetic on the black top rows."""
+        """One step of that, with no arithmetic on the rows that are black in all its frames."""
         # Pooled row r reads pixel rows 6r to 6r + 12; second-layer row r reads pooled 2r to 2r + 4.
         first_skips = min(max(0, (_black_rows(frames.numpy()) - 7) // 6), _POOLED_ROWS - 1)
         second_skips = max(0, (first_skips - 3) // 2)
@@ -45,7 +53,7 @@ class FrameTokens:
         return _under(self._black_second, second_skips, self._later[0](maps))
 
     def _whole_frames(self, frames: Tensor) -> Tensor:
-        """The same for a GPU, where looking for the bar would stall it and vary the shapes."""
+        """The first two layers on a GPU, which finding the bar would stall."""
         # Tensor cores want a multiple of 8 channels: five stacked frames give 15, so add one.
         stacks = frames.unfold(0, STACKED_FRAMES, 1).flatten(3)
         pixels = F.pad(stacks, (0, 1)).to(self._dtype).permute(0, 3, 1, 2)

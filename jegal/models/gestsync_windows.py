@@ -14,7 +14,7 @@ class WindowFeatures:
         self._layers = [_Layer(layer, device, dtype) for layer in network.video_layers]
         self._hidden = _Linear(network.video_hidden.state_dict(), device, dtype, relu=True)
         self._output = _Linear(network.video_output.state_dict(), device, torch.float32)
-        self._positions = network.positions.to(device, dtype)
+        self._positions = network.positions.to(device)
         projection = network.video_layers[0].state_dict()["self_attn.in_proj_weight"]
         self._projected_positions = F.linear(network.positions, projection).to(device, dtype)
 
@@ -30,16 +30,14 @@ class WindowFeatures:
 
 
 class _Layer:
-    """A post-norm encoder layer."""
+    """A post-norm encoder layer. Sums and norms stay in float32, which halves bfloat16's error."""
 
     def __init__(self, layer: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
         tensors = layer.state_dict()
 
         def part(prefix: str) -> dict[str, Tensor]:
-            return {
-                name: tensors[prefix + name].to(device, dtype, copy=True)
-                for name in ("weight", "bias")
-            }
+            names = ("weight", "bias")
+            return {name: tensors[prefix + name].to(device, copy=True) for name in names}
 
         self.project = _Linear(part("self_attn.in_proj_"), device, dtype)
         self._merge = _Linear(part("self_attn.out_proj."), device, dtype)
@@ -51,9 +49,9 @@ class _Layer:
         """`states` [N, 21, 512], and their queries, keys and values [N, 21, 1536]."""
         query, key, value = projected.unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        states = F.layer_norm(self._merge(attended).add_(states), [WIDTH], *self._norms[0])
+        states = F.layer_norm(states + self._merge(attended), [WIDTH], *self._norms[0])
         changes = self._narrow(self._widen(states))
-        return F.layer_norm(changes.add_(states), [WIDTH], *self._norms[1])
+        return F.layer_norm(states + changes, [WIDTH], *self._norms[1])
 
 
 class _Linear:
@@ -78,6 +76,7 @@ class _Linear:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, 16 * TOKENS)
 
     def __call__(self, inputs: Tensor) -> Tensor:
+        inputs = inputs.to(self._bias.dtype)
         if self._weight.is_mkldnn:
             activation = "relu" if self._relu else "none"
             return torch.ops.mkldnn._linear_pointwise(
