@@ -1,0 +1,56 @@
+"""Downloads the authors' released checkpoints, once."""
+
+import hashlib
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pooch
+
+from jegal.errors import JegalError
+from jegal.hub import cache_folder
+from jegal.models.released import read_checkpoint
+
+RELEASED_URL = "https://www.robots.ox.ac.uk/~vgg/research/jegal/checkpoints/"
+_TIMEOUT_SECONDS = 30  # of silence, not for the whole file
+
+
+def download_released(base_url: str = RELEASED_URL) -> tuple[Path, Path]:
+    """The paths of `gestsync.pth` and `jegal.pth` in the cache, downloading what is not there."""
+    base_url = base_url.rstrip("/")
+    # A folder for each address, so that one host's files are never taken for another's.
+    folder = cache_folder() / "released" / hashlib.sha256(base_url.encode()).hexdigest()[:12]
+    gestsync, jegal = folder / "gestsync.pth", folder / "jegal.pth"
+    for path in (gestsync, jegal):
+        try:
+            if not path.is_file():
+                _download(f"{base_url}/{path.name}", path)
+        except (OSError, ValueError) as error:
+            raise JegalError(
+                f"could not download {path.name} ({_cause(error)}): fetch {gestsync.name} and "
+                f"{jegal.name} from {base_url}/ by hand, then run "
+                "`jegal import-released --gestsync FILE --jegal FILE`"
+            ) from error
+    return gestsync, jegal
+
+
+def _download(url: str, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    fetch = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
+    with TemporaryDirectory(dir=path.parent, prefix="partial-") as scratch:
+        partial = Path(scratch) / path.name
+        fetch(url, str(partial), None)
+        # No checksums are published, and a proxy's error page can arrive as a success.
+        read_checkpoint(partial)
+        partial.replace(path)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, JegalError):
+        return "what arrived is not a whole checkpoint"
+    if isinstance(error, ValueError):
+        return "that is not an http or https address"
+    if (response := getattr(error, "response", None)) is not None:
+        return f"HTTP {response.status_code}"
+    if isinstance(error, OSError) and error.strerror:  # the disk's, as opposed to the network's
+        return f"{error.strerror}: {error.filename or cache_folder()}"
+    return "the connection failed"
