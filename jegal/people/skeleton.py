@@ -20,3 +20,12 @@ LEFT_HAND = slice(POSE_POINTS, POSE_POINTS + HAND_POINTS)
 RIGHT_HAND = slice(POSE_POINTS + HAND_POINTS, POINTS)
 
 VISIBLE = 0.5  # the confidence from which a point counts as seen
+
+EYES = [2, 5]
+EARS = slice(7, 9)
+HEAD = slice(0, 11)
+ARMS = slice(11, 23)  # from the shoulders to the pose network's rough fingers
+PINKIES = slice(17, 19)
+INDEX_FINGERS = slice(19, 21)
+KNEES = slice(25, 27)
+FEET = slice(27, 33)

@@ -1,0 +1,67 @@
+"""From a video file to the tracks of the people in it."""
+
+from collections.abc import Iterator
+from itertools import count, groupby
+from pathlib import Path
+
+import cv2
+
+from jegal.media.video import read_frames
+from jegal.people.assembly import assemble
+from jegal.people.following import SEARCH_FRAMES, Shot, ShotFollower
+from jegal.people.networks import Networks
+from jegal.people.shots import number_shots
+from jegal.people.track import PersonTrack, join_tracks
+
+__all__ = ["SEGMENT_FRAMES", "PersonTrack", "PersonTracker", "join_tracks"]
+
+SEGMENT_FRAMES = 500
+# A segment is entered with a run-up, so that people already in view are known by its first frame.
+_RUN_UP_FRAMES = 2 * SEARCH_FRAMES
+
+
+class PersonTracker:
+    """Loads the networks once and uses one core.
+
+    With `hands=False` the hand points stay empty and the pose is measured half as often, which is
+    enough for crops. `stride` overrides the number of frames between poses.
+    """
+
+    def __init__(self, hands: bool = True, stride: int | None = None) -> None:
+        cv2.setNumThreads(1)
+        self._follower = ShotFollower(Networks(hands), hands, stride or (2 if hands else 4))
+
+    def tracks(self, path: Path, first: int = 0, stop: int | None = None) -> list[PersonTrack]:
+        """Everyone's tracks within frames `first` to `stop`, by start and then from the left.
+
+        Every segment that the range touches is worked through whole and by itself, so a frame's
+        keypoints and crop do not depend on the range asked for.
+        """
+        pieces = []
+        for segment, shots in self.segments(path, first, stop):
+            wanted_first = max(first, segment.start)
+            wanted_stop = segment.stop if stop is None else min(stop, segment.stop)
+            for shot_first, shot in shots:
+                people = [assemble(shot, t, shot_first) for t in shot.trails if t.is_person]
+                for track in people:
+                    span = max(track.first, wanted_first), min(track.stop, wanted_stop)
+                    if span[0] < span[1]:
+                        pieces.append(track.part(*span))
+        return join_tracks(pieces)
+
+    def segments(
+        self, path: Path, first: int = 0, stop: int | None = None
+    ) -> Iterator[tuple[range, list[tuple[int, Shot]]]]:
+        """Yield each segment's frames, and its shots after their first frames, run-up included."""
+        for start in count(first - first % SEGMENT_FRAMES, SEGMENT_FRAMES):
+            if stop is not None and max(start, first) >= stop:
+                return
+            shots, reached = [], max(start - _RUN_UP_FRAMES, 0)
+            frames = read_frames(path, reached, start + SEGMENT_FRAMES)
+            for _, numbered in groupby(number_shots(frames), key=lambda pair: pair[0]):
+                shot = self._follower.follow(frame for _, frame in numbered)
+                shots.append((reached, shot))
+                reached += shot.frames
+            yield range(start, reached), shots
+            if reached < start + SEGMENT_FRAMES:
+                return
