@@ -49,14 +49,16 @@ class Recogniser:
                 asr_options={"beam_size": 1},
             )
 
-    def detect_language(self, audio: np.ndarray, stretches: list[tuple[int, int]]) -> str:
+    def language_chances(
+        self, audio: np.ndarray, stretches: list[tuple[int, int]]
+    ) -> dict[str, float]:
         """From the longest stretch, since an opening greeting or jingle tells little."""
         if not self._whisper.model.is_multilingual:
-            return "en"
+            return {"en": 1.0}
         first, stop = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
         encoded = self._whisper.encode(self._features(audio[first:stop]))
-        token, _ = self._whisper.model.detect_language(encoded)[0][0]
-        return token.strip("<|>")
+        (chances,) = self._whisper.model.detect_language(encoded)
+        return {token.strip("<|>"): chance for token, chance in chances}
 
     def recognise(
         self, audio: np.ndarray, stretches: list[tuple[int, int]], language: str

@@ -9,7 +9,7 @@ import numpy as np
 from jegal import hub
 from jegal.errors import JegalError
 from jegal.words.cues import Cue
-from jegal.words.languages import check_language, language_code
+from jegal.words.languages import check_language, language_code, likeliest_language
 from jegal.words.quiet import quietly
 from jegal.words.whisper_folder import whisper_folder
 from jegal.words.word import Word
@@ -68,7 +68,7 @@ class Transcriber:
         return language and language_code(language)
 
     def _detect_language(self, audio: np.ndarray, stretches: list[tuple[int, int]]) -> str:
-        language = self._recogniser.detect_language(audio, stretches)
+        language = likeliest_language(self._recogniser.language_chances(audio, stretches))
         try:
             check_language(language, self.aligner)
         except JegalError as error:
