@@ -50,7 +50,9 @@ def read_frames(path: Path, first: int = 0, stop: int | None = None) -> Iterator
     probe(path)
     with open_media(path) as container:
         stream = default_stream(container, "video")
-        pixel_aspect = getattr(stream, "sample_aspect_ratio", None) or Fraction(1)
+        pixel_aspect = getattr(stream, "sample_aspect_ratio", None) or 1
+    if abs(pixel_aspect - 1) < 0.01:  # invisible, and rescaling costs more than decoding
+        pixel_aspect = 1
     converter = VideoReformatter()  # one for all frames, as setting it up costs more than using it
     for picture in islice(
         _on_the_clock(path, first), None if stop is None else max(stop - first, 0)

@@ -5,9 +5,10 @@ from scipy.interpolate import PchipInterpolator
 
 from jegal.people import skeleton
 from jegal.people.anatomy import chin_row, head_box, head_centre, head_size
-from jegal.people.following import SEARCH_FRAMES, Shot, Trail
+from jegal.people.following import SEARCH_FRAMES
 from jegal.people.framing import MAX_OTHER_FACES, plan_framing
 from jegal.people.track import PersonTrack
+from jegal.people.trails import Shot, Trail
 
 _MAX_HAND_GAP_FRAMES = 4  # a hand changes shape too fast to bridge more
 _FACE_MEMORY_FRAMES = 3 * SEARCH_FRAMES  # until the view that found a face has its next turn
@@ -72,8 +73,8 @@ def _other_faces(shot: Shot, own: Trail, frames: np.ndarray) -> np.ndarray:
                 shared, head_box(_interpolated(trail.poses, shared)), strict=True
             ):
                 boxes[frame - frames[0]].append(box)
-    for time, faces in shot.faces.items():
-        for face in faces:
+    for time in sorted(shot.faces.keys() & frames.tolist()):
+        for face in shot.faces[time]:
             # A face that was being followed is dealt with above, or by the mask.
             followed = any(_covers(trail, time, face) for trail in shot.trails)
             if not followed and not _holds_hand(own, time, face):

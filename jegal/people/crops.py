@@ -8,11 +8,10 @@ import numpy as np
 
 from jegal.errors import JegalError
 from jegal.media.video import read_frames
-from jegal.people.anatomy import head_size
 from jegal.people.assembly import chins
-from jegal.people.following import Shot
 from jegal.people.framing import CHIN_MARGIN_PIXELS
 from jegal.people.tracking import PersonTrack, PersonTracker
+from jegal.people.trails import Shot
 
 CROP_WIDTH, CROP_HEIGHT = 480, 270
 _OUTSIDE_GREY = (110, 110, 110)
@@ -59,7 +58,7 @@ def crop_keypoints(track: PersonTrack) -> np.ndarray:
 def _main_chins(shot: Shot) -> np.ndarray:
     """The chin row of the largest head on each frame, carried across frames that have none."""
     rows = np.full(shot.frames, np.nan)
-    for trail in sorted(shot.trails, key=lambda t: (t.is_person, float(head_size(t.pose)))):
+    for trail in sorted(shot.trails, key=lambda t: (t.is_person, t.head_size)):
         rows[trail.first_seen : trail.last_seen + 1] = chins(trail)
     known = np.flatnonzero(np.isfinite(rows))
     if len(known):

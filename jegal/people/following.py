@@ -1,7 +1,6 @@
 """Following everyone through the frames of one shot, running each network only when it is due."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from jegal.people import skeleton
 from jegal.people.anatomy import head_centre, head_size, heads_apart
 from jegal.people.jaw import jaw_speed
-from jegal.people.networks import Face, Networks, Pose, Sighting
-from jegal.people.stills import LifeSigns
+from jegal.people.networks import Networks, Pose, Sighting
 from jegal.people.tflite import Region
+from jegal.people.trails import Shot, Trail
 
 SEARCH_FRAMES = 12  # between searches for new people
 MAX_GAP_FRAMES = 12  # a longer drop-out ends a track
@@ -19,50 +18,6 @@ MAX_PEOPLE = 8  # followed at once; each costs as much time as the first
 _WATCH_FRAMES = 8  # between looks for signs of life
 _PICTURE_MEMORY_FRAMES = 6 * SEARCH_FRAMES
 _MIN_HEAD_PIXELS = 12
-_MIN_FOUND_SHARE = 0.7
-
-
-@dataclass
-class Trail:
-    """What was measured of one person, or picture of one, by frame of the shot."""
-
-    region: Region
-    poses: dict[int, np.ndarray] = field(default_factory=dict)
-    hands: tuple[dict[int, np.ndarray], dict[int, np.ndarray]] = field(
-        default_factory=lambda: ({}, {})
-    )
-    faces: dict[int, Face] = field(default_factory=dict)
-    jaw_speeds: dict[int, float] = field(default_factory=dict)
-    life: LifeSigns = field(default_factory=LifeSigns)
-    sought: list[int] = field(default_factory=list)  # when the pose network was asked
-    sighted: set[int] = field(default_factory=set)  # when a detector agreed
-
-    @property
-    def is_person(self) -> bool:
-        """Folds of cloth can pass for a body, but only in fits, and seldom for a detector too."""
-        found = [now in self.poses for now in self.sought if now <= self.last_seen]
-        steady = sum(found) >= _MIN_FOUND_SHARE * len(found)
-        return steady and len(self.sighted) >= (2 if self.faces else 3) and self.life.alive
-
-    @property
-    def first_seen(self) -> int:
-        return next(iter(self.poses))
-
-    @property
-    def last_seen(self) -> int:
-        return next(reversed(self.poses))
-
-    @property
-    def pose(self) -> np.ndarray:
-        return self.poses[self.last_seen]
-
-
-@dataclass
-class Shot:
-    frames: int = 0
-    frame_size: tuple[int, int] = (0, 0)  # width, height
-    trails: list[Trail] = field(default_factory=list)
-    faces: dict[int, list[np.ndarray]] = field(default_factory=dict)  # boxes, at each search
 
 
 class ShotFollower:
@@ -89,12 +44,13 @@ class ShotFollower:
     def _look_closer(
         self, trail: Trail, previous: np.ndarray | None, frame: np.ndarray, now: int
     ) -> None:
-        if (now - trail.first_seen) % _WATCH_FRAMES == 0:
-            trail.life.watch(frame, trail.pose)
+        if trail.last_seen == now and now >= trail.next_watch:
+            trail.life.watch(frame, Region.upright(trail.head_centre, 1.6 * trail.head_size))
+            trail.next_watch = now + _WATCH_FRAMES
         if trail.life.frozen or now - trail.last_seen > self._stride:
             return
         if previous is not None:
-            trail.jaw_speeds[now] = jaw_speed(previous, frame, trail.pose)
+            trail.jaw_speeds[now] = jaw_speed(previous, frame, trail.pose, trail.head_size)
         if trail.last_seen == now or now - 1 in trail.faces:
             self._update_face(trail, frame, now)
         if trail.last_seen == now and self._hands:
@@ -115,7 +71,7 @@ class ShotFollower:
         for moved, trail, pose in sorted(moves, key=lambda move: move[0]):
             rivals = [other for other in present if other is not trail and other.last_seen == now]
             if moved < 1 and not any(heads_apart(o.pose, pose.points) < 0.5 for o in rivals):
-                trail.poses[now] = pose.points
+                trail.record(now, pose.points)
                 # A region that shakes makes the points shake.
                 old, new = trail.region, pose.region
                 trail.region = Region((old.centre + new.centre) / 2, (old.up + new.up) / 2)
@@ -145,7 +101,8 @@ class ShotFollower:
                 trail = Trail(pose.region)
                 present.append(trail)
                 shot.trails.append(trail)
-            trail.poses[now], trail.region = pose.points, pose.region
+            trail.record(now, pose.points)
+            trail.region = pose.region
             trail.sighted.add(now)
 
     def _confirm(self, frame: np.ndarray, sighting: Sighting) -> Pose | None:
@@ -157,7 +114,7 @@ class ShotFollower:
         return None
 
     def _update_face(self, trail: Trail, frame: np.ndarray, now: int) -> None:
-        centre, size = head_centre(trail.pose), float(head_size(trail.pose))
+        centre, size = trail.head_centre, trail.head_size
         face = trail.faces.get(now - 1) or self._networks.face(
             frame, Region.upright(centre, 1.7 * size)
         )
@@ -174,7 +131,7 @@ class ShotFollower:
             if hand is not None:
                 # Where hands touch, the network often returns the other one.
                 distances = np.linalg.norm(wrists[:, :2] - hand[0, :2], axis=1)
-                if distances.argmin() == side and distances[side] < head_size(trail.pose):
+                if distances.argmin() == side and distances[side] < trail.head_size:
                     trail.hands[side][now] = hand
 
 

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from jegal.people import skeleton
-from jegal.people.anatomy import head_size
 from jegal.people.tflite import Region
 
 _PIXELS_PER_HEAD = 40
@@ -13,9 +12,9 @@ _JAW = np.s_[25:35, 18:30]
 _NOSE = np.s_[8:19, 16:32]
 
 
-def jaw_speed(previous: np.ndarray, frame: np.ndarray, pose: np.ndarray) -> float:
+def jaw_speed(previous: np.ndarray, frame: np.ndarray, pose: np.ndarray, head_size: float) -> float:
     """How far the jaw dropped from the nose between two frames, in head sizes."""
-    side = float(head_size(pose)) * _PATCH_PIXELS / _PIXELS_PER_HEAD
+    side = head_size * _PATCH_PIXELS / _PIXELS_PER_HEAD
     mouth = Region.upright(pose[skeleton.MOUTH, :2].mean(axis=0), side)
     flow = cv2.calcOpticalFlowFarneback(
         mouth.grey(previous, _PATCH_PIXELS),

@@ -3,12 +3,11 @@
 import cv2
 import numpy as np
 
-from jegal.people.anatomy import head_centre, head_size
 from jegal.people.tflite import Region
 
 _PATCH_PIXELS = 48
 _MIN_DEFORMATION = 0.04
-_MIN_LIVELY_SHARE = 0.4  # a picture that is swapped or faded also changes, but only for a moment
+_MIN_LIVELY_SHARE = 0.7  # a picture that is swapped or faded also changes, but only for a moment
 _WAKING_LOOKS = 8  # this many lively looks in a row outweigh any stillness before or after
 
 
@@ -20,15 +19,12 @@ class LifeSigns:
         self._earlier: tuple[Region, np.ndarray] | None = None
         self._woke = False
 
-    def watch(self, frame: np.ndarray, pose: np.ndarray) -> None:
-        head = Region.upright(head_centre(pose), 1.6 * float(head_size(pose)))
+    def watch(self, frame: np.ndarray, head: Region) -> None:
         if self._earlier is not None:
             region, patch = self._earlier
             self.deformations.append(deformation(patch, _patch(frame, region)))
-            self._woke |= (
-                sum(d >= _MIN_DEFORMATION for d in self.deformations[-_WAKING_LOOKS:])
-                == _WAKING_LOOKS
-            )
+            lately = self.deformations[-_WAKING_LOOKS:]
+            self._woke |= len(lately) == _WAKING_LOOKS and min(lately) >= _MIN_DEFORMATION
         self._earlier = head, _patch(frame, head)
 
     @property

@@ -8,10 +8,11 @@ import cv2
 
 from jegal.media.video import read_frames
 from jegal.people.assembly import assemble
-from jegal.people.following import SEARCH_FRAMES, Shot, ShotFollower
+from jegal.people.following import SEARCH_FRAMES, ShotFollower
 from jegal.people.networks import Networks
 from jegal.people.shots import number_shots
 from jegal.people.track import PersonTrack, join_tracks
+from jegal.people.trails import Shot
 
 __all__ = ["SEGMENT_FRAMES", "PersonTrack", "PersonTracker", "join_tracks"]
 
