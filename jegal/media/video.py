@@ -10,7 +10,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Interpolation, VideoReformatter
 
 from jegal.errors import JegalError
 from jegal.media.clock import FRAME_RATE, to_frames
@@ -18,6 +18,8 @@ from jegal.media.container import default_stream, frame_seconds, open_media, tim
 
 MAX_SIDE_PIXELS = 8192
 _HALF_FRAME = Fraction(1, 2 * FRAME_RATE)
+# Without these, a stored crop comes back a level darker than the one that inference sees.
+_UNBIASED = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def encode_frames(frames: Iterable[np.ndarray]) -> bytes:
         stream.codec_context.thread_count = 1  # the bytes depend on the number of threads
         for frame in chain([head], remaining):
             picture = av.VideoFrame.from_ndarray(frame, format="rgb24")
-            container.mux(stream.encode(converter.reformat(picture, format="yuv420p", threads=1)))
+            container.mux(stream.encode(_converted(converter, picture, "yuv420p")))
         container.mux(stream.encode(None))
     return buffer.getvalue()
 
@@ -92,9 +94,13 @@ def decode_frames(data: bytes) -> Iterator[np.ndarray]:
         with av.open(io.BytesIO(data), "r", format="h264") as container:
             container.streams.video[0].codec_context.thread_count = 1
             for picture in container.decode(video=0):
-                yield converter.reformat(picture, format="rgb24", threads=1).to_ndarray()
+                yield _converted(converter, picture, "rgb24").to_ndarray()
     except av.FFmpegError as error:
         raise JegalError(f"stored frames cannot be decoded ({error.strerror})") from error
+
+
+def _converted(converter: VideoReformatter, picture: av.VideoFrame, form: str) -> av.VideoFrame:
+    return converter.reformat(picture, format=form, interpolation=_UNBIASED, threads=1)
 
 
 def _on_the_clock(path: Path, first: int) -> Iterator[av.VideoFrame]:

@@ -32,6 +32,7 @@ def assemble(shot: Shot, trail: Trail, shot_first: int) -> PersonTrack:
         heads=np.column_stack([head_centre(pose), head_size(pose)]),
         framing=plan_framing(pose, chins(trail), others, shot.frame_size),
         jaw_speeds=np.array([trail.jaw_speeds.get(frame, 0.0) for frame in frames]),
+        face_found=np.isin(frames, list(trail.faces)),
         frame_size=shot.frame_size,
     )
 

@@ -13,7 +13,7 @@ _MIN_TURN_FRAMES = 2 * FRAME_RATE
 _LEAD_FRAMES = range(0, 4)  # the jaw drops up to this long before the sound swells
 _MIN_JAW_SPEED = 0.0015  # head sizes a frame; a listener's jaw stays under it
 _MAX_JAW_SPEED = 0.012  # anything faster is a hand passing the face
-_MIN_MATCH = 0.2
+_MIN_MATCH = 0.25
 _MIN_MATCH_LEAD = 0.2  # over anyone else whose jaw is moving
 _MAX_FACE_DISTANCE = 1.5  # in head sizes, from the position that a manifest gives
 
@@ -112,11 +112,12 @@ def _at_face(
 def _listens(track: PersonTrack) -> bool:
     """Whether the jaw rests nearly throughout, as in a shot of the listener's reaction."""
     movement = _local_rms(_syllables(track.jaw_speeds), FRAME_RATE)
-    return bool(np.percentile(movement, 90) < _MIN_JAW_SPEED)
+    # A hidden face shows no movement either, and that proves nothing.
+    return bool(track.face_found.mean() > 0.5 and np.percentile(movement, 90) < _MIN_JAW_SPEED)
 
 
 def _by_jaw(people: list[PersonTrack], first: int, swell: np.ndarray) -> list[PersonTrack | str]:
-    """For each frame from `first`, the one person whose jaw follows the sound, or why there is none."""
+    """For each frame from `first`, the one person whose jaw follows the sound, or a reason."""
     jaws = np.stack([_syllables(t.part(first, first + len(swell)).jaw_speeds) for t in people])
     # Rest is judged over a shorter time than agreement, lest a turn spill into the next one.
     moving = _local_rms(jaws, FRAME_RATE) >= _MIN_JAW_SPEED

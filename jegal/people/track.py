@@ -20,6 +20,7 @@ class PersonTrack:
     framing: Framing = field(repr=False)
     # [T]. It gives the speech away, so it serves to choose the speaker and is never stored.
     jaw_speeds: np.ndarray = field(repr=False)
+    face_found: np.ndarray = field(repr=False)  # bool [T]
     frame_size: tuple[int, int]  # width, height
     continues: bool = False  # whether the person was also there just before `first`
 
