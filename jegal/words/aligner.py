@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -32,6 +33,7 @@ _CONTEXT_FRAMES = 25
 # Subtitles appear and vanish a little early or late.
 _CUE_MARGIN_SECONDS = 1.0
 _BLOCK_SECONDS = 30.0
+_LETTERS_PER_DIGIT = 3  # at the least, when it is spoken
 _SECONDS_PER_WILDCARD = 0.5
 _UNSPACED_TAIL_SECONDS = 0.2
 
@@ -59,7 +61,14 @@ class Aligner:
         """WhisperX's own alignment, for text that Whisper heard between the cue's times."""
         assert cue.start is not None and cue.end is not None
         sound = audio[round(cue.start * SAMPLE_RATE) : round(cue.end * SAMPLE_RATE)]
-        segment = {"text": cue.text, "start": 0.0, "end": len(sound) / SAMPLE_RATE}
+        duration = len(sound) / SAMPLE_RATE
+        tokens = split_words(cue.text)
+        # WhisperX lets a full stop match any sound, such as the laugh after it, and a digit only
+        # one letter's worth. So it is given the words as they are spelt here.
+        letters = {index: letter for letter, index in self._letters.items()}
+        spelt = ["".join(letters.get(index, "#") for index in self._spell(t)) for t in tokens]
+        by_character = language in alignment.LANGUAGES_WITHOUT_SPACES
+        segment = {"text": ("" if by_character else " ").join(spelt), "start": 0, "end": duration}
         metadata = {"language": language, "dictionary": self._letters, "type": "huggingface"}
         log_probs = _LogProbs(self, sound)
         logits = torch.from_numpy(log_probs(0, log_probs.frame_count))[None]
@@ -68,8 +77,12 @@ class Aligner:
             aligned = alignment.align(
                 [segment], lambda _: SimpleNamespace(logits=logits), metadata, sound, "cpu"
             )
-        entries = [Cue(w["word"], w.get("start"), w.get("end")) for w in aligned["word_segments"]]
-        return _shifted(timed_words(entries, 0.0, len(sound) / SAMPLE_RATE), cue.start)
+        pieces = iter(aligned["word_segments"])  # none, if the text is too long for the sound
+        entries = []
+        for token, spelling in zip(tokens, spelt, strict=True):
+            if own := list(islice(pieces, len(spelling) if by_character else 1)):
+                entries.append(Cue(token, own[0].get("start"), own[-1].get("end")))
+        return _shifted(timed_words(entries, 0.0, duration), cue.start)
 
     def find(self, audio: np.ndarray, cues: Sequence[Cue]) -> list[Word]:
         """The words of `cues` that are spoken in `audio`, which may hold other speech too."""
@@ -120,6 +133,8 @@ class Aligner:
             letter = self._letters.get(character, self._letters.get(bare, WILDCARD))
             if character == "-" and "|" in self._letters:
                 spelling.append(self._letters["|"])
+            elif character.isdigit() and letter == WILDCARD:
+                spelling += [WILDCARD] * _LETTERS_PER_DIGIT
             elif character.isalnum() or (letter != WILDCARD and _is_part_of_word(character)):
                 spelling.append(letter)
         return spelling

@@ -6,17 +6,19 @@ all three. Boundaries follow WhisperX: from a word's first letter to the separat
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 # Costs are in nats below the network's best guess for a frame (20 ms).
-_UNTRANSCRIBED_COST = 2.0  # a frame of speech that belongs to no word
-_WILDCARD_COST = 1.0  # a frame of speech inside a word that cannot be spelt, such as 2266
+_UNTRANSCRIBED_COST = 1.5  # a frame of speech that belongs to no word
+_WILDCARD_COST = 1.4  # one inside a word that cannot be spelt, such as 2266
 _PAUSE_COST = 0.05  # a silent frame inside a word
-_SKIP_COST = 30.0  # leaving out a run of words
+_SKIP_COST = 50.0  # leaving out a run of words
 _SKIP_LETTER_COST = 0.2  # and each letter of it
 _SKIP_EVERY_FRAMES = 5
+_NEVER = 1e5
 
 # Each pass looks a minute ahead and keeps the first 40 s, so time is linear and memory is bounded.
 _WINDOW_FRAMES = 3000
@@ -50,7 +52,9 @@ def find_words(
         is_last = stop == frame_count
         stop_word = np.searchsorted(letters_before, letters_before[len(spans)] + _WINDOW_LETTERS)
         ahead = spellings[len(spans) : stop_word]
-        found = _best_path(log_probs(first, stop), ahead, alphabet, is_last)
+        window = log_probs(first, stop)
+        found = _best_path(window, ahead, alphabet, is_last, _SKIP_COST)
+        _place_misheard(found, window, ahead, alphabet, is_last)
         limit = _WINDOW_FRAMES if is_last else _KEPT_FRAMES
         kept = [(index, span) for index, span in enumerate(found) if span and span[0] < limit]
         word_count, end = (kept[-1][0] + 1, kept[-1][1][1]) if kept else (0, 0)
@@ -61,8 +65,35 @@ def find_words(
     return spans + [None] * (len(spellings) - len(spans))
 
 
+def _place_misheard(
+    spans: list[Span | None],
+    log_probs: np.ndarray,
+    spellings: Sequence[Sequence[int]],
+    alphabet: Alphabet,
+    is_last: bool,
+) -> None:
+    """Force each skipped run of words onto the speech between its neighbours, if there is enough.
+
+    Those words are spoken, but unclearly, or are written down wrongly.
+    """
+    found = [(index, span) for index, span in enumerate(spans) if span]
+    frame_count = len(log_probs)
+    ending = [(len(spans), (frame_count, frame_count))] if is_last else []
+    is_speech = ~np.isin(log_probs.argmax(axis=1), _silent(alphabet))
+    for (before, (_, first)), (after, (stop, _)) in pairwise([(-1, (0, 0)), *found, *ending]):
+        run = spellings[before + 1 : after]
+        # A few chance matches do not show that the rest of a text belongs to this sound.
+        if 0 < len(run) <= 3 * len(found) and 2 * is_speech[first:stop].sum() >= sum(map(len, run)):
+            forced = _best_path(log_probs[first:stop], run, alphabet, True, _NEVER)
+            spans[before + 1 : after] = [s and (first + s[0], first + s[1]) for s in forced]
+
+
 def _best_path(
-    log_probs: np.ndarray, spellings: Sequence[Sequence[int]], alphabet: Alphabet, is_last: bool
+    log_probs: np.ndarray,
+    spellings: Sequence[Sequence[int]],
+    alphabet: Alphabet,
+    is_last: bool,
+    skip_cost: float,
 ) -> list[Span | None]:
     """Viterbi over a chain of states: a gap, a word's letters, a gap, and so on."""
     gaps = np.cumsum([0, *(len(spelling) + 1 for spelling in spellings)])
@@ -77,17 +108,17 @@ def _best_path(
     entered = np.zeros((frame_count, len(columns)), bool)
     skipped_from: dict[int, np.ndarray] = {}
     gap_numbers = np.arange(len(gaps), dtype=np.int16)
-    skip_costs = (_SKIP_LETTER_COST * gaps).astype(np.float32)
+    distances = (_SKIP_LETTER_COST * gaps).astype(np.float32)
     scores = np.full(len(columns), -np.inf, np.float32)
     scores[0] = 0
     for frame in range(frame_count):
         if frame % _SKIP_EVERY_FRAMES == 0:
             # The cost is linear in distance, so a running maximum finds every gap's best origin.
-            offers = scores[gaps] + skip_costs
+            offers = scores[gaps] + distances
             best = np.maximum.accumulate(offers)
             origins = np.maximum.accumulate(np.where(offers == best, gap_numbers, 0))
-            skips = best - _SKIP_COST > offers
-            scores[gaps[skips]] = (best - _SKIP_COST - skip_costs)[skips]
+            skips = best - skip_cost > offers
+            scores[gaps[skips]] = (best - skip_cost - distances)[skips]
             skipped_from[frame] = np.where(skips, origins, gap_numbers)
         moved = scores[:-1] + enter[frame].take(columns[1:])
         scores += stay[frame].take(columns)
@@ -96,7 +127,7 @@ def _best_path(
 
     endings = scores[gaps]
     if is_last:  # whatever text is left over counts as skipped
-        endings[:-1] -= _SKIP_COST + skip_costs[-1] - skip_costs[:-1]
+        endings[:-1] -= skip_cost + distances[-1] - distances[:-1]
     state = int(gaps[endings.argmax()])
     entry_frames: dict[int, int] = {}
     for frame in reversed(range(frame_count)):
@@ -117,7 +148,7 @@ def _frame_scores(
     """For entering a state and for staying in it: [frames, letters + 1], with the gap last."""
     relative = log_probs - log_probs.max(axis=1, keepdims=True)
     blank = relative[:, [alphabet.blank]]
-    silent = [index for index in alphabet if index is not None]
+    silent = _silent(alphabet)
     enter = relative[:, letters]
     stay = np.maximum(enter, blank - _PAUSE_COST)
     between_words = relative[:, silent].max(axis=1, keepdims=True)
@@ -127,3 +158,7 @@ def _frame_scores(
     gap = np.maximum(between_words, -_UNTRANSCRIBED_COST)
     separator = gap if alphabet.separator is None else relative[:, [alphabet.separator]]
     return np.hstack([enter, separator]), np.hstack([stay, gap])
+
+
+def _silent(alphabet: Alphabet) -> list[int]:
+    return [index for index in alphabet if index is not None]
