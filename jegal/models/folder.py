@@ -1,5 +1,6 @@
 """A model folder: safetensors, and JSON that describes them. Nothing in it is pickled."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from jegal.errors import JegalError
+from jegal.models.gestsync import GestSync
 from jegal.models.jegal import Inputs, Jegal
 from jegal.settings import Settings
 
@@ -58,6 +60,18 @@ def load_network(folder: Path, description: Description) -> Jegal:
     network = Jegal(description.settings.model, description.inputs)
     load_weights(folder / WEIGHTS, network)
     return network.eval()
+
+
+def load_backbone(folder: Path) -> GestSync:
+    backbone = GestSync()
+    load_weights(folder / BACKBONE, backbone)
+    return backbone.eval()
+
+
+def backbone_identity(folder: Path) -> str:
+    """Names the features that this folder's backbone computes."""
+    with (folder / BACKBONE).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def load_weights(path: Path, network: nn.Module) -> None:

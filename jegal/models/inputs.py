@@ -9,12 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from jegal.media.clock import SAMPLES_PER_FRAME, to_frames
+from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.media.mel import log_mel
 from jegal.models.audio import COLUMNS_PER_FRAME
 from jegal.models.packing import Packing
 from jegal.models.text import TextBackbone
-from jegal.words.word import Word
 
 MEL_BANDS = 80
 
@@ -27,14 +26,6 @@ class Sample:
     spans: np.ndarray | None = None  # [W, 2], each word's frames in the clip, half open
     text: Sequence[str] | None = None  # the W words
     audio: np.ndarray | None = None  # int16, starting at the clip's first frame
-
-
-def word_spans(words: Sequence[Word], first: int = 0, frames: int | None = None) -> np.ndarray:
-    """Half-open spans [W, 2] counted from frame `first`: at least a frame, inside the clip."""
-    ends = [(to_frames(word.start), to_frames(word.end)) for word in words]
-    last = None if frames is None else frames - 1
-    both = (np.array(ends, dtype=np.int64).reshape(-1, 2) - first).clip(0, last)
-    return np.stack([both[:, 0], both.max(1) + 1], axis=1)
 
 
 class GestureBatch(NamedTuple):

@@ -1,0 +1,5 @@
+import sys
+
+from jegal.cli import main
+
+sys.exit(main())

@@ -1,0 +1,166 @@
+"""Getting models, and embedding with them."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from jegal.cli.corpora import rejection
+from jegal.cli.options import Asr, Choices, Json, Workspace, output_file, print_json, show
+from jegal.errors import JegalError
+
+if TYPE_CHECKING:
+    from jegal.pipelines.embed import Named
+    from jegal.tasks.model import Embedding
+
+log = logging.getLogger(__name__)
+
+
+def embed(
+    model: str,
+    source: str | None = None,
+    /,
+    *,
+    out: str,
+    audio: str | None = None,
+    words: str | None = None,
+    text: str | None = None,
+    use: str = "video,audio,text",
+    cropped: bool = False,
+    language: str | None = None,
+    asr: Asr = None,
+    precision: Literal["auto", "float32"] = "auto",
+    workspace: Workspace = None,
+    json: Json = False,
+) -> None:
+    """Embed gestures, speech and text: one vector for each frame and each word.
+
+    Parameters
+    ----------
+    model
+        A folder, or an MLflow URI such as models:/jegal@champion.
+    source
+        A video, a .npy file, a folder, a manifest or a corpus.
+    out
+        An .npz or .parquet file.
+    audio
+        A sound file, in place of the video's own sound.
+    words
+        A transcript, in place of the one beside the video.
+    text
+        A sentence, which needs no times.
+    use
+        Which of video, audio and text to use, where they exist.
+    cropped
+        The video is already cropped to one person.
+    language
+        The language spoken. By default it is detected.
+    precision
+        auto is bfloat16 where the hardware has it.
+    """
+    from jegal.pipelines.embed import Given, embed_input
+    from jegal.platform.loading import fetched
+    from jegal.platform.workspace import workspace_at
+    from jegal.reports.embeddings import EMBEDDING_SUFFIXES, write_npz, write_parquet
+
+    target, suffix = output_file(out, EMBEDDING_SUFFIXES)
+    given = Given(
+        source=source,
+        audio=audio,
+        words=words,
+        text=text,
+        language=language,
+        use=use,
+        cropped=cropped,
+    )
+    summary: dict[str, Any] = {"out": str(target), "embedded": 0, "rejected": []}
+    with fetched(model, workspace_at(workspace)) as stored, target.writing() as path:
+        single, results = embed_input(stored.folder, given, precision, asr)
+        if suffix == ".npz":
+            write_npz(path, _counted(results, summary), prefixed=not single)
+        else:
+            write_parquet(path, _counted(results, summary))
+    if json:
+        print_json(summary | {"model": stored.name})
+    log.info("Embedded %d, rejected %d: %s", summary["embedded"], len(summary["rejected"]), target)
+
+
+def _counted(
+    results: Iterable["Named"], summary: dict[str, Any]
+) -> Iterator[tuple[str, "Embedding"]]:
+    from jegal.pipelines.isolation import Failure
+
+    for name, result in results:
+        if isinstance(result, Failure):
+            summary["rejected"].append({"video": name, "reason": result.reason})
+        else:
+            summary["embedded"] += 1
+            yield name, result
+    if not summary["embedded"]:
+        raise JegalError(f"nothing could be embedded. {rejection(summary['rejected'][0])}")
+    for row in summary["rejected"]:
+        log.warning("Rejected %s", rejection(row))
+
+
+def import_released(
+    *,
+    gestsync: Path | None = None,
+    jegal: Path | None = None,
+    out: str | None = None,
+    url: str | None = None,
+    workspace: Workspace = None,
+    json: Json = False,
+) -> None:
+    """Make a model of the authors' checkpoints, downloading them unless they are given.
+
+    Parameters
+    ----------
+    gestsync
+        A local gestsync.pth.
+    jegal
+        A local jegal.pth.
+    out
+        A folder for the model. By default it is registered as models:/jegal-released@champion.
+    url
+        A mirror that holds both files.
+    """
+    if bool(gestsync) != bool(jegal):
+        raise JegalError("give both --gestsync and --jegal, or neither to download them")
+    from jegal.pipelines.import_released import check_target, import_released
+    from jegal.platform.download import RELEASED_URL, download_released
+    from jegal.platform.workspace import workspace_at
+    from jegal.storage import Location
+
+    target = Location.of(out) if out else None
+    check_target(target, workspace_at(workspace))
+    files = (gestsync, jegal) if gestsync and jegal else download_released(url or RELEASED_URL)
+    model = import_released(*files, target, workspace_at(workspace))
+    print_json({"model": model}) if json else show(model)
+
+
+def fetch_models(
+    *,
+    asr: Asr = None,
+    language: tuple[str, ...] = ("en",),
+    choices: Choices = Choices(),
+    json: Json = False,
+) -> None:
+    """Fill the model cache, for a host that will be offline.
+
+    Parameters
+    ----------
+    language
+        A language whose aligner to fetch. May be repeated.
+    """
+    settings = choices.resolve(asr=asr)
+    from jegal.hub import fetch_model
+    from jegal.words.speech import fetch_speech_models
+
+    names = [settings.model.text_encoder, *filter(None, [settings.preprocess.aligner])]
+    for name in names:
+        fetch_model(name)
+    fetch_speech_models(settings.preprocess.asr, () if settings.preprocess.aligner else language)
+    names.append(settings.preprocess.asr)
+    if json:
+        print_json({"models": names, "languages": language})
+    log.info("Cached %s, and the aligner for %s.", ", ".join(names), ", ".join(language))

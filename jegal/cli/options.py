@@ -1,0 +1,111 @@
+"""Options that several commands share, and how results are printed."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from jegal.errors import JegalError
+
+if TYPE_CHECKING:
+    from jegal.pipelines.runs import Request
+    from jegal.settings import Settings
+    from jegal.storage import Location
+
+Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
+Workspace = Annotated[
+    str | None, Parameter(help="Where runs and the registry are kept. [default: jegal-workspace]")
+]
+Asr = Annotated[str | None, Parameter(help="The Whisper model that transcribes speech.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    preset: str | None = None
+    """keypoints (the default), small or paper."""
+    config: Path | None = None
+    """A YAML file of settings."""
+    set: tuple[str, ...] = ()
+    """One setting, as in loss.beta=0.3. May be repeated."""
+
+    def resolve(
+        self,
+        preset: str = "keypoints",
+        defaults: dict[str, Any] | None = None,
+        asr: str | None = None,
+    ) -> "Settings":
+        from jegal.settings import resolve_settings
+
+        assignments = [*self.set, *([f"preprocess.asr={asr}"] if asr else [])]
+        return resolve_settings(self.preset or preset, self.config, assignments, defaults)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    workspace: Workspace = None
+    name: str | None = None
+    """The run's name. Using it again resumes. By default, made from the corpus and settings."""
+    register_as: str | None = None
+    """The model's name in the registry. [default: jegal]"""
+    init: str | None = None
+    """A model to fine-tune. It brings its own model and preprocess settings."""
+
+    @contextmanager
+    def request(
+        self,
+        choices: Choices,
+        preset: str = "keypoints",
+        defaults: dict[str, Any] | None = None,
+        asr: str | None = None,
+        register_as: str = "jegal",
+    ) -> Iterator["Request"]:
+        from jegal.pipelines.runs import Request
+        from jegal.platform.loading import fetched
+        from jegal.platform.workspace import workspace_at
+        from jegal.settings import flatten
+
+        workspace, defaults = workspace_at(self.workspace), dict(defaults or {})
+        with fetched(self.init, workspace) if self.init else nullcontext() as init:
+            if init:
+                from jegal.models.folder import read_description
+
+                before = read_description(init.folder).settings
+                defaults |= flatten(before.model_dump(include={"model", "preprocess"}))
+            yield Request(
+                settings=choices.resolve(preset, defaults, asr),
+                workspace=workspace,
+                name=self.name,
+                register_as=self.register_as or register_as,
+                init=init,
+            )
+
+
+def output_file(out: str, suffixes: Collection[str]) -> tuple["Location", str]:
+    """Checked before the work, so that none is wasted."""
+    from jegal.platform.workspace import check_lasting
+    from jegal.storage import Location
+
+    location, suffix = Location.of(out), Path(out).suffix.lower()
+    if suffix not in suffixes:
+        raise JegalError(f"--out must end in {' or '.join(suffixes)}, not {out!r}")
+    check_lasting(location, "--out")
+    return location, suffix
+
+
+def print_json(document: dict[str, Any]) -> None:
+    print(json.dumps(document, allow_nan=False))
+
+
+def show(*parts: Any) -> None:
+    """Users' text is printed as it is, never read as markup."""
+    from rich.console import Console
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, str))

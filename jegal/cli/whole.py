@@ -1,0 +1,92 @@
+"""The whole chain in one command."""
+
+import hashlib
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jegal.cli.corpora import report
+from jegal.cli.options import Asr, Choices, Json, RunOptions
+from jegal.cli.training import print_scores
+from jegal.errors import JegalError
+
+if TYPE_CHECKING:
+    from jegal.pipelines.runs import Request
+
+log = logging.getLogger(__name__)
+
+_DEMO_SETTINGS = {"model.backbone": None, "preprocess.crops": False, "training.epochs": 10}
+
+
+def run(
+    source: str,
+    /,
+    *,
+    asr: Asr = None,
+    choices: Choices = Choices(),
+    options: RunOptions = RunOptions(),
+    json: Json = False,
+) -> None:
+    """Preprocess recordings, train a model, register it and score it.
+
+    Parameters
+    ----------
+    source
+        A folder of videos or a manifest, local or s3://.
+    """
+    with options.request(choices, asr=asr) as request:
+        _whole_chain(source, request, json)
+
+
+def demo(
+    *,
+    shuffle_pairs: bool = False,
+    choices: Choices = Choices(),
+    options: RunOptions = RunOptions(),
+    json: Json = False,
+) -> None:
+    """The whole chain on a synthetic corpus with planted gestures, with the small preset.
+
+    Parameters
+    ----------
+    shuffle_pairs
+        Train on gestures that belong to other sentences. Scores should fall to their controls.
+    """
+    name = "synthetic-shuffled" if shuffle_pairs else "synthetic"
+    with options.request(choices, "small", _DEMO_SETTINGS, register_as="jegal-demo") as request:
+        from jegal.ingest.synthetic import write_demo_sources
+
+        manifest = request.workspace / f"demo/{name}/manifest.csv"
+        if not manifest.is_local:
+            raise JegalError("the demo needs a local --workspace")
+        if not manifest.exists():
+            log.info("Generating synthetic speakers in %s.", manifest.parent)
+            write_demo_sources(Path(manifest.parent.path), shuffled=shuffle_pairs)
+        _whole_chain(str(manifest), request, json)
+
+
+def _whole_chain(source: str, request: "Request", json: bool) -> None:
+    from jegal.ingest.sources import list_sources
+    from jegal.storage import Location
+
+    settings, origin = request.settings, Location.of(source)
+    if len(list_sources(source)) < 3:
+        raise JegalError(f"{source} is too small to split: training needs at least 3 recordings")
+    made_from = f"{origin} {settings.preprocess.model_dump_json()}"
+    folder = request.workspace / f"corpora/{hashlib.sha256(made_from.encode()).hexdigest()[:10]}"
+
+    from jegal.corpus.reading import Corpus
+    from jegal.pipelines.chain import check_models, train_and_score
+    from jegal.pipelines.preprocess import preprocess
+    from jegal.platform.cluster import ray_session
+    from jegal.platform.tracking import Tracking
+
+    check_models(request)
+    tracking = Tracking(request.workspace)
+    heatmap = request.workspace / "heatmap.png"
+    with ray_session():
+        result = preprocess(source, folder, settings.preprocess)
+        corpus = Corpus(folder)
+        report(result, corpus.split_by)
+        scores = train_and_score(corpus, request, "test", heatmap)
+    print_scores(scores, json, corpus=str(folder), heatmap=str(heatmap), mlflow=tracking.viewer)

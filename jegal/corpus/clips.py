@@ -1,0 +1,99 @@
+"""Clips of tracks, cut at word boundaries, and the order in which training meets them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jegal.corpus.reading import Track
+from jegal.media.clock import to_frames
+from jegal.settings import TrainingSettings
+
+_BATCHES_SORTED_TOGETHER = 8
+
+
+class Clip(NamedTuple):
+    track: Track
+    first: int  # frames of the track, half open
+    stop: int
+    words: slice
+    text: bool = True
+    audio: bool = True
+
+    @property
+    def frames(self) -> int:
+        return self.stop - self.first
+
+
+def draw_clips(
+    track: Track, rng: np.random.Generator, shortest: int, longest: int
+) -> Iterator[Clip]:
+    """Consecutive clips of random lengths. A track without word times is one whole clip."""
+    if not track.timed:
+        yield Clip(track, 0, track.frames, slice(None))
+        return
+    starts, stops = track.spans[:, 0], np.maximum.accumulate(track.spans[:, 1])
+    word = 0
+    while word < len(starts):
+        first = int(starts[word])
+        aim = int(rng.integers(shortest, longest + 1))
+        long_enough, near_aim = np.searchsorted(stops, [first + shortest, first + aim + 1])
+        last = int(max(long_enough, near_aim - 1, word))
+        if last == len(stops) or stops[last] - first > longest:
+            word += 1
+            continue
+        yield Clip(track, first, int(stops[last]), slice(word, last + 1))
+        word = last + 1
+
+
+def equal_clips(track: Track, frames: int) -> Iterator[Clip]:
+    """Consecutive clips of exactly `frames`, each from a word's start, with its whole words."""
+    if not track.timed:
+        return
+    starts, stops = track.spans[:, 0], np.maximum.accumulate(track.spans[:, 1])
+    word = 0
+    while word < len(starts) and starts[word] + frames <= track.frames:
+        first = int(starts[word])
+        end = int(np.searchsorted(stops, first + frames, side="right"))
+        if end - word < 2:  # one word would win every frame
+            word += 1
+            continue
+        yield Clip(track, first, first + frames, slice(word, end))
+        word = int(np.searchsorted(starts, first + frames))
+
+
+def training_clips(
+    tracks: Sequence[Track], settings: TrainingSettings, rng: np.random.Generator
+) -> list[Clip]:
+    limits = to_frames(settings.min_clip_seconds), to_frames(settings.max_clip_seconds)
+    return [clip for track in tracks for clip in draw_clips(track, rng, *limits)]
+
+
+def epoch_batches(
+    tracks: Sequence[Track], settings: TrainingSettings, epoch: int, workers: int = 1
+) -> list[list[Clip]]:
+    """An epoch's global batches, fixed by the seed and the epoch. Each has a clip per worker."""
+    rng = np.random.default_rng([settings.seed, epoch])
+    clips, least = training_clips(tracks, settings, rng), max(2, workers)
+    if not clips:
+        return []
+    while len(clips) < least:  # a tiny corpus is drawn from again
+        clips += training_clips(tracks, settings, rng)
+    clips = [_drop_modality(clip, settings, rng) for clip in clips]
+    count = min(-(-len(clips) // settings.batch_size), len(clips) // least)
+    lengths = np.array([clip.frames for clip in clips])
+    shuffled = np.array_split(rng.permutation(len(clips)), count)
+    batches = []
+    # Among clips of one length, duration cannot give a pair away, and little is padding.
+    for first in range(0, count, _BATCHES_SORTED_TOGETHER):
+        group = shuffled[first : first + _BATCHES_SORTED_TOGETHER]
+        members = np.concatenate(group)
+        batches += np.array_split(members[lengths[members].argsort(kind="stable")], len(group))
+    return [[clips[index] for index in batches[place]] for place in rng.permutation(count)]
+
+
+def _drop_modality(clip: Clip, settings: TrainingSettings, rng: np.random.Generator) -> Clip:
+    chance, half = rng.random(), settings.modality_drop / 2
+    if not clip.track.has_audio:
+        return clip
+    return clip._replace(text=chance >= half, audio=not half <= chance < 2 * half)

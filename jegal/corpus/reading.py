@@ -1,0 +1,136 @@
+"""Opening a corpus: its index in memory, its tracks on demand."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from jegal.corpus import format
+from jegal.errors import JegalError
+from jegal.media.clock import to_frames
+from jegal.settings import PreprocessSettings
+from jegal.storage import Location
+from jegal.words.word import frame_spans
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Track:
+    """One person's stretch of a source, as the index describes it."""
+
+    source: str
+    row: int
+    video: str
+    speaker: str | None
+    first: int
+    frames: int
+    spans: np.ndarray  # [W, 2], each word's frames in the track, half open
+    timed: bool  # if not, every word spans the whole track
+    has_audio: bool
+    labels: dict[str, str]
+
+
+class TrackData(NamedTuple):
+    visual: np.ndarray
+    audio: np.ndarray | None
+    text: list[str]
+
+
+def read_description(root: Location) -> dict[str, Any]:
+    if not (root / format.DESCRIPTION).exists():
+        cause = f"it has no {format.DESCRIPTION}" if root.exists() else "it does not exist"
+        raise JegalError(f"{root} is not a corpus: {cause}. `jegal preprocess` makes one")
+    description = json.loads((root / format.DESCRIPTION).read_bytes())
+    if (version := description["format_version"]) > format.FORMAT_VERSION:
+        raise JegalError(f"{root} has corpus format {version}: upgrade jegal to open it")
+    return description
+
+
+class Corpus:
+    def __init__(self, root: str | Path | Location) -> None:
+        self.root = Location.of(str(root))
+        self.settings = PreprocessSettings(**read_description(self.root)["settings"]["preprocess"])
+        if not (self.root / format.SOURCES).exists():
+            raise JegalError(f"{self.root} is unfinished: run its `jegal preprocess` command again")
+        self.index = format.read_table(self.root / format.INDEX)
+        self.split_by = self.index.schema.metadata[b"split_by"].decode()
+
+    def sources(self) -> list[dict[str, Any]]:
+        return format.read_table(self.root / format.SOURCES).to_pylist()
+
+    def rows(self, split: str = "all") -> pa.Table:
+        if split not in (*format.SPLITS, "all"):
+            raise JegalError(f"unknown split {split!r}: choose {', '.join(format.SPLITS)} or all")
+        return self.index if split == "all" else self.index.filter(pc.field("split") == split)
+
+    def identity(self, split: str = "all") -> str:
+        """Changes whenever the data of `split`, or the settings that made it, do."""
+        rows = self.rows(split).select(["source", "row", "split"]).to_pydict()
+        return hashlib.sha256(json.dumps([self.settings.model_dump(), rows]).encode()).hexdigest()[
+            :16
+        ]
+
+    @cached_property
+    def synthetic(self) -> bool:
+        return any(("synthetic", "true") in labels for labels in self.index["labels"].to_pylist())
+
+    @cached_property
+    def motion_shape(self) -> tuple[int, ...]:
+        """Of one frame: (K, 3) for keypoints, (D,) for a user's own features."""
+        shapes = sorted({tuple(shape) for shape in self.index["motion_shape"].to_pylist()})
+        if not shapes:
+            raise JegalError(f"{self.root} holds no tracks: `jegal inspect` gives the reasons")
+        if len(shapes) > 1:
+            raise JegalError(f"{self.root} mixes frames of shapes {shapes[0]} and {shapes[1]}")
+        return shapes[0]
+
+    def tracks(self, split: str = "all") -> list[Track]:
+        rows = self.rows(split)
+        # Millions of words: keep their times in one array, not in Python objects.
+        words = pc.list_flatten(rows["words"])
+        times = np.stack([pc.struct_field(words, end).to_numpy() for end in ("start", "end")], 1)
+        each = np.split(times, np.cumsum(pc.list_value_length(rows["words"]).to_numpy()))
+        described = rows.drop_columns("words").to_pylist()
+        return [_track(row, seconds) for row, seconds in zip(described, each, strict=False)]
+
+
+def _track(row: dict[str, Any], seconds: np.ndarray) -> Track:
+    first = to_frames(row["start"])
+    frames = to_frames(row["end"]) - first
+    timed = not np.isnan(seconds).any()
+    whole = np.tile([0, frames], (len(seconds), 1))
+    return Track(
+        **{name: row[name] for name in ("source", "row", "video", "speaker", "has_audio")},
+        first=first,
+        frames=frames,
+        spans=frame_spans(seconds, first, frames) if timed else whole,
+        timed=timed,
+        labels=dict(row["labels"]),
+    )
+
+
+def read_track(root: Location, source: str, row: int, backbone: str | None) -> TrackData:
+    """With a `backbone`, its stored features take the place of the keypoints."""
+    columns = ["words", "audio", *([] if backbone else ["motion", "motion_shape"])]
+    values = read_row(format.tracks_file(root, source), row, columns)
+    if backbone:
+        stored = read_row(format.features_file(root, backbone, source), row, ["features"])
+        flat = np.frombuffer(stored["features"].as_buffer(), format.FEATURE_TYPE)
+        visual = flat.reshape(-1, format.FEATURE_WIDTH)
+    else:
+        visual = values["motion"].values.to_numpy().reshape(-1, *values["motion_shape"].as_py())
+    sound = values["audio"].as_buffer()
+    audio = None if sound is None else np.frombuffer(sound, format.AUDIO_TYPE)
+    return TrackData(visual, audio, values["words"].values.field("text").to_pylist())
+
+
+def read_row(file: Location, row: int, columns: list[str]) -> dict[str, pa.Scalar]:
+    with file.open() as stream:
+        table = pq.ParquetFile(stream).read_row_group(row, columns, use_threads=False)
+    return {name: table[name][0] for name in columns}

@@ -1,0 +1,47 @@
+"""What a corpus holds and what was left out of it."""
+
+from collections import Counter
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jegal.corpus.format import SPLITS
+from jegal.corpus.reading import Corpus
+
+
+def summarise_corpus(corpus: Corpus) -> dict[str, Any]:
+    sources = corpus.sources()
+    dropped = [
+        {"video": source["video"], **part} for source in sources for part in source["dropped"]
+    ]
+    lost: Counter[str] = Counter()
+    for part in dropped:
+        lost[part["reason"]] += part["end"] - part["start"]
+    return {
+        "corpus": str(corpus.root),
+        "identity": corpus.identity(),
+        "synthetic": corpus.synthetic,
+        "settings": corpus.settings.model_dump(),
+        "split_by": corpus.split_by,
+        "splits": {split: _totals(corpus.rows(split)) for split in (*SPLITS, "all")},
+        "languages": sorted(pc.drop_null(pc.unique(corpus.index["language"])).to_pylist()),
+        "rejected": [{"video": s["video"], "reason": s["reason"]} for s in sources if s["reason"]],
+        "dropped": dropped,
+        "dropped_seconds": dict(lost.most_common()),
+    }
+
+
+def list_tracks(corpus: Corpus) -> list[dict[str, Any]]:
+    columns = ["video", "start", "end", "speaker", "recording", "language", "split", "words"]
+    return corpus.index.select(columns).to_pylist()
+
+
+def _totals(rows: pa.Table) -> dict[str, float]:
+    return {
+        "hours": (pc.sum(pc.subtract(rows["end"], rows["start"])).as_py() or 0) / 3600,
+        "tracks": len(rows),
+        "words": pc.sum(pc.list_value_length(rows["words"])).as_py() or 0,
+        "speakers": pc.count_distinct(rows["speaker"]).as_py(),
+        "recordings": pc.count_distinct(rows["recording"]).as_py(),
+    }

@@ -1,0 +1,137 @@
+"""Adding to a corpus. A source is one file, which appears whole or not at all."""
+
+import json
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jegal.corpus import format
+from jegal.corpus.reading import read_description
+from jegal.corpus.splits import Member, assign_splits
+from jegal.errors import JegalError
+from jegal.settings import PreprocessSettings, differences
+from jegal.storage import Location
+
+
+class Dropped(NamedTuple):
+    """A stretch of a source that is not in the corpus, in the source's seconds."""
+
+    start: float
+    end: float
+    reason: str
+
+
+class Entry(NamedTuple):
+    """A listed source."""
+
+    source: str  # its key, which changes with its files and its manifest row
+    video: str
+    place: str  # the file and the part of it, which stay the same when it is edited
+    failure: str | None = None  # why it has no file in the corpus
+
+
+def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
+    """Create a corpus, or check that an existing one was made with these settings."""
+    wanted = {"preprocess": settings.model_dump()}
+    if (root / format.DESCRIPTION).exists():
+        if changed := differences(read_description(root)["settings"], wanted):
+            raise JegalError(f"{root} was made with other settings ({changed}): choose a new --out")
+    elif root.exists() and (not root.is_folder() or _visible_files(root)):
+        raise JegalError(f"{root} exists and is not a corpus: choose a new or empty folder")
+    else:
+        description = {"format_version": format.FORMAT_VERSION, "settings": wanted}
+        (root / format.DESCRIPTION).write_bytes(json.dumps(description, indent=2).encode())
+
+
+def _visible_files(root: Location) -> list[Location]:
+    return [file for file in root.files() if not file.name.startswith(".")]
+
+
+def write_tracks(file: Location, contents: Iterable[dict[str, Any] | Dropped]) -> None:
+    """Write track rows one at a time, and note what was dropped in the file's metadata."""
+    dropped, row = [], 0
+    with file.writing() as path, format.row_writer(path, format.TRACK_SCHEMA) as writer:
+        for item in contents:
+            if isinstance(item, Dropped):
+                dropped.append(item)
+            else:
+                columns = {name: [value] for name, value in (item | {"row": row}).items()}
+                writer.write_table(pa.table(columns, schema=format.TRACK_SCHEMA))
+                row += 1
+        writer.add_key_value_metadata({"dropped": json.dumps(dropped)})
+
+
+def read_contents(file: Location) -> Iterable[dict[str, Any] | Dropped]:
+    """What `write_tracks` was given."""
+    with file.open() as stream:
+        parquet = pq.ParquetFile(stream)
+        yield from _dropped(parquet)
+        for row in range(parquet.num_row_groups):
+            table = parquet.read_row_group(row)
+            motion = table["motion"][0].values.to_numpy()
+            yield table.drop_columns("motion").to_pylist()[0] | {"motion": motion}
+
+
+def stored_sources(root: Location, listed: set[str]) -> set[str]:
+    """Which of the `listed` keys are already done."""
+    for file in (root / "unlisted").files():
+        if file.name.removesuffix(".parquet") in listed:
+            file.move_to(root / f"tracks/{file.name}")
+    return listed & {file.name.removesuffix(".parquet") for file in (root / "tracks").files()}
+
+
+def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> list[dict[str, Any]]:
+    """Index the corpus: all that `origin` lists now, and what came from other origins.
+
+    Returns the rows of the sources table.
+    """
+    keys, places = {entry.source for entry in listed}, {entry.place for entry in listed}
+    before = format.read_table(root / format.SOURCES) if (root / format.SOURCES).exists() else None
+    earlier = before.to_pylist() if before else []
+    stored = {file.name.removesuffix(".parquet") for file in (root / "tracks").files()}
+    entries = [(entry, origin) for entry in listed] + [
+        (Entry(row["source"], row["video"], row["place"], row["reason"]), row["origin"])
+        for row in earlier
+        if row["origin"] != origin and row["source"] not in keys and row["place"] not in places
+    ]
+    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
+        described = list(pool.map(lambda pair: _describe(root, *pair, stored), entries))
+    sources = sorted((row for row, _ in described), key=lambda row: (row["video"], row["source"]))
+    index = pa.concat_tables([format.INDEX_SCHEMA.empty_table(), *(rows for _, rows in described)])
+    format.write_table(root / format.INDEX, _with_splits(index))
+    format.write_table(root / format.SOURCES, pa.Table.from_pylist(sources, format.SOURCE_SCHEMA))
+    # Set aside, not deleted: a disk that was not mounted must not cost hours of work.
+    for key in stored & {row["source"] for row in earlier} - {row["source"] for row in sources}:
+        format.tracks_file(root, key).move_to(root / f"unlisted/{key}.parquet")
+    return sources
+
+
+def _describe(
+    root: Location, entry: Entry, origin: str, stored: set[str]
+) -> tuple[dict[str, Any], pa.Table]:
+    rows, dropped, reason = format.INDEX_SCHEMA.empty_table(), [], entry.failure
+    if entry.source in stored:
+        with format.tracks_file(root, entry.source).open() as stream:
+            parquet = pq.ParquetFile(stream)
+            rows = parquet.read(format.INDEX_SCHEMA.names).cast(format.INDEX_SCHEMA)
+            dropped = _dropped(parquet)
+        longest_first = sorted(dropped, key=lambda part: part.start - part.end)
+        reason = None if len(rows) else longest_first[0].reason
+    row = entry._asdict() | {"origin": origin, "reason": reason, "dropped": dropped}
+    return row, rows
+
+
+def _dropped(parquet: pq.ParquetFile) -> list[Dropped]:
+    return [Dropped(*part) for part in json.loads(parquet.metadata.metadata[b"dropped"])]
+
+
+def _with_splits(index: pa.Table) -> pa.Table:
+    index = index.sort_by([(name, "ascending") for name in ("video", "start", "source", "row")])
+    members = [Member(**row) for row in index.select(Member._fields).to_pylist()]
+    splits, unit = assign_splits(members)
+    place = index.schema.get_field_index("split")
+    index = index.set_column(place, "split", pa.array(splits, pa.string()))
+    return index.replace_schema_metadata({"split_by": unit}).combine_chunks()

@@ -1,0 +1,79 @@
+"""The part of evaluation that runs the network: small chunks of clips, each on its own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jegal.corpus.clips import Clip
+from jegal.metrics.spotting import near_words, spotted, word_shares
+from jegal.models.inputs import Sample
+from jegal.models.text import plain_form
+from jegal.tasks.encoder import Encoder
+
+MODALITIES = ("both", "text", "audio")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    clips: list[Clip]
+    matched: bool  # all of one duration
+    modalities: tuple[str, ...]
+    marked: bool  # only the words that the corpus marks as gestured are spotting's targets
+
+
+@dataclass(frozen=True)
+class ChunkResult:
+    matched: bool
+    speakers: list[str]
+    gestures: np.ndarray  # [n, D] clip vectors
+    contents: dict[str, np.ndarray]  # the same, by modality
+    spotting: dict[str, np.ndarray]  # by modality, [targets, 3]: hit, by chance, on swapped video
+
+
+def embed_chunk(
+    encoder: Encoder, read: Callable[[Sequence[Clip]], list[Sample]], chunk: Chunk
+) -> ChunkResult:
+    samples = read(chunk.clips)
+    frames = encoder.gestures(samples)
+    contents, spotting = {}, {}
+    for modality in chunk.modalities:
+        words = encoder.contents([_only(modality, sample) for sample in samples])
+        contents[modality] = _clip_vectors(words)
+        if chunk.matched:
+            spotting[modality] = _spot(chunk, samples, frames, words)
+    speakers = [clip.track.speaker or clip.track.video for clip in chunk.clips]
+    return ChunkResult(chunk.matched, speakers, _clip_vectors(frames), contents, spotting)
+
+
+def gestured_words(clip: Clip, text: Sequence[str]) -> np.ndarray:
+    """[W]: which words the manifest's `gestured` column names."""
+    marked = {plain_form(word) for word in clip.track.labels.get("gestured", "").split()}
+    return np.array([plain_form(word) in marked for word in text])
+
+
+def _only(modality: str, sample: Sample) -> Sample:
+    if modality == "both":
+        return sample
+    return replace(sample, audio=None) if modality == "text" else replace(sample, text=None)
+
+
+def _clip_vectors(clips: list[np.ndarray]) -> np.ndarray:
+    means = np.stack([rows.mean(0) for rows in clips])
+    return means / np.linalg.norm(means, axis=1, keepdims=True)
+
+
+def _spot(
+    chunk: Chunk, samples: list[Sample], frames: list[np.ndarray], words: list[np.ndarray]
+) -> np.ndarray:
+    outcomes = []
+    for index, (clip, sample) in enumerate(zip(chunk.clips, samples, strict=True)):
+        spans = np.asarray(sample.spans)
+        # The clips are in random order, so the one before is any other.
+        own, swapped = (word_shares(frames[other], words[index]) for other in (index, index - 1))
+        chance = near_words(spans, clip.frames).mean(1)
+        outcome = np.stack([spotted(own, spans), chance, spotted(swapped, spans)], axis=1)
+        outcomes.append(
+            outcome[gestured_words(clip, sample.text or [])] if chunk.marked else outcome
+        )
+    return np.concatenate(outcomes)

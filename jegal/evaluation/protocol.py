@@ -1,0 +1,102 @@
+"""Which clips of a corpus are scored, and the scores with their controls. See docs/scores.md."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from jegal.corpus.clips import Clip, equal_clips, training_clips
+from jegal.corpus.reading import Track
+from jegal.evaluation.embedding import MODALITIES, Chunk, ChunkResult
+from jegal.metrics.ranking import accuracy_among, recall_at
+from jegal.settings import TrainingSettings
+
+MATCHED_FRAMES = (75, 50, 25)  # the first that gives a gallery
+RANKS = (1, 5, 10, 25, 50)
+SPEAKER_CHOICES = (2, 4, 6)
+_CHUNK_CLIPS = 64
+
+
+def plan_chunks(tracks: Sequence[Track], limit: int, quick: bool = False) -> list[Chunk]:
+    """Two galleries: clips of 2 to 10 s, and clips of exactly one length. Empty if too few.
+
+    `quick` keeps what `validation_score` needs: one gallery, and speech and text together.
+    """
+    rng = np.random.default_rng(0)
+    everyone_heard = all(track.has_audio for track in tracks)
+    modalities = MODALITIES if everyone_heard and not quick else MODALITIES[:1]
+    marked = any(track.labels.get("gestured") for track in tracks)
+
+    def chunks(clips: list[Clip], matched: bool) -> list[Chunk]:
+        if len(clips) < 2:
+            return []
+        order = rng.permutation(len(clips))[:limit]
+        parts = np.array_split(order, -(-len(order) // _CHUNK_CLIPS))
+        return [Chunk([clips[i] for i in part], matched, modalities, marked) for part in parts]
+
+    galleries = ([c for t in tracks for c in equal_clips(t, frames)] for frames in MATCHED_FRAMES)
+    equal = next((clips for clips in galleries if len(clips) >= 2), [])
+    if quick and equal and all(track.timed for track in tracks):
+        return chunks(equal, True)
+    # The default lengths, whatever a model was trained on, so that models can be compared.
+    natural = training_clips(tracks, TrainingSettings(), rng)
+    return chunks(equal, True) + chunks(natural if len(natural) >= 2 else equal, False)
+
+
+def count_clips(chunks: Sequence[Chunk]) -> dict[str, int]:
+    return {
+        name: sum(len(chunk.clips) for chunk in chunks if chunk.matched == matched)
+        for name, matched in (("natural", False), ("matched", True))
+    }
+
+
+def summarise(results: Iterable[ChunkResult]) -> dict[str, float]:
+    """Percentages by name: TASK, then `_text` or `_audio`, then `_chance` or `_swapped`."""
+    results = list(results)
+    metrics = {}
+    for matched in (False, True):
+        gallery = [result for result in results if result.matched == matched]
+        for modality in gallery[0].contents if gallery else ():
+            suffix = "" if modality == "both" else f"_{modality}"
+            for task, values in _score_gallery(gallery, modality).items():
+                for control, value in zip(("", "_chance", "_swapped"), values, strict=True):
+                    metrics[f"{task}{suffix}{control}"] = 100 * float(value)
+    return metrics
+
+
+def validation_score(metrics: dict[str, float]) -> float:
+    """The three tasks' mean margin over their controls, in points."""
+    retrieval = "retrieval_r10_matched" if "retrieval_r10" not in metrics else "retrieval_r10"
+    speaker = [name for n in SPEAKER_CHOICES if (name := f"speaker_{n}") in metrics][-1:]
+    margins = [metrics[task] - metrics[f"{task}_chance"] for task in (retrieval, *speaker)]
+    if "spotting" in metrics:
+        margins.append(metrics["spotting"] - metrics["spotting_swapped"])
+    return float(np.mean(margins))
+
+
+def _score_gallery(gallery: list[ChunkResult], modality: str) -> dict[str, Sequence[float]]:
+    """For each task: its score, chance, and its score on swapped video."""
+
+    def joined(part: Callable[[ChunkResult], object]) -> np.ndarray:
+        return np.concatenate([np.asarray(part(result)) for result in gallery])
+
+    own = joined(lambda r: r.contents[modality]) @ joined(lambda r: r.gestures).T
+    swapped = np.roll(own, 1, axis=1)  # each clip is given its random neighbour's video
+    matched = gallery[0].matched
+    tasks: dict[str, Sequence[float]] = {}
+    chance = [min(1, rank / len(own)) for rank in RANKS]
+    for name, pair in (("retrieval", (own, swapped)), ("gesture_retrieval", (own.T, swapped.T))):
+        recalls = zip(recall_at(pair[0], RANKS), chance, recall_at(pair[1], RANKS), strict=True)
+        for rank, values in zip(RANKS, recalls, strict=True):
+            tasks[f"{name}_r{rank}{'_matched' if matched else ''}"] = values
+    if not matched:
+        return tasks
+    if len(outcomes := joined(lambda r: r.spotting[modality])):
+        tasks["spotting"] = outcomes.mean(0).tolist()
+    speakers = joined(lambda r: r.speakers)
+    strangers = speakers[:, None] != speakers
+    for choices in (n for n in SPEAKER_CHOICES if n <= len(own)):
+        # The rivals are other people, wherever there are enough clips of other people.
+        rivals = strangers | (strangers.sum(1, keepdims=True) < choices - 1)
+        right, control = (accuracy_among(scores, rivals, choices) for scores in (own, swapped))
+        tasks[f"speaker_{choices}"] = (right, 1 / choices, control)
+    return tasks

@@ -1,0 +1,41 @@
+"""Keypoints or features that users bring, as `.npy` files at 25 frames/s."""
+
+import numpy as np
+
+from jegal.errors import JegalError
+from jegal.storage import Location
+
+MAX_VALUES_PER_FRAME = 16_384
+
+
+def read_motion(file: Location, keypoints: bool | None = None) -> np.ndarray:
+    """Keypoints [T, K, 3] or features [T, D], mapped and not yet read. None accepts either."""
+    with file.local_copy() as path:  # a mapping outlives its file
+        try:
+            array = np.lib.format.open_memmap(path, mode="r")
+        except ValueError as error:
+            raise JegalError(f"{file.name}: not a .npy array of numbers, or cut off") from error
+    check_motion(array, file.name, keypoints)
+    return array
+
+
+def check_motion(array: np.ndarray, name: str, keypoints: bool | None = None) -> None:
+    kinds = {True: array.ndim == 3 and array.shape[2] == 3, False: array.ndim == 2}
+    fits = any(kinds.values()) if keypoints is None else kinds[keypoints]
+    if not fits or not array.size or array.dtype.kind not in "fiu":
+        raise JegalError(
+            f"{name}: holds {array.dtype} {list(array.shape)}; keypoints are numbers "
+            "[frames, points, 3] (x, y, confidence) and features are [frames, values]"
+        )
+    if array[0].size > MAX_VALUES_PER_FRAME:
+        raise JegalError(f"{name}: over the limit of {MAX_VALUES_PER_FRAME} values a frame")
+
+
+def finite_motion(array: np.ndarray, name: str) -> np.ndarray:
+    """As float32. A keypoint with a missing value was not seen; a feature must have none."""
+    motion = np.array(array, dtype=np.float32)
+    missing = ~np.isfinite(motion).all(axis=-1)
+    if motion.ndim == 2 and missing.any():
+        raise JegalError(f"{name}: some features are NaN or infinite; fill or cut those frames")
+    motion[missing] = 0
+    return motion

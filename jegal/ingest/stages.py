@@ -1,0 +1,54 @@
+"""Preprocessing's slow stages. Each leaves a file, so that a killed run loses little."""
+
+import json
+from itertools import chain
+
+from jegal.corpus.format import tracks_file
+from jegal.corpus.writing import read_contents, write_tracks
+from jegal.ingest.recording import Cutter, Part
+from jegal.ingest.speech import Speech, find_speech
+from jegal.settings import PreprocessSettings
+from jegal.storage import Location
+from jegal.words.speech import Transcriber
+from jegal.words.word import Word
+
+
+def staging(root: Location, key: str = "") -> Location:
+    return root / f"staging/{key}"
+
+
+def speech_file(root: Location, key: str) -> Location:
+    return staging(root, key) / "speech.json"
+
+
+def part_file(root: Location, part: Part) -> Location:
+    """A source of one part is finished as soon as that part is."""
+    if (part.first, part.stop) == (part.survey.first, part.survey.stop):
+        return tracks_file(root, part.key)
+    return staging(root, part.key) / f"{part.first}.parquet"
+
+
+class Stages:
+    """One for each worker. A network is loaded when a stage first needs it."""
+
+    def __init__(self, root: Location, settings: PreprocessSettings) -> None:
+        self._root = root
+        self._transcriber = Transcriber(settings.asr, settings.aligner)
+        self._cutter = Cutter(settings)
+
+    def find_words(self, part: Part) -> None:
+        """For the whole of the part's source."""
+        speech = find_speech(part.source, self._transcriber)
+        speech_file(self._root, part.key).write_bytes(json.dumps(speech).encode())
+
+    def find_tracks(self, part: Part) -> None:
+        if part.survey.needs_speech_model:
+            words, language = json.loads(speech_file(self._root, part.key).read_bytes())
+            speech = Speech([Word(*word) for word in words], language)
+        else:
+            speech = find_speech(part.source, self._transcriber)
+        write_tracks(part_file(self._root, part), self._cutter.cut(part, speech))
+
+    def join(self, parts: list[Part]) -> None:
+        contents = (read_contents(part_file(self._root, part)) for part in parts)
+        write_tracks(tracks_file(self._root, parts[0].key), chain.from_iterable(contents))

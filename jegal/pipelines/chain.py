@@ -1,0 +1,37 @@
+"""The steps after preprocessing, joined: train, register and score."""
+
+from jegal.corpus.reading import Corpus
+from jegal.hub import fetch_model
+from jegal.models.folder import backbone_identity
+from jegal.pipelines.evaluate import evaluate
+from jegal.pipelines.features import backbone_folder
+from jegal.pipelines.runs import Request
+from jegal.pipelines.train import check_splits, train
+from jegal.platform.loading import fetched, load
+from jegal.reports.heatmap import draw_example
+from jegal.reports.scores import Scores
+from jegal.storage import Location
+
+
+def check_models(request: Request) -> None:
+    """Fail before preprocessing, not after it, if training will lack a pretrained model."""
+    settings = request.settings.model
+    if settings.backbone and not request.init:
+        with backbone_folder(settings.backbone, request.workspace):
+            pass
+    fetch_model(settings.text_encoder)
+
+
+def train_and_score(
+    corpus: Corpus, request: Request, split: str, heatmap: Location | None = None
+) -> Scores:
+    check_splits(corpus, request.settings, split)
+    with fetched(train(corpus, request), request.workspace) as stored:
+        scores = evaluate(stored, corpus, split, request.settings.evaluation, request.workspace)
+        if heatmap:
+            model = load(stored.folder)
+            from_crops = model.description.inputs.visual == "rgb" and len(corpus.motion_shape) == 2
+            backbone = backbone_identity(stored.folder) if from_crops else None
+            with heatmap.writing() as path:
+                draw_example(path, model.encoder, corpus, split, backbone)
+    return scores

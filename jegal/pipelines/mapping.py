@@ -1,0 +1,96 @@
+"""The Ray Data stage that all batch work uses: a pool of actors, each with its models loaded."""
+
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from jegal.errors import JegalError
+from jegal.pipelines.isolation import Failure, Isolated
+from jegal.platform.cluster import node_resources, ray_session
+
+Item = TypeVar("Item")
+_MAX_BLOCKS = 20_000
+_BLOCKS_PER_ACTOR_FOR_QUICK_ITEMS = 4
+# An item's time limit is far above what any working machine needs, model loading included.
+_TIMEOUT_SECONDS, _TIMEOUT_PER_MEDIA_SECOND = 900, 20
+
+
+def map_items(
+    make_worker: Callable[[], Callable[[Item], Any]],
+    items: Sequence[Item],
+    title: str,
+    seconds: Sequence[float] | None = None,
+    gpu: bool = False,
+) -> Iterator[tuple[Item, Any]]:
+    """Yield each item with its result, or with a `Failure`, as they finish.
+
+    `seconds` gives the length of each item's media, for the time left and the time limit; items
+    without it are taken to be quick. With `gpu`, each actor gets one if the cluster has any.
+    """
+    if not items:
+        return
+    with ray_session():
+        import ray.data
+
+        gpus = sum(node_resources("GPU")) if gpu else 0
+        actors = min(len(items), gpus or max(1, sum(node_resources("CPU"))))
+        weights = seconds or [1.0] * len(items)
+        limit = float(os.environ.get("JEGAL_ITEM_TIMEOUT_SECONDS", 0))
+        rows = [
+            {
+                "index": index,
+                "item": pickle.dumps(items[index]),
+                "timeout": limit or _TIMEOUT_SECONDS + _TIMEOUT_PER_MEDIA_SECOND * weights[index],
+            }
+            # Longest first, so that no actor is left alone with a long item at the end.
+            for index in sorted(range(len(items)), key=lambda index: -weights[index])
+        ]
+        blocks = _MAX_BLOCKS if seconds else _BLOCKS_PER_ACTOR_FOR_QUICK_ITEMS * actors
+        results = ray.data.from_items(rows, override_num_blocks=min(len(rows), blocks)).map(
+            _Actor,
+            fn_constructor_args=[[ray.put(make_worker)]],  # it may hold a model's weights
+            compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=1),
+            num_cpus=0 if gpus else 1,
+            num_gpus=1 if gpus else 0,
+        )
+        with _progress_bar(title, sum(weights)) as bar:
+            for block in results.iter_batches(
+                batch_size=None, batch_format="pyarrow", prefetch_batches=0
+            ):
+                for row in block.to_pylist():
+                    bar.update(weights[row["index"]])
+                    yield items[row["index"]], pickle.loads(row["result"])
+
+
+def successes(results: Iterable[tuple[Item, Any]], name: Callable[[Item], str]) -> Iterator[Any]:
+    """For work of which no part may be missing."""
+    for item, result in results:
+        if isinstance(result, Failure):
+            raise JegalError(f"{name(item)}: {result.reason}")
+        yield result
+
+
+def _progress_bar(title: str, total: float) -> tqdm:
+    interactive = sys.stderr.isatty()
+    return tqdm(
+        desc=title,
+        total=total,
+        bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed} so far, {remaining} left",
+        mininterval=0.2 if interactive else 30,
+        smoothing=0,
+    )
+
+
+class _Actor:
+    def __init__(self, make_worker: list[Any]) -> None:
+        import ray
+
+        self._work = Isolated(ray.get(make_worker[0]))
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+        result = self._work(pickle.loads(row["item"]), float(row["timeout"]))
+        return {"index": row["index"], "result": pickle.dumps(result)}

@@ -1,0 +1,148 @@
+"""Sources → corpus, on Ray Data.
+
+The stages run one after another, each with its own pool of actors on the whole cluster, so that
+no core waits for a slower stage and no worker holds two stages' models.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from jegal.corpus.writing import Entry, open_for_writing, stored_sources, write_catalogue
+from jegal.ingest.recording import Part, plan_parts
+from jegal.ingest.source import Source
+from jegal.ingest.sources import list_sources
+from jegal.ingest.stages import Stages, part_file, speech_file, staging
+from jegal.ingest.survey import identify, survey
+from jegal.media.clock import FRAME_RATE
+from jegal.pipelines.isolation import Failure
+from jegal.pipelines.mapping import map_items
+from jegal.platform.cluster import ray_session
+from jegal.platform.workspace import check_lasting, check_shared, exclusively
+from jegal.settings import PreprocessSettings
+from jegal.storage import Location
+from jegal.words.speech import fetch_speech_models
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Preprocessed:
+    processed: int
+    skipped: int  # already in the corpus, or listed twice
+    rejected: list[dict[str, str]]
+    coverage: dict[str, int]
+
+
+def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Preprocessed:
+    check_lasting(root, "--out")
+    sources = list_sources(source)
+    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
+        identified = list(pool.map(identify, sources))
+    listed = {entry.source: (entry, item) for entry, item in zip(identified, sources, strict=True)}
+    found = sum(entry.failure is None for entry in identified)
+    log.info("Found %d of the %d listed sources.", found, len(sources))
+
+    open_for_writing(root, settings)
+    with exclusively(root):
+        done = stored_sources(root, set(listed))
+        new = {
+            k: item for k, (entry, item) in listed.items() if k not in done and not entry.failure
+        }
+        failures = _run_stages(new, Location.of(source), root, settings) if new else {}
+        entries: list[Entry] = [
+            entry._replace(failure=entry.failure or failures.get(key))
+            for key, (entry, _) in listed.items()
+        ]
+        catalogue = write_catalogue(root, str(Location.of(source)), entries)
+        _clear_staging(root, keep=set(failures))
+
+    refused = [row for row in catalogue if row["source"] in listed and row["reason"]]
+    processed = len(new.keys() - {row["source"] for row in refused})
+    return Preprocessed(
+        processed=processed,
+        skipped=len(sources) - processed - len(refused),
+        rejected=[{"video": row["video"], "reason": row["reason"]} for row in refused],
+        coverage={"found": found, "listed": len(sources)},
+    )
+
+
+def _run_stages(
+    sources: dict[str, Source], origin: Location, root: Location, settings: PreprocessSettings
+) -> dict[str, str]:
+    """Returns the reason for each source that failed."""
+    failures: dict[str, str] = {}
+    staged = set(staging(root).files())
+
+    def run(stage: str, title: str, items: Sequence[Any], **how: Any) -> None:
+        worker = partial(_stage, stage, root, settings)
+        for item, result in map_items(worker, items, title, **how):
+            if isinstance(result, Failure):
+                failures[(item[0] if isinstance(item, list) else item).key] = result.reason
+
+    with ray_session():
+        check_shared(origin, writable=False)
+        check_shared(root, writable=True)
+        plans = _survey(sources, settings, failures)
+
+        unheard = [p[0] for p in plans if p[0].survey.needs_speech_model]
+        unheard = [part for part in unheard if speech_file(root, part.key) not in staged]
+        if unheard:
+            _fetch_shared_models(unheard, settings)
+        lengths = [part.survey.seconds for part in unheard]
+        run("find_words", "Words", unheard, seconds=lengths, gpu=True)
+
+        parts = [part for plan in plans for part in plan if part.key not in failures]
+        parts = [part for part in parts if part_file(root, part) not in staged]
+        filmed = any(part.source.video for part in parts)
+        run("find_tracks", "People", parts, seconds=[*map(_seconds, parts)] if filmed else None)
+
+        split = [plan for plan in plans if len(plan) > 1 and plan[0].key not in failures]
+        run("join", "Joining", split)
+    return failures
+
+
+def _survey(
+    sources: dict[str, Source], settings: PreprocessSettings, failures: dict[str, str]
+) -> list[list[Part]]:
+    plans = []
+    worker = partial(_surveyor, settings)
+    for (key, source), result in map_items(worker, list(sources.items()), "Checking"):
+        if isinstance(result, Failure):
+            failures[key] = result.reason
+        else:
+            plans.append(plan_parts(source, key, result))
+    return plans
+
+
+def _surveyor(settings: PreprocessSettings) -> Callable[[tuple[str, Source]], Any]:
+    return lambda item: survey(item[1], settings)
+
+
+def _stage(name: str, root: Location, settings: PreprocessSettings) -> Callable[[Any], None]:
+    return getattr(Stages(root, settings), name)
+
+
+def _fetch_shared_models(parts: list[Part], settings: PreprocessSettings) -> None:
+    """A wrong name for the recogniser is one error here, and not one for every source."""
+    if any(not (part.source.text or part.source.transcript) for part in parts):
+        fetch_speech_models(settings.asr, languages=())
+
+
+def _seconds(part: Part) -> float:
+    stop = part.stop or part.survey.expected_stop
+    return max(1, stop - part.first) / FRAME_RATE if stop else part.survey.seconds
+
+
+def _clear_staging(root: Location, keep: set[str]) -> None:
+    """What was done of a failed source stays for the next try."""
+    folders = {file.parent for file in staging(root).files()}
+    kept = {folder for folder in folders if folder.name in keep}
+    for folder in folders - kept if kept else [staging(root)]:
+        folder.delete()
+    for file in (root / "tracks").files():
+        if file.name.endswith(".partial"):  # left by a killed run
+            file.delete()

@@ -1,0 +1,57 @@
+"""Putting a model into the registry, and deciding whether it becomes the champion."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+from jegal.corpus.reading import Corpus
+from jegal.models.folder import DESCRIPTION, read_description
+from jegal.pipelines.runs import RunFolder
+from jegal.platform.loading import fetched, load
+from jegal.platform.tracking import CHAMPION, Tracking, Version
+from jegal.reports.card import model_card
+from jegal.reports.heatmap import draw_example
+from jegal.training.loop import SCORE, best_epoch
+
+log = logging.getLogger(__name__)
+
+_VALIDATION_DATA = "validation_data"
+
+
+def register_run(
+    run: RunFolder, run_id: str, corpus: Corpus, name: str, tracking: Tracking
+) -> Version:
+    """Once for each run, however often it is asked."""
+    best = best_epoch(run.read("history"))
+    with fetched(str(run.best), run.root) as stored:
+        description = read_description(stored.folder)
+        limit = description.settings.evaluation.max_validation_clips
+        tags = {
+            SCORE: best[SCORE],
+            _VALIDATION_DATA: f"{corpus.identity('validation')}-{limit}",
+            "corpus": corpus.identity(),
+            "synthetic": corpus.synthetic,
+        }
+        version = tracking.version_of_run(name, run_id) or tracking.register(
+            stored.folder, run_id, name, model_card(description, best), tags
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            # What an alias points at must be known to load, and from the registry itself.
+            model = load(tracking.download(version.uri, Path(scratch)))
+            heatmap = Path(scratch, "heatmap.png")
+            draw_example(
+                heatmap, model.encoder, corpus, "validation", run.read("recipe")["backbone_weights"]
+            )
+            tracking.log_files(run_id, [heatmap, stored.folder / DESCRIPTION])
+    log.info("Registered %s, from epoch %d.", version.uri, best["epoch"])
+    _challenge(version, tags, tracking)
+    return version
+
+
+def _challenge(version: Version, tags: dict, tracking: Tracking) -> None:
+    holder = tracking.champion_tags(version.name)
+    if holder is not None and holder.get(_VALIDATION_DATA) != tags[_VALIDATION_DATA]:
+        log.info("@%s stays where it is: it was validated on other data.", CHAMPION)
+    elif holder is None or tags[SCORE] > float(holder[SCORE]):
+        tracking.crown(version)
+        log.info("It is now models:/%s@%s.", version.name, CHAMPION)

@@ -1,0 +1,64 @@
+"""A training run: what was asked for, and the folder that its driver and workers both see."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from jegal.errors import JegalError
+from jegal.platform.loading import StoredModel
+from jegal.platform.workspace import check_lasting
+from jegal.settings import Settings, differences
+from jegal.storage import Location
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What a user asks of a training run, besides its corpus."""
+
+    settings: Settings
+    workspace: Location
+    name: str | None = None
+    register_as: str = "jegal"
+    init: StoredModel | None = None
+
+    def __post_init__(self) -> None:
+        check_lasting(self.workspace, "--workspace")
+        for option, name in (("--name", self.name), ("--register-as", self.register_as)):
+            if name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", name):
+                raise JegalError(f"{option} takes letters, digits, '.', '-' and '_', not {name!r}")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Location
+
+    @property
+    def start(self) -> Location:
+        """A model folder with the first weights."""
+        return self.root / "start"
+
+    @property
+    def best(self) -> Location:
+        """The finished model folder."""
+        return self.root / "model"
+
+    @property
+    def divergence(self) -> Location:
+        return self.root / "diverged.txt"
+
+    def claim(self, recipe: dict[str, Any]) -> None:
+        """A name belongs to one recipe. Using it again resumes, so nothing else may change."""
+        if (earlier := self.read("recipe")) is None:
+            self.write("recipe", recipe)
+        elif changed := differences(earlier, recipe):
+            raise JegalError(
+                f"the run {self.root.name!r} was started otherwise ({changed}): choose a new --name"
+            )
+
+    def read(self, record: str) -> Any:
+        file = self.root / f"{record}.json"
+        return json.loads(file.read_bytes()) if file.exists() else None
+
+    def write(self, record: str, value: Any) -> None:
+        (self.root / f"{record}.json").write_bytes(json.dumps(value, indent=2).encode())

@@ -1,0 +1,112 @@
+"""Starting or joining Ray, and what the cluster has to offer."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+from jegal.errors import JegalError
+
+_ENVIRONMENT = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray build a second environment
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
+    "TOKENIZERS_PARALLELISM": "false",
+}
+_RAY_LOGGERS = ("ray", "ray.data", "ray.train", "ray.tune")
+_MAX_CPUS_PER_WORKER = 8
+
+
+class Placement(NamedTuple):
+    workers: int
+    cpus: float  # for each
+    gpu: bool
+
+
+def is_configured() -> bool:
+    """Whether the user points at a cluster of their own, as a submitted job does."""
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Join `RAY_ADDRESS`, or start Ray on this machine. Inside another session, does nothing."""
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    if not is_configured():
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # stay on 127.0.0.1
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        _connect()
+        _log_to_file()
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _connect() -> None:
+    import ray
+
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if is_configured():
+        try:
+            ray.init(**quiet)
+        except ConnectionError as error:
+            raise JegalError(
+                f"no Ray answers at RAY_ADDRESS={os.environ['RAY_ADDRESS']}"
+            ) from error
+        return
+    # Without the dashboard, all this server does is usage statistics, for which it asks the cloud
+    # metadata addresses even when they are turned off.
+    with patch("ray._private.services.start_api_server", return_value=(None, None)):
+        ray.init("local", include_dashboard=False, **quiet)
+
+
+def _log_to_file() -> None:
+    import ray
+    import ray.data
+    import ray.train
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    handler = logging.FileHandler(log_folder() / f"jegal-driver-{os.getpid()}.log", delay=True)
+    for name in _RAY_LOGGERS:
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [handler], False
+
+
+def log_folder() -> Path:
+    import ray
+
+    return Path(ray._private.worker._global_node.get_logs_dir_path())
+
+
+def node_resources(name: str) -> list[int]:
+    """How many CPUs or GPUs each live node has."""
+    import ray
+
+    return [int(node["Resources"].get(name, 0)) for node in ray.nodes() if node["Alive"]]
+
+
+def place_workers(wanted: int | None, most: int) -> Placement:
+    """A GPU each where there are GPUs, and as many CPUs each as will fit on the nodes."""
+    cpus, gpus = node_resources("CPU"), node_resources("GPU")
+    workers = wanted or max(1, min(most, sum(gpus) or min(4, sum(cpus) // 2)))
+
+    def room(each: float) -> int:
+        fitting = [int(count // each) for count in cpus]
+        return sum(map(min, fitting, gpus)) if any(gpus) else sum(fitting)
+
+    # If nothing fits, the cluster may yet grow; a machine of our own cannot, so workers share.
+    sizes = [*range(_MAX_CPUS_PER_WORKER, 0, -1), *([] if is_configured() else [0.5, 0.25, 0.125])]
+    each = next((size for size in sizes if room(size) >= workers), None)
+    if each is None and not is_configured():
+        kind = f"{sum(gpus)} GPUs" if any(gpus) else f"{sum(cpus)} CPUs"
+        raise JegalError(f"training.workers={workers} is too many for this machine's {kind}")
+    return Placement(workers, each or 1, any(gpus))

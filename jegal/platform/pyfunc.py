@@ -1,0 +1,37 @@
+"""What `mlflow.pyfunc.load_model` gives. MLflow finds `_load_pyfunc` by its name."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jegal.errors import JegalError
+from jegal.tasks.model import Model
+
+COLUMNS = ("video", "audio", "words", "text", "cropped")
+
+
+class Embedder:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
+        """Rows of `Model.embed`'s arguments → rows of `gesture`, `content` and `words`."""
+        if isinstance(model_input, dict) and not any(
+            isinstance(value, list) for value in model_input.values()
+        ):
+            model_input = [model_input]
+        table = pd.DataFrame(model_input)
+        if not (known := [column for column in COLUMNS if column in table]):
+            raise JegalError(f"the input needs one of the columns {', '.join(COLUMNS[:-1])}")
+        rows = []
+        for row in table[known].to_dict("records"):
+            given = {name: value for name, value in row.items() if pd.isna(value) is not True}
+            result = self.model.embed(**given)
+            words = [word.text for word in result.words]
+            rows.append({"gesture": result.gesture, "content": result.content, "words": words})
+        return pd.DataFrame(rows, index=table.index)
+
+
+def _load_pyfunc(folder: str) -> Embedder:
+    return Embedder(Model(Path(folder)))

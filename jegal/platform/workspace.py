@@ -1,0 +1,77 @@
+"""Where results go, and the checks that they will still be there afterwards."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from jegal.errors import JegalError
+from jegal.storage import Location
+
+DEFAULT_WORKSPACE = "jegal-workspace"
+
+
+def workspace_at(address: str | Path | None) -> Location:
+    return Location.of(address or os.environ.get("JEGAL_WORKSPACE") or DEFAULT_WORKSPACE)
+
+
+def check_lasting(location: Location, option: str) -> None:
+    """A submitted job runs in a copy of its folder, which Ray deletes."""
+    if location.is_local and "runtime_resources/working_dir_files/" in location.path:
+        raise JegalError(
+            f"a submitted job runs in a temporary folder, so give {option} as an absolute path "
+            "or an s3:// address"
+        )
+
+
+def check_shared(location: Location, writable: bool) -> None:
+    """Refuse a local path that another node of the running cluster cannot see."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    if not location.is_local or len(nodes) == 1:
+        return
+    # Another node may have a folder of the same name, so look for a file that only we know.
+    mark = location / f".{uuid.uuid4().hex}" if writable else location
+    if writable:
+        mark.write_bytes(b"")
+    try:
+        exists = ray.remote(num_cpus=0)(lambda path: Path(path).exists())
+        for node in nodes:
+            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            if not ray.get(exists.options(scheduling_strategy=there).remote(mark.path)):
+                raise JegalError(
+                    f"the node {node['NodeManagerAddress']} cannot see {location}: use an s3:// "
+                    "address, or a file system that every node mounts"
+                )
+    finally:
+        if writable:
+            mark.delete()
+
+
+@contextmanager
+def exclusively(folder: Location) -> Iterator[None]:
+    """Refuse a local folder that another command is writing. The lock dies with its process."""
+    if not folder.is_local:
+        yield
+        return
+    Path(folder.path).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(Path(folder.path, ".lock"), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise JegalError(f"another jegal command is writing {folder}: wait for it") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def copy_folder(source: Location, target: Location) -> None:
+    for file in source.files():
+        with (target / file.path.removeprefix(f"{source.path}/")).writing() as path:
+            file.copy_to(Location.of(path))

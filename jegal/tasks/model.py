@@ -1,0 +1,186 @@
+"""A trained or imported model, as `jegal.load` returns it."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from jegal.errors import JegalError
+from jegal.ingest.source import Source
+from jegal.ingest.speech import find_speech, source_audio, untimed_words
+from jegal.media.clock import to_frames
+from jegal.models.folder import load_backbone, load_network, read_description
+from jegal.models.precision import compute_dtype, default_device
+from jegal.storage import Location
+from jegal.tasks.content import embed_words
+from jegal.tasks.encoder import Encoder
+from jegal.tasks.gestures import GestureEmbedder, Stretch
+from jegal.words.cues import Cue
+from jegal.words.speech import Transcriber
+from jegal.words.transcripts import read_transcript
+from jegal.words.word import Word
+
+MODALITIES = ("video", "audio", "text")
+File = str | Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embedding:
+    """Vectors of unit length. What was not asked for is None."""
+
+    gesture: np.ndarray | None = None  # [frames, width], at 25 frames/s
+    visible: np.ndarray | None = None  # [frames]; where False, `gesture` describes an empty frame
+    content: np.ndarray | None = None  # [words, width]
+    words: list[Word] = field(default_factory=list)  # times are NaN for a plain sentence
+    first_frame: int = 0  # of `gesture`, in the file
+
+
+class Model:
+    def __init__(
+        self,
+        folder: Path,
+        precision: str = "auto",
+        device: str | None = None,
+        asr: str | None = None,
+    ) -> None:
+        self.description = read_description(folder)
+        self.settings = self.description.settings
+        self._asr = asr or self.settings.preprocess.asr
+        place = torch.device(device) if device else default_device()
+        dtype = compute_dtype(precision, place)
+        self.encoder = Encoder(load_network(folder, self.description).to(place), place, dtype)
+        backbone = load_backbone(folder) if self.description.inputs.visual == "rgb" else None
+        self._gestures = GestureEmbedder(self.encoder, backbone, self.settings.preprocess.hands)
+
+    def visual_features(self, frames: np.ndarray) -> np.ndarray:
+        """Masked uint8 RGB [T, 270, 480, 3] → the frozen backbone's features [T, 1024]."""
+        return self._gestures.visual_features(frames)
+
+    def embed(
+        self,
+        video: File | np.ndarray | None = None,
+        audio: File | np.ndarray | None = None,
+        words: File | Sequence[Word] | None = None,
+        *,
+        text: str | None = None,
+        cropped: bool = False,
+        language: str | None = None,
+        use: Collection[str] = MODALITIES,
+    ) -> Embedding:
+        """Embed any of the inputs given, of any length.
+
+        `video` is a file, or an array of keypoints, features or masked frames; `cropped` says
+        that a file already shows one person, cropped. `audio` is a file, or 16 kHz mono samples.
+        `words` is a transcript or a list; `text` is a sentence without times. Sound with no word
+        times goes through WhisperX to get them. `use=["audio"]` takes only the times of `words`.
+        """
+        use = check_modalities(use)
+        if words is not None and text is not None:
+            raise JegalError("give `words` or `text`, not both")
+        video, audio = (video if "video" in use else None), (audio if "audio" in use else None)
+        written = "text" in use and (words is not None or text is not None)
+        if video is None and audio is None and not written:
+            raise JegalError("there is nothing to embed: give a video, audio, words or text")
+        content, found = None, []
+        if audio is not None or written:
+            sound = None if audio is None else _samples(audio)
+            found = self._words(words, text, sound, language)
+            written = written and any(word.text for word in found)
+            content = embed_words(self.encoder, found, sound, written)
+        if video is None:
+            return Embedding(content=content, words=found)
+        watched = video if isinstance(video, np.ndarray) else Location.of(video)
+        gesture, visible = _joined(self._gestures(watched, cropped))
+        return Embedding(gesture=gesture, visible=visible, content=content, words=found)
+
+    def embed_source(
+        self, source: Source, use: Collection[str] = MODALITIES, cropped: bool = False
+    ) -> Embedding:
+        """Embed all that a listed recording has of `use`. Speech with no text is transcribed."""
+        first = to_frames(source.start or 0)
+        stop = None if source.end is None else to_frames(source.end)
+        gesture = visible = content = None
+        found = []
+        if "audio" in use or "text" in use:
+            found = find_speech(source, self._transcriber).words
+            sound = source_audio(source, first, stop) if "audio" in use else None
+            if "text" in use or sound is not None:
+                content = embed_words(self.encoder, found, sound, "text" in use, first)
+        if "video" in use and (file := source.keypoints or source.features or source.video):
+            gesture, visible = _joined(self._gestures(file, cropped, first, stop, source.face))
+        if gesture is None and (content is None or not found):
+            raise JegalError(f"{source.name} has no speech to embed")
+        return Embedding(
+            gesture=gesture, visible=visible, content=content, words=found, first_frame=first
+        )
+
+    @cached_property
+    def _transcriber(self) -> Transcriber:
+        return Transcriber(self._asr, self.settings.preprocess.aligner, torch.get_num_threads())
+
+    def _words(
+        self,
+        words: File | Sequence[Word] | None,
+        text: str | None,
+        sound: np.ndarray | None,
+        language: str | None,
+    ) -> list[Word]:
+        if isinstance(words, str | Path):
+            with Location.of(words).local_copy() as path:
+                transcript = read_transcript(path)
+            if transcript.words is not None:
+                return transcript.words
+            cues, language = transcript.cues, language or transcript.language
+        elif words is not None:
+            return _checked(words)
+        elif text is None:
+            assert sound is not None
+            return self._transcriber.transcribe(sound, language)[0]
+        else:
+            cues = [Cue(text)]
+        untimed = untimed_words(" ".join(cue.text for cue in cues))
+        if not untimed:
+            raise JegalError("the text has no words")
+        return untimed if sound is None else self._transcriber.align(sound, cues, language)[0]
+
+
+def check_modalities(use: Collection[str]) -> list[str]:
+    names = [name.strip() for name in use.split(",")] if isinstance(use, str) else list(use)
+    if not names or not set(names) <= set(MODALITIES):
+        raise JegalError(f"`use` takes any of video, audio and text, not {', '.join(names)!r}")
+    return names
+
+
+def _checked(words: Sequence[Word]) -> list[Word]:
+    if any(isinstance(word, str) for word in words):
+        raise JegalError("`words` takes jegal.Word(text, start, end); without times, use `text`")
+    checked = [Word(*word) for word in words]
+    for word in checked:
+        if not (math.isfinite(word.start + word.end) and 0 <= word.start <= word.end):
+            raise JegalError(f"{word} needs a start and an end in seconds, in that order")
+    return checked
+
+
+def _samples(audio: File | np.ndarray) -> np.ndarray:
+    if not isinstance(audio, np.ndarray):
+        sound = source_audio(Source(name=str(audio), audio=Location.of(audio)), 0, None)
+        if sound is None:
+            raise JegalError(f"{audio} has no sound")
+        return sound
+    if audio.ndim == 1 and audio.dtype == np.int16:
+        return audio
+    if audio.ndim == 1 and audio.dtype.kind == "f" and np.abs(audio).max(initial=0) <= 2:
+        return (audio * 32768.0).round().clip(-32768, 32767).astype(np.int16)
+    raise JegalError("`audio` takes 16 kHz mono samples, as int16 or as floats from -1 to 1")
+
+
+def _joined(stretches: Iterable[Stretch]) -> tuple[np.ndarray, np.ndarray]:
+    parts = list(stretches)
+    if not any(visible for _, visible in parts):
+        raise JegalError("no person was found in the video")
+    visible = np.concatenate([np.full(len(vectors), seen) for vectors, seen in parts])
+    return np.concatenate([vectors for vectors, _ in parts]), visible

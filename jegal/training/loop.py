@@ -1,0 +1,142 @@
+"""The loop of epochs: AdamW, the plateau schedule, and state that resumes exactly."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from jegal.errors import JegalError
+from jegal.losses.gather import is_distributed
+from jegal.models.inputs import to_device
+from jegal.models.jegal import Jegal
+from jegal.models.precision import compute_dtype
+from jegal.settings import Settings
+from jegal.training.step import MicroBatch, compute_gradients
+
+SCORE = "validation_score"
+_LOSS_NAMES = ("loss", "phrase_loss", "coupling_loss")
+_STEPS_BETWEEN_CHECKPOINTS = 1000  # and after every epoch
+
+
+class Diverged(JegalError):
+    """Raised by every worker in the same step. Trying again would not help."""
+
+
+@dataclass
+class Progress:
+    epoch: int = 0
+    step: int = 0  # within the epoch
+    loss_totals: list[float] = field(default_factory=lambda: [0.0] * len(_LOSS_NAMES))
+    history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+def best_epoch(history: list[dict[str, float]]) -> dict[str, float]:
+    """Of equal scores the later, which has trained for longer."""
+    return max(reversed(history), key=lambda row: row[SCORE])
+
+
+class Loop:
+    """Randomness is drawn from the seed and the place in the data, so it needs no saving."""
+
+    def __init__(self, network: Jegal, settings: Settings, device: torch.device) -> None:
+        self.network, self.settings, self.device = network.to(device), settings, device
+        training = settings.training
+        self.dtype = compute_dtype(training.precision, device)
+        self.rank = dist.get_rank() if is_distributed() else 0
+        self.optimizer = torch.optim.AdamW(
+            network.parameters(),
+            lr=training.learning_rate,
+            betas=(0.9, 0.98),
+            weight_decay=training.weight_decay,
+            fused=True,
+        )
+        self.schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(
+            self.optimizer,
+            mode="max",
+            factor=1 / training.plateau_divisor,
+            patience=training.plateau_epochs - 1,  # torch counts the epochs that it lets pass
+            threshold=0,
+        )
+        self.progress = Progress()
+
+    def run(
+        self,
+        batches: Callable[[int, int], Iterable[list[MicroBatch]]],
+        validate: Callable[[Jegal], dict[str, float]],
+    ) -> Iterator[Progress]:
+        """Train to the end, yielding wherever a checkpoint is due.
+
+        `batches` takes the epoch and its first step. `validate` returns `SCORE` among others.
+        """
+        progress = self.progress
+        while progress.epoch < self.settings.training.epochs:
+            began = time.monotonic()
+            self.network.train()
+            for parts in batches(progress.epoch, progress.step):
+                self._step(parts)
+                if progress.step % _STEPS_BETWEEN_CHECKPOINTS == 0:
+                    yield progress
+            self._end_epoch(self._validate(validate), time.monotonic() - began)
+            yield progress
+
+    def _step(self, parts: list[MicroBatch]) -> None:
+        progress = self.progress
+        place = [self.settings.training.seed, progress.epoch, progress.step, self.rank]
+        seed = int(np.random.SeedSequence(place).generate_state(1)[0])
+        parts = [to_device(part, self.device) for part in parts]
+        losses = compute_gradients(self.network, parts, self.settings.loss, self.dtype, seed)
+        gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
+        *values, norm = torch.cat([losses, torch.nn.utils.get_total_norm(gradients)[None]]).tolist()
+        if not np.isfinite([*values, norm]).all():
+            raise Diverged(
+                f"the loss or its gradient is not finite in epoch {progress.epoch + 1}, step "
+                f"{progress.step + 1}: lower training.learning_rate or raise loss.temperature. "
+                "Earlier checkpoints are kept"
+            )
+        self.optimizer.step()
+        progress.loss_totals = [a + b for a, b in zip(progress.loss_totals, values, strict=True)]
+        progress.step += 1
+
+    def _validate(self, validate: Callable[[Jegal], dict[str, float]]) -> dict[str, float]:
+        scores = [validate(self.network.eval()) if self.rank == 0 else {}]
+        if is_distributed():
+            dist.broadcast_object_list(scores)
+        return scores[0]
+
+    def _end_epoch(self, scores: dict[str, float], seconds: float) -> None:
+        progress = self.progress
+        row = {
+            "epoch": progress.epoch + 1,
+            "seconds": seconds,
+            "learning_rate": self.optimizer.param_groups[0]["lr"],
+            **{
+                n: t / progress.step for n, t in zip(_LOSS_NAMES, progress.loss_totals, strict=True)
+            },
+            **scores,
+        }
+        progress.history.append(row)
+        if best_epoch(progress.history) is row:
+            weights = self.network.state_dict()
+            progress.best_weights = {name: t.to("cpu", copy=True) for name, t in weights.items()}
+        self.schedule.step(row[SCORE])
+        progress.epoch, progress.step = progress.epoch + 1, 0
+        progress.loss_totals = [0.0] * len(_LOSS_NAMES)
+
+    def save(self, path: Path) -> None:
+        state = {name: getattr(self, name).state_dict() for name in _STATEFUL}
+        torch.save(state | {"progress": vars(self.progress)}, path)
+
+    def restore(self, path: Path) -> None:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        for name in _STATEFUL:
+            getattr(self, name).load_state_dict(state[name])
+        self.progress = Progress(**state["progress"])
+
+
+_STATEFUL = ("network", "optimizer", "schedule")
