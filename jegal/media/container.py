@@ -73,6 +73,9 @@ def timed_frames(path: Path, kind: Kind, start: Fraction) -> Iterator[tuple[Frac
     # In a file without an index a seek can land late, so back off until one does not.
     for target in (start - lead for lead in (0, 2, 10, 60) if start > lead):
         with open_media(path) as container:
+            # Just after a seek in an MPEG program stream, the timestamps are guesses.
+            if container.format.name == "mpeg" and target == start:
+                continue
             stream = _decodable_stream(path, container, kind)
             try:
                 container.seek(int((target + _origin(container)) / stream.time_base), stream=stream)
@@ -133,6 +136,11 @@ def _decode(
                 continue
             awaiting_key = False
             frame.time_base = stream.time_base
+            if container.format.name == "avi" and stream.type == "video":
+                # AVI stores no display times, and FFmpeg's guesses come out of order with
+                # B-frames. A picture leaves the decoder in order, a fixed number of packets late.
+                delay = stream.codec_context.reorder_depth * (frame.duration or 1)
+                frame.pts = None if frame.dts is None else frame.dts - delay
             seconds = end if frame.pts is None else frame.pts * stream.time_base - origin
             check_length(path, seconds)
             end = seconds + frame_seconds(frame, stream_rate)

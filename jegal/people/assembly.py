@@ -19,6 +19,11 @@ def assemble(shot: Shot, trail: Trail, shot_first: int) -> PersonTrack:
     """The track of one of the trails of `shot`, which starts at frame `shot_first` of the file."""
     frames = np.arange(trail.first_seen, trail.last_seen + 1)
     pose = _interpolated(trail.poses, frames)
+    # In a close-up, the pose network half sees hands in a collar. With no elbow, ask for more.
+    for side, elbow in enumerate(pose[:, skeleton.ELBOWS, 2].T):
+        pose[
+            elbow < skeleton.VISIBLE, skeleton.WRISTS.start + side : skeleton.ARMS.stop : 2, 2
+        ] **= 2
     hands = [_hand(measured, frames) for measured in trail.hands]
     keypoints = np.hstack([pose, *hands]).astype(np.float32)
     # The networks also guess at what is out of the picture. The mouth would give the speech away.

@@ -16,6 +16,7 @@ from jegal.people import skeleton
 from jegal.people.tflite import Network, Region
 
 _FOUND = 0.5  # the score from which a network's answer is believed
+_BODY_SUSPECTED = 0.25  # a masked person scores low, and the pose network checks each sighting
 _BODY_MARGIN = 1.25
 _FACE_MARGIN = 1.5
 _MESH_EYE_CORNERS = [33, 263]
@@ -64,13 +65,15 @@ class Networks:
     def find_bodies(self, frame: np.ndarray, view: Region) -> list[Sighting]:
         return [
             Sighting(head, Region(points[0], (points[1] - points[0]) * _BODY_MARGIN))
-            for head, points in _detect(self._bodies, self._body_anchors, frame, view)
+            for head, points in _detect(
+                self._bodies, self._body_anchors, frame, view, _BODY_SUSPECTED
+            )
         ]
 
     def find_faces(self, frame: np.ndarray, view: Region) -> list[Sighting]:
         """Sees smaller people than `find_bodies` does, but can only guess where the body is."""
         sightings = []
-        for head, _ in _detect(self._faces, self._face_anchors, frame, view):
+        for head, _ in _detect(self._faces, self._face_anchors, frame, view, _FOUND):
             centre, side = (head[:2] + head[2:]) / 2, head[2] - head[0]
             if self.face(frame, Region.upright(centre, side * _FACE_MARGIN)):
                 hips = centre + np.array([0, 3.5 * side])
@@ -129,11 +132,11 @@ def _anchors(side: int, per_cell: dict[int, int]) -> np.ndarray:
 
 
 def _detect(
-    network: Network, anchors: np.ndarray, frame: np.ndarray, view: Region
+    network: Network, anchors: np.ndarray, frame: np.ndarray, view: Region, min_score: float
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each head's box [4] and the detector's points [P, 2] for it, the surest first."""
     rows, logits = network(frame, view)
-    found = np.flatnonzero(expit(logits[:, 0]) > _FOUND)
+    found = np.flatnonzero(expit(logits[:, 0]) > min_score)
     rows, scores = rows[found].reshape(len(found), rows.shape[1] // 2, 2), expit(logits[found, 0])
     centres, halves = rows[:, :1] + anchors[found, None], np.abs(rows[:, 1:2]) / 2
     points = np.hstack([centres - halves, centres + halves, rows[:, 2:] + anchors[found, None]])

@@ -10,6 +10,7 @@ _RECENT_FRAMES = 4  # enough to span the repeats in a video of a low frame rate
 _MIN_CHANGE = 0.2  # of the pictures' contrast, so that dark scenes count too
 _MIN_SPIKE = 2.5  # over the recent changes: a pan or a wave changes much, but not suddenly
 _MIN_UPSET_SHARE = 0.25
+_MAX_INSET_SHARE = 0.6
 _NOISE_LEVELS = 4
 
 
@@ -34,9 +35,11 @@ def number_shots(frames: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray
 def _is_cut(change: np.ndarray, usual: np.ndarray, contrast: float) -> bool:
     if change.mean() < max(_MIN_CHANGE * (contrast + _NOISE_LEVELS), _MIN_SPIKE * usual.mean()):
         return False
-    # A new inset or slide is as sudden as a cut, but spares whatever was moving: the people.
+    # A new inset or slide is as sudden as a cut, but spares much of the picture, and in particular
+    # whatever was moving: the people.
     upset = change > 2 * usual + _NOISE_LEVELS
-    return bool(np.average(upset, weights=np.minimum(usual, 8) ** 2 + 0.05) > _MIN_UPSET_SHARE)
+    upset_movers = np.average(upset, weights=np.minimum(usual, 8) ** 2 + 0.05)
+    return bool(upset.mean() > _MAX_INSET_SHARE or upset_movers > _MIN_UPSET_SHARE)
 
 
 def _contrast(thumbnail: np.ndarray) -> float:

@@ -10,6 +10,7 @@ from jegal.people.stills import LifeSigns
 from jegal.people.tflite import Region
 
 _MIN_FOUND_SHARE = 0.7
+_CONVINCING_FRAMES = 48
 
 
 @dataclass
@@ -39,7 +40,9 @@ class Trail:
         """Folds of cloth can pass for a body, but only in fits, and seldom for a detector too."""
         found = [now in self.poses for now in self.sought if now <= self.last_seen]
         steady = sum(found) >= _MIN_FOUND_SHARE * len(found)
-        return steady and len(self.sighted) >= (2 if self.faces else 3) and self.life.alive
+        unbroken = all(found) and self.last_seen - self.first_seen >= _CONVINCING_FRAMES
+        sightings_needed = 2 if self.faces or unbroken else 3
+        return steady and len(self.sighted) >= sightings_needed and self.life.alive
 
     @property
     def first_seen(self) -> int:
