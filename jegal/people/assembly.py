@@ -23,7 +23,7 @@ def assemble(shot: Shot, trail: Trail, shot_first: int) -> PersonTrack:
     for side, elbow in enumerate(pose[:, skeleton.ELBOWS, 2].T):
         pose[
             elbow < skeleton.VISIBLE, skeleton.WRISTS.start + side : skeleton.ARMS.stop : 2, 2
-        ] **= 2
+        ] **= 4
     hands = [_hand(measured, frames) for measured in trail.hands]
     keypoints = np.hstack([pose, *hands]).astype(np.float32)
     # The networks also guess at what is out of the picture. The mouth would give the speech away.
@@ -36,7 +36,7 @@ def assemble(shot: Shot, trail: Trail, shot_first: int) -> PersonTrack:
         keypoints=keypoints,
         heads=np.column_stack([head_centre(pose), head_size(pose)]),
         framing=plan_framing(pose, chins(trail), others, shot.frame_size),
-        jaw_speeds=np.array([trail.jaw_speeds.get(frame, 0.0) for frame in frames]),
+        jaw_speeds=np.array([trail.jaw_speeds.get(frame, 0.0) for frame in frames.tolist()]),
         face_found=np.isin(frames, list(trail.faces)),
         frame_size=shot.frame_size,
     )
@@ -46,7 +46,7 @@ def chins(trail: Trail) -> np.ndarray:
     """The row where the face ends, on every frame of `trail`; from the pose where none is found."""
     frames = np.arange(trail.first_seen, trail.last_seen + 1)
     pose = _interpolated(trail.poses, frames)
-    found = np.array([trail.faces[n].chin if n in trail.faces else np.nan for n in frames])
+    found = np.array([trail.faces[n].chin if n in trail.faces else np.nan for n in frames.tolist()])
     believable = found > pose[:, skeleton.MOUTH, 1].max(axis=1)
     return np.where(believable, found, chin_row(pose))
 
@@ -85,7 +85,7 @@ def _other_faces(shot: Shot, own: Trail, frames: np.ndarray) -> np.ndarray:
             followed = any(_covers(trail, time, face) for trail in shot.trails)
             if not followed and not _holds_hand(own, time, face):
                 padded = face + _FACE_MARGIN * (face[2] - face[0]) * np.array([-1, -1, 1, 1])
-                for row in np.flatnonzero(np.abs(frames - time) <= _FACE_MEMORY_FRAMES):
+                for row in np.flatnonzero(np.abs(frames - time) <= _FACE_MEMORY_FRAMES).tolist():
                     boxes[row].append(padded)
     table = np.zeros((len(frames), MAX_OTHER_FACES, 4), np.float32)
     for row, found in enumerate(boxes):

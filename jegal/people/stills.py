@@ -35,8 +35,12 @@ class LifeSigns:
 
     @property
     def alive(self) -> bool:
+        return self._woke or self.mostly_lively
+
+    @property
+    def mostly_lively(self) -> bool:
         lively = sum(value >= _MIN_DEFORMATION for value in self.deformations)
-        return self._woke or lively >= max(_MIN_LIVELY_SHARE * len(self.deformations), 2)
+        return lively >= max(_MIN_LIVELY_SHARE * len(self.deformations), 2)
 
 
 def deformation(before: np.ndarray, after: np.ndarray) -> float:
@@ -44,7 +48,9 @@ def deformation(before: np.ndarray, after: np.ndarray) -> float:
     warp = np.eye(2, 3, dtype=np.float32)
     criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-4)
     try:
-        cv2.findTransformECC(before, after, warp, cv2.MOTION_AFFINE, criteria, None, 1)
+        cv2.findTransformECC(
+            before, after, warp, cv2.MOTION_AFFINE, criteria, np.ones_like(before, np.uint8), 1
+        )
     except cv2.error:  # too unlike to align, or blank
         warp = np.eye(2, 3, dtype=np.float32)
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP

@@ -38,17 +38,23 @@ class PersonTracker:
         Every segment that the range touches is worked through whole and by itself, so a frame's
         keypoints and crop do not depend on the range asked for.
         """
-        pieces = []
+        return self.follow(path, first, stop)[1]
+
+    def follow(
+        self, path: Path, first: int = 0, stop: int | None = None
+    ) -> tuple[range, list[PersonTrack]]:
+        """The frames from `first` to `stop` that the video has, and the `tracks` in them."""
+        pieces, wanted_stop = [], first
         for segment, shots in self.segments(path, first, stop):
             wanted_first = max(first, segment.start)
             wanted_stop = segment.stop if stop is None else min(stop, segment.stop)
             for shot_first, shot in shots:
-                people = [assemble(shot, t, shot_first) for t in shot.trails if t.is_person]
-                for track in people:
+                for trail in shot.people():
+                    track = assemble(shot, trail, shot_first)
                     span = max(track.first, wanted_first), min(track.stop, wanted_stop)
                     if span[0] < span[1]:
                         pieces.append(track.part(*span))
-        return join_tracks(pieces)
+        return range(first, max(first, wanted_stop)), join_tracks(pieces)
 
     def segments(
         self, path: Path, first: int = 0, stop: int | None = None

@@ -37,12 +37,17 @@ class Trail:
 
     @property
     def is_person(self) -> bool:
-        """Folds of cloth can pass for a body, but only in fits, and seldom for a detector too."""
+        """The pose network also takes to microphones and folds of cloth, so ask for more."""
         found = [now in self.poses for now in self.sought if now <= self.last_seen]
-        steady = sum(found) >= _MIN_FOUND_SHARE * len(found)
-        unbroken = all(found) and self.last_seen - self.first_seen >= _CONVINCING_FRAMES
-        sightings_needed = 2 if self.faces or unbroken else 3
-        return steady and len(self.sighted) >= sightings_needed and self.life.alive
+        frames = self.last_seen + 1 - self.first_seen
+        if sum(found) < _MIN_FOUND_SHARE * len(found):
+            return False
+        if len(self.faces) > frames / 2:
+            return self.life.alive
+        unbroken = all(found) and frames >= _CONVINCING_FRAMES
+        sighted = len(self.sighted) >= (2 if self.faces or unbroken else 3)
+        # A hand that lingers before an object lends it life for a while, but not throughout.
+        return sighted and (self.life.alive if self.faces else self.life.mostly_lively)
 
     @property
     def first_seen(self) -> int:
@@ -63,3 +68,15 @@ class Shot:
     frame_size: tuple[int, int] = (0, 0)  # width, height
     trails: list[Trail] = field(default_factory=list)
     faces: dict[int, list[np.ndarray]] = field(default_factory=dict)  # boxes, at each search
+
+    def people(self) -> list[Trail]:
+        """The trails of people. One with no face, dwarfed by someone in view, is clutter."""
+        people = [trail for trail in self.trails if trail.is_person]
+
+        def is_dwarfed(trail: Trail) -> bool:
+            return any(
+                other.head_size > 2 * trail.head_size and trail.first_seen in other.poses
+                for other in people
+            )
+
+        return [trail for trail in people if trail.faces or not is_dwarfed(trail)]

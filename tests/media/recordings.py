@@ -46,8 +46,8 @@ def _add_video(container, picture, codec, rate, rotation=0, pixel_aspect=None):
     stream = container.add_stream(codec, rate=rate, options=x264 if codec == "libx264" else {})
     stream.height, stream.width = picture.shape[:2]
     stream.pix_fmt = "yuv420p"
-    stream.codec_context.qmin = 2
-    stream.codec_context.qmax = 12 if codec in ("libx264", "libvpx") else 2  # nearly lossless
+    if codec.startswith("mpeg"):
+        stream.codec_context.qmax = 2  # nearly lossless
     stream.codec_context.thread_count = 1
     any_time = codec == "libx264" and container.format.name != "avi"
     stream.codec_context.time_base = TICK if any_time else 1 / Fraction(rate)

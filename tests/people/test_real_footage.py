@@ -94,3 +94,7 @@ def test_hands_are_found_at_the_wrists_and_only_when_in_view(opening):
     assert np.median(gaps[found]) < 0.2 * speaker.heads[0, 2]
     (face,) = opening("videos/face_only.mp4", 30, tracker)
     assert (face.keypoints[:, skeleton.ELBOWS.start :, 2] < skeleton.VISIBLE).all()
+
+
+def test_a_microphone_beside_a_moving_hand_is_no_person(opening):
+    assert [track.first for track in opening("talks/seth_4368.mp4", 430)] == [0]

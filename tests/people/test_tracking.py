@@ -156,3 +156,14 @@ def test_torch_is_not_loaded():
         subprocess.run([sys.executable, "-c", code + "exit('torch' in sys.modules)"]).returncode
         == 0
     )
+
+
+def test_following_says_where_the_video_ends(tracker, short_segments, tmp_path):
+    path = film(tmp_path / "a.mp4", [scene()] * 70)
+    asked = [(0, None), (10, 60), (60, 120), (120, 180)]
+    reached = [tracker.follow(path, *span)[0] for span in asked]
+    assert reached == [range(70), range(10, 60), range(60, 70), range(0)]
+
+
+def test_a_faceless_object_that_stirs_for_a_while_is_no_person(track):
+    assert track(230, lambda n: scene((BLUE, 60, 30, min(max(n, 60), 150)))) == []
