@@ -19,16 +19,15 @@ def assemble(shot: Shot, trail: Trail, shot_first: int) -> PersonTrack:
     """The track of one of the trails of `shot`, which starts at frame `shot_first` of the file."""
     frames = np.arange(trail.first_seen, trail.last_seen + 1)
     pose = _interpolated(trail.poses, frames)
-    # In a close-up, the pose network half sees hands in a collar. With no elbow, ask for more.
-    for side, elbow in enumerate(pose[:, skeleton.ELBOWS, 2].T):
-        pose[
-            elbow < skeleton.VISIBLE, skeleton.WRISTS.start + side : skeleton.ARMS.stop : 2, 2
-        ] **= 4
     hands = [_hand(measured, frames) for measured in trail.hands]
     keypoints = np.hstack([pose, *hands]).astype(np.float32)
     # The networks also guess at what is out of the picture. The mouth would give the speech away.
     outside = ((keypoints[..., :2] < 0) | (keypoints[..., :2] > shot.frame_size)).any(axis=2)
     keypoints[outside] = keypoints[:, skeleton.MOUTH] = 0
+    # In a close-up, the pose network half sees hands in a collar. With no elbow, ask for more.
+    for side, elbow in enumerate(keypoints[:, skeleton.ELBOWS, 2].T):
+        forearm = slice(skeleton.WRISTS.start + side, skeleton.ARMS.stop, 2)
+        keypoints[elbow < skeleton.VISIBLE, forearm, 2] **= 2
     others = _other_faces(shot, trail, frames)
     return PersonTrack(
         first=shot_first + trail.first_seen,

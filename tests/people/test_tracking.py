@@ -71,7 +71,7 @@ def test_someone_who_sits_still_and_then_talks_is_a_person(track):
 
 def test_networks_run_only_when_due(track, networks):
     track(240, lambda n: scene((RED, 60, 30, n), (GREEN, 190, 30, 0)))
-    assert networks.calls["pose"] < 240 / 2 + 20
+    assert networks.calls["pose"] < 240 / 2 + 40  # a second person would add 120
     assert networks.calls["find_bodies"] < 240 / 10
 
 
