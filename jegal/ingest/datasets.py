@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import dropwhile
 
 from jegal.ingest.companions import Companions, stem, suffix
 from jegal.ingest.folders import VIDEO_SUFFIXES, relative_name, visible_files
@@ -13,6 +14,7 @@ from jegal.words.tables import DELIMITERS, Row, Table, make_rows, split_rows
 PATS_COLUMNS = {"interval_id", "start_time", "end_time", "video_link"}
 _AVSPEECH_COLUMNS = ("id", "start", "end", "face_x", "face_y")
 _YOUTUBE_ID = r"[\w-]{11}"
+_AVSPEECH_ROW = re.compile(rf"{_YOUTUBE_ID}( \d[\d.,eE+-]*){{4}} *")
 _AVSPEECH_CLIP = re.compile(rf"({_YOUTUBE_ID})_(\d+(?:\.\d+)?)[_-](\d+(?:\.\d+)?)")
 
 
@@ -67,12 +69,17 @@ def _pats_stretch(row: Row) -> tuple[float | None, float | None]:
 
 
 def avspeech_rows(text: str) -> list[Row] | None:
-    """None unless the first row is a YouTube id and four numbers; the list has no header."""
+    """None unless some row near the top is a YouTube id and four numbers; there is no header."""
     for delimiter in DELIMITERS:
-        _, first = next(split_rows(text, delimiter, strict=False), (0, []))
-        if re.fullmatch(rf"{_YOUTUBE_ID}( [\d.,]+){{4}} *", " ".join(first)):
-            return make_rows(_AVSPEECH_COLUMNS, list(split_rows(text, delimiter)), delimiter)
+        top = split_rows(text[:2000], delimiter, strict=False)
+        if any(_AVSPEECH_ROW.fullmatch(" ".join(cells)) for _, cells in top):
+            rows = dropwhile(lambda row: _is_heading(row[1]), split_rows(text, delimiter))
+            return make_rows(_AVSPEECH_COLUMNS, list(rows), delimiter)
     return None
+
+
+def _is_heading(cells: list[str]) -> bool:
+    return sum(cell[:1].isdigit() for cell in cells) < 3
 
 
 def read_avspeech(rows: list[Row], listing: Location) -> list[Source]:

@@ -1,13 +1,19 @@
 """A manifest: a table with one recording, or one stretch of a recording, on each row."""
 
+import logging
 import re
 import unicodedata
+from dataclasses import replace
+from difflib import get_close_matches
 
 from jegal.ingest.companions import Companions
 from jegal.ingest.source import SPLITS, Source
 from jegal.storage import Location
 from jegal.words.languages import language_code
 from jegal.words.tables import Row, Table
+from jegal.words.transcripts import TRANSCRIPT_SUFFIXES
+
+log = logging.getLogger(__name__)
 
 MAIN_COLUMNS = ("video", "keypoints", "features")
 _FILE_COLUMNS = (*MAIN_COLUMNS, "audio", "transcript")
@@ -15,15 +21,27 @@ _COLUMNS = {
     *_FILE_COLUMNS, "text", "speaker", "recording", "language", "split", "tier",
     "start", "end", "face_x", "face_y",
 }  # fmt: skip
+_OTHER_NAMES = {
+    "lang": "language",
+    **{
+        f"{column}_{unit}": column
+        for column in ("start", "end")
+        for unit in ("time", "s", "sec", "seconds", "time_s")
+    },
+}
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|ERROR!|DIV/0!)")
 
 
 def read_manifest(table: Table, manifest: Location) -> list[Source]:
+    table = _with_standard_names(table)
     companions = Companions(ignore=manifest)
     labels = {key: title for key, title in table.titles.items() if key not in _COLUMNS}
+    _warn_of_misspellings(labels, table)
+    speakers: dict[str, str] = {}
     seen: dict[tuple[object, ...], tuple[Source, int]] = {}
     for row in table.rows:
         source = companions.attach(_source(row, manifest.parent, labels))
+        _check_speaker(row, source.speaker, speakers)
         # Two people in one stretch are two sources; anything else that differs is a conflict.
         identity = (
             source.video, source.keypoints, source.features,
@@ -63,6 +81,37 @@ def read_face(row: Row) -> tuple[float, float] | None:
     return x, y
 
 
+def _with_standard_names(table: Table) -> Table:
+    names = {old: new for old, new in _OTHER_NAMES.items() if new not in table.titles}
+    if not names.keys() & table.titles.keys():
+        return table
+
+    def renamed(cells: dict[str, str]) -> dict[str, str]:
+        return {names.get(key, key): cell for key, cell in cells.items()}
+
+    rows = [replace(row, cells=renamed(row.cells)) for row in table.rows]
+    return replace(table, titles=renamed(table.titles), rows=rows)
+
+
+def _warn_of_misspellings(labels: dict[str, str], table: Table) -> None:
+    absent = sorted(_COLUMNS - table.titles.keys())
+    for key, title in labels.items():
+        for meant in get_close_matches(key, absent, n=1, cutoff=0.74):
+            log.warning("The column %r is only kept as a label. Is it meant as %r?", title, meant)
+
+
+def _check_speaker(row: Row, speaker: str | None, spellings: dict[str, str]) -> None:
+    """One person under two spellings could land in both the training and the test split."""
+    if speaker is None:
+        return
+    plain = unicodedata.normalize("NFKC", speaker).casefold().rstrip(".")
+    if spellings.setdefault(plain, speaker) != speaker:
+        raise row.error(
+            f"the speaker {speaker!r} is {spellings[plain]!r} on an earlier row: "
+            "spell one person one way, and two people more differently"
+        )
+
+
 def _source(row: Row, folder: Location, labels: dict[str, str]) -> Source:
     for column in row.cells.keys() & _COLUMNS:
         if _SPREADSHEET_ERROR.fullmatch(row.cells[column]):
@@ -75,6 +124,11 @@ def _source(row: Row, folder: Location, labels: dict[str, str]) -> Source:
     if len(main) != 1:
         problem = f"both {' and '.join(main[:2])}" if main else "no file"
         raise row.error(f"it gives {problem}; it needs one of video, keypoints and features")
+    if not paths.get("transcript", ".txt").lower().endswith(TRANSCRIPT_SUFFIXES):
+        raise row.error(
+            f"transcript must name a file ({', '.join(TRANSCRIPT_SUFFIXES)}); "
+            "the words themselves go in a column called text"
+        )
     files = {column: folder / path for column, path in paths.items()}
     start, end = read_stretch(row)
     language = row.get("language")

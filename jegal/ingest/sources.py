@@ -82,9 +82,9 @@ def _list_folder(folder: Location, given: str) -> list[Source]:
 def _list_table(listing: Location, given: str) -> list[Source]:
     try:
         text = decode(listing.read_bytes())
-        if rows := avspeech_rows(text):
-            return read_avspeech(rows, listing)
         table = read_table(text, _is_header)
+        if table is None and (rows := avspeech_rows(text)):
+            return read_avspeech(rows, listing)
         if table is None and text.strip():
             raise JegalError("it has no header with a column called video, keypoints or features")
         if table is None or not table.rows:

@@ -5,8 +5,10 @@ may leave speech out, or hold words that nobody says, and may be hours long; thi
 all three. Boundaries follow WhisperX: from a word's first letter to the separator after it.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +19,14 @@ _WILDCARD_COST = 1.4  # one inside a word that cannot be spelt, such as 2266
 _PAUSE_COST = 0.05  # a silent frame inside a word
 _SKIP_COST = 50.0  # leaving out a run of words
 _SKIP_LETTER_COST = 0.2  # and each letter of it
-_SKIP_EVERY_FRAMES = 5
 _NEVER = 1e5
 
 # Each pass looks a minute ahead and keeps the first 40 s, so time is linear and memory is bounded.
 _WINDOW_FRAMES = 3000
 _KEPT_FRAMES = 2000
 _WINDOW_LETTERS = 5000
+_PAGE_LETTERS = 1500
+_KEY_LETTERS = 12
 
 WILDCARD = -1
 Span = tuple[int, int]
@@ -46,23 +49,57 @@ def find_words(
     """
     spans: list[Span | None] = []
     letters_before = np.cumsum([0, *map(len, spellings)])
+    index = _TextIndex([letter for spelling in spellings for letter in spelling])
     first = 0
     while len(spans) < len(spellings) and first < frame_count:
         stop = min(first + _WINDOW_FRAMES, frame_count)
         is_last = stop == frame_count
+        window = log_probs(first, stop)
+        resume_at = index.resume_at(_best_guess(window, alphabet), letters_before[len(spans)])
+        spans += [None] * (int(np.searchsorted(letters_before, resume_at)) - len(spans))
         stop_word = np.searchsorted(letters_before, letters_before[len(spans)] + _WINDOW_LETTERS)
         ahead = spellings[len(spans) : stop_word]
-        window = log_probs(first, stop)
         found = _best_path(window, ahead, alphabet, is_last, _SKIP_COST)
         _place_misheard(found, window, ahead, alphabet, is_last)
         limit = _WINDOW_FRAMES if is_last else _KEPT_FRAMES
-        kept = [(index, span) for index, span in enumerate(found) if span and span[0] < limit]
+        kept = [(number, span) for number, span in enumerate(found) if span and span[0] < limit]
         word_count, end = (kept[-1][0] + 1, kept[-1][1][1]) if kept else (0, 0)
         spans += [span and (first + span[0], first + span[1]) for span in found[:word_count]]
         if is_last:
             break
         first += end if word_count == len(ahead) else max(end, _KEPT_FRAMES)
     return spans + [None] * (len(spellings) - len(spans))
+
+
+class _TextIndex:
+    """Finds where a window's speech is written, when that lies too far on for the search to see.
+
+    That happens when the sound is a late stretch of the recording that the text is for.
+    """
+
+    def __init__(self, letters: list[int]) -> None:
+        self._places: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        for place, key in enumerate(_keys(letters)):
+            self._places[key].append(place)
+
+    def resume_at(self, heard: list[int], current: int) -> int:
+        votes: Counter[int] = Counter()  # by page of text, counted from the letter `current`
+        for key in set(_keys(heard)):
+            places = self._places.get(key, [])
+            ahead = places[bisect_left(places, current) :][:3]
+            votes.update({(place - current) // _PAGE_LETTERS for place in ahead})
+        page, count = max(votes.items(), key=lambda vote: (vote[1], -vote[0]), default=(0, 0))
+        if count < max(_KEY_LETTERS, 4 * (votes[0] + votes[1])):
+            return current
+        return current + max(0, page - 1) * _PAGE_LETTERS
+
+
+def _keys(letters: list[int]) -> Iterator[tuple[int, ...]]:
+    return zip(*(letters[offset:] for offset in range(_KEY_LETTERS)), strict=False)
+
+
+def _best_guess(log_probs: np.ndarray, alphabet: Alphabet) -> list[int]:
+    return [key for key, _ in groupby(log_probs.argmax(axis=1).tolist()) if key not in alphabet]
 
 
 def _place_misheard(
@@ -106,20 +143,19 @@ def _best_path(
 
     frame_count = len(log_probs)
     entered = np.zeros((frame_count, len(columns)), bool)
-    skipped_from: dict[int, np.ndarray] = {}
+    skipped_from = np.empty((frame_count, len(gaps)), np.int16)
     gap_numbers = np.arange(len(gaps), dtype=np.int16)
     distances = (_SKIP_LETTER_COST * gaps).astype(np.float32)
     scores = np.full(len(columns), -np.inf, np.float32)
     scores[0] = 0
     for frame in range(frame_count):
-        if frame % _SKIP_EVERY_FRAMES == 0:
-            # The cost is linear in distance, so a running maximum finds every gap's best origin.
-            offers = scores[gaps] + distances
-            best = np.maximum.accumulate(offers)
-            origins = np.maximum.accumulate(np.where(offers == best, gap_numbers, 0))
-            skips = best - skip_cost > offers
-            scores[gaps[skips]] = (best - skip_cost - distances)[skips]
-            skipped_from[frame] = np.where(skips, origins, gap_numbers)
+        # A skip's cost is linear in distance, so a running maximum finds every gap's best origin.
+        offers = scores[gaps] + distances
+        best = np.maximum.accumulate(offers)
+        origins = np.maximum.accumulate(np.where(offers == best, gap_numbers, 0))
+        skips = best - skip_cost > offers
+        scores[gaps[skips]] = (best - skip_cost - distances)[skips]
+        skipped_from[frame] = np.where(skips, origins, gap_numbers)
         moved = scores[:-1] + enter[frame].take(columns[1:])
         scores += stay[frame].take(columns)
         np.greater(moved, scores[1:], out=entered[frame, 1:])
@@ -134,8 +170,8 @@ def _best_path(
         if entered[frame, state]:
             entry_frames[state] = frame
             state -= 1
-        if frame in skipped_from and not is_letter[state]:
-            state = int(gaps[skipped_from[frame][np.searchsorted(gaps, state)]])
+        if not is_letter[state]:
+            state = int(gaps[skipped_from[frame, np.searchsorted(gaps, state)]])
     return [
         (entry_frames[before + 1], entry_frames[after]) if after in entry_frames else None
         for before, after in zip(gaps[:-1].tolist(), gaps[1:].tolist(), strict=True)
@@ -154,7 +190,7 @@ def _frame_scores(
     between_words = relative[:, silent].max(axis=1, keepdims=True)
     if letters[0] == WILDCARD:
         enter[:, 0] = np.delete(relative, silent, axis=1).max(axis=1)
-        stay[:, 0] = np.maximum(between_words[:, 0] - _PAUSE_COST, -_WILDCARD_COST)
+        stay[:, 0] = np.maximum(between_words[:, 0] - _PAUSE_COST / 10, -_WILDCARD_COST)
     gap = np.maximum(between_words, -_UNTRANSCRIBED_COST)
     separator = gap if alphabet.separator is None else relative[:, [alphabet.separator]]
     return np.hstack([enter, separator]), np.hstack([stay, gap])

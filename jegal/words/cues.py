@@ -79,7 +79,9 @@ def timed_words(entries: Sequence[Cue], start: float = 0.0, end: float = math.in
             continue
         tokens = [token for entry in run for token in _tokens(entry.text)]
         room = _EDGE_WORD_SECONDS * len(tokens)
-        after = runs[index + 1][0].start if index + 1 < len(runs) else None
+        after = run[-1].end
+        if after is None and index + 1 < len(runs):
+            after = runs[index + 1][0].start
         if run[0].start is not None:
             first = run[0].start
         elif words:

@@ -4,12 +4,13 @@ import charset_normalizer
 
 from jegal.errors import JegalError
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
 
 def decode(content: bytes) -> str:
     """The text of a file, with Unix line ends and no byte-order mark."""
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
+    # The default threshold for odd characters refuses files that are mostly markup.
+    match = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise JegalError("it is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")

@@ -37,8 +37,8 @@ class _Whisper(whisperx_asr.WhisperModel):
 class Recogniser:
     def __init__(self, asr: str, device: str, threads: int) -> None:
         self._name = asr
+        folder = str(whisper_folder(asr))
         with quietly():
-            folder = str(whisper_folder(asr))
             # "auto" is the fastest that the device has: 8-bit weights on any recent one.
             self._whisper = _Whisper(folder, device, compute_type="auto", cpu_threads=threads)
             self._pipeline = whisperx_asr.load_model(

@@ -10,7 +10,6 @@ from jegal import hub
 from jegal.errors import JegalError
 from jegal.words.cues import Cue
 from jegal.words.languages import check_language, language_code, likeliest_language
-from jegal.words.quiet import quietly
 from jegal.words.whisper_folder import whisper_folder
 from jegal.words.word import Word
 
@@ -94,7 +93,11 @@ class Transcriber:
         from jegal.words.aligner import Aligner, default_aligner
 
         name = self.aligner or default_aligner(language)
-        self._aligners[name] = self._aligners.pop(name, None) or Aligner(name, self._device)
+        loaded = self._aligners.pop(name, None)
+        try:
+            self._aligners[name] = loaded or Aligner(name, self._device)
+        except JegalError as error:
+            raise JegalError(f"cannot time words in the language {language!r}: {error}") from error
         if len(self._aligners) > _ALIGNERS_KEPT:
             del self._aligners[next(iter(self._aligners))]  # the one unused for longest
         return self._aligners[name]
@@ -106,11 +109,10 @@ def fetch_speech_models(
     """Fill the cache, so that a `Transcriber` needs no connection for these languages."""
     for language in languages:
         check_language(language, aligner)
-    from jegal.words.aligner import default_aligner
-
-    with quietly():
-        whisper_folder(asr)
+    whisper_folder(asr)
     for language in languages:
+        from jegal.words.aligner import default_aligner  # seconds to import, so only if needed
+
         hub.fetch_model(aligner or default_aligner(language_code(language)))
 
 

@@ -5,18 +5,19 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 
 from jegal.errors import JegalError
 
 DELIMITERS = ",;\t|"
-_ROWS_ABOVE_HEADER = 20
+_LINES_ABOVE_HEADER = 30
 # How R, pandas, databases and spreadsheets write an empty cell.
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"}
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+")
-_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_DECIMAL = re.compile(r"[-+]?\d*([.,])\d+")
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_GROUPED = re.compile(r"\d{1,3}(?:([.,])\d{3})+(?!\1)[.,]\d+|\d{1,3}(?:(\s)\d{3})+(?:[.,]\d+)?")
 
 csv.field_size_limit(2**26)  # a cell may hold the text of a whole talk
 
@@ -27,7 +28,7 @@ class Row:
 
     line: int
     cells: dict[str, str]
-    decimal_comma: bool
+    decimal_mark: str
 
     def get(self, column: str) -> str | None:
         """The cell, or None if it is absent, empty or marked as missing."""
@@ -54,11 +55,13 @@ class Row:
         return JegalError(f"row {self.line}: {problem}")
 
     def _parse_number(self, column: str, cell: str) -> float:
-        if _MAYBE_THOUSANDS.fullmatch(cell) and not self.decimal_comma:
+        if (unclear := _MAYBE_THOUSANDS.fullmatch(cell)) and unclear[1] != self.decimal_mark:
             raise self.error(
-                f"{column} is {cell!r}, which could be {cell.replace(',', '.')} or "
-                f"{cell.replace(',', '')}: write one of those"
+                f"{column} is {cell!r}, which could be a fraction or thousands: write "
+                f"{cell.replace(unclear[1], self.decimal_mark)} or {cell.replace(unclear[1], '')}"
             )
+        if grouped := _GROUPED.fullmatch(cell):
+            cell = cell.replace(grouped[1] or grouped[2], "")
         try:
             value = float(cell.replace(",", "."))
         except ValueError:
@@ -89,16 +92,17 @@ def read_table(
 
     `mend(keys, cells)` may repair a row that has more cells than the header.
     """
+    top = "\n".join(text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER])
     found = [
-        (line, -len(cells), delimiter, cells)
+        (-sum(map(bool, cells)), line, delimiter, cells)
         for delimiter in DELIMITERS
-        for line, cells in islice(split_rows(text, delimiter, strict=False), _ROWS_ABOVE_HEADER)
+        for line, cells in split_rows(top, delimiter, strict=False)
         if is_header([column_key(cell) for cell in cells])
     ]
     if not found:
         return None
-    # A title such as "Video" above the real header has fewer cells than it.
-    header_line, _, delimiter, titles = min(found, key=lambda match: (match[1], match[0]))
+    # A title such as "Video", or a header split at the wrong delimiter, has fewer cells.
+    _, header_line, delimiter, titles = min(found, key=lambda match: match[:2])
     keys = [column_key(title) for title in titles]
     if repeated := [key for key in keys if key and keys.count(key) > 1]:
         raise JegalError(f"row {header_line}: two columns are called {repeated[0]!r}")
@@ -119,36 +123,52 @@ def read_table(
 
 
 def make_rows(keys: Sequence[str], body: list[tuple[int, list[str]]], delimiter: str) -> list[Row]:
-    # Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
-    decimal_comma = delimiter == ";" or any(
-        _DECIMAL_COMMA.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell)
+    marks = {
+        decimal[1]
         for _, cells in body
         for cell in cells
-    )
-    return [
-        Row(line, {k: cell for k, cell in zip(keys, cells, strict=False) if k}, decimal_comma)
+        if (decimal := _DECIMAL.fullmatch(cell)) and not _MAYBE_THOUSANDS.fullmatch(cell)
+    }
+    # Spreadsheets separate with semicolons where the comma is the decimal mark.
+    mark = "," if marks == {","} or (delimiter == ";" and not marks) else "."
+    rows = [
+        Row(line, {key: cell for key, cell in zip(keys, cells, strict=False) if key}, mark)
         for line, cells in body
     ]
+    return rows[:-1] if len(rows) > 2 and _is_total(rows[-1], rows[:-1]) else rows
+
+
+def _is_total(last: Row, others: list[Row]) -> bool:
+    """ "Total" may be a speaker's last word, so a column has to add up as well."""
+    if not any(cell.lower().rstrip(":") in ("total", "sum") for cell in last.cells.values()):
+        return False
+    for column in last.cells:
+        with suppress(JegalError):
+            total = last.number(column)
+            if total and math.isclose(total, sum(row.number(column) or 0 for row in others)):
+                return True
+    return False
 
 
 def split_rows(
     text: str, delimiter: str, skip_lines: int = 0, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with the number of its first line."""
-    lines = islice(io.StringIO(text), skip_lines, None)
+    lines = io.StringIO(text).readlines()[skip_lines:]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line = skip_lines + 1
-    for cells in reader:
-        if strict and any("\n" in cell for cell in cells):
-            _check_quotes(text, delimiter, line, skip_lines + reader.line_num)
-        if any(cells := [cell.strip() for cell in cells]):
+    done = 0
+    for raw_cells in reader:
+        line = skip_lines + done + 1
+        if strict and any("\n" in cell for cell in raw_cells):
+            _check_quotes(lines[done : reader.line_num], delimiter, line)
+        cells = [cell.strip() for cell in raw_cells]
+        if any(cells) and not cells[0].startswith("```"):
             yield line, cells
-        line = skip_lines + reader.line_num + 1
+        done = reader.line_num
 
 
-def _check_quotes(text: str, delimiter: str, first_line: int, last_line: int) -> None:
+def _check_quotes(lines: list[str], delimiter: str, first_line: int) -> None:
     """A quote that is never closed would swallow the rows below it."""
-    lines = islice(io.StringIO(text), first_line - 1, last_line)
     try:
         list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:

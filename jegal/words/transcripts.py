@@ -8,7 +8,7 @@ from jegal.words.cues import Cue, Transcript
 from jegal.words.encoding import decode
 from jegal.words.formats.lrs import is_lrs, read_lrs
 from jegal.words.formats.subtitles import is_subtitles, read_subtitles
-from jegal.words.formats.table import read_csv
+from jegal.words.formats.table import has_times, read_csv
 from jegal.words.formats.tiers import read_elan, read_textgrid
 from jegal.words.formats.whisper import read_json
 from jegal.words.languages import language_code
@@ -16,9 +16,9 @@ from jegal.words.word import Word
 
 __all__ = ["TRANSCRIPT_SUFFIXES", "Cue", "Transcript", "read_transcript", "read_words"]
 
-# In order of preference: corrected by people, then timed by word, then timed by cue.
+# In order of preference, where one recording has several: the likeliest to have word times first.
 TRANSCRIPT_SUFFIXES = (".textgrid", ".json", ".eaf", ".csv", ".vtt", ".srt", ".tsv", ".txt")
-# WhisperX's most verbose JSON, with a time for every letter, takes about 10 MB an hour.
+# WhisperX's most verbose JSON, with a time for every letter, takes about 10 MB for an hour.
 MAX_TRANSCRIPT_BYTES = 200_000_000
 
 
@@ -71,6 +71,6 @@ def _read(path: Path, tier: str | None) -> Transcript:
         return read_lrs(text)
     if table := read_csv(text, tier):
         return table
-    if suffix != ".txt":
+    if suffix != ".txt" or has_times(text):
         raise JegalError("it needs a header with the columns word (or text), start and end")
     return Transcript.of_cues([Cue(text)])

@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from jegal import hub
 from jegal.errors import JegalError
+from jegal.words.quiet import quietly
 
 _COPIED_FILES = ["tokenizer.json", "preprocessor_config.json"]
 
@@ -37,16 +38,17 @@ def whisper_folder(asr: str) -> Path:
 
 
 def _convert(asr: str, original: Path, converted: Path) -> None:
-    from ctranslate2.converters import TransformersConverter
-
     _check_files(asr, original)
     if json.loads((original / "config.json").read_bytes()).get("model_type") != "whisper":
         raise JegalError(f"{asr!r} is not a Whisper model")
     partial = Path(f"{converted}.partial")
     shutil.rmtree(partial, ignore_errors=True)
-    # Whisper was trained in half precision, so this loses nothing, and serves CPU and GPU alike.
-    converter = TransformersConverter(str(original), copy_files=_COPIED_FILES)
-    converter.convert(str(partial), quantization="float16")
+    with quietly():
+        from ctranslate2.converters import TransformersConverter
+
+        # Half precision is how Whisper was released, and serves CPU and GPU alike.
+        converter = TransformersConverter(str(original), copy_files=_COPIED_FILES)
+        converter.convert(str(partial), quantization="float16")
     partial.rename(converted)
 
 

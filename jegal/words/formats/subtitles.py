@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from jegal.errors import JegalError
 from jegal.words.cues import Cue, Transcript, are_words
-from jegal.words.text import split_words
 
 _TIME = r"(?:\d+:)?\d+:\d\d[.,]\d+"
 _TIMING_LINE = re.compile(rf"[ \t]*{_TIME}[ \t]*-+>[ \t]*{_TIME}")
@@ -77,7 +76,8 @@ def _speech(text: str) -> str:
 
 def _caption(cue: Cue) -> _Caption:
     assert cue.start is not None and cue.end is not None
-    return _Caption([line for line in _speech(cue.text).split("\n") if line.strip()], *cue[1:])
+    lines = [line for line in _speech(cue.text).split("\n") if line.strip()]
+    return _Caption(lines, cue.start, cue.end)
 
 
 def _highlighted_words(cues: list[Cue]) -> list[Cue]:
@@ -103,10 +103,14 @@ def _without_repeats(captions: list[_Caption]) -> list[_Caption]:
 
 
 def _repeated_lines(earlier: _Caption, later: _Caption) -> int:
-    shown = [split_words(_MARKED_TIME.sub("", line)) for line in earlier.lines]
-    # A line with inline times is new, so its marks stay in to keep it from matching.
-    lines = [split_words(line) for line in later.lines]
+    shown = [_letters(_MARKED_TIME.sub("", line)) for line in earlier.lines]
+    # A line with inline times is new, so their digits stay in to keep it from matching.
+    lines = [_letters(line) for line in later.lines]
     return next((n for n in range(len(lines), 0, -1) if lines[:n] == shown[-n:]), 0)
+
+
+def _letters(line: str) -> str:
+    return "".join(filter(str.isalnum, line))
 
 
 def _split_at_inline_times(caption: _Caption) -> list[Cue]:

@@ -11,12 +11,16 @@ _UNIT = r"(_?time)?(_(s|sec|secs|seconds|ms|msec|milliseconds|ss_msec|hh_mm_ss_m
 _START = re.compile(rf"(word_)?(start|begin|onset|tmin|xmin|from){_UNIT}")
 _END = re.compile(rf"(word_)?(end|stop|offset|tmax|xmax|to){_UNIT}")
 _MILLISECONDS = re.compile(r".*(?<!_ss)_(ms|msec|milliseconds)")
+_AUDACITY_LABEL = re.compile(r"\d+[.,]\d+\t\d+[.,]\d+\t[^\t\n]*(\n|$)")
+_TWO_TIMES = re.compile(r"\d[.,:]\d+[\s,;|>-]+\d+[.,:]\d")
 _WORD_COLUMNS = ("word", "words", "token")
 _TEXT_COLUMNS = (*_WORD_COLUMNS, "text", "label", "transcript", "sentence", "utterance")
 
 
 def read_csv(text: str, tier: str | None) -> Transcript | None:
     """None if no row is a header with a text column, a start and an end."""
+    if _AUDACITY_LABEL.match(text):
+        text = f"start\tend\tlabel\n{text}"
     table = read_table(text, lambda keys: None not in _columns(keys), _rejoin_word)
     if table is None:
         return None
@@ -35,6 +39,12 @@ def read_csv(text: str, tier: str | None) -> Transcript | None:
     if word in _WORD_COLUMNS or are_words(entries):
         return Transcript.of_words(entries)
     return Transcript.of_cues(entries)
+
+
+def has_times(text: str) -> bool:
+    """Whether most lines hold a start and an end, which must not be taken for spoken numbers."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    return len(lines) > 1 and 2 * sum(map(bool, map(_TWO_TIMES.search, lines))) > len(lines)
 
 
 def _columns(keys: list[str]) -> tuple[str | None, str | None, str | None]:
