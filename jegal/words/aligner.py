@@ -30,6 +30,7 @@ _FRAME_SECONDS = _HOP_SAMPLES / SAMPLE_RATE
 # Attention is quadratic, so the network hears 10 s at a time, with half a second on each side.
 _CHUNK_FRAMES = 500
 _CONTEXT_FRAMES = 25
+_ROUNDED_SAMPLES = SAMPLE_RATE // 2
 # Subtitles appear and vanish a little early or late.
 _CUE_MARGIN_SECONDS = 1.0
 _BLOCK_SECONDS = 30.0
@@ -98,7 +99,9 @@ class Aligner:
         """int16 samples to [frames, letters]."""
         samples = torch.from_numpy(sound.astype(np.float32) / 32768).to(self._device)
         samples = (samples - samples.mean()) / (samples.var() + 1e-7).sqrt()
-        logits = self._network(samples[None].to(self._dtype)).logits[0]
+        # The CPU library compiles and keeps a kernel for every new length, so lengths are rounded.
+        padded = torch.nn.functional.pad(samples, (0, -len(sound) % _ROUNDED_SAMPLES))
+        logits = self._network(padded[None].to(self._dtype)).logits[0, : _frame_count(sound)]
         return logits.float().log_softmax(-1).cpu().numpy()
 
     def _find_block(self, sound: np.ndarray, tokens: list[str]) -> list[Word]:
@@ -152,7 +155,7 @@ class _LogProbs:
     """The network's output for any frames of a sound, holding only the chunks last used."""
 
     def __init__(self, aligner: Aligner, sound: np.ndarray) -> None:
-        self.frame_count = max(0, (len(sound) - _FRAME_SAMPLES) // _HOP_SAMPLES + 1)
+        self.frame_count = _frame_count(sound)
         # Equal chunks, so that the last is not a scrap without context.
         size = -(-self.frame_count // max(1, round(self.frame_count / _CHUNK_FRAMES)))
 
@@ -187,6 +190,10 @@ def _blocks(cues: Sequence[Cue], duration: float) -> Iterator[tuple[list[str], f
         tokens += split_words(cue.text)
     if tokens:
         yield tokens, start, end
+
+
+def _frame_count(sound: np.ndarray) -> int:
+    return max(0, (len(sound) - _FRAME_SAMPLES) // _HOP_SAMPLES + 1)
 
 
 def _fastest_dtype(device: str) -> torch.dtype:

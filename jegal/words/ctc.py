@@ -18,7 +18,7 @@ _UNTRANSCRIBED_COST = 1.5  # a frame of speech that belongs to no word
 _WILDCARD_COST = 1.4  # one inside a word that cannot be spelt, such as 2266
 _PAUSE_COST = 0.05  # a silent frame inside a word
 _SKIP_COST = 50.0  # leaving out a run of words
-_SKIP_LETTER_COST = 0.2  # and each letter of it
+_SKIP_LETTER_COST = 0.1  # and each letter of it
 _NEVER = 1e5
 
 # Each pass looks a minute ahead and keeps the first 40 s, so time is linear and memory is bounded.
