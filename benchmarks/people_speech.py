@@ -14,9 +14,10 @@ import numpy as np
 
 from jegal.media.audio import read_audio
 from jegal.media.video import read_frames
-from jegal.people.activity import DEFAULT_THRESHOLD, active_spans
+from jegal.people.activity import active_spans
 from jegal.people.speaker import speaking_parts
 from jegal.people.tracking import PersonTrack, PersonTracker
+from jegal.settings import PreprocessSettings
 
 PAIRED_FRAMES = 200
 
@@ -41,7 +42,11 @@ def main() -> None:
         if audio is None:
             parser.error(f"{video} has no sound")
         parts, _ = speaking_parts(tracks, audio, 0, None)
-        spans = [span for part in parts for span in active_spans(part.keypoints, DEFAULT_THRESHOLD)]
+        spans = [
+            span
+            for part in parts
+            for span in active_spans(part.keypoints, PreprocessSettings().min_activity)
+        ]
         frames, active = sum(1 for _ in read_frames(video)), sum(b - a for a, b in spans)
         counts.append((frames, length(parts), active))
         print(f"{video.name}: {len(tracks)} tracks, {active} of {frames} frames kept")

@@ -156,11 +156,10 @@ def fetch_models(
     from jegal.hub import fetch_model
     from jegal.words.speech import fetch_speech_models
 
-    names = [settings.model.text_encoder, *filter(None, [settings.preprocess.aligner])]
-    for name in names:
-        fetch_model(name)
-    fetch_speech_models(settings.preprocess.asr, () if settings.preprocess.aligner else language)
-    names.append(settings.preprocess.asr)
+    speech = settings.preprocess
+    fetch_model(settings.model.text_encoder)
+    fetch_speech_models(speech.asr, language, speech.aligner)
+    names = [settings.model.text_encoder, speech.asr]
     if json:
         print_json({"models": names, "languages": language})
     log.info("Cached %s, and the aligner for %s.", ", ".join(names), ", ".join(language))

@@ -77,6 +77,7 @@ class RunOptions:
 
                 before = read_description(init.folder).settings
                 defaults |= flatten(before.model_dump(include={"model", "preprocess"}))
+                defaults["training.warmup_steps"] = 0
             yield Request(
                 settings=choices.resolve(preset, defaults, asr),
                 workspace=workspace,

@@ -15,7 +15,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_DEMO_SETTINGS = {"model.backbone": None, "preprocess.crops": False, "training.epochs": 10}
+_DEMO_SETTINGS = {
+    "model.backbone": None,
+    "preprocess.crops": False,
+    "training.epochs": 6,
+    "training.max_clip_seconds": 4,
+    "training.workers": 2,
+}
 
 
 def run(

@@ -15,6 +15,7 @@ from jegal.settings import ModelSettings
 COLUMNS_PER_FRAME = 4
 # The share of the widest layer's channels, the kernel, and the strides along time and bands.
 _LAYERS = [(8, 5, (1, 1)), (4, 3, (2, 2)), (2, 3, (2, 2)), (1, 3, (1, 3)), (1, 3, (1, 3))]
+_BANDS_LEFT = 3  # of 80, after those strides
 # Speech at int16 scale lies around these log-mel values; digital silence is at -46.
 _QUIETEST, _TYPICAL, _SPREAD = -2.0, 4.0, 3.0
 
@@ -73,7 +74,8 @@ class AudioEncoder(nn.Module):
         )
         norm = MaskedBatchNorm if settings.audio_norm == "batch" else MomentNorm
         self.norms = nn.ModuleList(norm(count) for count in channels[1:])
-        self.pointwise = nn.Linear(widest, widest)
+        self._bands = _BANDS_LEFT if settings.audio_bands == "all" else 1
+        self.pointwise = nn.Linear(self._bands * widest, widest)
         self.output = nn.Linear(widest, settings.width // 2)
 
     def forward(self, mel: Tensor, valid: Tensor) -> Tensor:
@@ -86,6 +88,5 @@ class AudioEncoder(nn.Module):
         ):
             valid = valid[:: stride[0]]
             strip = (norm(convolution(strip), valid) * valid[:, None]).relu_()
-        bands = strip[0].permute(1, 2, 0)
-        frames = bands.mean(1) if self.settings.audio_bands == "all" else bands[:, 0]
+        frames = strip[0].permute(1, 2, 0)[:, : self._bands].flatten(1)
         return self.output(self.pointwise(frames))

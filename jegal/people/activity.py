@@ -6,7 +6,6 @@ from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 from jegal.media.clock import FRAME_RATE
 from jegal.people import skeleton
 
-DEFAULT_THRESHOLD = 0.15  # shoulder widths a second
 _MIN_IDLE_FRAMES = 4 * FRAME_RATE  # a shorter rest is part of the rhythm of speech
 _MARGIN_FRAMES = FRAME_RATE // 2  # kept on each side of a movement
 # Speed is measured over this many frames, across which jitter cancels and a stroke does not.

@@ -15,6 +15,7 @@ from jegal.errors import JegalError
 from jegal.models.folder import (
     BACKBONE,
     Description,
+    backbone_identity,
     load_network,
     read_description,
     save_model,
@@ -22,8 +23,9 @@ from jegal.models.folder import (
 from jegal.models.jegal import Inputs, Jegal
 from jegal.models.text import text_backbone
 from jegal.settings import Settings, differences
+from jegal.training.initialisation import initialise
 
-_CALIBRATION_CLIPS = 256
+_CALIBRATION_CLIPS = 64
 _FREE_WHEN_FINE_TUNING = {"backbone", "dropout", "window_frames"}
 
 
@@ -62,7 +64,7 @@ def write_first_model(
         seen.update(before.training_sources)
         origin = origin | {"initial_model": before.origin}
     else:
-        network = _new_network(corpus, settings, rgb=backbone is not None)
+        network = new_network(corpus, settings, backbone_identity(backbone) if backbone else None)
     description = Description(
         # Inference must prepare its input as this corpus was prepared.
         settings=settings.model_copy(update={"preprocess": corpus.settings}),
@@ -75,7 +77,9 @@ def write_first_model(
         shutil.copyfile(backbone / BACKBONE, folder / BACKBONE)
 
 
-def _new_network(corpus: Corpus, settings: Settings, rgb: bool) -> Jegal:
+def new_network(corpus: Corpus, settings: Settings, features: str | None) -> Jegal:
+    """`features` is the identity of the RGB backbone, if there is one."""
+    rgb = features is not None
     shape = (FEATURE_WIDTH,) if rgb else corpus.motion_shape
     inputs = Inputs(
         visual="rgb" if rgb else "keypoints" if len(shape) == 2 else "features",
@@ -84,10 +88,8 @@ def _new_network(corpus: Corpus, settings: Settings, rgb: bool) -> Jegal:
     )
     torch.manual_seed(settings.training.seed)
     network = Jegal(settings.model, inputs)
-    if network.motion_encoder is not None:
-        rng = np.random.default_rng(settings.training.seed)
-        clips = training_clips(corpus.tracks("train"), settings.training, rng)
-        chosen = np.sort(rng.permutation(len(clips))[:_CALIBRATION_CLIPS])
-        samples = SampleReader(corpus.root, None)([clips[index] for index in chosen])
-        network.motion_encoder.calibrate(network.pack_gestures(samples).visual)
+    rng = np.random.default_rng(settings.training.seed)
+    clips = training_clips(corpus.tracks("train"), settings.training, rng)
+    chosen = np.sort(rng.permutation(len(clips))[:_CALIBRATION_CLIPS])
+    initialise(network, SampleReader(corpus.root, features)([clips[index] for index in chosen]))
     return network

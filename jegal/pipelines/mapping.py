@@ -35,6 +35,7 @@ def map_items(
         return
     with ray_session():
         import ray.data
+        from ray import cloudpickle
 
         gpus = sum(node_resources("GPU")) if gpu else 0
         actors = min(len(items), gpus or max(1, sum(node_resources("CPU"))))
@@ -52,7 +53,7 @@ def map_items(
         blocks = _MAX_BLOCKS if seconds else _BLOCKS_PER_ACTOR_FOR_QUICK_ITEMS * actors
         results = ray.data.from_items(rows, override_num_blocks=min(len(rows), blocks)).map(
             _Actor,
-            fn_constructor_args=[[ray.put(make_worker)]],  # it may hold a model's weights
+            fn_constructor_args=[cloudpickle.dumps(ray.put(make_worker))],  # it may hold weights
             compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=1),
             num_cpus=0 if gpus else 1,
             num_gpus=1 if gpus else 0,
@@ -86,10 +87,10 @@ def _progress_bar(title: str, total: float) -> tqdm:
 
 
 class _Actor:
-    def __init__(self, make_worker: list[Any]) -> None:
+    def __init__(self, reference: bytes) -> None:
         import ray
 
-        self._work = Isolated(ray.get(make_worker[0]))
+        self._work = Isolated(ray.get(pickle.loads(reference)))
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
         result = self._work(pickle.loads(row["item"]), float(row["timeout"]))

@@ -11,6 +11,7 @@ from unittest.mock import patch
 from jegal.errors import JegalError
 
 _ENVIRONMENT = {
+    "RAY_BACKEND_LOG_LEVEL": "fatal",  # its C++ core writes harmless "errors" to the terminal
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray build a second environment
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
     "TOKENIZERS_PARALLELISM": "false",

@@ -18,7 +18,7 @@ class PreprocessSettings(Section):
     """The Whisper model that transcribes speech: a Hugging Face name or a folder."""
     aligner: str | None = None
     """The wav2vec2 model that times words. By default, one for each language."""
-    min_activity: float = Field(0.1, ge=0)
+    min_activity: float = Field(0.15, ge=0)
     """Stretches with slower hands are dropped, in shoulder widths a second. 0 keeps all."""
     hands: bool = True
     """Find the 21 points of each hand."""
@@ -84,6 +84,8 @@ class TrainingSettings(Section):
     """AdamW's learning rate."""
     weight_decay: float = Field(1e-4, ge=0)
     """AdamW's weight decay."""
+    warmup_steps: int = Field(100, ge=0)
+    """Over this many steps the temperature falls from 1 to its setting."""
     plateau_epochs: int = Field(2, ge=1)
     """The learning rate falls after this many epochs without a better validation score."""
     plateau_divisor: float = Field(5, gt=1)

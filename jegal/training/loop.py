@@ -15,11 +15,12 @@ from jegal.losses.gather import is_distributed
 from jegal.models.inputs import to_device
 from jegal.models.jegal import Jegal
 from jegal.models.precision import compute_dtype
-from jegal.settings import Settings
+from jegal.settings import LossSettings, Settings
 from jegal.training.step import MicroBatch, compute_gradients
 
 SCORE = "validation_score"
 _LOSS_NAMES = ("loss", "phrase_loss", "coupling_loss")
+_FIRST_TEMPERATURE = 1.0
 _STEPS_BETWEEN_CHECKPOINTS = 1000  # and after every epoch
 
 
@@ -31,6 +32,7 @@ class Diverged(JegalError):
 class Progress:
     epoch: int = 0
     step: int = 0  # within the epoch
+    steps_taken: int = 0
     loss_totals: list[float] = field(default_factory=lambda: [0.0] * len(_LOSS_NAMES))
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
     best_weights: dict[str, Tensor] = field(default_factory=dict)
@@ -90,7 +92,7 @@ class Loop:
         place = [self.settings.training.seed, progress.epoch, progress.step, self.rank]
         seed = int(np.random.SeedSequence(place).generate_state(1)[0])
         parts = [to_device(part, self.device) for part in parts]
-        losses = compute_gradients(self.network, parts, self.settings.loss, self.dtype, seed)
+        losses = compute_gradients(self.network, parts, self._warmed_loss(), self.dtype, seed)
         gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
         *values, norm = torch.cat([losses, torch.nn.utils.get_total_norm(gradients)[None]]).tolist()
         if not np.isfinite([*values, norm]).all():
@@ -102,6 +104,18 @@ class Loop:
         self.optimizer.step()
         progress.loss_totals = [a + b for a, b in zip(progress.loss_totals, values, strict=True)]
         progress.step += 1
+        progress.steps_taken += 1
+
+    def _warmed_loss(self) -> LossSettings:
+        """A new network's scores are noise. At a low temperature the quickest way down is to make
+        all clips identical, and the loss then stays at chance for hundreds of steps.
+        """
+        loss, steps = self.settings.loss, self.settings.training.warmup_steps
+        if self.progress.steps_taken >= steps:
+            return loss
+        left = 1 - self.progress.steps_taken / steps
+        ratio = max(1, _FIRST_TEMPERATURE / loss.temperature)
+        return loss.model_copy(update={"temperature": loss.temperature * ratio**left})
 
     def _validate(self, validate: Callable[[Jegal], dict[str, float]]) -> dict[str, float]:
         scores = [validate(self.network.eval()) if self.rank == 0 else {}]

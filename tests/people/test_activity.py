@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from jegal.people import skeleton
-from jegal.people.activity import DEFAULT_THRESHOLD, active_spans, gesture_speed
+from jegal.people.activity import active_spans, gesture_speed
+from jegal.settings import PreprocessSettings
 from tests.people.puppets import pose_at
 
 WRIST = skeleton.WRISTS.start
@@ -18,7 +19,9 @@ def performance(frames, *strokes, seed=0):
 
 
 def test_a_long_rest_is_dropped_and_a_short_one_kept():
-    spans = active_spans(performance(600, (0, 100), (175, 250), (500, 600)), DEFAULT_THRESHOLD)
+    spans = active_spans(
+        performance(600, (0, 100), (175, 250), (500, 600)), PreprocessSettings().min_activity
+    )
     np.testing.assert_allclose(spans, [(0, 265), (485, 600)], atol=10)
 
 
@@ -33,16 +36,19 @@ def test_speed_is_in_shoulder_widths_a_second():
 def test_units_and_position_do_not_matter(points, seed):
     keypoints = performance(400, (150, 250), seed=seed)[:, points]
     scale = 10 ** np.random.default_rng(seed).uniform(-3, 3)
-    spans = active_spans(keypoints, DEFAULT_THRESHOLD)
+    spans = active_spans(keypoints, PreprocessSettings().min_activity)
     np.testing.assert_allclose(spans, [(135, 265)], atol=10)
-    assert active_spans(keypoints * (scale, scale, 1) + (7, -3, 0), DEFAULT_THRESHOLD) == spans
+    assert (
+        active_spans(keypoints * (scale, scale, 1) + (7, -3, 0), PreprocessSettings().min_activity)
+        == spans
+    )
 
 
 @pytest.mark.parametrize("hidden", [0.1, np.nan])
 def test_points_that_are_not_seen_make_no_gesture(hidden):
     keypoints = performance(300, (0, 300))
     keypoints[:, WRIST] *= hidden
-    assert active_spans(keypoints, DEFAULT_THRESHOLD) == []
+    assert active_spans(keypoints, PreprocessSettings().min_activity) == []
 
 
 def test_a_threshold_of_zero_keeps_everything():
@@ -51,5 +57,5 @@ def test_a_threshold_of_zero_keeps_everything():
 
 
 def test_a_clip_too_short_for_a_long_rest_is_kept():
-    assert active_spans(performance(3), DEFAULT_THRESHOLD) == [(0, 3)]
-    assert active_spans(np.zeros((0, 75, 3)), DEFAULT_THRESHOLD) == []
+    assert active_spans(performance(3), PreprocessSettings().min_activity) == [(0, 3)]
+    assert active_spans(np.zeros((0, 75, 3)), PreprocessSettings().min_activity) == []

@@ -10,3 +10,4 @@ loss:
   pooling: literal
 training:
   learning_rate: 5.0e-5
+  warmup_steps: 0

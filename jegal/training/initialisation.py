@@ -1,0 +1,53 @@
+"""First weights from which a contrastive loss starts to fall at once.
+
+From torch's default start, all clips share one large offset and look alike. The quickest way down
+is then to make them identical, and the loss stays at chance for hundreds of steps.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from jegal.models.inputs import Sample
+from jegal.models.jegal import Jegal
+
+
+@torch.no_grad()
+def initialise(network: Jegal, samples: Sequence[Sample]) -> None:
+    """Fit a new network's scales and offsets to a few training `samples`."""
+    gestures, content = network.pack_gestures(samples), network.pack_content(samples)
+    if network.motion_encoder is not None:
+        network.motion_encoder.calibrate(gestures.visual)
+    paired = (network.gesture_alignment, network.fusion, network.content_alignment)
+    # A Transformer's layers have their norms and skip connections instead.
+    left_alone = (*paired, network.gesture_encoder, network.text_encoder)
+    inner = {layer for module in left_alone for layer in module.modules()}
+    for layers in paired:
+        _start_as_linear_map(layers)
+    plain = [m for m in network.modules() if isinstance(m, nn.Linear) and m not in inner]
+    hooks = [layer.register_forward_hook(_standardise) for layer in plain]
+    network.train().embed_gestures(gestures)
+    network.embed_content(content)
+    for hook in hooks:
+        hook.remove()
+
+
+def _start_as_linear_map(layers: nn.Sequential) -> None:
+    """Hidden units in opposite pairs: relu(x) - relu(-x) is x, with no offset."""
+    width = layers.state_dict()["0.bias"].shape[0]
+    half = nn.init.orthogonal_(torch.empty(width // 2, width))
+    pairs, zeros = torch.cat([half, -half]), torch.zeros(width)
+    layers.load_state_dict(
+        {"0.weight": pairs, "0.bias": zeros, "2.weight": pairs.T, "2.bias": zeros}
+    )
+
+
+def _standardise(layer: nn.Linear, _: object, output: Tensor) -> Tensor:
+    mean = output.mean(0)
+    deviation = (output - mean).std()
+    if deviation < 1e-6:  # nothing reaches this layer, as with audio in a corpus of text
+        return output
+    layer.bias.sub_(mean).div_(deviation)
+    layer.weight.div_(deviation)
+    return (output - mean) / deviation
