@@ -24,3 +24,56 @@ def shared():
         reason = f"no test data in {folder}; set JEGAL_TEST_DATA"
         pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def text_encoder(tmp_path_factory):
+    from tests.small import write_text_encoder
+
+    return write_text_encoder(tmp_path_factory.mktemp("text-encoder"))
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """Twelve synthetic recordings of three speakers, one for each split."""
+    from jegal.ingest.synthetic import write_demo_sources
+
+    speakers = {"train": 1, "validation": 1, "test": 1}
+    return write_demo_sources(tmp_path_factory.mktemp("synthetic"), speakers=speakers)
+
+
+@pytest.fixture(scope="session")
+def corpus(manifest, tmp_path_factory):
+    from tests.small import ingest
+
+    return ingest(manifest, tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture(scope="session")
+def model_folder(corpus, text_encoder, tmp_path_factory):
+    """An untrained model of keypoints."""
+    from jegal.pipelines.first_weights import write_first_model
+    from tests.small import tiny_settings
+
+    folder = tmp_path_factory.mktemp("model")
+    settings = tiny_settings(text_encoder, "preprocess.asr=openai/whisper-tiny")
+    origin = {"corpus": corpus.identity(), "split_by": corpus.split_by, "synthetic": True}
+    write_first_model(folder, corpus, settings, None, None, origin)
+    return folder
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command in this process, in a scratch folder; returns its output and its errors."""
+    from jegal.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        returned = main(list(map(str, arguments)))
+        output = capsys.readouterr()
+        assert returned == status, output.err
+        return output
+
+    return run

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -15,12 +15,13 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-_COMMANDS = (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     whole.demo,
     whole.run,
     corpora.preprocess,
     corpora.inspect,
     training.train,
+    training.sweep,
     training.evaluate,
     models.embed,
     models.import_released,
@@ -30,10 +31,15 @@ for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)
 
 
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # which is another stream while Ray runs
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for a user's mistake, which is then one line."""
     log = logging.getLogger("jegal")
-    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)
     try:
         app(arguments, print_error=False, exit_on_error=False)

@@ -1,6 +1,5 @@
 """The whole chain in one command."""
 
-import hashlib
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -73,13 +72,14 @@ def demo(
 
 def _whole_chain(source: str, request: "Request", json: bool) -> None:
     from jegal.ingest.sources import list_sources
+    from jegal.pipelines.runs import digest
     from jegal.storage import Location
 
     settings, origin = request.settings, Location.of(source)
     if len(list_sources(source)) < 3:
         raise JegalError(f"{source} is too small to split: training needs at least 3 recordings")
     made_from = f"{origin} {settings.preprocess.model_dump_json()}"
-    folder = request.workspace / f"corpora/{hashlib.sha256(made_from.encode()).hexdigest()[:10]}"
+    folder = request.workspace / f"corpora/{digest(made_from.encode())}"
 
     from jegal.corpus.reading import Corpus
     from jegal.pipelines.chain import check_models, train_and_score

@@ -41,6 +41,7 @@ TRACK_SCHEMA = pa.schema(
         ("motion", pa.list_(pa.float32())),
         ("audio", pa.binary()),
         ("crops", pa.binary()),
+        ("crop_boxes", pa.list_(pa.float32())),
     ]
 )
 SOURCE_SCHEMA = pa.schema(

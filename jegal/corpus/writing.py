@@ -98,7 +98,7 @@ def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> lis
         if row["origin"] != origin and row["source"] not in keys and row["place"] not in places
     ]
     with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
-        described = list(pool.map(lambda pair: _describe(root, *pair, stored), entries))
+        described = list(pool.map(lambda pair: _describe(root, stored, *pair), entries))
     sources = sorted((row for row, _ in described), key=lambda row: (row["video"], row["source"]))
     index = pa.concat_tables([format.INDEX_SCHEMA.empty_table(), *(rows for _, rows in described)])
     format.write_table(root / format.INDEX, _with_splits(index))
@@ -110,7 +110,7 @@ def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> lis
 
 
 def _describe(
-    root: Location, entry: Entry, origin: str, stored: set[str]
+    root: Location, stored: set[str], entry: Entry, origin: str
 ) -> tuple[dict[str, Any], pa.Table]:
     rows, dropped, reason = format.INDEX_SCHEMA.empty_table(), [], entry.failure
     if entry.source in stored:

@@ -44,7 +44,7 @@ class Part:
 class _Motion(NamedTuple):
     first: int
     values: np.ndarray
-    crops: Callable[[int, int], bytes] | None = None
+    crops: Callable[[int, int], dict[str, Any]] | None = None
 
 
 def plan_parts(source: Source, key: str, survey: Survey) -> list[Part]:
@@ -79,11 +79,11 @@ class Cutter:
                 values = read_motion(main_file(source))[part.first : part.stop]
                 if not len(values):
                     raise JegalError(f"{source.name}: `start` is at or past its end")
-                motions, dropped = [_Motion(part.first, finite_motion(values, source.name))], []
+                motions = [_Motion(part.first, finite_motion(values, source.name))]
             else:
                 path = stack.enter_context(main_file(source).local_copy())
                 motions, dropped = self._follow_speaker(path, part, audio)
-            yield from dropped
+                yield from dropped
             if not part.survey.timed:
                 yield from self._whole_clip(part, motions, speech)
                 return
@@ -98,8 +98,10 @@ class Cutter:
         from jegal.people.speaker import speaking_parts
 
         def motion(track: "PersonTrack") -> _Motion:
-            def crops(first: int, stop: int) -> bytes:
-                return encode_frames(masked_crops(path, track.part(first, stop)))
+            def crops(first: int, stop: int) -> dict[str, Any]:
+                piece = track.part(first, stop)
+                boxes = piece.framing.boxes.astype(np.float32).ravel()
+                return {"crops": encode_frames(masked_crops(path, piece)), "crop_boxes": boxes}
 
             return _Motion(track.first, track.keypoints, crops if self.settings.crops else None)
 
@@ -175,7 +177,7 @@ def _row(
         "motion_shape": motion.values.shape[1:],
         "motion": motion.values[first - motion.first : stop - motion.first].ravel(),
         "audio": sound,
-        "crops": motion.crops(first, stop) if motion.crops else None,
+        **(motion.crops(first, stop) if motion.crops else {"crops": None, "crop_boxes": None}),
     }
 
 

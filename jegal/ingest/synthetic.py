@@ -131,7 +131,7 @@ def _keypoints(
             wrists[..., 1] += 0.22 * speaker.vigour * speaker.beat_hands * beat
         if word.text in GESTURED:
             # Gestures tend to run ahead of their words.
-            middle, half = spoken + rng.integers(-7, 4), rng.integers(8, 12)
+            middle, half = spoken + int(rng.integers(-7, 4)), int(rng.integers(8, 12))
             frames = np.arange(max(0, middle - half), min(FRAMES, middle + half))
             path, shape = _gesture(word.text, (frames - middle) / half)
             effort = np.cos((frames - middle) / half * np.pi / 2)[:, None] ** 0.7 * speaker.vigour

@@ -26,7 +26,13 @@ def train_and_score(
     corpus: Corpus, request: Request, split: str, heatmap: Location | None = None
 ) -> Scores:
     check_splits(corpus, request.settings, split)
-    with fetched(train(corpus, request), request.workspace) as stored:
+    return score_registered(train(corpus, request), corpus, request, split, heatmap)
+
+
+def score_registered(
+    uri: str, corpus: Corpus, request: Request, split: str, heatmap: Location | None = None
+) -> Scores:
+    with fetched(uri, request.workspace) as stored:
         scores = evaluate(stored, corpus, split, request.settings.evaluation, request.workspace)
         if heatmap:
             model = load(stored.folder)

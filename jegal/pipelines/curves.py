@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from jegal.errors import JegalError
 from jegal.pipelines.runs import RunFolder
 from jegal.platform.tracking import Tracking
-from jegal.training.loop import SCORE
+from jegal.training.history import SCORE
 
 log = logging.getLogger(__name__)
 
@@ -23,15 +23,13 @@ def following(run: RunFolder, tracking: Tracking, run_id: str, epochs: int) -> I
     finished = threading.Event()
 
     def catch_up() -> None:
-        history = {int(row.pop("epoch")): row for row in run.read("history") or []}
-        for epoch in sorted(history.keys() - shown):
-            loss, score, seconds = (history[epoch][key] for key in ("loss", SCORE, "seconds"))
-            message = "Epoch %d of %d: loss %.3f, validation score %.1f (%.0f s)"
-            log.info(message, epoch, epochs, loss, score, seconds)
-            shown.add(epoch)
-        for epoch in sorted(history.keys() - sent):
-            tracking.log_metrics(run_id, history[epoch], step=epoch)
-            sent.add(epoch)
+        history = run.read("history") or []
+        for row in history:
+            if row["epoch"] not in shown:
+                message = "Epoch %d of %d: loss %.3f, validation score %.1f (%.0f s)"
+                log.info(message, row["epoch"], epochs, row["loss"], row[SCORE], row["seconds"])
+                shown.add(row["epoch"])
+        send_curves(history, tracking, run_id, sent)
 
     def poll() -> None:
         while not finished.wait(_POLL_SECONDS):
@@ -46,3 +44,13 @@ def following(run: RunFolder, tracking: Tracking, run_id: str, epochs: int) -> I
         finished.set()
     thread.join()
     catch_up()
+
+
+def send_curves(
+    history: list[dict[str, float]], tracking: Tracking, run_id: str, sent: set[int]
+) -> None:
+    """Log the epochs that are not in `sent`, and add them to it."""
+    for row in history:
+        if (epoch := int(row["epoch"])) not in sent:
+            tracking.log_metrics(run_id, {k: v for k, v in row.items() if k != "epoch"}, epoch)
+            sent.add(epoch)

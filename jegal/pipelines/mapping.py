@@ -1,5 +1,6 @@
 """The Ray Data stage that all batch work uses: a pool of actors, each with its models loaded."""
 
+import logging
 import os
 import pickle
 import sys
@@ -11,6 +12,8 @@ from tqdm import tqdm
 from jegal.errors import JegalError
 from jegal.pipelines.isolation import Failure, Isolated
 from jegal.platform.cluster import node_resources, ray_session
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 _MAX_BLOCKS = 20_000
@@ -78,12 +81,24 @@ def successes(results: Iterable[tuple[Item, Any]], name: Callable[[Item], str]) 
 def _progress_bar(title: str, total: float) -> tqdm:
     interactive = sys.stderr.isatty()
     return tqdm(
+        file=sys.stderr if interactive else _Lines(),
+        leave=interactive,
+        delay=0 if interactive else 30,
+        miniters=0,
         desc=title,
         total=total,
         bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed} so far, {remaining} left",
         mininterval=0.2 if interactive else 30,
         smoothing=0,
     )
+
+
+class _Lines:
+    """In a log file, a bar that redraws itself would be one endless line."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            log.info(text.strip())
 
 
 class _Actor:

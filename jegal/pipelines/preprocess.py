@@ -44,7 +44,8 @@ def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Pre
         identified = list(pool.map(identify, sources))
     listed = {entry.source: (entry, item) for entry, item in zip(identified, sources, strict=True)}
     found = sum(entry.failure is None for entry in identified)
-    log.info("Found %d of the %d listed sources.", found, len(sources))
+    if len(sources) > 1:
+        log.info("Found %d of the %d listed sources.", found, len(sources))
 
     open_for_writing(root, settings)
     with exclusively(root):

@@ -11,7 +11,7 @@ from jegal.platform.loading import fetched, load
 from jegal.platform.tracking import CHAMPION, Tracking, Version
 from jegal.reports.card import model_card
 from jegal.reports.heatmap import draw_example
-from jegal.training.loop import SCORE, best_epoch
+from jegal.training.history import SCORE, best_epoch
 
 log = logging.getLogger(__name__)
 

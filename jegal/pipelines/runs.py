@@ -1,5 +1,6 @@
 """A training run: what was asked for, and the folder that its driver and workers both see."""
 
+import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -10,6 +11,10 @@ from jegal.platform.loading import StoredModel
 from jegal.platform.workspace import check_lasting
 from jegal.settings import Settings, differences
 from jegal.storage import Location
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:10]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +51,11 @@ class RunFolder:
     @property
     def divergence(self) -> Location:
         return self.root / "diverged.txt"
+
+    @property
+    def finished(self) -> bool:
+        """The description is written last: with it, `best` is a model."""
+        return (self.best / "model.json").exists()
 
     def claim(self, recipe: dict[str, Any]) -> None:
         """A name belongs to one recipe. Using it again resumes, so nothing else may change."""

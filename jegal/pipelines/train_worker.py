@@ -21,7 +21,8 @@ from jegal.settings import Settings
 from jegal.storage import Location
 from jegal.tasks.encoder import Encoder
 from jegal.training.batches import Batches
-from jegal.training.loop import SCORE, Diverged, Loop
+from jegal.training.history import SCORE, standing
+from jegal.training.loop import Diverged, Loop
 
 _STATE = "state.pt"
 _CURVES = ("retrieval_r10", "retrieval_r10_matched", "spotting", "spotting_swapped", "speaker_2")
@@ -87,6 +88,6 @@ def _report(loop: Loop, run: RunFolder) -> None:
         if loop.rank == 0:
             loop.save(Path(folder, _STATE))
             checkpoint = ray.train.Checkpoint.from_directory(folder)
-        ray.train.report({"epoch": loop.progress.epoch}, checkpoint)
+        ray.train.report(standing(loop.progress.history), checkpoint)
     if loop.rank == 0:
         run.write("history", loop.progress.history)

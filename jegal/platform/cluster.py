@@ -2,16 +2,17 @@
 
 import logging
 import os
+import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 from unittest.mock import patch
 
 from jegal.errors import JegalError
 
 _ENVIRONMENT = {
-    "RAY_BACKEND_LOG_LEVEL": "fatal",  # its C++ core writes harmless "errors" to the terminal
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray build a second environment
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
     "TOKENIZERS_PARALLELISM": "false",
@@ -43,12 +44,34 @@ def ray_session() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    try:
+    with tempfile.TemporaryFile() as start_up, _chatter_to(start_up):
         _connect()
-        _log_to_file()
-        yield
-    finally:
-        ray.shutdown()
+        start_up.seek(0)
+        said = start_up.read()
+    with (log_folder() / f"jegal-driver-{os.getpid()}.log").open("ab", buffering=0) as file:
+        file.write(said)
+        with _chatter_to(file):
+            try:
+                _log_to(file.name)
+                yield
+            finally:
+                ray.shutdown()
+
+
+@contextmanager
+def _chatter_to(file: IO[bytes]) -> Iterator[None]:
+    """Ray's C++ core writes straight to descriptor 2, so only `sys.stderr` keeps the terminal."""
+    with (
+        os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as terminal,
+        os.fdopen(os.dup(file.fileno()), "w", buffering=1, errors="backslashreplace") as text,
+        redirect_stderr(terminal if sys.stderr is sys.__stderr__ else sys.stderr),
+        redirect_stdout(text),
+    ):
+        os.dup2(file.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(terminal.fileno(), 2)
 
 
 def _connect() -> None:
@@ -69,14 +92,14 @@ def _connect() -> None:
         ray.init("local", include_dashboard=False, **quiet)
 
 
-def _log_to_file() -> None:
+def _log_to(path: str) -> None:
     import ray
     import ray.data
     import ray.train
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
-    handler = logging.FileHandler(log_folder() / f"jegal-driver-{os.getpid()}.log", delay=True)
+    handler = logging.FileHandler(path, delay=True)
     for name in _RAY_LOGGERS:
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False

@@ -1,6 +1,6 @@
 """The typed settings tree, and how presets, files and `--set` fill it."""
 
-from jegal.settings.resolve import PRESETS, differences, flatten, resolve_settings
+from jegal.settings.resolve import PRESETS, differences, flatten, resolve_settings, with_values
 from jegal.settings.tree import (
     EvaluationSettings,
     LossSettings,
@@ -21,4 +21,5 @@ __all__ = [
     "differences",
     "flatten",
     "resolve_settings",
+    "with_values",
 ]

@@ -36,6 +36,11 @@ def resolve_settings(
     return _validate(values)
 
 
+def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """A validated copy with some dotted keys changed."""
+    return _validate(flatten(settings.model_dump()) | dict(values))
+
+
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested sections as dotted keys."""
     flat = {}

@@ -18,7 +18,7 @@ class PreprocessSettings(Section):
     """The Whisper model that transcribes speech: a Hugging Face name or a folder."""
     aligner: str | None = None
     """The wav2vec2 model that times words. By default, one for each language."""
-    min_activity: float = Field(0.15, ge=0)
+    min_activity: float = Field(default=0.15, ge=0)
     """Stretches with slower hands are dropped, in shoulder widths a second. 0 keeps all."""
     hands: bool = True
     """Find the 21 points of each hand."""
@@ -30,27 +30,27 @@ class ModelSettings(Section):
     backbone: str | None = None
     """A model whose frozen GestSync network reads the crops. By default, none: a light encoder
     of keypoints is trained with the rest."""
-    width: int = Field(512, ge=8, multiple_of=8)
+    width: int = Field(default=512, ge=8, multiple_of=8)
     """The width of the gesture head and of the shared embedding."""
-    heads: int = Field(8, ge=1)
+    heads: int = Field(default=8, ge=1)
     """Attention heads in each layer."""
-    gesture_layers: int = Field(6, ge=0)
+    gesture_layers: int = Field(default=6, ge=0)
     """Transformer layers in the gesture head."""
     text_encoder: str = "FacebookAI/xlm-roberta-base"
     """The frozen text backbone: any Hugging Face encoder, by name or folder."""
-    text_layers: int = Field(3, ge=0)
+    text_layers: int = Field(default=3, ge=0)
     """Transformer layers in the text head."""
     last_word_includes_end: bool = False
     """Average the end-of-sentence token into the last word, as the released weights expect."""
-    audio_channels: int = Field(256, ge=8, multiple_of=8)
+    audio_channels: int = Field(default=256, ge=8, multiple_of=8)
     """Channels in the widest layers of the audio CNN."""
     audio_norm: Literal["layer", "batch"] = "layer"
     """`batch` is the paper's, and ties a clip to its batch during training."""
     audio_bands: Literal["all", "lowest"] = "all"
     """`lowest` is the paper's last stride, which keeps only the lowest 22 of 80 mel bands."""
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     """Dropout in the Transformer layers."""
-    window_frames: int = Field(250, ge=50, le=2000)
+    window_frames: int = Field(default=250, ge=50, le=2000)
     """Longer inputs are embedded in overlapping windows of this length."""
 
     @model_validator(mode="after")
@@ -61,44 +61,46 @@ class ModelSettings(Section):
 
 
 class LossSettings(Section):
-    beta: float = Field(0.5, ge=0, le=1)
+    beta: float = Field(default=0.5, ge=0, le=1)
     """β: the weight of the phrase loss. The gesture-word loss gets 1 − β."""
-    temperature: float = Field(0.07, gt=0)
+    temperature: float = Field(default=0.07, gt=0)
     """1 / γ, in both losses and in the pooling."""
-    padding_frames: int = Field(10, ge=0)
+    padding_frames: int = Field(default=10, ge=0)
     """p: how far a gesture may lie outside its spoken word, on each side."""
     pooling: Literal["candidate", "literal"] = "candidate"
     """`literal` is equation 1 as printed, which can be satisfied without seeing a gesture."""
 
 
 class TrainingSettings(Section):
-    epochs: int = Field(30, ge=1)
-    """Passes over the training split."""
-    batch_size: int = Field(64, ge=2)
+    epochs: int = Field(default=30, ge=1)
+    """The most passes over the training split."""
+    batch_size: int = Field(default=64, ge=2)
     """Clips in a step, over all workers. They are each other's negatives."""
-    micro_batch_size: int | None = Field(None, ge=1)
+    micro_batch_size: int | None = Field(default=None, ge=1)
     """Clips that a worker's networks see at once, to save memory. The gradient stays the same."""
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     """Ray Train workers. By default one for each GPU, or else one for each two CPUs, up to 4."""
-    learning_rate: float = Field(1e-4, gt=0)
+    learning_rate: float = Field(default=1e-4, gt=0)
     """AdamW's learning rate."""
-    weight_decay: float = Field(1e-4, ge=0)
+    weight_decay: float = Field(default=1e-4, ge=0)
     """AdamW's weight decay."""
-    warmup_steps: int = Field(100, ge=0)
+    warmup_steps: int = Field(default=100, ge=0)
     """Over this many steps the temperature falls from 1 to its setting."""
-    plateau_epochs: int = Field(2, ge=1)
+    plateau_epochs: int = Field(default=2, ge=1)
     """The learning rate falls after this many epochs without a better validation score."""
-    plateau_divisor: float = Field(5, gt=1)
+    plateau_divisor: float = Field(default=5, gt=1)
     """What it is then divided by."""
-    modality_drop: float = Field(0.5, ge=0, le=1)
+    plateaus: int = Field(default=4, ge=1)
+    """The run ends at this many plateaus, as by then it has all but stopped learning."""
+    modality_drop: float = Field(default=0.5, ge=0, le=1)
     """The share of clips that lose their text or their audio, half of them each."""
-    min_clip_seconds: float = Field(2, gt=0)
+    min_clip_seconds: float = Field(default=2, gt=0)
     """The shortest clip drawn."""
-    max_clip_seconds: float = Field(10, gt=0)
+    max_clip_seconds: float = Field(default=10, gt=0)
     """The longest clip drawn."""
     precision: Precision = "auto"
     """`auto` is bfloat16 where the hardware has it."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Fixes the first weights, the clips and their order."""
 
     @model_validator(mode="after")
@@ -111,9 +113,9 @@ class TrainingSettings(Section):
 
 
 class EvaluationSettings(Section):
-    max_clips: int = Field(5000, ge=2)
+    max_clips: int = Field(default=5000, ge=2)
     """A larger split is scored on a fixed random sample of this many clips."""
-    max_validation_clips: int = Field(500, ge=2)
+    max_validation_clips: int = Field(default=500, ge=2)
     """The same for the scores after each epoch."""
 
 

@@ -16,9 +16,9 @@ from jegal.models.inputs import to_device
 from jegal.models.jegal import Jegal
 from jegal.models.precision import compute_dtype
 from jegal.settings import LossSettings, Settings
+from jegal.training.history import SCORE, best_epoch
 from jegal.training.step import MicroBatch, compute_gradients
 
-SCORE = "validation_score"
 _LOSS_NAMES = ("loss", "phrase_loss", "coupling_loss")
 _FIRST_TEMPERATURE = 1.0
 _STEPS_BETWEEN_CHECKPOINTS = 1000  # and after every epoch
@@ -33,14 +33,10 @@ class Progress:
     epoch: int = 0
     step: int = 0  # within the epoch
     steps_taken: int = 0
+    plateaus: int = 0
     loss_totals: list[float] = field(default_factory=lambda: [0.0] * len(_LOSS_NAMES))
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
     best_weights: dict[str, Tensor] = field(default_factory=dict)
-
-
-def best_epoch(history: list[dict[str, float]]) -> dict[str, float]:
-    """Of equal scores the later, which has trained for longer."""
-    return max(reversed(history), key=lambda row: row[SCORE])
 
 
 class Loop:
@@ -64,6 +60,7 @@ class Loop:
             factor=1 / training.plateau_divisor,
             patience=training.plateau_epochs - 1,  # torch counts the epochs that it lets pass
             threshold=0,
+            eps=0,
         )
         self.progress = Progress()
 
@@ -77,7 +74,8 @@ class Loop:
         `batches` takes the epoch and its first step. `validate` returns `SCORE` among others.
         """
         progress = self.progress
-        while progress.epoch < self.settings.training.epochs:
+        training = self.settings.training
+        while progress.epoch < training.epochs and progress.plateaus < training.plateaus:
             began = time.monotonic()
             self.network.train()
             for parts in batches(progress.epoch, progress.step):
@@ -139,6 +137,7 @@ class Loop:
             weights = self.network.state_dict()
             progress.best_weights = {name: t.to("cpu", copy=True) for name, t in weights.items()}
         self.schedule.step(row[SCORE])
+        progress.plateaus += self.optimizer.param_groups[0]["lr"] < row["learning_rate"]
         progress.epoch, progress.step = progress.epoch + 1, 0
         progress.loss_totals = [0.0] * len(_LOSS_NAMES)
 

@@ -1,0 +1,39 @@
+# Needs Python 3.11 and make. Every target installs into .venv first.
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
+INSTALLED := .venv/.installed
+
+# The shell reads SOURCE from its environment, so that no file name is taken for a command.
+export JEGAL_SOURCE := $(value SOURCE)
+
+.PHONY: demo run test quick lint install
+
+demo: $(INSTALLED)
+	$(BIN)/jegal demo $(ARGS)
+
+run: $(INSTALLED)
+	@test -n "$$JEGAL_SOURCE" || { echo "usage: make run SOURCE=folder-or-manifest [ARGS='--preset small']" >&2; exit 2; }
+	$(BIN)/jegal run $(ARGS) -- "$$JEGAL_SOURCE"
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+quick: $(INSTALLED)
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+	$(INSTALL) -e '.[dev]'
+	@# MediaPipe asks for the OpenCV build that needs libGL, which servers lack. This is its twin.
+	$(INSTALL) --no-deps --reinstall opencv-contrib-python-headless
+	touch $@

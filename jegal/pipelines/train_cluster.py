@@ -1,0 +1,77 @@
+"""Handing a prepared run to Ray Train."""
+
+import logging
+from typing import Any, NamedTuple
+
+from jegal.corpus.reading import Corpus
+from jegal.errors import JegalError
+from jegal.pipelines.runs import RunFolder
+from jegal.platform.cluster import Placement, log_folder, place_workers, ray_session
+from jegal.platform.workspace import check_shared
+from jegal.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_RETRIES = 3
+
+
+class Trial(NamedTuple):
+    """What a sweep decides for one of its runs."""
+
+    parent_run: str
+    placement: Placement
+    callback: Any  # passes each epoch's score to Ray Tune
+
+
+def run_workers(
+    run: RunFolder, corpus: Corpus, settings: Settings, backbone: str | None, trial: Trial | None
+) -> None:
+    with ray_session():
+        from ray import train
+        from ray.train.torch import TorchTrainer
+
+        from jegal.pipelines.train_worker import Job, train_worker
+
+        check_shared(corpus.root, writable=False)
+        check_shared(run.root, writable=True)
+        training = settings.training
+        place = (
+            trial.placement if trial else place_workers(training.workers, training.batch_size // 2)
+        )
+        each = "a GPU" if place.gpu else f"{place.cpus:g} CPU(s)"
+        log.info("Training %s on %d worker(s) with %s each.", run.root.name, place.workers, each)
+        job = Job(
+            run=run,
+            corpus=corpus.root,
+            corpus_identity=corpus.identity(),
+            backbone=backbone,
+            settings=settings,
+        )
+        run.divergence.delete()
+        trainer = TorchTrainer(
+            train_worker,
+            train_loop_config={"job": job, "threads": max(1, int(place.cpus))},
+            scaling_config=train.ScalingConfig(
+                num_workers=place.workers,
+                use_gpu=place.gpu,
+                resources_per_worker={"CPU": place.cpus, "GPU": int(place.gpu)},
+            ),
+            run_config=train.RunConfig(
+                name="checkpoints",
+                storage_path=run.root.path,
+                storage_filesystem=run.root.filesystem,
+                checkpoint_config=train.CheckpointConfig(num_to_keep=2),
+                callbacks=[trial.callback] if trial else [],
+                failure_config=train.FailureConfig(max_failures=_RETRIES),
+            ),
+        )
+        try:
+            trainer.fit()
+        except train.TrainingFailedError as error:
+            cause = str(error).strip().splitlines()[-1][:300]
+            raise JegalError(
+                f"training failed {_RETRIES + 1} times ({cause}); the logs are in {log_folder()}, "
+                "and the same command resumes it"
+            ) from error
+    if run.divergence.exists():
+        raise JegalError(run.divergence.read_bytes().decode())

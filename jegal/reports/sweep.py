@@ -1,0 +1,54 @@
+"""A sweep's trials as a table, and each setting's effect as a plot."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from jegal.settings.space import Axis
+from jegal.training.history import SCORE
+
+Rows = list[dict[str, Any]]
+_MARKERS = {"finished": "o", "stopped early": "x"}
+
+
+def short(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def trial_table(rows: Rows) -> Table:
+    keys = list(rows[0]["settings"])
+    table = Table("Score", "Epochs", *(key.split(".")[1] for key in keys), "", box=box.SIMPLE)
+    for row in rows:
+        values = (short(row["settings"][key]) for key in keys)
+        score = "" if row["status"] == "failed" else f"{row[SCORE]:.1f}"
+        table.add_row(score, str(row["epoch"]), *values, row["failure"] or row["status"])
+    return table
+
+
+def write_report(folder: Path, rows: Rows, space: dict[str, Axis], synthetic: bool) -> list[Path]:
+    from matplotlib.figure import Figure  # slow to import
+
+    table, plot = folder / "trials.csv", folder / "effects.png"
+    columns = ["run", "status", "epoch", SCORE]
+    with table.open("w", encoding="utf-8", newline="") as file:
+        lines = ([*map(row.get, columns), *map(row["settings"].get, space)] for row in rows)
+        csv.writer(file).writerows([[*columns, *space], *lines])
+
+    figure = Figure(figsize=(1 + 3.2 * len(space), 3.4), layout="constrained")
+    panels = figure.subplots(1, len(space), sharey=True, squeeze=False)[0]
+    for panel, (key, axis) in zip(panels, space.items(), strict=True):
+        for status, marker in _MARKERS.items():
+            chosen = [row for row in rows if row["status"] == status]
+            values = [row["settings"][key] for row in chosen]
+            places = [axis.values.index(v) for v in values] if axis.kind == "choice" else values
+            panel.scatter(places, [row[SCORE] for row in chosen], marker=marker, label=status)
+        panel.set(xlabel=key, xscale="log" if axis.kind == "log" else "linear")
+        if axis.kind == "choice":
+            panel.set_xticks(range(len(axis.values)), map(short, axis.values), parse_math=False)
+    panels[0].set_ylabel(f"validation score{' (synthetic data)' if synthetic else ''}")
+    panels[0].legend()
+    figure.savefig(plot, dpi=110)
+    return [table, plot]

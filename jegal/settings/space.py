@@ -1,0 +1,51 @@
+"""Which settings a sweep searches, and over what."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from jegal.errors import JegalError
+from jegal.settings.resolve import flatten, with_values
+from jegal.settings.tree import Settings
+
+DEFAULT_SPACE = ("loss.beta=0.05:0.95", "loss.padding_frames=0:25", "loss.temperature=log:0.02:0.3")
+# These would need another corpus, make scores incomparable, or change nothing that is learned.
+_FIXED = ("preprocess.", "evaluation.", "training.workers", "model.backbone")
+
+
+class Axis(NamedTuple):
+    kind: Literal["linear", "log", "choice"]
+    values: list[Any]  # the two ends, or the choices
+
+
+def search_space(specifications: Sequence[str], settings: Settings) -> dict[str, Axis]:
+    """From `KEY=LOW:HIGH`, `KEY=log:LOW:HIGH` or `KEY=A,B,C`. Every value named is checked."""
+    space = {}
+    for specification in specifications or DEFAULT_SPACE:
+        key, _, text = (part.strip() for part in specification.partition("="))
+        if key.startswith(_FIXED):
+            raise JegalError(f"{key} cannot be swept: all trials share it")
+        if "," in text:
+            space[key] = Axis("choice", _typed(key, text.split(","), settings))
+            continue
+        ends = text.removeprefix("log:").split(":")
+        axis = Axis("log" if text.startswith("log:") else "linear", [])
+        if len(ends) == 2:
+            axis = axis._replace(values=_typed(key, ends, settings))
+        if not _is_range(axis):
+            raise JegalError(
+                f"--over takes KEY=LOW:HIGH, KEY=log:LOW:HIGH above 0, or KEY=A,B,C, "
+                f"not {specification!r}"
+            )
+        space[key] = axis
+    return space
+
+
+def _typed(key: str, texts: list[str], settings: Settings) -> list[Any]:
+    return [flatten(with_values(settings, {key: t.strip()}).model_dump())[key] for t in texts]
+
+
+def _is_range(axis: Axis) -> bool:
+    if not axis.values or type(axis.values[0]) not in (int, float):
+        return False
+    low, high = axis.values
+    return bool(low < high and (axis.kind != "log" or low > 0))

@@ -1,0 +1,81 @@
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from jegal.corpus.clips import epoch_batches, equal_clips, training_clips
+from jegal.corpus.splits import Member, assign_splits
+from jegal.settings import TrainingSettings
+
+
+def splits_of(members, field):
+    found = defaultdict(set)
+    for member, split in zip(members, assign_splits(members)[0], strict=True):
+        found[getattr(member, field)].add(split)
+    return found
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_speaker_or_recording_is_in_two_splits_whatever_the_order(seed):
+    rng = np.random.default_rng(seed)
+    members = [Member(f"s{n % 30}", f"r{n}", None) for n in range(90)]
+    members += [
+        Member(f"s{rng.integers(30)}", f"r{rng.integers(90)}", None) for _ in range(8)
+    ]  # guests
+    splits, unit = assign_splits(members)
+    assert (unit, set(splits)) == ("speaker", {"train", "validation", "test"})
+    for field in ("speaker", "recording"):
+        assert all(len(found) == 1 for found in splits_of(members, field).values())
+    order = rng.permutation(len(members))
+    assert assign_splits([members[i] for i in order])[0] == [splits[i] for i in order]
+
+
+@pytest.mark.parametrize("speakers", [["a", "b", "c", "d"], [None]])
+def test_few_speakers_are_split_by_recording(speakers):
+    members = [Member(speakers[n % len(speakers)], f"r{n // 2}", None) for n in range(40)]
+    splits, unit = assign_splits(members)
+    assert (unit, Counter(splits)) == ("recording", {"train": 32, "validation": 4, "test": 4})
+    assert all(len(found) == 1 for found in splits_of(members, "recording").values())
+
+
+def test_a_manifests_splits_stand_and_validation_comes_out_of_training():
+    members = [Member(None, f"r{n}", "test" if n < 3 else "train") for n in range(13)]
+    splits, unit = assign_splits(members)
+    assert (unit, splits[:3]) == ("manifest", ["test"] * 3)
+    assert Counter(splits[3:]) == {"train": 9, "validation": 1}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_clips_last_two_to_ten_seconds_and_are_cut_at_word_boundaries(corpus, seed):
+    for track in corpus.tracks():
+        clips = training_clips([track], TrainingSettings(), np.random.default_rng(seed))
+        assert sum(clip.frames for clip in clips) > 0.8 * track.frames
+        assert all(a.words.stop <= b.words.start for a, b in pairwise(clips))
+        for clip in clips:
+            spans = track.spans[clip.words]
+            assert 50 <= clip.frames <= 250
+            assert (clip.first, clip.stop) == (spans.min(), spans.max())
+
+
+def test_matched_clips_have_one_length_and_only_whole_words(corpus):
+    clips = [clip for track in corpus.tracks() for clip in equal_clips(track, 75)]
+    assert {clip.frames for clip in clips} == {75}
+    assert all(
+        c.first <= c.track.spans[c.words].min() < c.track.spans[c.words].max() <= c.stop
+        for c in clips
+    )
+
+
+def test_an_epoch_is_fixed_by_its_number_and_drawn_afresh(corpus):
+    tracks, settings = corpus.tracks(), TrainingSettings(batch_size=7, max_clip_seconds=4)
+    epochs = [epoch_batches(tracks, settings, epoch, workers=3) for epoch in range(20)]
+    assert epoch_batches(tracks, settings, 0, workers=3) == epochs[0]
+    assert all(3 <= len(batch) <= 7 for epoch in epochs for batch in epoch)
+    first, second = ({clip[:3] for batch in epoch for clip in batch} for epoch in epochs[:2])
+    assert len(first & second) < len(first) / 2
+    kept = Counter((c.text, c.audio) for epoch in epochs for batch in epoch for c in batch)
+    shares = {pair: count / kept.total() for pair, count in kept.items()}
+    assert shares == pytest.approx(
+        {(True, True): 0.5, (True, False): 0.25, (False, True): 0.25}, abs=0.03
+    )

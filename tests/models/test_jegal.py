@@ -1,0 +1,68 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from jegal.corpus.clips import training_clips
+from jegal.corpus.samples import SampleReader
+from jegal.errors import JegalError
+from jegal.models.audio import MaskedBatchNorm
+from jegal.models.folder import load_network, read_description
+from jegal.models.motion import describe_motion
+from jegal.pipelines.first_weights import new_network
+from jegal.settings import TrainingSettings
+from jegal.tasks.encoder import Encoder
+from tests.small import tiny_settings
+
+
+@pytest.fixture(scope="module")
+def samples(corpus):
+    clips = training_clips(corpus.tracks("test"), TrainingSettings(), np.random.default_rng(0))
+    first, second, third, *rest = SampleReader(corpus.root, None)(clips[:6])
+    return [replace(first, text=None), second, replace(third, audio=None), *rest]
+
+
+@pytest.mark.parametrize("norm", ["layer", "batch"])
+def test_an_embedding_does_not_depend_on_its_batch(corpus, text_encoder, samples, norm):
+    network = new_network(corpus, tiny_settings(text_encoder, f"model.audio_norm={norm}"), None)
+    encoder = Encoder(network.eval(), torch.device("cpu"), torch.float32)
+    for embed in (encoder.gestures, encoder.contents):
+        for sample, batched in zip(samples, embed(samples), strict=True):
+            np.testing.assert_allclose(embed([sample])[0], batched, atol=2e-5)
+            np.testing.assert_allclose(np.linalg.norm(batched, axis=1), 1, atol=1e-5)
+
+
+def test_masked_batch_norm_is_batch_norm_of_what_is_not_masked():
+    torch.manual_seed(0)
+    strip, valid = torch.randn(1, 4, 30, 5) * 3 + 1, torch.rand(30) < 0.6
+    ours, stock = MaskedBatchNorm(4), torch.nn.BatchNorm2d(4)
+    torch.testing.assert_close(ours(strip, valid)[:, :, valid], stock(strip[:, :, valid]))
+    torch.testing.assert_close(ours.running_mean, stock.running_mean)
+    torch.testing.assert_close(ours.running_var, stock.running_var)
+
+
+@pytest.mark.parametrize("points", [75, 33, 12])
+def test_motion_is_the_same_wherever_and_however_large_the_person_is(samples, points):
+    keypoints = samples[0].visual[:, 11:23] if points == 12 else samples[0].visual[:, :points]
+    moved = keypoints * np.float32([0.3, 0.3, 1]) + np.float32([40, -7, 0])
+    np.testing.assert_allclose(describe_motion(moved), describe_motion(keypoints), atol=1e-4)
+
+
+def test_the_mouth_never_reaches_the_network(samples):
+    talking = samples[0].visual.copy()
+    talking[:, 9:11] = np.random.default_rng(0).uniform(0.6, 1, (len(talking), 2, 3))
+    np.testing.assert_array_equal(describe_motion(talking), describe_motion(samples[0].visual))
+
+
+def test_a_damaged_or_newer_folder_is_refused_with_its_cause(model_folder, tmp_path):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    description = read_description(folder)
+    (folder / "weights.safetensors").write_bytes(b"cut off")
+    with pytest.raises(JegalError, match=r"weights\.safetensors is missing, damaged"):
+        load_network(folder, description)
+    (folder / "model.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(JegalError, match="upgrade jegal"):
+        read_description(folder)

@@ -1,0 +1,80 @@
+import csv
+import json
+
+import pytest
+
+from jegal.errors import JegalError
+from jegal.settings import Settings
+from jegal.settings.space import Axis, search_space
+from tests.servers import running, wait_for
+from tests.small import JEGAL, jegal, tiny_options
+
+
+def test_the_search_space():
+    assert list(search_space([], Settings())) == [
+        "loss.beta",
+        "loss.padding_frames",
+        "loss.temperature",
+    ]
+    given = [
+        "training.learning_rate=log:1e-5:1e-3",
+        "loss.pooling=literal, candidate",
+        "model.gesture_layers=1:4",
+    ]
+    assert list(search_space(given, Settings()).values()) == [
+        Axis("log", [1e-5, 1e-3]),
+        Axis("choice", ["literal", "candidate"]),
+        Axis("linear", [1, 4]),
+    ]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "loss.bta=0:1",
+        "loss.beta=0:2",
+        "loss.beta=1:0",
+        "loss.beta=log:0:1",
+        "loss.beta",
+        "preprocess.hands=0,1",
+    ],
+)
+def test_a_bad_space_is_refused(given):
+    with pytest.raises(JegalError):
+        search_space([given], Settings())
+
+
+@pytest.mark.slow
+def test_a_killed_sweep_resumes_and_registers_its_best_trial_once(corpus, text_encoder, tmp_path):
+    import mlflow
+
+    options = tiny_options(text_encoder, "training.epochs=4")
+    arguments = ["sweep", corpus.root, *options, "--trials=4", "--name=s", "--workspace", tmp_path]
+    with running([JEGAL, *arguments], tmp_path / "log"):
+        wait_for(lambda: list(tmp_path.glob("runs/s-*/history.json")), "a first epoch")
+    begun = json.loads((tmp_path / "runs/s/trials.json").read_text())
+    result = json.loads(jegal(*arguments, "--json").stdout)
+
+    best, *others = trials = result["trials"]
+    assert len(trials) == 4
+    assert all(values in [trial["settings"] for trial in trials] for values in begun)
+    assert {trial["status"] for trial in trials} <= {"finished", "stopped early"}
+    assert all(
+        best["validation_score"] >= t["validation_score"]
+        for t in others
+        if t["status"] == "finished"
+    )
+    with (tmp_path / "runs/s/trials.csv").open() as file:
+        assert [row["run"] for row in csv.DictReader(file)] == [trial["run"] for trial in trials]
+
+    client = mlflow.MlflowClient(*[f"sqlite:///{tmp_path}/mlflow.db"] * 2)
+    runs = {
+        run.info.run_name: run
+        for run in client.search_runs([client.get_experiment_by_name("jegal").experiment_id])
+    }
+    parent = runs.pop("s").info.run_id
+    assert [run.data.tags["mlflow.parentRunId"] for run in runs.values()] == [parent] * 4
+    assert {run.info.status for run in runs.values()} <= {"FINISHED", "KILLED"}
+    assert {file.path for file in client.list_artifacts(parent)} == {"trials.csv", "effects.png"}
+    (version,) = client.search_model_versions()
+    assert version.run_id == runs[best["run"]].info.run_id

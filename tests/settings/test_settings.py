@@ -1,0 +1,48 @@
+import pytest
+
+from jegal.errors import JegalError
+from jegal.settings import PRESETS, Settings, resolve_settings
+from jegal.settings.reference import reference
+from tests.small import ROOT
+
+
+def test_each_layer_overrides_the_one_before(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text(
+        "loss: {beta: 0.2, padding_frames: 4}\nmodel.width: 64"
+    )
+    settings = resolve_settings("small", file, ["loss.beta=0.3", "training.learning_rate=1e-5"])
+    assert (settings.loss.beta, settings.loss.padding_frames, settings.model.width) == (0.3, 4, 64)
+    assert (settings.training.learning_rate, settings.training.batch_size) == (1e-5, 32)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows(tmp_path, encoding):
+    (file := tmp_path / "mine.yaml").write_bytes("loss:\r\n  beta: 0.2  # β\r\n".encode(encoding))
+    assert resolve_settings(config=file).loss.beta == 0.2
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("loss.bta=0.3", "unknown setting 'loss.bta': the nearest is 'loss.beta'"),
+        ("epochs=3", "the nearest is 'training.epochs'"),
+        ("loss.beta=2", "loss.beta=2: .* less than or equal to 1"),
+        ("loss.temperature=nan", "finite"),
+        ("loss.beta", "KEY=VALUE"),
+        ("model.heads=7", "7 heads do not divide"),
+    ],
+)
+def test_a_mistake_is_named(assignment, message):
+    with pytest.raises(JegalError, match=message):
+        resolve_settings(assignments=[assignment])
+
+
+def test_only_the_paper_preset_pools_literally():
+    assert resolve_settings() == Settings()
+    assert [name for name in PRESETS if resolve_settings(name).loss.pooling == "literal"] == [
+        "paper"
+    ]
+
+
+def test_the_settings_page_is_current():
+    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == reference()

@@ -1,0 +1,99 @@
+"""One global batch gives one gradient, however it is shared out. The process groups are real."""
+
+import multiprocessing
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from jegal.corpus.clips import epoch_batches
+from jegal.corpus.reading import Corpus
+from jegal.corpus.samples import SampleReader
+from jegal.models.folder import load_network, read_description
+from jegal.pipelines.first_weights import write_first_model
+from jegal.training.batches import Batches
+from jegal.training.step import compute_gradients
+from tests.small import tiny_settings
+
+RECIPES = {
+    "default": [],
+    "paper": ["model.audio_norm=batch", "model.audio_bands=lowest", "loss.pooling=literal"],
+}
+
+
+def gradient(root, folder, rank=0, workers=1, micro=None, frozen_statistics=False):
+    corpus, description = Corpus(root), read_description(folder)
+    network = load_network(folder, description).train()
+    network.audio_encoder.train(not frozen_statistics)
+    settings = description.settings.training.model_copy(update={"micro_batch_size": micro})
+    batch = epoch_batches(corpus.tracks("train"), settings, 0)[0][:11]
+    # With three workers, the first has no text at all and the second no sound.
+    batch = [clip._replace(text=i % 3 != 0, audio=i % 3 != 1) for i, clip in enumerate(batch)]
+    reader = SampleReader(corpus.root, None)
+    shared = Batches(
+        tracks=[], read=reader, network=network, settings=settings, rank=rank, workers=workers
+    )
+    losses = compute_gradients(network, shared.share(batch), description.settings.loss)
+    return torch.cat([losses, *(parameter.grad.flatten() for parameter in network.parameters())])
+
+
+def in_group(rank, scratch, root, folders):
+    torch.set_num_threads(1)
+    for workers in (3, 2, 1):
+        if rank < workers:
+            dist.init_process_group(
+                "gloo", f"file://{scratch}/{workers}", rank=rank, world_size=workers
+            )
+            results = {
+                name: [
+                    gradient(root, folder, rank, workers),
+                    gradient(root, folder, rank, workers, 2, True),
+                ]
+                for name, folder in folders.items()
+            }
+            torch.save(results, scratch / f"{workers}-{rank}.pt")
+            dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def folders(corpus, text_encoder, tmp_path_factory):
+    made = {name: tmp_path_factory.mktemp(name) for name in RECIPES}
+    for name, folder in made.items():
+        settings = tiny_settings(text_encoder, "model.dropout=0", *RECIPES[name])
+        write_first_model(folder, corpus, settings, None, None, {})
+    return made
+
+
+def assert_same(ours, wanted):
+    torch.testing.assert_close(ours[:3], wanted[:3], rtol=1e-5, atol=1e-6)
+    assert (ours[3:] - wanted[3:]).norm() < 1e-5 * wanted[3:].norm()
+
+
+@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("micro", [1, 4])
+def test_accumulation(corpus, folders, name, micro):
+    whole = gradient(corpus.root, folders[name], frozen_statistics=True)
+    assert_same(gradient(corpus.root, folders[name], micro=micro, frozen_statistics=True), whole)
+
+
+@pytest.mark.slow
+def test_one_two_and_three_workers(corpus, folders, tmp_path):
+    spawn = multiprocessing.get_context("spawn")
+    members = [
+        spawn.Process(target=in_group, args=(r, tmp_path, corpus.root, folders), daemon=True)
+        for r in range(3)
+    ]
+    for member in members:
+        member.start()
+    for member in members:
+        member.join(200)
+        assert member.exitcode == 0
+    results = list(tmp_path.glob("*.pt"))
+    assert len(results) == 6
+    for name, folder in folders.items():
+        wanted = [
+            gradient(corpus.root, folder, frozen_statistics=frozen) for frozen in (False, True)
+        ]
+        for file in results:
+            for ours, alone in zip(torch.load(file)[name], wanted, strict=True):
+                assert_same(ours, alone)

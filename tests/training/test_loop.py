@@ -1,0 +1,91 @@
+import pytest
+import torch
+
+from jegal.corpus.samples import SampleReader
+from jegal.pipelines.first_weights import new_network
+from jegal.training import loop as loop_module
+from jegal.training.batches import Batches
+from jegal.training.history import SCORE
+from jegal.training.loop import Diverged, Loop
+from tests.small import tiny_settings
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+
+
+@pytest.fixture
+def start(corpus, text_encoder):
+    def start(*assignments, scores=None, device="cpu"):
+        settings = tiny_settings(text_encoder, *assignments)
+        network = new_network(corpus, settings, None)
+        loop = Loop(network, settings, torch.device(device))
+        read = SampleReader(corpus.root, None)
+        batches = Batches(
+            tracks=corpus.tracks("train"), read=read, network=network, settings=settings.training
+        )
+        return loop, lambda: loop.run(
+            batches, lambda _: {SCORE: scores[loop.progress.epoch] if scores else 0.0}
+        )
+
+    return start
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_loss_falls(start, device):
+    loop, run = start(
+        "training.epochs=8",
+        "training.warmup_steps=0",
+        "training.precision=auto",
+        scores=range(8),
+        device=device,
+    )
+    list(run())
+    assert loop.progress.history[-1]["loss"] < 0.8 * loop.progress.history[0]["loss"]
+
+
+def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(
+    start, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(loop_module, "_STEPS_BETWEEN_CHECKPOINTS", 2)
+    settings, scores = ["training.epochs=4", "training.micro_batch_size=6"], [3.0, 1.0, 2.0, 2.5]
+    unbroken, run = start(*settings, scores=scores)
+    for progress in run():
+        if (progress.epoch, progress.step) == (2, 2):
+            unbroken.save(tmp_path / "state.pt")
+    resumed, run = start(*settings, scores=scores)
+    resumed.restore(tmp_path / "state.pt")
+    list(run())
+    torch.testing.assert_close(
+        resumed.network.state_dict(), unbroken.network.state_dict(), rtol=0, atol=0
+    )
+    torch.testing.assert_close(
+        resumed.progress.best_weights, unbroken.progress.best_weights, rtol=0, atol=0
+    )
+    assert [row["loss"] for row in resumed.progress.history] == [
+        row["loss"] for row in unbroken.progress.history
+    ]
+
+
+def test_the_rate_falls_fivefold_after_two_epochs_without_gain_and_the_best_epoch_is_kept(start):
+    loop, run = start("training.epochs=5", scores=[1.0, 2.0, 1.5, 1.9, 0.0])
+    weights = [loop.network.text_output.weight.detach().clone() for _ in run()]
+    assert [row["learning_rate"] for row in loop.progress.history] == pytest.approx(
+        [1e-3] * 4 + [2e-4]
+    )
+    assert torch.equal(loop.progress.best_weights["text_output.weight"], weights[1])
+
+
+def test_the_run_ends_at_its_last_plateau(start):
+    loop, run = start("training.epochs=50", "training.plateaus=2")
+    list(run())
+    assert loop.progress.epoch == 5
+
+
+def test_a_loss_that_is_not_finite_stops_before_it_harms_the_weights(start):
+    loop, run = start("loss.temperature=1e-45", "training.warmup_steps=0")
+    before = loop.network.text_output.weight.detach().clone()
+    with pytest.raises(Diverged, match="epoch 1, step 1"):
+        list(run())
+    assert torch.equal(loop.network.text_output.weight, before)
