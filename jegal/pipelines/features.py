@@ -65,14 +65,14 @@ def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> s
         weights = corpus.root / f"backbones/{backbone}/{BACKBONE}"
         if not weights.exists():
             weights.write_bytes((model_folder / BACKBONE).read_bytes())
-        worker = partial(_FeatureWriter, corpus.root, backbone, weights)
+        worker = partial(FeatureWriter, corpus.root, backbone, weights)
         seconds = [source["end_sum"] - source["start_sum"] for source in missing]
         results = map_items(worker, missing, "Features", seconds, gpu=True)
         list(successes(results, lambda source: source["video_min"]))
     return backbone
 
 
-class _FeatureWriter:
+class FeatureWriter:
     def __init__(self, root: Location, backbone: str, weights: Location) -> None:
         self._root, self._backbone = root, backbone
         with weights.local_copy() as path:

@@ -79,13 +79,13 @@ class Loop:
             began = time.monotonic()
             self.network.train()
             for parts in batches(progress.epoch, progress.step):
-                self._step(parts)
+                self.step(parts)
                 if progress.step % _STEPS_BETWEEN_CHECKPOINTS == 0:
                     yield progress
             self._end_epoch(self._validate(validate), time.monotonic() - began)
             yield progress
 
-    def _step(self, parts: list[MicroBatch]) -> None:
+    def step(self, parts: list[MicroBatch]) -> None:
         progress = self.progress
         place = [self.settings.training.seed, progress.epoch, progress.step, self.rank]
         seed = int(np.random.SeedSequence(place).generate_state(1)[0])

@@ -80,7 +80,8 @@ def test_text_without_sound_is_one_whole_clip_however_short(tmp_path):
 
 
 def test_each_bad_source_has_its_reason_and_the_rest_go_on(rows, tmp_path):
-    np.save(tmp_path / "flat.npy", np.ones((50, 4)))
+    for name in ("flat", "mute", "swahili"):
+        np.save(tmp_path / f"{name}.npy", np.ones((50, 4)))
     np.save(tmp_path / "nan.npy", np.full((50, 4), np.nan))
     np.save(tmp_path / "objects.npy", np.array([{}]), allow_pickle=True)
     (tmp_path / "broken.mp4").write_text("not a video at all")
@@ -88,10 +89,10 @@ def test_each_bad_source_has_its_reason_and_the_rest_go_on(rows, tmp_path):
         "does not exist": {"video": "absent.mp4"},
         "not a video": {"video": "broken.mp4"},
         "keypoints are numbers": {"keypoints": "flat.npy", "text": "hello"},
-        "no sound and no text": {"features": "flat.npy"},
+        "no sound and no text": {"features": "mute.npy"},
         "NaN": {"features": "nan.npy", "text": "hello"},
         "not a .npy array": {"features": "objects.npy", "text": "hello"},
-        "no aligner": {"features": "flat.npy", "audio": rows[0]["audio"], "language": "sw"},
+        "no aligner": {"features": "swahili.npy", "audio": rows[0]["audio"], "language": "sw"},
     }
     corpus = ingest(
         write_manifest(tmp_path / "list.csv", [rows[0], *bad.values()]), tmp_path / "corpus"

@@ -1,0 +1,78 @@
+"""Speed per core from file to stored row, speech aside, against the authors' passes.
+
+python benchmarks/routes.py VIDEO [VIDEO ...]
+
+The baseline is Holistic twice on every frame, and for the RGB route the window-by-window backbone
+after it, whose cost is per window and is timed on a few. Times are CPU time on one thread.
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from people import holistic_twice
+from visual_features import masked_noise, window_by_window
+
+from jegal.corpus.format import tracks_file
+from jegal.corpus.writing import read_contents, write_tracks
+from jegal.ingest.recording import Cutter, plan_parts
+from jegal.ingest.source import Source
+from jegal.ingest.speech import Speech
+from jegal.ingest.survey import survey
+from jegal.media.video import read_frames
+from jegal.models.folder import BACKBONE, save_weights
+from jegal.models.gestsync import GestSync
+from jegal.pipelines.features import FeatureWriter
+from jegal.settings import resolve_settings
+from jegal.storage import Location
+from jegal.words.word import Word
+
+BASELINE_WINDOWS = 12
+SPEECH = Speech([Word("word", 0.4 * n, 0.4 * n + 0.3) for n in range(300)], "en")
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def route(preset: str, videos: list[Path], root: Location) -> None:
+    settings = resolve_settings(preset).preprocess
+    cutter = Cutter(settings)
+    features = FeatureWriter(root, "seeded", root / BACKBONE) if settings.crops else None
+    for video in videos:
+        source, key = Source(name=video.name, video=Location.of(video)), f"{preset}-{video.stem}"
+        (part,) = plan_parts(source, key, survey(source, settings))
+        write_tracks(tracks_file(root, key), cutter.cut(part, SPEECH))
+        if features:
+            rows = sum(isinstance(row, dict) for row in read_contents(tracks_file(root, key)))
+            features({"source": key, "row_count": rows})
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    videos, network = [Path(name) for name in sys.argv[1:]], GestSync().eval()
+    frames = sum(1 for video in videos for _ in read_frames(video))
+    holistic = cpu_seconds(lambda: [*map(holistic_twice, videos)]) / frames
+    crops, centres = masked_noise(50, 110), np.arange(BASELINE_WINDOWS)
+    window_by_window(network, crops, torch.float32, centres[:2])
+    backbone = cpu_seconds(lambda: window_by_window(network, crops, torch.float32, centres)) / len(
+        centres
+    )
+    print(
+        f"{frames} frames. Holistic twice: {1000 * holistic:.0f} ms; backbone: {1000 * backbone:.0f} ms"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        save_weights(Path(folder, BACKBONE), network.state_dict())
+        for preset, baseline in (("keypoints", holistic), ("paper", holistic + backbone)):
+            ours = cpu_seconds(lambda: route(preset, videos, Location.of(folder))) / frames  # noqa: B023
+            print(f"{preset}: {1000 * ours:.1f} ms a frame, {baseline / ours:.1f}×")
+
+
+if __name__ == "__main__":
+    main()
