@@ -65,7 +65,7 @@ def main() -> None:
         centres
     )
     print(
-        f"{frames} frames. Holistic twice: {1000 * holistic:.0f} ms; backbone: {1000 * backbone:.0f} ms"
+        f"{frames} frames. Holistic: {1000 * holistic:.0f} ms; backbone: {1000 * backbone:.0f} ms"
     )
     with tempfile.TemporaryDirectory() as folder:
         save_weights(Path(folder, BACKBONE), network.state_dict())

@@ -38,7 +38,8 @@ def generated_tracks(count: int) -> list[Track]:
     spans = np.arange(0, 744, 8)[:, None] + [0, 8]
     same = {"row": 0, "speaker": None, "first": 0, "frames": 750, "timed": True, "has_audio": True}
     return [
-        Track(source=str(n), video=str(n), spans=spans, labels={}, **same) for n in range(count)
+        Track(source=str(n), video=str(n), fingerprint=str(n), spans=spans, labels={}, **same)
+        for n in range(count)
     ]
 
 
@@ -193,9 +194,7 @@ def main() -> None:
         ).share
         packed = [[to_device(part, device) for part in share(batch)] for batch in batches]
         seconds = median_seconds(lambda: [*map(loop.step, packed)], options.repeats, device)  # noqa: B023
-        print(
-            f"{preset + ' recipe':19} {len(clips) / seconds:8.1f} clips/s {baseline / seconds:5.2f}×"
-        )
+        print(f"{preset:19} {len(clips) / seconds:8.1f} clips/s {baseline / seconds:5.2f}×")
 
 
 if __name__ == "__main__":

@@ -1,24 +1,32 @@
 """Files that are either local or on S3, behind one small class."""
 
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 from pyarrow import fs
+
+from jegal.errors import JegalError
 
 _S3 = "s3://"
 
 
 @cache
 def _s3() -> fs.FileSystem:
-    # Keys, region and endpoint come from the AWS variables, or from a role.
-    return fs.S3FileSystem(retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=12))
+    # Arrow finds the keys or the role by itself, but would ignore the endpoint and go to AWS.
+    return fs.S3FileSystem(
+        endpoint_override=os.environ.get("AWS_ENDPOINT_URL_S3")
+        or os.environ.get("AWS_ENDPOINT_URL"),
+        region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=12),  # outlasts a minute's outage
+    )
 
 
 @dataclass(frozen=True, order=True)
@@ -32,6 +40,8 @@ class Location:
         text = str(address)
         if text.startswith(_S3):
             return cls(text.rstrip("/"))
+        if re.match(r"\w+://", text):
+            raise JegalError(f"{text} cannot be used: give a local path or an s3:// address")
         return cls(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (links keep their names)
 
     def __str__(self) -> str:
@@ -110,13 +120,12 @@ class Location:
 
     @contextmanager
     def local_copy(self) -> Iterator[Path]:
-        """This file as a local path with the same name, downloaded for the block if need be."""
+        """This file as a local path with the same name, downloaded if need be."""
         if self.is_local:
             yield Path(self.path)
             return
-        with tempfile.TemporaryDirectory() as folder:
-            self.copy_to(Location.of(folder) / self.name)
-            yield Path(folder, self.name)
+        folder = _downloaded(self, self.info().mtime_ns)  # held, so that it outlasts the block
+        yield Path(folder.name, self.name)
 
     def copy_to(self, target: "Location") -> None:
         fs.copy_files(
@@ -137,3 +146,11 @@ class Location:
             self.filesystem.delete_dir(self.path)
         elif self.exists():
             self.filesystem.delete_file(self.path)
+
+
+@lru_cache(4)
+def _downloaded(file: Location, _version: int) -> tempfile.TemporaryDirectory[str]:
+    """The last few are kept, as a long recording is read again for each of its parts."""
+    folder = tempfile.TemporaryDirectory()
+    file.copy_to(Location.of(folder.name) / file.name)
+    return folder

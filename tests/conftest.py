@@ -12,7 +12,7 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL="http://127.0.0.1:1",
 )
-for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
+for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "JEGAL_WORKSPACE", "AWS_ENDPOINT_URL_S3"):
     os.environ.pop(name, None)
 
 

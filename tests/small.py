@@ -67,16 +67,16 @@ def ingest(source, out, settings=PreprocessSettings()):
     for item in list_sources(str(source)):
         entry = identify(item)
         try:
-            if entry.failure is None:
+            if entry.reason is None:
                 parts = plan_parts(item, entry.source, survey(item, settings))
-                if parts[0].survey.needs_speech_model:
-                    stages.find_words(parts[0])
+                for part in {p.for_speech for p in parts if p.survey.needs_speech_model}:
+                    stages.find_words(part)
                 for part in parts:
                     stages.find_tracks(part)
                 if len(parts) > 1:
                     stages.join(parts)
         except JegalError as error:
-            entry = entry._replace(failure=str(error))
+            entry = entry._replace(reason=str(error))
         entries.append(entry)
     write_catalogue(root, str(Location.of(source)), entries)
     return Corpus(root)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jegal.errors import JegalError
 from jegal.storage import Location
 
 FORMAT_VERSION = 1
@@ -18,31 +19,34 @@ SOURCES = "sources.parquet"
 WORD = pa.struct({"text": pa.string(), "start": pa.float64(), "end": pa.float64()})
 DROPPED = pa.struct({"start": pa.float64(), "end": pa.float64(), "reason": pa.string()})
 
-INDEX_SCHEMA = pa.schema(
-    {
-        "source": pa.string(),
-        "row": pa.int32(),
-        "video": pa.string(),
-        "start": pa.float64(),
-        "end": pa.float64(),
-        "speaker": pa.string(),
-        "recording": pa.string(),
-        "language": pa.string(),
-        "split": pa.string(),
-        "labels": pa.map_(pa.string(), pa.string()),
-        "words": pa.list_(WORD),
-        "has_audio": pa.bool_(),
-        "motion_shape": pa.list_(pa.int32()),
-    }
-)
+# What a manifest says about a source is kept out of its tracks, so relabelling costs no work.
+LABELS = {
+    "speaker": pa.string(),
+    "recording": pa.string(),
+    "split": pa.string(),
+    "labels": pa.map_(pa.string(), pa.string()),
+}
+SMALL_COLUMNS = {
+    "source": pa.string(),
+    "row": pa.int32(),
+    "video": pa.string(),
+    "start": pa.float64(),
+    "end": pa.float64(),
+    "fingerprint": pa.string(),
+    "language": pa.string(),
+    "words": pa.list_(WORD),
+    "has_audio": pa.bool_(),
+    "motion_shape": pa.list_(pa.int32()),
+}
+INDEX_SCHEMA = pa.schema(SMALL_COLUMNS | LABELS)
 TRACK_SCHEMA = pa.schema(
-    [
-        *INDEX_SCHEMA,
-        ("motion", pa.list_(pa.float32())),
-        ("audio", pa.binary()),
-        ("crops", pa.binary()),
-        ("crop_boxes", pa.list_(pa.float32())),
-    ]
+    {
+        **SMALL_COLUMNS,
+        "motion": pa.list_(pa.float32()),
+        "audio": pa.binary(),
+        "crops": pa.binary(),
+        "crop_boxes": pa.list_(pa.float32()),
+    }
 )
 SOURCE_SCHEMA = pa.schema(
     {
@@ -52,6 +56,7 @@ SOURCE_SCHEMA = pa.schema(
         "origin": pa.string(),
         "reason": pa.string(),
         "dropped": pa.list_(DROPPED),
+        **LABELS,
     }
 )
 FEATURE_SCHEMA = pa.schema({"features": pa.binary()})
@@ -76,9 +81,12 @@ def row_writer(path: Any, schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-def read_table(file: Location, columns: list[str] | None = None) -> pa.Table:
+def read_table(file: Location) -> pa.Table:
     with file.open() as stream:
-        return pq.ParquetFile(stream).read(columns)
+        try:
+            return pq.ParquetFile(stream).read()
+        except pa.ArrowInvalid as error:
+            raise JegalError(f"{file} is damaged: delete it and preprocess again") from error
 
 
 def write_table(file: Location, table: pa.Table) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ class Track:
     source: str
     row: int
     video: str
+    fingerprint: str
     speaker: str | None
     first: int
     frames: int
@@ -46,8 +47,12 @@ def read_description(root: Location) -> dict[str, Any]:
     if not (root / format.DESCRIPTION).exists():
         cause = f"it has no {format.DESCRIPTION}" if root.exists() else "it does not exist"
         raise JegalError(f"{root} is not a corpus: {cause}. `jegal preprocess` makes one")
-    description = json.loads((root / format.DESCRIPTION).read_bytes())
-    if (version := description["format_version"]) > format.FORMAT_VERSION:
+    try:
+        description = json.loads((root / format.DESCRIPTION).read_bytes())
+        version = int(description["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise JegalError(f"{root / format.DESCRIPTION} is damaged, or not jegal's") from error
+    if version > format.FORMAT_VERSION:
         raise JegalError(f"{root} has corpus format {version}: upgrade jegal to open it")
     return description
 
@@ -71,7 +76,7 @@ class Corpus:
 
     def identity(self, split: str = "all") -> str:
         """Changes whenever the data of `split`, or the settings that made it, do."""
-        rows = self.rows(split).select(["source", "row", "split"]).to_pydict()
+        rows = self.rows(split).select(["source", "row", *format.LABELS]).to_pydict()
         return hashlib.sha256(json.dumps([self.settings.model_dump(), rows]).encode()).hexdigest()[
             :16
         ]
@@ -106,7 +111,10 @@ def _track(row: dict[str, Any], seconds: np.ndarray) -> Track:
     timed = not np.isnan(seconds).any()
     whole = np.tile([0, frames], (len(seconds), 1))
     return Track(
-        **{name: row[name] for name in ("source", "row", "video", "speaker", "has_audio")},
+        **{
+            name: row[name]
+            for name in ("source", "row", "video", "fingerprint", "speaker", "has_audio")
+        },
         first=first,
         frames=frames,
         spans=frame_spans(seconds, first, frames) if timed else whole,
@@ -130,7 +138,16 @@ def read_track(root: Location, source: str, row: int, backbone: str | None) -> T
     return TrackData(visual, audio, values["words"].values.field("text").to_pylist())
 
 
+@lru_cache(2048)
+def _footer(file: Location) -> pq.FileMetaData:
+    """For a long recording it costs more than a row does. A file never changes under its name."""
+    with file.open() as stream:
+        return pq.read_metadata(stream)
+
+
 def read_row(file: Location, row: int, columns: list[str]) -> dict[str, pa.Scalar]:
     with file.open() as stream:
-        table = pq.ParquetFile(stream).read_row_group(row, columns, use_threads=False)
+        table = pq.ParquetFile(stream, metadata=_footer(file)).read_row_group(
+            row, columns, use_threads=False
+        )
     return {name: table[name][0] for name in columns}

@@ -30,20 +30,26 @@ class Entry(NamedTuple):
     source: str  # its key, which changes with its files and its manifest row
     video: str
     place: str  # the file and the part of it, which stay the same when it is edited
-    failure: str | None = None  # why it has no file in the corpus
+    speaker: str | None
+    recording: str
+    split: str | None
+    labels: list[tuple[str, str]]
+    reason: str | None = None  # why it has no tracks
 
 
 def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
     """Create a corpus, or check that an existing one was made with these settings."""
     wanted = {"preprocess": settings.model_dump()}
     if (root / format.DESCRIPTION).exists():
-        if changed := differences(read_description(root)["settings"], wanted):
+        if not (changed := differences(read_description(root)["settings"], wanted)):
+            return
+        # After a try that stored nothing, such as one with a misspelt model, nothing can mix.
+        if any(file.parent != root for file in _visible_files(root)):
             raise JegalError(f"{root} was made with other settings ({changed}): choose a new --out")
     elif root.exists() and (not root.is_folder() or _visible_files(root)):
         raise JegalError(f"{root} exists and is not a corpus: choose a new or empty folder")
-    else:
-        description = {"format_version": format.FORMAT_VERSION, "settings": wanted}
-        (root / format.DESCRIPTION).write_bytes(json.dumps(description, indent=2).encode())
+    description = {"format_version": format.FORMAT_VERSION, "settings": wanted}
+    (root / format.DESCRIPTION).write_bytes(json.dumps(description, indent=2).encode())
 
 
 def _visible_files(root: Location) -> list[Location]:
@@ -93,7 +99,7 @@ def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> lis
     earlier = before.to_pylist() if before else []
     stored = {file.name.removesuffix(".parquet") for file in (root / "tracks").files()}
     entries = [(entry, origin) for entry in listed] + [
-        (Entry(row["source"], row["video"], row["place"], row["reason"]), row["origin"])
+        (Entry(*(row[name] for name in Entry._fields)), row["origin"])
         for row in earlier
         if row["origin"] != origin and row["source"] not in keys and row["place"] not in places
     ]
@@ -112,12 +118,14 @@ def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> lis
 def _describe(
     root: Location, stored: set[str], entry: Entry, origin: str
 ) -> tuple[dict[str, Any], pa.Table]:
-    rows, dropped, reason = format.INDEX_SCHEMA.empty_table(), [], entry.failure
+    rows, dropped, reason = format.INDEX_SCHEMA.empty_table(), [], entry.reason
     if entry.source in stored:
         with format.tracks_file(root, entry.source).open() as stream:
             parquet = pq.ParquetFile(stream)
-            rows = parquet.read(format.INDEX_SCHEMA.names).cast(format.INDEX_SCHEMA)
-            dropped = _dropped(parquet)
+            rows, dropped = parquet.read(list(format.SMALL_COLUMNS)), _dropped(parquet)
+        for name, kind in format.LABELS.items():
+            rows = rows.append_column(name, pa.array([getattr(entry, name)] * len(rows), kind))
+        rows = rows.cast(format.INDEX_SCHEMA)
         longest_first = sorted(dropped, key=lambda part: part.start - part.end)
         reason = None if len(rows) else longest_first[0].reason
     row = entry._asdict() | {"origin": origin, "reason": reason, "dropped": dropped}

@@ -22,8 +22,8 @@ def plan_chunks(tracks: Sequence[Track], limit: int, quick: bool = False) -> lis
     `quick` keeps what `validation_score` needs: one gallery, and speech and text together.
     """
     rng = np.random.default_rng(0)
-    everyone_heard = all(track.has_audio for track in tracks)
-    modalities = MODALITIES if everyone_heard and not quick else MODALITIES[:1]
+    heard = [track.has_audio for track in tracks]
+    modalities = MODALITIES[: 1 if quick else 1 + any(heard) + all(heard)]
     marked = any(track.labels.get("gestured") for track in tracks)
 
     def chunks(clips: list[Clip], matched: bool) -> list[Chunk]:

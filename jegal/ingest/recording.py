@@ -1,8 +1,9 @@
 """One part of one recording → corpus rows, and the reason for whatever is left out."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -39,6 +40,18 @@ class Part:
     survey: Survey
     first: int
     stop: int | None
+
+    @property
+    def seconds(self) -> float:
+        """For progress and time limits. An unknown length counts as an hour."""
+        stop = self.stop or self.survey.expected_stop
+        return max(1, stop - self.first) / FRAME_RATE if stop else 3600.0
+
+    @property
+    def for_speech(self) -> "Part":
+        """The part whose words are found together with this one's."""
+        whole = replace(self, first=self.survey.first, stop=self.survey.stop)
+        return whole if self.survey.one_text else self
 
 
 class _Motion(NamedTuple):
@@ -87,6 +100,7 @@ class Cutter:
             if not part.survey.timed:
                 yield from self._whole_clip(part, motions, speech)
                 return
+            speech = speech._replace(words=_within(speech.words, part.first, part.stop or math.inf))
             for motion in motions:
                 yield from self._timed_tracks(part, motion, speech, audio)
 
@@ -167,11 +181,8 @@ def _row(
         "video": source.name,
         "start": first / FRAME_RATE,
         "end": stop / FRAME_RATE,
-        "speaker": source.speaker,
-        "recording": source.recording or source.name,
+        "fingerprint": part.survey.fingerprint,
         "language": language,
-        "split": source.split,
-        "labels": sorted(source.labels.items()),
         "words": words,
         "has_audio": sound is not None,
         "motion_shape": motion.values.shape[1:],
@@ -181,7 +192,7 @@ def _row(
     }
 
 
-def _within(words: Sequence[Word], first: int, stop: int) -> list[Word]:
+def _within(words: Sequence[Word], first: int, stop: float) -> list[Word]:
     inside = (word for word in words if first <= middle(word) * FRAME_RATE < stop)
     return sorted(inside, key=lambda word: word.start)
 

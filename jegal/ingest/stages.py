@@ -1,24 +1,29 @@
 """Preprocessing's slow stages. Each leaves a file, so that a killed run loses little."""
 
 import json
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain
 
 from jegal.corpus.format import tracks_file
 from jegal.corpus.writing import read_contents, write_tracks
 from jegal.ingest.recording import Cutter, Part
 from jegal.ingest.speech import Speech, find_speech
+from jegal.media.clock import FRAME_RATE
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
 from jegal.words.speech import Transcriber
 from jegal.words.word import Word
+
+_CONTEXT_SECONDS = 10  # heard beyond a part's borders, so that no word is cut in two
 
 
 def staging(root: Location, key: str = "") -> Location:
     return root / f"staging/{key}"
 
 
-def speech_file(root: Location, key: str) -> Location:
-    return staging(root, key) / "speech.json"
+def speech_file(root: Location, part: Part) -> Location:
+    return staging(root, part.key) / f"{part.for_speech.first}.json"
 
 
 def part_file(root: Location, part: Part) -> Location:
@@ -35,18 +40,26 @@ class Stages:
         self._root = root
         self._transcriber = Transcriber(settings.asr, settings.aligner)
         self._cutter = Cutter(settings)
+        # A long recording's parts share one transcript.
+        self._given_speech = lru_cache(4)(partial(find_speech, transcriber=self._transcriber))
 
     def find_words(self, part: Part) -> None:
-        """For the whole of the part's source."""
-        speech = find_speech(part.source, self._transcriber)
-        speech_file(self._root, part.key).write_bytes(json.dumps(speech).encode())
+        source = part.source
+        if part.first > part.survey.first:
+            source = replace(
+                source, start=max(source.start or 0, part.first / FRAME_RATE - _CONTEXT_SECONDS)
+            )
+        if part.stop is not None and part.stop != part.survey.stop:
+            source = replace(source, end=part.stop / FRAME_RATE + _CONTEXT_SECONDS)
+        speech = find_speech(source, self._transcriber)
+        speech_file(self._root, part).write_bytes(json.dumps(speech).encode())
 
     def find_tracks(self, part: Part) -> None:
         if part.survey.needs_speech_model:
-            words, language = json.loads(speech_file(self._root, part.key).read_bytes())
+            words, language = json.loads(speech_file(self._root, part).read_bytes())
             speech = Speech([Word(*word) for word in words], language)
         else:
-            speech = find_speech(part.source, self._transcriber)
+            speech = self._given_speech(part.source)
         write_tracks(part_file(self._root, part), self._cutter.cut(part, speech))
 
     def join(self, parts: list[Part]) -> None:

@@ -5,32 +5,29 @@ import json
 from dataclasses import fields
 from typing import NamedTuple
 
+from jegal.corpus.format import LABELS
 from jegal.corpus.writing import Entry
 from jegal.errors import JegalError
 from jegal.ingest.arrays import read_motion
 from jegal.ingest.source import Source
 from jegal.ingest.speech import given_transcript, language_of
-from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.media.clock import to_frames
 from jegal.media.video import probe
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
 from jegal.words.languages import check_language
+
+_SAMPLED_BYTES = 2**18
 
 
 class Survey(NamedTuple):
     first: int
     stop: int | None  # where the user wants it to end
     expected_stop: int | None  # where it probably does; headers can be wrong
-    has_audio: bool
     timed: bool  # whether its words have times, or will have
     needs_speech_model: bool
-
-    @property
-    def seconds(self) -> float:
-        """For progress and time limits. An unknown length counts as an hour."""
-        if self.expected_stop is None:
-            return 3600.0
-        return max(1, self.expected_stop - self.first) / FRAME_RATE
+    one_text: bool  # text with no times at all, which can be aligned only as a whole
+    fingerprint: str
 
 
 def main_file(source: Source) -> Location:
@@ -40,7 +37,7 @@ def main_file(source: Source) -> Location:
 
 
 def identify(source: Source) -> Entry:
-    """The source's key changes when its files or its manifest row do, but not when it moves."""
+    """The key follows what its tracks are made from, and not its folder or its labels."""
     facts, failure = {}, None
     for field in fields(source):
         value = getattr(source, field.name)
@@ -49,11 +46,14 @@ def identify(source: Source) -> Entry:
             if not info.is_file:
                 failure = failure or f"the {field.name} file {value} does not exist"
             value = (value.name, info.size, info.mtime_ns)
-        if value not in (None, {}):
+        if value is not None and field.name not in LABELS:
             facts[field.name] = value
     key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:20]
     place = [str(main_file(source)), source.start, source.end, source.tier, source.face]
-    return Entry(key, source.name, json.dumps(place), failure)
+    labels = source.speaker, source.recording or source.name, source.split
+    return Entry(
+        key, source.name, json.dumps(place), *labels, sorted(source.labels.items()), failure
+    )
 
 
 def survey(source: Source, settings: PreprocessSettings) -> Survey:
@@ -80,7 +80,20 @@ def survey(source: Source, settings: PreprocessSettings) -> Survey:
         check_language(language_of(source, transcript), settings.aligner)
     stop = None if source.end is None else to_frames(source.end)
     expected = min((end for end in (stop, frames) if end is not None), default=None)
-    timed = has_times or has_audio
     return Survey(
-        to_frames(source.start or 0), stop, expected, has_audio, timed, needs_speech_model
+        first=to_frames(source.start or 0),
+        stop=stop,
+        expected_stop=expected,
+        timed=has_times or has_audio,
+        needs_speech_model=needs_speech_model,
+        one_text=transcript is not None and any(cue.start is None for cue in transcript.cues),
+        fingerprint=_fingerprint(source),
     )
+
+
+def _fingerprint(source: Source) -> str:
+    """Knows a stretch of a file again after it is copied, renamed or given another transcript."""
+    with main_file(source).open() as file:
+        sample = file.read_at(_SAMPLED_BYTES, max(0, file.size() - _SAMPLED_BYTES) // 2)
+        facts = repr((file.size(), source.start, source.end, source.face)).encode()
+    return hashlib.sha256(facts + sample).hexdigest()[:16]

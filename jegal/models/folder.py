@@ -27,7 +27,7 @@ class Description(BaseModel, frozen=True):
     inputs: Inputs
     origin: dict[str, Any] = {}  # the corpus it was trained on, or where its weights came from
     # Evaluation leaves these out, as a grown corpus may have moved them to its test split.
-    training_sources: list[str] = []
+    training_fingerprints: list[str] = []
 
 
 def save_model(folder: Path, description: Description, weights: Mapping[str, Tensor]) -> None:

@@ -1,5 +1,7 @@
 """The steps after preprocessing, joined: train, register and score."""
 
+import logging
+
 from jegal.corpus.reading import Corpus
 from jegal.hub import fetch_model
 from jegal.models.folder import backbone_identity
@@ -11,6 +13,8 @@ from jegal.platform.loading import fetched, load
 from jegal.reports.heatmap import draw_example
 from jegal.reports.scores import Scores
 from jegal.storage import Location
+
+log = logging.getLogger(__name__)
 
 
 def check_models(request: Request) -> None:
@@ -25,6 +29,9 @@ def check_models(request: Request) -> None:
 def train_and_score(
     corpus: Corpus, request: Request, split: str, heatmap: Location | None = None
 ) -> Scores:
+    if corpus.split_by == "manifest" and not len(corpus.rows(split)) and split == "test":
+        log.warning("The manifest has no test rows, so the scores are on the validation split.")
+        split = "validation"
     check_splits(corpus, request.settings, split)
     return score_registered(train(corpus, request), corpus, request, split, heatmap)
 

@@ -95,7 +95,7 @@ def _embed_sources(
 ) -> Iterator[Named]:
     present, seconds = [], []
     for source in sources:
-        if failure := identify(source).failure:
+        if failure := identify(source).reason:
             yield source.name, Failure(failure)
         else:
             present.append(source)

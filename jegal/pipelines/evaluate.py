@@ -74,14 +74,18 @@ def evaluate(
         spotting_targets="marked words" if chunks[0].marked else "all words",
         coverage={"found": sum(not row["reason"] for row in sources), "listed": len(sources)},
     )
-    _record(scores, model, corpus, description, workspace)
+    if settings.max_clips == description.settings.evaluation.max_clips:
+        try:
+            _record(scores, model, corpus, description, workspace)
+        except JegalError as error:  # a read-only login, say
+            log.warning("The scores were not recorded. %s", error)
     return scores
 
 
 def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> list[Track]:
     tracks = corpus.tracks(split)
-    seen = set(description.training_sources)
-    unseen = [track for track in tracks if track.source not in seen]
+    seen = set(description.training_fingerprints)
+    unseen = [track for track in tracks if track.fingerprint not in seen]
     held_out = split in ("validation", "test")
     if len(unseen) < len(tracks):
         fate = "are left out" if held_out else "are included"

@@ -57,11 +57,11 @@ def write_first_model(
     backbone: Path | None,
     origin: dict[str, Any],
 ) -> None:
-    seen = set(corpus.rows("train")["source"].to_pylist())
+    seen = set(corpus.rows("train")["fingerprint"].to_pylist())
     if init:
         before = read_description(init)
         network = load_network(init, before)
-        seen.update(before.training_sources)
+        seen.update(before.training_fingerprints)
         origin = origin | {"initial_model": before.origin}
     else:
         network = new_network(corpus, settings, backbone_identity(backbone) if backbone else None)
@@ -70,7 +70,7 @@ def write_first_model(
         settings=settings.model_copy(update={"preprocess": corpus.settings}),
         inputs=network.inputs,
         origin=origin,
-        training_sources=sorted(seen),
+        training_fingerprints=sorted(seen),
     )
     save_model(folder, description, network.state_dict())
     if backbone:

@@ -4,21 +4,25 @@ Ray Data would retry a segfault without end, and wait for ever on a hang.
 """
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, one_line
 
 
 class Failure(NamedTuple):
     reason: str
+    expected: bool = True  # if not, the worker may be broken, as after a CUDA error
+    fatal: bool = False  # the worker could not be made, so no item can succeed
 
 
 class Isolated:
@@ -34,7 +38,10 @@ class Isolated:
         try:
             self._pipe.send(item)
             if self._pipe.poll(timeout_seconds):
-                return self._pipe.recv()
+                result = self._pipe.recv()
+                if isinstance(result, Failure) and not result.expected:
+                    self.close()
+                return result
             reason = f"its worker was stopped after {timeout_seconds:.0f} s without an answer"
         except (EOFError, OSError):
             code = child.wait()
@@ -48,15 +55,18 @@ class Isolated:
             self._child.kill()
             self._child.wait()
             self._pipe.close()
+            self._scratch.cleanup()
             self._child = None
 
     def _start(self) -> "subprocess.Popen[bytes]":
         self._pipe, theirs = Pipe()
+        self._scratch = tempfile.TemporaryDirectory(prefix="jegal-", ignore_cleanup_errors=True)
         with theirs:
             self._child = subprocess.Popen(
                 [sys.executable, "-c", f"import {__name__} as m; m.serve({theirs.fileno()})"],
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ
+                | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name},
             )
         self._pipe.send(self._make_worker)
         return self._child
@@ -70,15 +80,15 @@ def serve(descriptor: int) -> None:
         try:
             item = pipe.recv()
         except EOFError:
-            return
+            _end()
         try:
             worker = worker or make_worker()
             result = worker(item)
         except JegalError as error:
-            result = Failure(str(error))
+            result = Failure(str(error), fatal=worker is None)
         except Exception as error:
             traceback.print_exc()
-            result = Failure(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
+            result = Failure(one_line(error), expected=False, fatal=worker is None)
         pipe.send(result)
 
 
@@ -86,4 +96,9 @@ def _end_with(parent: int) -> None:
     """A killed job must not leave a child that goes on writing."""
     while os.getppid() == parent:
         time.sleep(0.2)
-    os._exit(1)
+    _end()
+
+
+def _end() -> NoReturn:
+    shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)  # this child's own
+    os._exit(0)

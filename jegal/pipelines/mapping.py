@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 _MAX_BLOCKS = 20_000
-_BLOCKS_PER_ACTOR_FOR_QUICK_ITEMS = 4
+_QUICK_BLOCKS_PER_ACTOR = 4
 # An item's time limit is far above what any working machine needs, model loading included.
 _TIMEOUT_SECONDS, _TIMEOUT_PER_MEDIA_SECOND = 900, 20
 
@@ -44,17 +44,19 @@ def map_items(
         actors = min(len(items), gpus or max(1, sum(node_resources("CPU"))))
         weights = seconds or [1.0] * len(items)
         limit = float(os.environ.get("JEGAL_ITEM_TIMEOUT_SECONDS", 0))
+        blocks = min(len(items), _MAX_BLOCKS if seconds else _QUICK_BLOCKS_PER_ACTOR * actors)
+        # Longest first and dealt out in turn, so no actor is left alone with long items at the end.
+        order = sorted(range(len(items)), key=lambda index: -weights[index])
         rows = [
             {
                 "index": index,
                 "item": pickle.dumps(items[index]),
                 "timeout": limit or _TIMEOUT_SECONDS + _TIMEOUT_PER_MEDIA_SECOND * weights[index],
             }
-            # Longest first, so that no actor is left alone with a long item at the end.
-            for index in sorted(range(len(items)), key=lambda index: -weights[index])
+            for block in range(blocks)
+            for index in order[block::blocks]
         ]
-        blocks = _MAX_BLOCKS if seconds else _BLOCKS_PER_ACTOR_FOR_QUICK_ITEMS * actors
-        results = ray.data.from_items(rows, override_num_blocks=min(len(rows), blocks)).map(
+        results = ray.data.from_items(rows, override_num_blocks=blocks).map(
             _Actor,
             fn_constructor_args=[cloudpickle.dumps(ray.put(make_worker))],  # it may hold weights
             compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=1),
@@ -66,8 +68,11 @@ def map_items(
                 batch_size=None, batch_format="pyarrow", prefetch_batches=0
             ):
                 for row in block.to_pylist():
+                    result = pickle.loads(row["result"])
+                    if isinstance(result, Failure) and result.fatal:
+                        raise JegalError(result.reason)
                     bar.update(weights[row["index"]])
-                    yield items[row["index"]], pickle.loads(row["result"])
+                    yield items[row["index"]], result
 
 
 def successes(results: Iterable[tuple[Item, Any]], name: Callable[[Item], str]) -> Iterator[Any]:

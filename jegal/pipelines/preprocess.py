@@ -17,7 +17,6 @@ from jegal.ingest.source import Source
 from jegal.ingest.sources import list_sources
 from jegal.ingest.stages import Stages, part_file, speech_file, staging
 from jegal.ingest.survey import identify, survey
-from jegal.media.clock import FRAME_RATE
 from jegal.pipelines.isolation import Failure
 from jegal.pipelines.mapping import map_items
 from jegal.platform.cluster import ray_session
@@ -43,19 +42,17 @@ def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Pre
     with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
         identified = list(pool.map(identify, sources))
     listed = {entry.source: (entry, item) for entry, item in zip(identified, sources, strict=True)}
-    found = sum(entry.failure is None for entry in identified)
+    found = sum(entry.reason is None for entry in identified)
     if len(sources) > 1:
         log.info("Found %d of the %d listed sources.", found, len(sources))
 
     open_for_writing(root, settings)
     with exclusively(root):
         done = stored_sources(root, set(listed))
-        new = {
-            k: item for k, (entry, item) in listed.items() if k not in done and not entry.failure
-        }
+        new = {k: item for k, (entry, item) in listed.items() if k not in done and not entry.reason}
         failures = _run_stages(new, Location.of(source), root, settings) if new else {}
         entries: list[Entry] = [
-            entry._replace(failure=entry.failure or failures.get(key))
+            entry._replace(reason=entry.reason or failures.get(key))
             for key, (entry, _) in listed.items()
         ]
         catalogue = write_catalogue(root, str(Location.of(source)), entries)
@@ -89,17 +86,16 @@ def _run_stages(
         check_shared(root, writable=True)
         plans = _survey(sources, settings, failures)
 
-        unheard = [p[0] for p in plans if p[0].survey.needs_speech_model]
-        unheard = [part for part in unheard if speech_file(root, part.key) not in staged]
-        if unheard:
-            _fetch_shared_models(unheard, settings)
-        lengths = [part.survey.seconds for part in unheard]
-        run("find_words", "Words", unheard, seconds=lengths, gpu=True)
+        parts = [part for plan in plans for part in plan if part_file(root, part) not in staged]
+        speaking = dict.fromkeys(p.for_speech for p in parts if p.survey.needs_speech_model)
+        unheard = [part for part in speaking if speech_file(root, part) not in staged]
+        _fetch_shared_models(unheard, settings)
+        run("find_words", "Words", unheard, seconds=[part.seconds for part in unheard], gpu=True)
 
-        parts = [part for plan in plans for part in plan if part.key not in failures]
-        parts = [part for part in parts if part_file(root, part) not in staged]
+        parts = [part for part in parts if part.key not in failures]
         filmed = any(part.source.video for part in parts)
-        run("find_tracks", "People", parts, seconds=[*map(_seconds, parts)] if filmed else None)
+        lengths = [part.seconds for part in parts] if filmed else None
+        run("find_tracks", "People", parts, seconds=lengths)
 
         split = [plan for plan in plans if len(plan) > 1 and plan[0].key not in failures]
         run("join", "Joining", split)
@@ -131,11 +127,6 @@ def _fetch_shared_models(parts: list[Part], settings: PreprocessSettings) -> Non
     """A wrong name for the recogniser is one error here, and not one for every source."""
     if any(not (part.source.text or part.source.transcript) for part in parts):
         fetch_speech_models(settings.asr, languages=())
-
-
-def _seconds(part: Part) -> float:
-    stop = part.stop or part.survey.expected_stop
-    return max(1, stop - part.first) / FRAME_RATE if stop else part.survey.seconds
 
 
 def _clear_staging(root: Location, keep: set[str]) -> None:

@@ -19,7 +19,7 @@ from jegal.platform.cluster import log_folder, node_resources, place_workers, ra
 from jegal.platform.tracking import Tracking
 from jegal.platform.workspace import check_shared, copy_folder
 from jegal.reports.sweep import short, write_report
-from jegal.settings.space import Axis
+from jegal.settings.space import Axis, grid_points
 from jegal.storage import Location
 from jegal.training.history import SCORE, standing
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _RANDOM_TRIALS = 5  # before Optuna's model of the scores takes over
 _TUNE_ENVIRONMENT = {
     "RAY_AIR_NEW_OUTPUT": "0",
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # settings may hold relative paths
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # --init may be a relative path
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would register the best trial so far
 }
@@ -92,6 +92,9 @@ def _search(shared: Sweep, space: dict[str, Axis], trials: int, at_once: int) ->
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     earlier = shared.folder.read("trials") or []
     training = shared.request.settings.training
+    # Optuna would propose one point of a grid twice, and two trials would share a run.
+    grid = grid_points(space, trials, training.seed)
+    planned = earlier + [values for values in grid if values not in earlier]
     # With the first seed, a resumed sweep would draw its first trials again.
     sampler = optuna.samplers.TPESampler(
         n_startup_trials=_RANDOM_TRIALS, seed=training.seed + len(earlier), constant_liar=True
@@ -105,14 +108,14 @@ def _search(shared: Sweep, space: dict[str, Axis], trials: int, at_once: int) ->
             tune_config=tune.TuneConfig(
                 metric=SCORE,
                 mode="max",
-                search_alg=OptunaSearch(points_to_evaluate=earlier, sampler=sampler),
+                search_alg=OptunaSearch(points_to_evaluate=planned, sampler=sampler),
                 scheduler=ASHAScheduler(
                     time_attr="epoch",
                     max_t=2**16,  # a run ends by itself, once it has saved its model
                     grace_period=max(1, training.epochs // 4),
                     reduction_factor=2,
                 ),
-                num_samples=max(trials, len(earlier)),
+                num_samples=len(planned) if grid else max(trials, len(earlier)),
                 max_concurrent_trials=at_once,
             ),
             run_config=tune.RunConfig(

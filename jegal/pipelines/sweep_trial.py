@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jegal.corpus.reading import Corpus
-from jegal.errors import JegalError
+from jegal.errors import one_line
 from jegal.pipelines.runs import Request, RunFolder, digest
 from jegal.platform.cluster import Placement
 from jegal.platform.loading import fetched
@@ -44,10 +44,11 @@ def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
         tune.report(standing(history[: epochs + 1]))
     if run.finished:
         return
+    run.write("failure", None)
     try:
         _train(run, values, sweep)
-    except JegalError as error:  # some settings diverge, or do not fit together
-        run.write("failure", str(error))
+    except Exception as error:  # some settings diverge, or do not fit together
+        run.write("failure", one_line(error))
         tune.report(standing([]))
 
 

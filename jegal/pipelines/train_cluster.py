@@ -13,6 +13,7 @@ from jegal.settings import Settings
 log = logging.getLogger(__name__)
 
 _RETRIES = 3
+_MINUTES_TO_WAIT_FOR_NODES = 30  # Ray tries to place the workers for a minute at a time
 
 
 class Trial(NamedTuple):
@@ -62,7 +63,9 @@ def run_workers(
                 storage_filesystem=run.root.filesystem,
                 checkpoint_config=train.CheckpointConfig(num_to_keep=2),
                 callbacks=[trial.callback] if trial else [],
-                failure_config=train.FailureConfig(max_failures=_RETRIES),
+                failure_config=train.FailureConfig(
+                    _RETRIES, controller_failure_limit=_MINUTES_TO_WAIT_FOR_NODES
+                ),
             ),
         )
         try:
@@ -70,7 +73,7 @@ def run_workers(
         except train.TrainingFailedError as error:
             cause = str(error).strip().splitlines()[-1][:300]
             raise JegalError(
-                f"training failed {_RETRIES + 1} times ({cause}); the logs are in {log_folder()}, "
+                f"training failed for good ({cause}); the logs are in {log_folder()}, "
                 "and the same command resumes it"
             ) from error
     if run.divergence.exists():

@@ -11,12 +11,23 @@ from typing import IO, NamedTuple
 from unittest.mock import patch
 
 from jegal.errors import JegalError
+from jegal.privacy import NO_TELEMETRY
+
+log = logging.getLogger(__name__)
 
 _ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray build a second environment
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
     "TOKENIZERS_PARALLELISM": "false",
 }
+_PASSED_ON = (
+    *NO_TELEMETRY,
+    *_ENVIRONMENT,
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_DEFAULT_REGION",
+    "AWS_REGION",
+)
 _RAY_LOGGERS = ("ray", "ray.data", "ray.train", "ray.tune")
 _MAX_CPUS_PER_WORKER = 8
 
@@ -79,12 +90,20 @@ def _connect() -> None:
 
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     if is_configured():
-        try:
-            ray.init(**quiet)
-        except ConnectionError as error:
+        address = os.environ["RAY_ADDRESS"]
+        if "://" in address:
             raise JegalError(
-                f"no Ray answers at RAY_ADDRESS={os.environ['RAY_ADDRESS']}"
-            ) from error
+                f"RAY_ADDRESS={address} is for `ray job submit`: use that with workflows/, or on "
+                "a node of the cluster give the head's HOST:6379"
+            )
+        # A submitted job's environment is its own. Keys are not passed: Ray would display them.
+        submitted = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+        passed = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        try:
+            ray.init(runtime_env=None if submitted else {"env_vars": passed}, **quiet)
+        except ConnectionError as error:
+            cause = str(error).strip().splitlines()[0][:200]
+            raise JegalError(f"cannot join Ray at RAY_ADDRESS={address}: {cause}") from error
         return
     # Without the dashboard, all this server does is usage statistics, for which it asks the cloud
     # metadata addresses even when they are turned off.
@@ -130,7 +149,9 @@ def place_workers(wanted: int | None, most: int) -> Placement:
     # If nothing fits, the cluster may yet grow; a machine of our own cannot, so workers share.
     sizes = [*range(_MAX_CPUS_PER_WORKER, 0, -1), *([] if is_configured() else [0.5, 0.25, 0.125])]
     each = next((size for size in sizes if room(size) >= workers), None)
-    if each is None and not is_configured():
+    if each is None:
         kind = f"{sum(gpus)} GPUs" if any(gpus) else f"{sum(cpus)} CPUs"
-        raise JegalError(f"training.workers={workers} is too many for this machine's {kind}")
+        if not is_configured():
+            raise JegalError(f"training.workers={workers} is too many for this machine's {kind}")
+        log.warning("Waiting for the cluster to grow: %s cannot hold %d workers.", kind, workers)
     return Placement(workers, each or 1, any(gpus))

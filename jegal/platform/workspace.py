@@ -1,9 +1,11 @@
 """Where results go, and the checks that they will still be there afterwards."""
 
 import os
+import threading
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,6 +14,7 @@ from jegal.errors import JegalError
 from jegal.storage import Location
 
 DEFAULT_WORKSPACE = "jegal-workspace"
+_HEARTBEAT_SECONDS = 2
 
 
 def workspace_at(address: str | Path | None) -> Location:
@@ -55,20 +58,51 @@ def check_shared(location: Location, writable: bool) -> None:
 
 @contextmanager
 def exclusively(folder: Location) -> Iterator[None]:
-    """Refuse a local folder that another command is writing. The lock dies with its process."""
+    """Refuse a folder that another command is writing. The lock dies with its process."""
     if not folder.is_local:
-        yield
+        with _leased(folder):
+            yield
         return
     Path(folder.path).mkdir(parents=True, exist_ok=True)
     lock = FileLock(Path(folder.path, ".lock"), timeout=0)
     try:
         lock.acquire()
     except Timeout as error:
-        raise JegalError(f"another jegal command is writing {folder}: wait for it") from error
+        raise _busy(folder) from error
     try:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def _leased(folder: Location) -> Iterator[None]:
+    """S3 has no locks, so a holder keeps rewriting a file. One that stays the same was left."""
+    lease, released = folder / ".lease", threading.Event()
+    with suppress(FileNotFoundError):
+        seen = lease.read_bytes()
+        time.sleep(3 * _HEARTBEAT_SECONDS)
+        if lease.read_bytes() != seen:
+            raise _busy(folder)
+
+    def renew() -> None:
+        while not released.wait(_HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                lease.write_bytes(uuid.uuid4().bytes)
+
+    lease.write_bytes(uuid.uuid4().bytes)
+    heartbeat = threading.Thread(target=renew, daemon=True)
+    heartbeat.start()
+    try:
+        yield
+    finally:
+        released.set()
+        heartbeat.join()
+        lease.delete()
+
+
+def _busy(folder: Location) -> JegalError:
+    return JegalError(f"another jegal command is writing {folder}: wait for it")
 
 
 def copy_folder(source: Location, target: Location) -> None:

@@ -13,6 +13,7 @@ from jegal.errors import JegalError
 from jegal.settings.tree import Settings
 
 PRESETS = ("keypoints", "paper", "small")
+_NAME_OR_FOLDER = ("model.text_encoder", "preprocess.asr", "preprocess.aligner")
 
 
 def resolve_settings(
@@ -75,6 +76,8 @@ def _validate(values: Mapping[str, Any]) -> Settings:
     for key, value in values.items():
         if key not in known:
             raise JegalError(f"unknown setting {key!r}: the nearest is {_nearest(key, known)!r}")
+        if key in _NAME_OR_FOLDER and isinstance(value, str) and Path(value).is_dir():
+            value = str(Path(value).absolute())  # workers, and later commands, start elsewhere
         section, name = key.split(".")
         tree.setdefault(section, {})[name] = value
     try:

@@ -1,5 +1,7 @@
 """Which settings a sweep searches, and over what."""
 
+import math
+import random
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -38,6 +40,24 @@ def search_space(specifications: Sequence[str], settings: Settings) -> dict[str,
             )
         space[key] = axis
     return space
+
+
+def grid_points(space: dict[str, Axis], count: int, seed: int) -> list[dict[str, Any]]:
+    """Up to `count` distinct points at random, if the space is finite; otherwise none."""
+    ranges = [axis for axis in space.values() if axis.kind != "choice"]
+    if any(isinstance(axis.values[0], float) for axis in ranges):
+        return []
+    steps = {
+        key: range(axis.values[0], axis.values[1] + 1)
+        if axis in ranges
+        else [*dict.fromkeys(axis.values)]
+        for key, axis in space.items()
+    }
+    rng, points = random.Random(seed), list[dict[str, Any]]()
+    while len(points) < min(count, math.prod(map(len, steps.values()))):
+        if (point := {key: rng.choice(values) for key, values in steps.items()}) not in points:
+            points.append(point)
+    return points
 
 
 def _typed(key: str, texts: list[str], settings: Settings) -> list[Any]:

@@ -85,7 +85,7 @@ class TrainingSettings(Section):
     weight_decay: float = Field(default=1e-4, ge=0)
     """AdamW's weight decay."""
     warmup_steps: int = Field(default=100, ge=0)
-    """Over this many steps the temperature falls from 1 to its setting."""
+    """The temperature falls from 1 over these steps, or over a third of the epochs if sooner."""
     plateau_epochs: int = Field(default=2, ge=1)
     """The learning rate falls after this many epochs without a better validation score."""
     plateau_divisor: float = Field(default=5, gt=1)

@@ -108,12 +108,15 @@ class Loop:
         """A new network's scores are noise. At a low temperature the quickest way down is to make
         all clips identical, and the loss then stays at chance for hundreds of steps.
         """
-        loss, steps = self.settings.loss, self.settings.training.warmup_steps
-        if self.progress.steps_taken >= steps:
-            return loss
-        left = 1 - self.progress.steps_taken / steps
-        ratio = max(1, _FIRST_TEMPERATURE / loss.temperature)
-        return loss.model_copy(update={"temperature": loss.temperature * ratio**left})
+        loss = self.settings.loss
+        ratio = max(1, _FIRST_TEMPERATURE / loss.temperature) ** self._warmup_left()
+        return loss.model_copy(update={"temperature": loss.temperature * ratio})
+
+    def _warmup_left(self) -> float:
+        """From 1 to 0, over `warmup_steps` or the first third of the epochs if that is sooner."""
+        progress, training = self.progress, self.settings.training
+        by_steps = progress.steps_taken / training.warmup_steps if training.warmup_steps else 1
+        return max(0, 1 - max(by_steps, 3 * progress.epoch / training.epochs))
 
     def _validate(self, validate: Callable[[Jegal], dict[str, float]]) -> dict[str, float]:
         scores = [validate(self.network.eval()) if self.rank == 0 else {}]
@@ -136,7 +139,8 @@ class Loop:
         if best_epoch(progress.history) is row:
             weights = self.network.state_dict()
             progress.best_weights = {name: t.to("cpu", copy=True) for name, t in weights.items()}
-        self.schedule.step(row[SCORE])
+        if not self._warmup_left():
+            self.schedule.step(row[SCORE])
         progress.plateaus += self.optimizer.param_groups[0]["lr"] < row["learning_rate"]
         progress.epoch, progress.step = progress.epoch + 1, 0
         progress.loss_totals = [0.0] * len(_LOSS_NAMES)

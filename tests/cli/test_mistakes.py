@@ -1,7 +1,9 @@
 """A user's mistake is one line that names the cause, and exit status 2."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,7 @@ from tests.small import ingest, read_manifest, write_manifest
         (["run", "absent"], "absent does not exist"),
         (["preprocess", "absent.mp4", "--out", "corpus"], "absent.mp4 does not exist"),
         (["inspect", "absent"], "is not a corpus: it does not exist"),
+        (["inspect", "gs://bucket/corpus"], "a local path or an s3:// address"),
         (["train", "absent"], "is not a corpus"),
         (["train", "c", "--set", "loss.bta=1"], "the nearest is 'loss.beta'"),
         (["train", "c", "--preset", "huge"], "unknown preset 'huge'"),
@@ -46,24 +49,19 @@ def test_a_corpus_too_small_to_split(cli, manifest, model_folder, tmp_path):
     assert "SYNTHETIC" in cli("evaluate", model_folder, "corpus", "--split", "all").out
 
 
-def test_a_held_out_split_never_holds_what_the_model_was_trained_on(
-    cli, corpus, model_folder, tmp_path
-):
-    import shutil
+def test_a_held_out_split_never_holds_what_the_model_was_trained_on(cli, manifest, model_folder):
+    rows = [row | {"split": "test"} for row in read_manifest(manifest)]
+    rows[0]["keypoints"] = shutil.copyfile(rows[0]["keypoints"], "renamed.npy")
+    ingest(write_manifest(Path("relabelled.csv"), rows), "corpus")
+    log = cli("evaluate", model_folder, "corpus").err
+    assert "4 track(s) that the model was trained on are left out" in log
 
-    import pyarrow as pa
-    import pyarrow.parquet as pq
 
-    copy = shutil.copytree(corpus.root.path, tmp_path / "grown")
-    place, everything = (
-        corpus.index.schema.get_field_index("split"),
-        pa.array(["test"] * len(corpus.index)),
-    )
-    pq.write_table(corpus.index.set_column(place, "split", everything), copy / "index.parquet")
-    assert (
-        "4 track(s) that the model was trained on are left out"
-        in cli("evaluate", model_folder, copy).err
-    )
+def test_a_damaged_corpus(cli, corpus):
+    copy = Path(shutil.copytree(corpus.root.path, "copy"))
+    for name in ("index.parquet", "corpus.json"):
+        (copy / name).write_text("{")
+        assert f"{name} is damaged" in cli("inspect", copy, status=2).err
 
 
 def test_help_imports_nothing_heavy():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from difflib import SequenceMatcher
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -12,6 +13,7 @@ from jegal.corpus.summary import list_tracks, summarise_corpus
 from jegal.errors import JegalError
 from jegal.media.audio import read_audio, write_wav
 from jegal.settings import PreprocessSettings
+from jegal.words.speech import Transcriber
 from tests.small import ingest, read_manifest, write_manifest
 
 
@@ -131,3 +133,27 @@ def test_other_settings_and_other_folders_are_refused(manifest, corpus):
         ingest(manifest, corpus.root, PreprocessSettings(hands=False))
     with pytest.raises(JegalError, match="is not a corpus"):
         ingest(manifest, manifest.parent)
+
+
+def test_relabelling_keeps_the_tracks_and_changes_the_corpus(rows, tmp_path):
+    before = ingest(write_manifest(tmp_path / "list.csv", rows[:1]), tmp_path / "corpus")
+    relabelled = [rows[0] | {"speaker": "Ann", "split": "test"}]
+    after = ingest(write_manifest(tmp_path / "list.csv", relabelled), tmp_path / "corpus")
+    assert after.index["source"] == before.index["source"]
+    assert [track.speaker for track in after.tracks("test")] == ["Ann"]
+    assert after.identity() != before.identity()
+
+
+@pytest.mark.slow
+def test_speech_is_recognised_part_by_part_with_each_word_once(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr("jegal.ingest.recording.PART_FRAMES", 250)
+    sound = read_audio(shared / "data/talks/oliver_1154.mp4")
+    write_wav(tmp_path / "talk.wav", sound)
+    np.save(tmp_path / "talk.npy", np.ones((len(sound) // 640, 2)))
+    listing = write_manifest(tmp_path / "list.csv", [{"features": "talk.npy", "language": "en"}])
+    settings = PreprocessSettings(asr="openai/whisper-tiny")
+    tracks = list_tracks(ingest(listing, tmp_path / "corpus", settings))
+    parts = [word["text"] for track in tracks for word in track["words"]]
+    whole = [word.text for word in Transcriber(settings.asr).transcribe(sound, "en")[0]]
+    assert len(tracks) == 3
+    assert SequenceMatcher(None, parts, whole).ratio() > 0.85

@@ -5,7 +5,7 @@ import pytest
 
 from jegal.errors import JegalError
 from jegal.settings import Settings
-from jegal.settings.space import Axis, search_space
+from jegal.settings.space import Axis, grid_points, search_space
 from tests.servers import running, wait_for
 from tests.small import JEGAL, jegal, tiny_options
 
@@ -78,3 +78,11 @@ def test_a_killed_sweep_resumes_and_registers_its_best_trial_once(corpus, text_e
     assert {file.path for file in client.list_artifacts(parent)} == {"trials.csv", "effects.png"}
     (version,) = client.search_model_versions()
     assert version.run_id == runs[best["run"]].info.run_id
+
+
+def test_a_finite_space_gives_each_point_once():
+    space = search_space(["loss.pooling=literal,candidate", "loss.padding_frames=1:3"], Settings())
+    every = grid_points(space, 16, seed=0)
+    assert len({tuple(point.values()) for point in every}) == len(every) == 6
+    assert grid_points(space, 4, seed=0) == every[:4]
+    assert grid_points(search_space([], Settings()), 16, seed=0) == []

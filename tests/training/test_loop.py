@@ -49,7 +49,10 @@ def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(
     start, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(loop_module, "_STEPS_BETWEEN_CHECKPOINTS", 2)
-    settings, scores = ["training.epochs=4", "training.micro_batch_size=6"], [3.0, 1.0, 2.0, 2.5]
+    settings, scores = (
+        ["training.epochs=4", "training.micro_batch_size=6", "training.warmup_steps=3"],
+        [3.0, 1.0, 2.0, 2.5],
+    )
     unbroken, run = start(*settings, scores=scores)
     for progress in run():
         if (progress.epoch, progress.step) == (2, 2):
@@ -69,7 +72,9 @@ def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(
 
 
 def test_the_rate_falls_fivefold_after_two_epochs_without_gain_and_the_best_epoch_is_kept(start):
-    loop, run = start("training.epochs=5", scores=[1.0, 2.0, 1.5, 1.9, 0.0])
+    loop, run = start(
+        "training.epochs=5", "training.warmup_steps=0", scores=[1.0, 2.0, 1.5, 1.9, 0.0]
+    )
     weights = [loop.network.text_output.weight.detach().clone() for _ in run()]
     assert [row["learning_rate"] for row in loop.progress.history] == pytest.approx(
         [1e-3] * 4 + [2e-4]
@@ -78,7 +83,7 @@ def test_the_rate_falls_fivefold_after_two_epochs_without_gain_and_the_best_epoc
 
 
 def test_the_run_ends_at_its_last_plateau(start):
-    loop, run = start("training.epochs=50", "training.plateaus=2")
+    loop, run = start("training.epochs=50", "training.plateaus=2", "training.warmup_steps=0")
     list(run())
     assert loop.progress.epoch == 5
 
@@ -89,3 +94,9 @@ def test_a_loss_that_is_not_finite_stops_before_it_harms_the_weights(start):
     with pytest.raises(Diverged, match="epoch 1, step 1"):
         list(run())
     assert torch.equal(loop.network.text_output.weight, before)
+
+
+def test_a_short_run_still_reaches_its_temperature_before_any_plateau(start):
+    loop, run = start("training.epochs=6", "training.warmup_steps=1000", "training.plateaus=1")
+    temperatures = [loop._warmed_loss().temperature for _ in run()]
+    assert temperatures == pytest.approx([0.07**0.5, 0.07, 0.07, 0.07, 0.07])
