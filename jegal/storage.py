@@ -25,7 +25,7 @@ def _s3() -> fs.FileSystem:
         endpoint_override=os.environ.get("AWS_ENDPOINT_URL_S3")
         or os.environ.get("AWS_ENDPOINT_URL"),
         region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=12),  # outlasts a minute's outage
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=20),  # for a few minutes
     )
 
 

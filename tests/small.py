@@ -12,7 +12,7 @@ from jegal.corpus.writing import open_for_writing, write_catalogue
 from jegal.errors import JegalError
 from jegal.ingest.recording import plan_parts
 from jegal.ingest.sources import list_sources
-from jegal.ingest.stages import Stages
+from jegal.ingest.stages import Stages, staging
 from jegal.ingest.survey import identify, survey
 from jegal.ingest.synthetic import GESTURED, PLAIN
 from jegal.settings import PreprocessSettings, resolve_settings
@@ -79,6 +79,7 @@ def ingest(source, out, settings=PreprocessSettings()):
             entry = entry._replace(reason=str(error))
         entries.append(entry)
     write_catalogue(root, str(Location.of(source)), entries)
+    staging(root).delete()
     return Corpus(root)
 
 

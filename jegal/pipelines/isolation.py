@@ -64,6 +64,7 @@ class Isolated:
         with theirs:
             self._child = subprocess.Popen(
                 [sys.executable, "-c", f"import {__name__} as m; m.serve({theirs.fileno()})"],
+                stdout=2,  # standard output is for results
                 pass_fds=[theirs.fileno()],
                 env=os.environ
                 | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name},

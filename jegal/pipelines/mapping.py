@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -43,7 +44,6 @@ def map_items(
         gpus = sum(node_resources("GPU")) if gpu else 0
         actors = min(len(items), gpus or max(1, sum(node_resources("CPU"))))
         weights = seconds or [1.0] * len(items)
-        limit = float(os.environ.get("JEGAL_ITEM_TIMEOUT_SECONDS", 0))
         blocks = min(len(items), _MAX_BLOCKS if seconds else _QUICK_BLOCKS_PER_ACTOR * actors)
         # Longest first and dealt out in turn, so no actor is left alone with long items at the end.
         order = sorted(range(len(items)), key=lambda index: -weights[index])
@@ -51,7 +51,7 @@ def map_items(
             {
                 "index": index,
                 "item": pickle.dumps(items[index]),
-                "timeout": limit or _TIMEOUT_SECONDS + _TIMEOUT_PER_MEDIA_SECOND * weights[index],
+                "timeout": _time_limit(weights[index]),
             }
             for block in range(blocks)
             for index in order[block::blocks]
@@ -73,6 +73,21 @@ def map_items(
                         raise JegalError(result.reason)
                     bar.update(weights[row["index"]])
                     yield items[row["index"]], result
+
+
+def map_here(
+    make_worker: Callable[[], Callable[[Item], Any]], items: Sequence[Item], title: str
+) -> Iterator[tuple[Item, Any]]:
+    """`map_items` in one child process, for quick items that are too few to be worth Ray."""
+    with closing(Isolated(make_worker)) as work, _progress_bar(title, len(items)) as bar:
+        for item in items:
+            yield item, work(item, _time_limit(0))
+            bar.update()
+
+
+def _time_limit(media_seconds: float) -> float:
+    chosen = float(os.environ.get("JEGAL_ITEM_TIMEOUT_SECONDS", 0))
+    return chosen or _TIMEOUT_SECONDS + _TIMEOUT_PER_MEDIA_SECOND * media_seconds
 
 
 def successes(results: Iterable[tuple[Item, Any]], name: Callable[[Item], str]) -> Iterator[Any]:

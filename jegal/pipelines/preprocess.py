@@ -5,8 +5,9 @@ no core waits for a slower stage and no worker holds two stages' models.
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,7 +19,7 @@ from jegal.ingest.sources import list_sources
 from jegal.ingest.stages import Stages, part_file, speech_file, staging
 from jegal.ingest.survey import identify, survey
 from jegal.pipelines.isolation import Failure
-from jegal.pipelines.mapping import map_items
+from jegal.pipelines.mapping import map_here, map_items
 from jegal.platform.cluster import ray_session
 from jegal.platform.workspace import check_lasting, check_shared, exclusively
 from jegal.settings import PreprocessSettings
@@ -26,6 +27,8 @@ from jegal.storage import Location
 from jegal.words.speech import fetch_speech_models
 
 log = logging.getLogger(__name__)
+
+_SOURCES_CHECKED_WITHOUT_RAY = 300
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,19 @@ def _run_stages(
             if isinstance(result, Failure):
                 failures[(item[0] if isinstance(item, list) else item).key] = result.reason
 
-    with ray_session():
-        check_shared(origin, writable=False)
-        check_shared(root, writable=True)
-        plans = _survey(sources, settings, failures)
+    with ExitStack() as stack:
+
+        def start_ray() -> None:
+            stack.enter_context(ray_session())
+            check_shared(origin, writable=False)
+            check_shared(root, writable=True)
+
+        # A few sources are checked sooner than Ray starts, and may all turn out to be bad.
+        if many := len(sources) > _SOURCES_CHECKED_WITHOUT_RAY:
+            start_ray()
+        plans = _survey(map_items if many else map_here, sources, settings, failures)
+        if plans and not many:
+            start_ray()
 
         parts = [part for plan in plans for part in plan if part_file(root, part) not in staged]
         speaking = dict.fromkeys(p.for_speech for p in parts if p.survey.needs_speech_model)
@@ -103,11 +115,14 @@ def _run_stages(
 
 
 def _survey(
-    sources: dict[str, Source], settings: PreprocessSettings, failures: dict[str, str]
+    mapper: Callable[..., Iterable[Any]],
+    sources: dict[str, Source],
+    settings: PreprocessSettings,
+    failures: dict[str, str],
 ) -> list[list[Part]]:
     plans = []
     worker = partial(_surveyor, settings)
-    for (key, source), result in map_items(worker, list(sources.items()), "Checking"):
+    for (key, source), result in mapper(worker, list(sources.items()), "Checking"):
         if isinstance(result, Failure):
             failures[key] = result.reason
         else:

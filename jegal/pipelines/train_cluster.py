@@ -1,6 +1,8 @@
 """Handing a prepared run to Ray Train."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from jegal.corpus.reading import Corpus
@@ -49,7 +51,8 @@ def run_workers(
             settings=settings,
         )
         run.divergence.delete()
-        trainer = TorchTrainer(
+        new_trainer = partial(
+            TorchTrainer,
             train_worker,
             train_loop_config={"job": job, "threads": max(1, int(place.cpus))},
             scaling_config=train.ScalingConfig(
@@ -69,7 +72,7 @@ def run_workers(
             ),
         )
         try:
-            trainer.fit()
+            _fit_through_outages(new_trainer, run)
         except train.TrainingFailedError as error:
             cause = str(error).strip().splitlines()[-1][:300]
             raise JegalError(
@@ -78,3 +81,18 @@ def run_workers(
             ) from error
     if run.divergence.exists():
         raise JegalError(run.divergence.read_bytes().decode())
+
+
+def _fit_through_outages(new_trainer: Callable[[], Any], run: RunFolder) -> None:
+    """Ray Train replaces lost workers, but gives up when its own controller cannot reach S3."""
+    from ray.train import ControllerError
+
+    for retries_left in range(_RETRIES, -1, -1):
+        try:
+            new_trainer().fit()
+            return
+        except ControllerError as error:
+            if not retries_left or not isinstance(error.controller_failure, OSError):
+                raise
+            log.warning("The workspace cannot be reached. Waiting for it.")
+            run.root.exists()  # which keeps trying for minutes
