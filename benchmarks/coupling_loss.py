@@ -54,7 +54,7 @@ def measure(name: str, options: argparse.Namespace) -> tuple[float, int, float, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clips", type=int, default=1024)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--device", default="cpu")
     options, results = parser.parse_args(), []
     for name in ("padded einsum", "jegal"):

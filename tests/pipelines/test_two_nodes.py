@@ -25,7 +25,7 @@ from tests.servers import (
 )
 from tests.small import ROOT, jegal, tiny_options
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.slow, pytest.mark.nodes, pytest.mark.timeout(1200)]
 
 NAME = f"jg{os.getpid()}"
 HUB, HEAD, OTHER = (f"10.213.{os.getpid() % 250}.{host}" for host in (1, 2, 3))
