@@ -4,6 +4,8 @@ It reads all the clips of a batch as one strip, with a masked gap after each. Th
 after every layer, so it acts as each clip's own zero padding.
 """
 
+from typing import Any
+
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
@@ -44,8 +46,8 @@ class MaskedBatchNorm(nn.BatchNorm2d):
     def forward(self, strip: Tensor, valid: Tensor) -> Tensor:  # type: ignore[override]
         if not self.training:
             return super().forward(strip)
-        values = strip.float() * valid[:, None]
-        sums = [values.sum(3).double().sum((0, 2)), values.square().sum(3).double().sum((0, 2))]
+        strip = strip * valid[:, None].to(strip.dtype)
+        sums = _Sums.apply(strip)
         totals = torch.stack([*sums, (valid.sum() * strip.shape[3]).expand_as(sums[0])])
         if dist.is_initialized():
             totals = all_reduce(totals)
@@ -59,7 +61,27 @@ class MaskedBatchNorm(nn.BatchNorm2d):
             self.running_var.lerp_(unbiased.float(), step)
         gain = self.weight * (variance.float() + self.eps).rsqrt()
         shift = self.bias - mean.float() * gain
-        return torch.addcmul(shift[:, None, None], values, gain[:, None, None]).to(strip.dtype)
+        # With these statistics the stock kernel only scales and shifts, in one pass.
+        half = torch.full_like(self.running_var, 0.5)
+        return F.batch_norm(strip, torch.zeros_like(half), half, gain, shift, eps=0.5)
+
+
+class _Sums(torch.autograd.Function):
+    """Each channel's sum and sum of squares, without a float32 copy of the strip."""
+
+    @staticmethod
+    def forward(ctx: Any, strip: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(strip)
+        unused = strip.new_zeros(2, strip.shape[1], dtype=torch.float32)  # sets the precision
+        mean, variance = torch.batch_norm_update_stats(strip, *unused, 0.0)
+        count = strip[:, 0].numel()
+        return count * mean.double(), count * (variance.double() + mean.double().square())
+
+    @staticmethod
+    def backward(ctx: Any, of_sums: Tensor, of_squares: Tensor) -> Tensor:
+        (strip,) = ctx.saved_tensors
+        offset, slope = (part.to(strip.dtype)[:, None, None] for part in (of_sums, 2 * of_squares))
+        return torch.addcmul(offset, strip, slope)
 
 
 class AudioEncoder(nn.Module):
@@ -87,6 +109,7 @@ class AudioEncoder(nn.Module):
             self.convolutions, self.norms, _LAYERS, strict=True
         ):
             valid = valid[:: stride[0]]
-            strip = (norm(convolution(strip), valid) * valid[:, None]).relu_()
+            strip = norm(convolution(strip), valid)
+            strip = (strip * valid[:, None].to(strip.dtype)).relu_()
         frames = strip[0].permute(1, 2, 0)[:, : self._bands].flatten(1)
         return self.output(self.pointwise(frames))

@@ -20,6 +20,26 @@ def two_layers(width: int, hidden: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
 
 
+def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    if query.device.type != "cpu" or query.dtype != torch.bfloat16:
+        return F.scaled_dot_product_attention(query, key, value, mask)
+    # On a CPU the fused kernel is several times slower in bfloat16 than two products are.
+    scores = (query * query.shape[-1] ** -0.5) @ key.transpose(2, 3)
+    scores += torch.where(mask, 0.0, -torch.inf).to(scores.dtype)
+    return scores.softmax(3) @ value
+
+
+class Dropout(nn.Dropout):
+    """A CPU draws random numbers one by one, a tenth of a step, so each is cut into four."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if rows.device.type != "cpu" or not self.training or not self.p:
+            return super().forward(rows)
+        draws = torch.empty(-(-rows.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        kept = draws.view(torch.int16)[: rows.numel()].view_as(rows) >= int((self.p - 0.5) * 2**16)
+        return rows * kept.to(rows.dtype) / (1 - self.p)
+
+
 class EncoderLayer(nn.Module):
     """Pre-norm. Only the attention itself sees padding."""
 
@@ -31,12 +51,12 @@ class EncoderLayer(nn.Module):
         self.attention_output = nn.Linear(width, width)
         self.feed_forward_norm = nn.LayerNorm(width, eps=NORM_EPSILON)
         self.feed_forward = two_layers(width, 4 * width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, rows: Tensor, packing: Packing) -> Tensor:
         projected = packing.pad(self.query_key_value(self.attention_norm(rows)))
         query, key, value = projected.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = F.scaled_dot_product_attention(query, key, value, packing.mask[:, None, None])
+        attended = _attention(query, key, value, packing.mask[:, None, None])
         attended = packing.unpad(attended.transpose(1, 2).flatten(2))
         rows = rows + self.dropout(self.attention_output(attended))
         return rows + self.dropout(self.feed_forward(self.feed_forward_norm(rows)))

@@ -12,6 +12,7 @@ from jegal.errors import JegalError
 from jegal.models.audio import MaskedBatchNorm
 from jegal.models.folder import load_network, read_description
 from jegal.models.motion import describe_motion
+from jegal.models.transformer import Dropout
 from jegal.pipelines.first_weights import new_network
 from jegal.settings import TrainingSettings
 from jegal.tasks.encoder import Encoder
@@ -49,6 +50,23 @@ def test_motion_is_the_same_wherever_and_however_large_the_person_is(samples, po
     keypoints = samples[0].visual[:, 11:23] if points == 12 else samples[0].visual[:, :points]
     moved = keypoints * np.float32([0.3, 0.3, 1]) + np.float32([40, -7, 0])
     np.testing.assert_allclose(describe_motion(moved), describe_motion(keypoints), atol=1e-4)
+
+
+def test_dropout_drops_its_share_of_every_unit_and_keeps_the_mean():
+    torch.manual_seed(0)
+    rows = Dropout(0.1)(torch.ones(20_001, 8))
+    assert (rows == 0).float().mean(0).tolist() == pytest.approx([0.1] * 8, abs=0.01)
+    assert rows.mean().item() == pytest.approx(1, abs=0.005)
+
+
+def test_bfloat16_is_close_to_float32_under_padding(corpus, text_encoder, samples):
+    network, cpu = (
+        new_network(corpus, tiny_settings(text_encoder), None).eval(),
+        torch.device("cpu"),
+    )
+    exact, reduced = (Encoder(network, cpu, dtype) for dtype in (torch.float32, torch.bfloat16))
+    for wanted, ours in zip(exact.gestures(samples), reduced.gestures(samples), strict=True):
+        assert (wanted * ours).sum(1).min() > 0.995
 
 
 def test_the_mouth_never_reaches_the_network(samples):
