@@ -67,7 +67,10 @@ def _read(content: bytes, name: str) -> dict[str, Any]:
         raise JegalError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(tree, Mapping):
         raise JegalError(f"{name} should hold sections of settings, such as `loss: {{beta: 0.3}}`")
-    return flatten(tree)
+    # A section whose lines are all commented out reads as null.
+    return flatten(
+        {key: value for key, value in tree.items() if value is not None or "." in str(key)}
+    )
 
 
 def _validate(values: Mapping[str, Any]) -> Settings:

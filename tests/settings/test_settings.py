@@ -17,7 +17,9 @@ def test_each_layer_overrides_the_one_before(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows(tmp_path, encoding):
-    (file := tmp_path / "mine.yaml").write_bytes("loss:\r\n  beta: 0.2  # β\r\n".encode(encoding))
+    (file := tmp_path / "mine.yaml").write_bytes(
+        "model:\r\nloss:\r\n  beta: 0.2  # β\r\n".encode(encoding)
+    )
     assert resolve_settings(config=file).loss.beta == 0.2
 
 
