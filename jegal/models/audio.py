@@ -73,7 +73,7 @@ class _Sums(torch.autograd.Function):
     def forward(ctx: Any, strip: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(strip)
         unused = strip.new_zeros(2, strip.shape[1], dtype=torch.float32)  # sets the precision
-        mean, variance = torch.batch_norm_update_stats(strip, *unused, 0.0)
+        mean, variance = torch.batch_norm_update_stats(strip, unused[0], unused[1], 0.0)
         count = strip[:, 0].numel()
         return count * mean.double(), count * (variance.double() + mean.double().square())
 

@@ -56,10 +56,12 @@ def map_items(
             for block in range(blocks)
             for index in order[block::blocks]
         ]
+        # A waiting block hides Ray's delay between two, but among few it could idle another actor.
+        queued = 2 if blocks >= 8 * actors else 1
         results = ray.data.from_items(rows, override_num_blocks=blocks).map(
             _Actor,
             fn_constructor_args=[cloudpickle.dumps(ray.put(make_worker))],  # it may hold weights
-            compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=1),
+            compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=queued),
             num_cpus=0 if gpus else 1,
             num_gpus=1 if gpus else 0,
         )

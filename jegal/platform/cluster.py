@@ -20,6 +20,12 @@ _ENVIRONMENT = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
     "TOKENIZERS_PARALLELISM": "false",
 }
+_LOCAL_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # stay on 127.0.0.1
+    # With no dashboard to show them, these only take time from the work.
+    "RAY_enable_metrics_collection": "false",
+    "RAY_task_events_report_interval_ms": "0",
+}
 _PASSED_ON = (
     *NO_TELEMETRY,
     *_ENVIRONMENT,
@@ -46,10 +52,8 @@ def is_configured() -> bool:
 @contextmanager
 def ray_session() -> Iterator[None]:
     """Join `RAY_ADDRESS`, or start Ray on this machine. Inside another session, does nothing."""
-    for name, value in _ENVIRONMENT.items():
+    for name, value in (_ENVIRONMENT | ({} if is_configured() else _LOCAL_ENVIRONMENT)).items():
         os.environ.setdefault(name, value)
-    if not is_configured():
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # stay on 127.0.0.1
     import ray
 
     if ray.is_initialized():
@@ -107,7 +111,12 @@ def _connect() -> None:
         return
     # Without the dashboard, all this server does is usage statistics, for which it asks the cloud
     # metadata addresses even when they are turned off.
-    with patch("ray._private.services.start_api_server", return_value=(None, None)):
+    with (
+        patch("ray._private.services.start_api_server", return_value=(None, None)),
+        # One machine has no nodes to add, and its logs stay in their files.
+        patch("ray._private.node.Node.start_monitor"),
+        patch("ray._private.node.Node.start_log_monitor"),
+    ):
         ray.init("local", include_dashboard=False, **quiet)
 
 
