@@ -74,7 +74,7 @@ def seaweed(folder, host="127.0.0.1"):
     import boto3
 
     weed = shutil.which("weed", path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
-    need(weed, "SeaweedFS: micromamba create -p .tools -c conda-forge seaweedfs")
+    need(weed, "SeaweedFS: micromamba create -p ./.tools -c conda-forge seaweedfs")
     names = [
         f"{part}.port{kind}"
         for part in ("s3", "master", "volume", "filer")

@@ -72,10 +72,12 @@ class _Sums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, strip: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(strip)
-        unused = strip.new_zeros(2, strip.shape[1], dtype=torch.float32)  # sets the precision
-        mean, variance = torch.batch_norm_update_stats(strip, unused[0], unused[1], 0.0)
-        count = strip[:, 0].numel()
-        return count * mean.double(), count * (variance.double() + mean.double().square())
+        # Moment by moment and then in float64, so that how clips are shared out changes nothing.
+        sums = strip.sum(3, dtype=torch.float32)
+        squares = torch.cat(
+            [part.float().square().sum(3) for part in strip.split(len(strip[0, 0]) // 32 + 1, 2)], 2
+        )
+        return sums.double().sum((0, 2)), squares.double().sum((0, 2))
 
     @staticmethod
     def backward(ctx: Any, of_sums: Tensor, of_squares: Tensor) -> Tensor:
@@ -96,6 +98,9 @@ class AudioEncoder(nn.Module):
         )
         norm = MaskedBatchNorm if settings.audio_norm == "batch" else MomentNorm
         self.norms = nn.ModuleList(norm(count) for count in channels[1:])
+        for name, parameter in self.convolutions.named_parameters():
+            # Batch norm cancels a bias. Its gradient is rounding noise, which Adam would follow.
+            parameter.requires_grad_(norm is MomentNorm or name.endswith("weight"))
         self._bands = _BANDS_LEFT if settings.audio_bands == "all" else 1
         self.pointwise = nn.Linear(self._bands * widest, widest)
         self.output = nn.Linear(widest, settings.width // 2)

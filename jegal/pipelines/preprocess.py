@@ -45,6 +45,12 @@ def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Pre
     with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
         identified = list(pool.map(identify, sources))
     listed = {entry.source: (entry, item) for entry, item in zip(identified, sources, strict=True)}
+    for entry in identified:
+        if entry != listed[entry.source][0]:
+            raise JegalError(
+                f"{entry.video} is listed for two speakers with nothing to tell them apart: give "
+                "each row its own start and end, face, tier or transcript"
+            )
     found = sum(entry.reason is None for entry in identified)
     if len(sources) > 1:
         log.info("Found %d of the %d listed sources.", found, len(sources))

@@ -45,7 +45,8 @@ def sweep(corpus: Corpus, request: Request, space: dict[str, Axis], trials: int)
     if trials < 1:
         raise JegalError("--trials must be at least 1")
     tracking = Tracking(request.workspace)
-    with ExitStack() as stack, ray_session():
+    # It is through the dashboard that Ray sees a trial was stopped, and frees its workers' CPUs.
+    with ExitStack() as stack, ray_session(dashboard=True):
         searched = {"over": json.dumps(space, sort_keys=True)}
         folder = prepare(corpus, request, stack, "sweep", searched).run
         parent = mlflow_run(folder, tracking, corpus, request, searched)

@@ -70,3 +70,10 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"torch", "ray", "mlflow", "numpy", "pyarrow"} & set(loaded.stdout.split())
+
+
+def test_one_stretch_credited_to_two_speakers(cli, manifest):
+    row = read_manifest(manifest)[0]
+    listing = write_manifest(Path("twice.csv"), [row, row | {"speaker": "another"}])
+    (line,) = cli("preprocess", listing, "--out", "corpus", status=2).err.splitlines()
+    assert "listed for two speakers" in line

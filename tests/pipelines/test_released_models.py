@@ -1,5 +1,7 @@
 """The released checkpoints' stand-ins, through the commands and the public Python names."""
 
+import shutil
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -59,9 +61,12 @@ def test_preprocess_train_fine_tune_and_embed_on_rgb(
     shared, workspace, text_encoder, cli, tmp_path
 ):
     sample = shared / "data/cropped/sample2.avi"
+    for split in ("train", "validation"):
+        for suffix in (".avi", ".wav", ".txt"):
+            shutil.copyfile(sample.with_suffix(suffix), tmp_path / f"{split}{suffix}")
     rows = [
-        {"video": sample, "split": split, "recording": split, "speaker": split}
-        for split in ("train", "validation")
+        {"video": "train.avi", "split": "train"},
+        {"video": "validation.avi", "split": "validation", "start": 0},
     ]
     listing, there = write_manifest(tmp_path / "list.csv", rows), ["--workspace", workspace]
     released = "models:/jegal-released@champion"
@@ -98,7 +103,7 @@ def test_preprocess_train_fine_tune_and_embed_on_rgb(
     table = pq.read_table("corpus.parquet").to_pandas()
     assert table.kind.value_counts().to_dict() == {"gesture": 2 * 68, "content": 2 * 7}
     with np.load("sources.npz") as arrays:
-        streamed = arrays[f"{sample}/gesture"]
+        streamed = arrays["train.avi/gesture"]
     # The corpus's crops went through a lossy codec.
     assert (np.stack(table.embedding[:68]) * streamed).sum(1).min() > 0.98
     cli("inspect", "corpus", "--out", "report.html")

@@ -144,7 +144,7 @@ def test_a_real_video_is_seen_as_preprocessing_sees_it(model, shared, tmp_path):
 def test_frames_without_a_person_are_marked(model, shared):
     result = model.embed(video=shared / "data/videos/title_card_then_speaker.mp4")
     assert len(result.gesture) == len(result.visible) == 218
-    assert not result.visible[0]
-    assert result.visible[-1]
+    assert not result.visible[:50].any()
+    assert result.visible[75:190].all()
     with pytest.raises(jegal.JegalError, match="no person"):
         model.embed(video=shared / "data/videos/non_square_pixels.mp4")

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -33,16 +35,12 @@ def start(corpus, text_encoder):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_the_loss_falls(start, device):
+def test_the_loss_falls_well_below_chance(start, device):
     loop, run = start(
-        "training.epochs=8",
-        "training.warmup_steps=0",
-        "training.precision=auto",
-        scores=range(8),
-        device=device,
+        "training.epochs=24", "training.precision=auto", scores=range(24), device=device
     )
     list(run())
-    assert loop.progress.history[-1]["loss"] < 0.8 * loop.progress.history[0]["loss"]
+    assert loop.progress.history[-1]["loss"] < 0.85 * math.log(10)  # batches hold 10 to 12 clips
 
 
 def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(
