@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from jegal.corpus.writing import Entry, open_for_writing, stored_sources, write_catalogue
+from jegal.errors import JegalError
 from jegal.ingest.recording import Part, plan_parts
 from jegal.ingest.source import Source
 from jegal.ingest.sources import list_sources
