@@ -16,6 +16,7 @@ from jegal.pipelines.runs import Request, RunFolder
 from jegal.pipelines.sweep_trial import Sweep, run_trial, trial_run
 from jegal.pipelines.train import mlflow_run, prepare
 from jegal.platform.cluster import log_folder, node_resources, place_workers, ray_session
+from jegal.platform.reservations import release
 from jegal.platform.tracking import Tracking
 from jegal.platform.workspace import check_shared, copy_folder
 from jegal.reports.sweep import short, write_report
@@ -45,8 +46,7 @@ def sweep(corpus: Corpus, request: Request, space: dict[str, Axis], trials: int)
     if trials < 1:
         raise JegalError("--trials must be at least 1")
     tracking = Tracking(request.workspace)
-    # It is through the dashboard that Ray sees a trial was stopped, and frees its workers' CPUs.
-    with ExitStack() as stack, ray_session(dashboard=True):
+    with ExitStack() as stack, ray_session():
         searched = {"over": json.dumps(space, sort_keys=True)}
         folder = prepare(corpus, request, stack, "sweep", searched).run
         parent = mlflow_run(folder, tracking, corpus, request, searched)
@@ -142,12 +142,24 @@ def _domain(axis: Axis) -> Any:
 def _recorder(folder: RunFolder) -> Any:
     from ray import tune
 
+    held: list[dict[str, str]] = []  # by trials that have ended
+
     class Recorder(tune.Callback):
+        def on_step_end(self, iteration: int, trials: list, **_: Any) -> None:
+            held[:] = [reservation for reservation in held if not release(reservation)]
+
+        def on_trial_error(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
+            if reservation := trial_run(folder, trial.config).read("reservation"):
+                held.append(reservation)
+
+        on_trial_recover = on_trial_error
+
         def on_trial_start(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
             if trial.config not in (known := folder.read("trials") or []):
                 folder.write("trials", [*known, trial.config])
 
         def on_trial_complete(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
+            self.on_trial_error(iteration, trials, trial)
             values = ", ".join(f"{key}={short(value)}" for key, value in trial.config.items())
             last = trial.last_result
             log.info("%s: score %.1f after %d epoch(s).", values, last[SCORE], last["epoch"])

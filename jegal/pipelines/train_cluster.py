@@ -52,7 +52,7 @@ def run_workers(
         )
         run.divergence.delete()
         new_trainer = partial(
-            TorchTrainer,
+            _without_cleaner(TorchTrainer) if trial else TorchTrainer,
             train_worker,
             train_loop_config={"job": job, "threads": max(1, int(place.cpus))},
             scaling_config=train.ScalingConfig(
@@ -96,3 +96,14 @@ def _fit_through_outages(new_trainer: Callable[[], Any], run: RunFolder) -> None
                 raise
             log.warning("The workspace cannot be reached. Waiting for it.")
             run.root.exists()  # which keeps trying for minutes
+
+
+def _without_cleaner(trainer: Any) -> Any:
+    """A sweep releases its trials' CPUs itself. Ray's cleaner process would outlive each trial."""
+
+    class Trainer(trainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            callbacks = super()._create_default_callbacks()
+            return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
+
+    return Trainer

@@ -17,6 +17,7 @@ from jegal.models.folder import WEIGHTS, load_network, read_description, save_we
 from jegal.models.jegal import Jegal
 from jegal.pipelines.runs import RunFolder
 from jegal.platform.loading import fetched
+from jegal.platform.reservations import own_reservation
 from jegal.settings import Settings
 from jegal.storage import Location
 from jegal.tasks.encoder import Encoder
@@ -42,6 +43,8 @@ def train_worker(config: dict) -> None:
     context = ray.train.get_context()
     rank, device = context.get_world_rank(), ray.train.torch.get_device()
     torch.set_num_threads(config["threads"])
+    if rank == 0:
+        job.run.write("reservation", own_reservation())
     corpus = Corpus(job.corpus)
     if corpus.identity() != job.corpus_identity:
         raise JegalError(f"{job.corpus} has changed since this run began")

@@ -4,10 +4,10 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 from unittest.mock import patch
 
 from jegal.errors import JegalError
@@ -22,7 +22,7 @@ _ENVIRONMENT = {
 }
 _LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # stay on 127.0.0.1
-    # Nobody looks at these, and they take time from the work.
+    # With no dashboard to show them, these only take time from the work.
     "RAY_enable_metrics_collection": "false",
     "RAY_task_events_report_interval_ms": "0",
 }
@@ -50,7 +50,7 @@ def is_configured() -> bool:
 
 
 @contextmanager
-def ray_session(dashboard: bool = False) -> Iterator[None]:
+def ray_session() -> Iterator[None]:
     """Join `RAY_ADDRESS`, or start Ray on this machine. Inside another session, does nothing."""
     for name, value in (_ENVIRONMENT | ({} if is_configured() else _LOCAL_ENVIRONMENT)).items():
         os.environ.setdefault(name, value)
@@ -59,19 +59,18 @@ def ray_session(dashboard: bool = False) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory())) if dashboard else None
-        with tempfile.TemporaryFile() as start_up, _chatter_to(start_up):
-            _connect(home)
-            start_up.seek(0)
-            said = start_up.read()
-        path = log_folder() / f"jegal-driver-{os.getpid()}.log"
-        file = stack.enter_context(path.open("ab", buffering=0))
+    with tempfile.TemporaryFile() as start_up, _chatter_to(start_up):
+        _connect()
+        start_up.seek(0)
+        said = start_up.read()
+    with (log_folder() / f"jegal-driver-{os.getpid()}.log").open("ab", buffering=0) as file:
         file.write(said)
-        stack.enter_context(_chatter_to(file))
-        stack.callback(ray.shutdown)
-        _log_to(file.name)
-        yield
+        with _chatter_to(file):
+            try:
+                _log_to(file.name)
+                yield
+            finally:
+                ray.shutdown()
 
 
 @contextmanager
@@ -90,7 +89,7 @@ def _chatter_to(file: IO[bytes]) -> Iterator[None]:
             os.dup2(terminal.fileno(), 2)
 
 
-def _connect(dashboard_home: Path | None) -> None:
+def _connect() -> None:
     import ray
 
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -110,30 +109,15 @@ def _connect(dashboard_home: Path | None) -> None:
             cause = str(error).strip().splitlines()[0][:200]
             raise JegalError(f"cannot join Ray at RAY_ADDRESS={address}: {cause}") from error
         return
+    # Without the dashboard, all this server does is usage statistics, for which it asks the cloud
+    # metadata addresses even when they are turned off.
     with (
-        patch("ray._private.services.start_api_server", _api_server(dashboard_home)),
+        patch("ray._private.services.start_api_server", return_value=(None, None)),
         # One machine has no nodes to add, and its logs stay in their files.
         patch("ray._private.node.Node.start_monitor"),
         patch("ray._private.node.Node.start_log_monitor"),
     ):
-        ray.init("local", include_dashboard=bool(dashboard_home), **quiet)
-
-
-def _api_server(home: Path | None) -> Callable[..., Any]:
-    """Ray's asks the cloud metadata addresses, usage statistics or not, unless its home holds a
-    cluster file. It gets such a `home`, or without one is not started.
-    """
-    from ray._private.services import start_api_server
-
-    def start(*arguments: Any, **options: Any) -> Any:
-        if home is None:
-            return None, None
-        (home / "ray_bootstrap_config.yaml").write_text("{}")
-        (home / ".ray").symlink_to(Path.home() / ".ray")  # for the token
-        with patch.dict(os.environ, HOME=str(home)):
-            return start_api_server(*arguments, **options)
-
-    return start
+        ray.init("local", include_dashboard=False, **quiet)
 
 
 def _log_to(path: str) -> None:
