@@ -35,6 +35,7 @@ def trial_run(sweep: RunFolder, values: dict[str, Any]) -> RunFolder:
 
 def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
     from ray import tune
+    from ray.exceptions import RayActorError
 
     run = trial_run(sweep.folder, values)
     # Replaying earlier epochs rebuilds the scheduler's and the searcher's knowledge after a kill.
@@ -47,6 +48,8 @@ def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
     run.write("failure", None)
     try:
         _train(run, values, sweep)
+    except RayActorError:  # being stopped looks like this; if it is a real loss, Tune tries again
+        raise
     except Exception as error:  # some settings diverge, or do not fit together
         run.write("failure", one_line(error))
         tune.report(standing([]))
