@@ -61,11 +61,12 @@ def test_preprocess_train_fine_tune_and_embed_on_rgb(
     shared, workspace, text_encoder, cli, tmp_path
 ):
     sample = shared / "data/cropped/sample2.avi"
-    for split in ("train", "validation"):
+    for name in ("train", "negative", "validation"):
         for suffix in (".avi", ".wav", ".txt"):
-            shutil.copyfile(sample.with_suffix(suffix), tmp_path / f"{split}{suffix}")
+            shutil.copyfile(sample.with_suffix(suffix), tmp_path / f"{name}{suffix}")
     rows = [
         {"video": "train.avi", "split": "train"},
+        {"video": "negative.avi", "split": "train"},
         {"video": "validation.avi", "split": "validation", "start": 0},
     ]
     listing, there = write_manifest(tmp_path / "list.csv", rows), ["--workspace", workspace]
@@ -75,7 +76,7 @@ def test_preprocess_train_fine_tune_and_embed_on_rgb(
         stored = {
             file: file.stat().st_mtime_ns for file in tmp_path.glob("corpus/features/*/*.parquet")
         }
-        assert len(stored) == 2
+        assert len(stored) == 3
         paper = ["--preset", "paper", *tiny_options(text_encoder, "training.epochs=1")[2:]]
         cli("train", "corpus", *paper, *there)
         cli(
@@ -101,7 +102,7 @@ def test_preprocess_train_fine_tune_and_embed_on_rgb(
     assert 0 < np.abs(after["gesture_output.weight"] - before["gesture_output.weight"]).max() < 1e-3
 
     table = pq.read_table("corpus.parquet").to_pandas()
-    assert table.kind.value_counts().to_dict() == {"gesture": 2 * 68, "content": 2 * 7}
+    assert table.kind.value_counts().to_dict() == {"gesture": 3 * 68, "content": 3 * 7}
     with np.load("sources.npz") as arrays:
         streamed = arrays["train.avi/gesture"]
     # The corpus's crops went through a lossy codec, whose noise a random backbone magnifies.
