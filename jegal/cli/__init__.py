@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from jegal.cli import corpora, models, training, whole
+from jegal.cli import cluster, corpora, models, scoring, search, speaker, spot, training, whole
 from jegal.errors import JegalError
 
 app = App(
@@ -22,10 +22,14 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     corpora.inspect,
     training.train,
     training.sweep,
-    training.evaluate,
+    *scoring.COMMANDS,
     models.embed,
+    *spot.COMMANDS,
+    *search.COMMANDS,
+    *speaker.COMMANDS,
     models.import_released,
     models.fetch_models,
+    *cluster.COMMANDS,
 )
 for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from jegal.cli.corpora import report
 from jegal.cli.options import Asr, Choices, Json, RunOptions
-from jegal.cli.training import print_scores
+from jegal.cli.scoring import print_scores
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:

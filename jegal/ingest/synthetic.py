@@ -39,24 +39,45 @@ class Speaker(NamedTuple):
     pace: float
 
 
+class Planted(NamedTuple):
+    word: int  # its place among the words
+    first: int  # the gesture's frames, half open
+    stop: int
+
+
+class Monologue(NamedTuple):
+    words: list[Word]
+    keypoints: np.ndarray
+    audio: np.ndarray
+    gestures: list[Planted]
+
+
+def monologue(
+    speaker: Speaker, rng: np.random.Generator, frames: int = FRAMES, shuffled: bool = False
+) -> Monologue:
+    """With `shuffled`, the gestures are made for other sentences than the ones spoken."""
+    words, stressed = _sentences(speaker, frames, rng)
+    acted = _sentences(speaker, frames, rng) if shuffled else (words, stressed)
+    keypoints, gestures = _keypoints(speaker, *acted, frames, rng)
+    return Monologue(words, keypoints, _voice(speaker, words, stressed, frames, rng), gestures)
+
+
 def write_demo_sources(
     folder: Path, seed: int = 0, shuffled: bool = False, speakers: dict[str, int] = SPEAKERS
 ) -> Path:
-    """Write the recordings and return their manifest.
-
-    With `shuffled`, the training gestures are made for other sentences than the ones spoken.
-    """
+    """Write the recordings and return their manifest. The test split is never `shuffled`."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = []
     for number, split in enumerate(s for s, count in speakers.items() for _ in range(count)):
         rng = np.random.default_rng([seed, number])
-        speaker = _speaker(rng)
+        speaker = new_speaker(rng)
         for take in range(RECORDINGS):
             name = f"synthetic-{number:02}-{take}"
-            words, stressed = _sentences(speaker, rng)
-            acted = _sentences(speaker, rng) if shuffled and split != "test" else (words, stressed)
-            np.save(folder / f"{name}.npy", _keypoints(speaker, *acted, rng))
-            write_wav(folder / f"{name}.wav", _voice(speaker, words, stressed, rng))
+            words, keypoints, audio, _ = monologue(
+                speaker, rng, shuffled=shuffled and split != "test"
+            )
+            np.save(folder / f"{name}.npy", keypoints)
+            write_wav(folder / f"{name}.wav", audio)
             timed = [{"word": w.text, "start": w.start, "end": w.end} for w in words]
             (folder / f"{name}.json").write_text(json.dumps({"segments": [{"words": timed}]}))
             files = (f"{name}.{suffix}" for suffix in ("npy", "wav", "json"))
@@ -67,7 +88,7 @@ def write_demo_sources(
     return folder / "manifest.csv"
 
 
-def _speaker(rng: np.random.Generator) -> Speaker:
+def new_speaker(rng: np.random.Generator) -> Speaker:
     return Speaker(
         shoulders=rng.uniform(70, 160),
         place=rng.uniform([250, 120], [600, 200]),
@@ -86,9 +107,11 @@ def _of_word(word: str) -> np.random.Generator:
     return np.random.default_rng(zlib.crc32(word.encode()))
 
 
-def _sentences(speaker: Speaker, rng: np.random.Generator) -> tuple[list[Word], list[bool]]:
+def _sentences(
+    speaker: Speaker, frames: int, rng: np.random.Generator
+) -> tuple[list[Word], list[bool]]:
     words, stressed, now, hands_free = [], [], 0.3, 0.0
-    while now < FRAMES / FRAME_RATE - 1:
+    while now < frames / FRAME_RATE - 1:
         gestured = now >= hands_free and rng.random() < 0.45
         text = str(rng.choice(GESTURED if gestured else PLAIN))
         length = (0.1 + 0.04 * len(text)) * speaker.pace * rng.uniform(0.85, 1.15)
@@ -100,9 +123,9 @@ def _sentences(speaker: Speaker, rng: np.random.Generator) -> tuple[list[Word], 
 
 
 def _voice(
-    speaker: Speaker, words: list[Word], stressed: list[bool], rng: np.random.Generator
+    speaker: Speaker, words: list[Word], stressed: list[bool], frames: int, rng: np.random.Generator
 ) -> np.ndarray:
-    sound = rng.standard_normal(FRAMES * SAMPLE_RATE // FRAME_RATE, dtype=np.float32) * 30
+    sound = rng.standard_normal(frames * SAMPLE_RATE // FRAME_RATE, dtype=np.float32) * 30
     for word, stress in zip(words, stressed, strict=True):
         first, stop = round(word.start * SAMPLE_RATE), round(word.end * SAMPLE_RATE)
         period = round(SAMPLE_RATE / (speaker.pitch * (1.3 if stress else 1)))
@@ -119,12 +142,13 @@ def _voice(
 
 
 def _keypoints(
-    speaker: Speaker, words: list[Word], stressed: list[bool], rng: np.random.Generator
-) -> np.ndarray:
-    time = np.arange(FRAMES)[:, None, None]
+    speaker: Speaker, words: list[Word], stressed: list[bool], frames: int, rng: np.random.Generator
+) -> tuple[np.ndarray, list[Planted]]:
+    time = np.arange(frames)[:, None, None]
     drift = np.sin(time / rng.uniform(15, 60, (2, 2)) + rng.uniform(0, 6, (2, 2)))
-    wrists, openness = speaker.rest + 0.08 * drift, np.full((FRAMES, 2), 0.5)
-    for word, stress in zip(words, stressed, strict=True):
+    wrists, openness = speaker.rest + 0.08 * drift, np.full((frames, 2), 0.5)
+    planted = []
+    for index, (word, stress) in enumerate(zip(words, stressed, strict=True)):
         spoken = to_frames((word.start + word.end) / 2)
         if stress:
             beat = np.exp(-(((time[:, 0] - spoken) / 2.5) ** 2))
@@ -132,17 +156,18 @@ def _keypoints(
         if word.text in GESTURED:
             # Gestures tend to run ahead of their words.
             middle, half = spoken + int(rng.integers(-7, 4)), int(rng.integers(8, 12))
-            frames = np.arange(max(0, middle - half), min(FRAMES, middle + half))
-            path, shape = _gesture(word.text, (frames - middle) / half)
-            effort = np.cos((frames - middle) / half * np.pi / 2)[:, None] ** 0.7 * speaker.vigour
-            wrists[frames] += effort[..., None] * (path + rng.normal(0, 0.07, (2, 2)))
-            openness[frames] += effort * shape
+            during = np.arange(max(0, middle - half), min(frames, middle + half))
+            path, shape = _gesture(word.text, (during - middle) / half)
+            effort = np.cos((during - middle) / half * np.pi / 2)[:, None] ** 0.7 * speaker.vigour
+            wrists[during] += effort[..., None] * (path + rng.normal(0, 0.07, (2, 2)))
+            openness[during] += effort * shape
+            planted.append(Planted(index, int(during[0]), int(during[-1]) + 1))
     points = speaker.place + speaker.shoulders * _body(wrists * speaker.arm, openness)
     points += rng.standard_normal(points.shape, dtype=np.float32) * 0.008 * speaker.shoulders
-    confidence = np.zeros((FRAMES, skeleton.POINTS, 1))
+    confidence = np.zeros((frames, skeleton.POINTS, 1))
     for seen in (skeleton.UPPER_BODY, skeleton.LEFT_HAND, skeleton.RIGHT_HAND):
         confidence[:, seen] = 1
-    return np.concatenate([points * confidence, confidence], axis=2, dtype=np.float32)
+    return np.concatenate([points * confidence, confidence], axis=2, dtype=np.float32), planted
 
 
 def _gesture(word: str, phase: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

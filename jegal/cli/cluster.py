@@ -1,0 +1,3 @@
+"""Running commands on Kubernetes."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Indexing gestures and finding them."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Who speaks when."""
+
+COMMANDS = ()
