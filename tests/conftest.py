@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -59,6 +60,25 @@ def model_folder(corpus, text_encoder, tmp_path_factory):
     settings = tiny_settings(text_encoder, "preprocess.asr=openai/whisper-tiny")
     origin = {"corpus": corpus.identity(), "split_by": corpus.split_by, "synthetic": True}
     write_first_model(folder, corpus, settings, None, None, origin)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The workspace, the result and the log of one real `jegal demo`."""
+    from tests.small import jegal
+
+    folder = tmp_path_factory.mktemp("demo")
+    done = jegal("demo", "--json", cwd=folder)
+    return folder / "jegal-workspace", json.loads(done.stdout), done.stderr
+
+
+@pytest.fixture(scope="session")
+def demo_model(request):
+    """The folder of the demo's model. JEGAL_DEMO_MODEL names one that is already trained."""
+    if trained := os.environ.get("JEGAL_DEMO_MODEL"):
+        return Path(trained)
+    (folder,) = request.getfixturevalue("demo")[0].glob("runs/*/model")
     return folder
 
 

@@ -15,13 +15,6 @@ from tests.small import jegal, read_manifest, write_manifest
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    done = jegal("demo", "--json", cwd=folder)
-    return folder / "jegal-workspace", json.loads(done.stdout), done.stderr
-
-
 def test_the_demo_learns_the_gestures_of_unseen_speakers(demo):
     workspace, result, log = demo
     metrics = result["metrics"]
