@@ -15,6 +15,7 @@ def evaluate(
     /,
     *,
     split: str = "test",
+    by: str | None = None,
     out: str | None = None,
     choices: Choices = Choices(),
     workspace: Workspace = None,
@@ -30,6 +31,8 @@ def evaluate(
         A folder that `jegal preprocess` wrote.
     split
         train, validation, test or all.
+    by
+        Also score each value of this manifest column, such as language.
     out
         A .json or .csv file for the scores.
     """
@@ -43,7 +46,10 @@ def evaluate(
     with fetched(model, workspace_at(workspace)) as stored:
         from jegal.pipelines.evaluate import evaluate
 
-        scores = evaluate(stored, opened, split, settings.evaluation, workspace_at(workspace))
+        grouped = {"by": by} if by else {}
+        scores = evaluate(
+            stored, opened, split, settings.evaluation, workspace_at(workspace), **grouped
+        )
     if target:
         with target[0].writing() as path:
             write_scores(path, target[1], scores)
