@@ -54,11 +54,11 @@ class Model:
         dtype = compute_dtype(precision, place)
         self.encoder = Encoder(load_network(folder, self.description).to(place), place, dtype)
         backbone = load_backbone(folder) if self.description.inputs.visual == "rgb" else None
-        self._gestures = GestureEmbedder(self.encoder, backbone, self.settings.preprocess.hands)
+        self.gestures = GestureEmbedder(self.encoder, backbone, self.settings.preprocess.hands)
 
     def visual_features(self, frames: np.ndarray) -> np.ndarray:
         """Masked uint8 RGB [T, 270, 480, 3] → the frozen backbone's features [T, 1024]."""
-        return self._gestures.visual_features(frames)
+        return self.gestures.visual_features(frames)
 
     def embed(
         self,
@@ -94,7 +94,7 @@ class Model:
         if video is None:
             return Embedding(content=content, words=found)
         watched = video if isinstance(video, np.ndarray) else Location.of(video)
-        gesture, visible = _joined(self._gestures(watched, cropped))
+        gesture, visible = _joined(self.gestures(watched, cropped))
         return Embedding(gesture=gesture, visible=visible, content=content, words=found)
 
     def embed_source(
@@ -106,12 +106,12 @@ class Model:
         gesture = visible = content = None
         found = []
         if "audio" in use or "text" in use:
-            found = find_speech(source, self._transcriber).words
+            found = find_speech(source, self.transcriber).words
             sound = source_audio(source, first, stop) if "audio" in use else None
             if "text" in use or sound is not None:
                 content = embed_words(self.encoder, found, sound, "text" in use, first)
         if "video" in use and (file := source.keypoints or source.features or source.video):
-            gesture, visible = _joined(self._gestures(file, cropped, first, stop, source.face))
+            gesture, visible = _joined(self.gestures(file, cropped, first, stop, source.face))
         if gesture is None and (content is None or not found):
             raise JegalError(f"{source.name} has no speech to embed")
         return Embedding(
@@ -119,7 +119,7 @@ class Model:
         )
 
     @cached_property
-    def _transcriber(self) -> Transcriber:
+    def transcriber(self) -> Transcriber:
         return Transcriber(self._asr, self.settings.preprocess.aligner, torch.get_num_threads())
 
     def _words(
@@ -139,13 +139,13 @@ class Model:
             return _checked(words)
         elif text is None:
             assert sound is not None
-            return self._transcriber.transcribe(sound, language)[0]
+            return self.transcriber.transcribe(sound, language)[0]
         else:
             cues = [Cue(text)]
         untimed = untimed_words(" ".join(cue.text for cue in cues))
         if not untimed:
             raise JegalError("the text has no words")
-        return untimed if sound is None else self._transcriber.align(sound, cues, language)[0]
+        return untimed if sound is None else self.transcriber.align(sound, cues, language)[0]
 
 
 def check_modalities(use: Collection[str]) -> list[str]:
