@@ -41,11 +41,15 @@ class PersonTracker:
         return self.follow(path, first, stop)[1]
 
     def follow(
-        self, path: Path, first: int = 0, stop: int | None = None
+        self, path: Path, first: int = 0, stop: int | None = None, exact: bool = True
     ) -> tuple[range, list[PersonTrack]]:
-        """The frames from `first` to `stop` that the video has, and the `tracks` in them."""
+        """The frames from `first` to `stop` that the video has, and the `tracks` in them.
+
+        Without `exact`, only that range is decoded. For a few seconds that is several times
+        faster, but the keypoints differ slightly from those of any other range.
+        """
         pieces, wanted_stop = [], first
-        for segment, shots in self.segments(path, first, stop):
+        for segment, shots in self.segments(path, first, stop, exact):
             wanted_first = max(first, segment.start)
             wanted_stop = segment.stop if stop is None else min(stop, segment.stop)
             for shot_first, shot in shots:
@@ -57,18 +61,19 @@ class PersonTracker:
         return range(first, max(first, wanted_stop)), join_tracks(pieces)
 
     def segments(
-        self, path: Path, first: int = 0, stop: int | None = None
+        self, path: Path, first: int = 0, stop: int | None = None, exact: bool = True
     ) -> Iterator[tuple[range, list[tuple[int, Shot]]]]:
         """Yield each segment's frames, and its shots after their first frames, run-up included."""
-        for start in count(first - first % SEGMENT_FRAMES, SEGMENT_FRAMES):
+        for start in count(first - first % SEGMENT_FRAMES if exact else first, SEGMENT_FRAMES):
             if stop is not None and max(start, first) >= stop:
                 return
             shots, reached = [], max(start - _RUN_UP_FRAMES, 0)
-            frames = read_frames(path, reached, start + SEGMENT_FRAMES)
+            end = start + SEGMENT_FRAMES
+            frames = read_frames(path, reached, end if exact or stop is None else min(end, stop))
             for _, numbered in groupby(number_shots(frames), key=lambda pair: pair[0]):
                 shot = self._follower.follow(frame for _, frame in numbered)
                 shots.append((reached, shot))
                 reached += shot.frames
             yield range(start, reached), shots
-            if reached < start + SEGMENT_FRAMES:
+            if reached < end:
                 return

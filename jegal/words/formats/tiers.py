@@ -48,7 +48,7 @@ def read_elan(path: Path, tier: str | None) -> Transcript:
         tiers = {name: _annotations(document, name) for name in document.tiers}
     except Exception as error:  # pympi raises a bare Exception
         raise JegalError("it is damaged, or is not an ELAN file") from error
-    origin = _time_origin(document.media_descriptors, path.stem)
+    origin = time_origin(document.media_descriptors, path.stem)
 
     def seconds(milliseconds: float | None) -> float | None:
         return None if milliseconds is None else (milliseconds + origin) / 1000
@@ -80,7 +80,7 @@ def _annotations(document: Any, tier: str) -> list[Cue]:
     return cues
 
 
-def _time_origin(media: list[dict[str, str]], stem: str) -> int:
+def time_origin(media: list[dict[str, str]], stem: str) -> int:
     """ELAN counts from an offset into the video when several recordings were synchronised."""
     videos = [item for item in media if not item.get("MIME_TYPE", "").startswith("audio")] or media
     namesakes = [item for item in videos if PurePosixPath(item.get("MEDIA_URL", "")).stem == stem]

@@ -1,0 +1,204 @@
+"""Everyone in a recording of any length, a bounded range of frames at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jegal.errors import JegalError
+from jegal.ingest.arrays import check_motion, finite_motion
+from jegal.people import skeleton
+from jegal.people.activity import true_runs
+from jegal.people.roster import Roster, person_label
+from jegal.people.track import PersonTrack, join_tracks
+from jegal.storage import Location
+
+if TYPE_CHECKING:
+    from jegal.people.tracking import PersonTracker
+    from jegal.tasks.model import Model
+
+SCENE_FRAMES = 3000
+MAX_ARRAY_PEOPLE = 32
+_MAX_GAP_FRAMES = 12  # in an array; a longer drop-out ends an appearance, as it ends a track
+
+_Labelled = tuple[range, list[tuple[str, PersonTrack]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    """One person, in view without a break or a cut over frames `first` to `stop` of the file."""
+
+    person: str  # "person 1", "person 2" and so on
+    first: int
+    stop: int
+    motion: np.ndarray = field(repr=False)  # keypoints [T, K, 3], or a user's features [T, D]
+    track: PersonTrack | None = None  # from a video only, as is the next
+    video: Location | None = None
+
+    @property
+    def boxes(self) -> np.ndarray | None:
+        """[T, 4]: left, top, right and bottom of the person's crop, in pixels of the video."""
+        return None if self.track is None else self.track.framing.boxes
+
+    def crops(self) -> Iterator[np.ndarray]:
+        """Decode the masked crops, uint8 [270, 480, 3] each."""
+        from jegal.people.crops import masked_crops
+
+        if self.video is None or self.track is None:
+            raise JegalError("an array of keypoints or features has no pictures to crop")
+        with self.video.local_copy() as path:
+            yield from masked_crops(path, self.track)
+
+    def hands_in_view(self) -> np.ndarray:
+        """bool [T]: whether a wrist shows; in a layout other than MediaPipe's, any point."""
+        if self.motion.ndim == 2:
+            return np.ones(len(self.motion), bool)
+        known = self.motion.shape[1] in (skeleton.POSE_POINTS, skeleton.POINTS)
+        points = self.motion[:, skeleton.WRISTS] if known else self.motion
+        return (points[..., 2] >= skeleton.VISIBLE).any(axis=1)
+
+
+class Scene(NamedTuple):
+    frames: range  # those asked for that the recording has, without any margin
+    appearances: list[Appearance]  # by first frame; they reach into the margins
+
+
+class Cast:
+    """The people of a video, or of an array or `.npy` file at 25 frames/s.
+
+    An array is one person's keypoints [T, K, 3] or features [T, D], or several people's keypoints
+    [T, people, K, 3], with zeros where one is out of view. Ask for ranges in order of time: a label
+    is kept across cuts and gaps for whoever reappears at the same place and size.
+    """
+
+    def __init__(self, model: "Model", recording: str | Path | Location | np.ndarray) -> None:
+        self._model, self._roster = model, Roster()
+        self._array: np.ndarray | None = None
+        self.video: Location | None = None
+        self._name = "the array"
+        if not isinstance(recording, np.ndarray):
+            file = recording if isinstance(recording, Location) else Location.of(recording)
+            if not file.exists():
+                raise JegalError(f"{file} does not exist")
+            self._name = file.name
+            if not file.name.lower().endswith(".npy"):
+                _check_reads_video(model)
+                # Enough for one scene's margin to be the next one's start.
+                self.video, self._segment = file, lru_cache(4)(self._follow)
+                return
+            recording = _mapped(file)
+        self._array = _by_person(recording, self._name)
+
+    def scenes(self, first: int = 0, stop: int | None = None, margin: int = 0) -> Iterator[Scene]:
+        """From `first` to `stop` or the end, two minutes at a time, with `margin` more frames."""
+        starts = count(first, SCENE_FRAMES) if stop is None else range(first, stop, SCENE_FRAMES)
+        for start in starts:
+            end = start + SCENE_FRAMES if stop is None else min(start + SCENE_FRAMES, stop)
+            frames, appearances = self.between(max(0, start - margin), end + margin)
+            if frames.stop > start:
+                yield Scene(range(start, min(end, frames.stop)), appearances)
+            if frames.stop < end:
+                return
+
+    def between(self, first: int, stop: int, exact: bool = True) -> Scene:
+        """One range, held in memory whole. For `exact`, see `PersonTracker.follow`."""
+        if self._array is not None:
+            return self._in_array(self._array, first, stop)
+        reached = first
+        pieces: dict[str, list[PersonTrack]] = {}
+        for frames, tracks in self._tracked(first, stop, exact):
+            reached = max(reached, min(stop, frames.stop))
+            for person, track in tracks:
+                if (begin := max(first, track.first)) < (end := min(stop, track.stop)):
+                    pieces.setdefault(person, []).append(track.part(begin, end))
+        appearances = [
+            Appearance(person, track.first, track.stop, track.keypoints, track, self.video)
+            for person, parts in pieces.items()
+            for track in join_tracks(parts)
+        ]
+        return Scene(range(first, reached), sorted(appearances, key=lambda seen: seen.first))
+
+    def embed(self, appearance: Appearance) -> np.ndarray:
+        """The model's unit vectors [T, width]."""
+        gestures, seen = self._model.gestures, appearance.motion
+        if appearance.video and self._model.description.inputs.visual == "rgb":
+            seen = np.concatenate(list(gestures.visual_features.stream(appearance.crops())))
+        return np.concatenate([vectors for vectors, _ in gestures(seen)])
+
+    @cached_property
+    def _tracker(self) -> "PersonTracker":
+        from jegal.people.tracking import PersonTracker  # arrays need no vision libraries
+
+        return PersonTracker(self._model.settings.preprocess.hands)
+
+    def _tracked(self, first: int, stop: int, exact: bool) -> Iterator[_Labelled]:
+        from jegal.people.tracking import SEGMENT_FRAMES
+
+        if not exact:
+            yield self._follow(first, stop, exact=False)
+            return
+        for start in range(first - first % SEGMENT_FRAMES, stop, SEGMENT_FRAMES):
+            frames, tracks = self._segment(start, start + SEGMENT_FRAMES)
+            if frames:
+                yield frames, tracks
+            if len(frames) < SEGMENT_FRAMES:
+                return
+
+    def _follow(self, first: int, stop: int, exact: bool = True) -> _Labelled:
+        assert self.video is not None
+        with self.video.local_copy() as path:
+            frames, tracks = self._tracker.follow(path, first, stop, exact)
+        return frames, list(zip(self._roster.label(tracks), tracks, strict=True))
+
+    def _in_array(self, array: np.ndarray, first: int, stop: int) -> Scene:
+        appearances = []
+        for index in range(array.shape[1]):
+            motion = finite_motion(array[first:stop, index], self._name)
+            appearances += [
+                Appearance(person_label(index), first + begin, first + end, motion[begin:end])
+                for begin, end in _in_view(motion)
+            ]
+        frames = range(first, max(first, min(stop, len(array))))
+        return Scene(frames, sorted(appearances, key=lambda seen: seen.first))
+
+
+def _check_reads_video(model: "Model") -> None:
+    inputs = model.description.inputs
+    if inputs.visual != "rgb" and inputs.visual_shape != (skeleton.POINTS, 3):
+        raise JegalError(
+            f"this model was trained on {inputs.visual} of its user's own, so it takes those as a "
+            ".npy file and not a video"
+        )
+
+
+def _mapped(file: Location) -> np.ndarray:
+    with file.local_copy() as path:
+        try:
+            return np.lib.format.open_memmap(path, mode="r")
+        except ValueError as error:
+            raise JegalError(f"{file.name}: not a .npy array of numbers, or cut off") from error
+
+
+def _by_person(array: np.ndarray, name: str) -> np.ndarray:
+    """With people along the second axis."""
+    if array.ndim != 4:
+        check_motion(array, name)
+        return array[:, None]
+    if not 1 <= array.shape[1] <= MAX_ARRAY_PEOPLE:
+        raise JegalError(
+            f"{name}: holds {list(array.shape)}; several people's keypoints are [frames, people, "
+            f"points, 3], with at most {MAX_ARRAY_PEOPLE} people"
+        )
+    check_motion(array[:, 0], name, keypoints=True)
+    return array
+
+
+def _in_view(motion: np.ndarray) -> list[tuple[int, int]]:
+    present = np.ones(len(motion), bool) if motion.ndim == 2 else (motion[..., 2] > 0).any(axis=1)
+    for first, stop in true_runs(~present):
+        present[first:stop] = first > 0 and stop < len(present) and stop - first <= _MAX_GAP_FRAMES
+    return true_runs(present)
