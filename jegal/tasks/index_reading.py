@@ -1,0 +1,124 @@
+"""Finding the entries of an index that are nearest to a vector."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import repeat
+
+import numpy as np
+import pyarrow.compute as pc
+
+from jegal.errors import JegalError
+from jegal.storage import Location
+from jegal.tasks import index_format as format
+from jegal.tasks.index_format import Description, Kind, Part
+from jegal.tasks.nearest import nearest
+
+_ROUNDING_SECONDS = 1e-6
+_NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    """Times are seconds in the source. For a word, they are its gesture's."""
+
+    score: float  # the cosine with the query
+    video: str
+    path: str
+    start: float
+    end: float
+    stroke: float
+    text: str
+    speaker: str | None
+    language: str | None
+    origin: str = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    speaker: str | None = None
+    language: str | None = None
+    min_seconds: float = 0
+    max_seconds: float = math.inf
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_seconds <= self.max_seconds:
+            raise JegalError(
+                f"no duration is at least {self.min_seconds:g} s and at most {self.max_seconds:g} s"
+            )
+
+
+class IndexReader:
+    """It sees every append that has finished, also those since it was opened."""
+
+    def __init__(self, root: Location, weights: str) -> None:
+        self._root, self._weights = root, weights
+        self._parts: dict[str, Part] = {}
+        self._open(format.read_description(root, weights))
+
+    def count(self, kind: Kind) -> int:
+        masks = [(part, self._allowed(part, live, Filters())) for part, live in self._of(kind)]
+        return sum(len(part.table) if mask is None else int(mask.sum()) for part, mask in masks)
+
+    def nearest(
+        self, query: np.ndarray, kind: Kind = "clips", top: int = 10, filters: Filters = Filters()
+    ) -> list[Hit]:
+        """`query` is a unit vector. The best hit is first."""
+        query, found = np.ascontiguousarray(query, np.float32), []
+        for part, recordings in self._of(kind, filters):
+            if query.shape != part.vectors.shape[1:]:
+                raise JegalError(f"the query must be a vector of {part.vectors.shape[1]} values")
+            allowed = self._allowed(part, recordings, filters)
+            rows, cosines = nearest(part.vectors, part.codes, query, top, allowed)
+            found += zip(cosines.tolist(), repeat(part), rows.tolist())
+        found.sort(key=lambda hit: -hit[0])
+        return [self._hit(*hit) for hit in found[:top]]
+
+    def _open(self, description: Description) -> None:
+        self._recordings = format.read_table(
+            self._root, description.recordings, format.RECORDING_SCHEMA
+        )
+        names = [name for names in description.parts.values() for name in names]
+        self._parts = {name: self._parts.get(name) or Part(self._root, name) for name in names}
+        self._description = description
+
+    def _of(self, kind: Kind, filters: Filters = Filters()) -> list[tuple[Part, np.ndarray | None]]:
+        """Today's parts, each with the recordings that may give a hit. None stands for all."""
+        if (latest := format.read_description(self._root, self._weights)) != self._description:
+            self._open(latest)
+        masks = [
+            self._labelled(label, value)
+            for label in ("speaker", "language")
+            if (value := getattr(filters, label)) is not None
+        ]
+        if latest.replaced:
+            masks.append(~self._recordings["replaced"].to_numpy())
+        recordings = np.logical_and.reduce(masks) if masks else None
+        return [(self._parts[name], recordings) for name in latest.parts[kind]]
+
+    def _labelled(self, label: str, value: str) -> np.ndarray:
+        column = self._recordings[label]
+        matches = pc.fill_null(pc.equal(column, value), False).to_numpy()
+        if not matches.any():
+            known = sorted(column.unique().drop_null().to_pylist())
+            more = " and more" if len(known) > _NAMES_SHOWN else ""
+            listed = f"it has {', '.join(known[:_NAMES_SHOWN])}{more}"
+            advice = listed if known else f"index a manifest with a {label} column"
+            raise JegalError(f"the index has no {label} {value!r}: {advice}")
+        return matches
+
+    @staticmethod
+    def _allowed(part: Part, recordings: np.ndarray | None, filters: Filters) -> np.ndarray | None:
+        masks = [] if recordings is None else [recordings[part.table["recording"].to_numpy()]]
+        if filters.min_seconds > 0 or filters.max_seconds < math.inf:
+            seconds = part.table["end"].to_numpy() - part.table["start"].to_numpy()
+            masks.append(seconds >= filters.min_seconds - _ROUNDING_SECONDS)
+            masks.append(seconds <= filters.max_seconds + _ROUNDING_SECONDS)
+        return np.logical_and.reduce(masks) if masks else None
+
+    def _hit(self, cosine: float, part: Part, place: int) -> Hit:
+        (entry,) = part.table.slice(place, 1).to_pylist()
+        row = entry.pop("recording")
+        labels = ("video", "path", "speaker", "language", "origin")
+        return Hit(
+            score=cosine, **entry, **{name: self._recordings[name][row].as_py() for name in labels}
+        )
