@@ -1,3 +1,122 @@
 """Which words are gestured."""
 
-COMMANDS = ()
+import logging
+from collections import Counter
+from typing import Any, Literal
+
+from jegal.cli.options import Asr, Json, Workspace, print_json, show
+
+log = logging.getLogger(__name__)
+
+
+def spot(
+    model: str,
+    /,
+    *videos: str,
+    out: tuple[str, ...] = (),
+    word: tuple[str, ...] = (),
+    words: str | None = None,
+    tier: str | None = None,
+    audio: str | None = None,
+    language: str | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    person: int | None = None,
+    threshold: float | None = None,
+    labels: str | None = None,
+    label_tier: str | None = None,
+    add_to: str | None = None,
+    clips: str | None = None,
+    asr: Asr = None,
+    precision: Literal["auto", "float32"] = "auto",
+    workspace: Workspace = None,
+    json: Json = False,
+) -> None:
+    """Find which words are gestured, and when.
+
+    Parameters
+    ----------
+    model
+        A folder, or an MLflow URI such as models:/jegal@champion.
+    videos
+        Videos, .npy files, folders or manifests.
+    out
+        An .eaf, .TextGrid, .csv, .json, .png or .html file. May be repeated. Here and in --labels
+        and --add-to, {name} stands for each recording's name.
+    word
+        Judge only this word or phrase, in any inflection. May be repeated.
+    words
+        A transcript, in place of the one beside the video.
+    tier
+        The transcript's tier that holds the words.
+    audio
+        A sound file, in place of the video's own sound.
+    language
+        The language spoken, if the transcript does not say.
+    start
+        Skip the words before this many seconds.
+    end
+        Skip the words after this many seconds.
+    person
+        Who speaks, if you know. People count from 1 as they appear, and then from the left.
+    threshold
+        The score from which a word is gestured. [default: 2]
+    labels
+        Fit the threshold to the gestures that you marked in this .eaf, .TextGrid or .csv file.
+    label_tier
+        The tier of --labels that holds them.
+    add_to
+        Your own ELAN file. The .eaf of --out is then a copy of it with tiers added.
+    clips
+        A folder for one clip of each gestured word, or of each mention of --word.
+    precision
+        auto is bfloat16 where the hardware has it.
+    """
+    from jegal.pipelines.spot import Request, plan, run
+    from jegal.platform.loading import fetched
+    from jegal.platform.workspace import workspace_at
+    from jegal.tasks.model import Model
+
+    request = Request(
+        videos=videos, out=out, word=word, words=words, tier=tier, audio=audio, language=language,
+        start=start, end=end, person=person, threshold=threshold, labels=labels,
+        label_tier=label_tier, add_to=add_to, clips=clips,
+    )  # fmt: skip
+    recordings = plan(request)
+    with fetched(model, workspace_at(workspace)) as stored:
+        document = run(Model(stored.folder, precision, asr=asr), request, recordings)
+    if json:
+        print_json(document | {"model": stored.name})
+    elif not out and document["words"]:
+        show(*_lines(document["words"], named=len(recordings) > 1))
+    _summarise(document)
+
+
+def _lines(words: list[dict[str, Any]], named: bool) -> list[str]:
+    from jegal.reports.tiers import printable
+
+    lines, video = [], None
+    for word in words:
+        if named and word["video"] != video:
+            lines.append(video := word["video"])
+        detail = word["reason"] or f"{word['score']:5.2f}"
+        if word["stroke"] is not None:
+            detail += f"  {word['gesture_start']:.2f} to {word['gesture_end']:.2f} s"
+        lines.append(
+            f"{word['start']:8.2f}  {word['text']:16} {word['person'] or 'unknown':9} "
+            f"{word['verdict']:13} {detail}"
+        )
+    return list(map(printable, lines))
+
+
+def _summarise(document: dict[str, Any]) -> None:
+    counts = Counter(word["verdict"] for word in document["words"])
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items()))
+    log.info("Words: %s.", verdicts or "none found")
+    if fit := document.get("fit"):
+        log.info("--threshold %g fits the %d labels best.", document["threshold"], fit["labels"])
+        for name, key in (("On those labels", "fitted"), ("Cross-validated", "held_out")):
+            log.info("%s: precision %.1f%%, recall %.1f%%, F1 %.1f%%.", name, *fit[key].values())
+
+
+COMMANDS = (spot,)

@@ -77,7 +77,7 @@ class Cast:
 
     def __init__(self, model: "Model", recording: str | Path | Location | np.ndarray) -> None:
         self._model, self._roster = model, Roster()
-        self._array: np.ndarray | None = None
+        self.array: np.ndarray | None = None  # with people along its second axis
         self.video: Location | None = None
         self._name = "the array"
         if not isinstance(recording, np.ndarray):
@@ -91,7 +91,7 @@ class Cast:
                 self.video, self._segment = file, lru_cache(4)(self._follow)
                 return
             recording = _mapped(file)
-        self._array = _by_person(recording, self._name)
+        self.array = _by_person(recording, self._name)
 
     def scenes(self, first: int = 0, stop: int | None = None, margin: int = 0) -> Iterator[Scene]:
         """From `first` to `stop` or the end, two minutes at a time, with `margin` more frames."""
@@ -106,8 +106,8 @@ class Cast:
 
     def between(self, first: int, stop: int, exact: bool = True) -> Scene:
         """One range, held in memory whole. For `exact`, see `PersonTracker.follow`."""
-        if self._array is not None:
-            return self._in_array(self._array, first, stop)
+        if self.array is not None:
+            return self._in_array(self.array, first, stop)
         reached = first
         pieces: dict[str, list[PersonTrack]] = {}
         for frames, tracks in self._tracked(first, stop, exact):

@@ -21,12 +21,12 @@ def read_csv(text: str, tier: str | None) -> Transcript | None:
     """None if no row is a header with a text column, a start and an end."""
     if _AUDACITY_LABEL.match(text):
         text = f"start\tend\tlabel\n{text}"
-    table = read_table(text, lambda keys: None not in _columns(keys), _rejoin_word)
+    table = read_table(text, lambda keys: None not in find_columns(keys), _rejoin_word)
     if table is None:
         return None
-    word, start, end = _columns(list(table.titles))
+    word, start, end = find_columns(list(table.titles))
     assert word and start and end
-    entries = [_cue(row, word, start, end) for row in _rows_of_tier(table, tier)]
+    entries = [read_cue(row, word, start, end) for row in _rows_of_tier(table, tier)]
     timed = [(e.start, e.end) for e in entries if e.start is not None and e.end is not None]
     if timed and all(time.is_integer() for times in timed for time in times):
         if table.delimiter == "\t" and list(table.titles) == ["start", "end", "text"]:
@@ -47,7 +47,7 @@ def has_times(text: str) -> bool:
     return len(lines) > 1 and 2 * sum(map(bool, map(_TWO_TIMES.search, lines))) > len(lines)
 
 
-def _columns(keys: list[str]) -> tuple[str | None, str | None, str | None]:
+def find_columns(keys: list[str]) -> tuple[str | None, str | None, str | None]:
     return (
         next((name for name in _TEXT_COLUMNS if name in keys), None),
         next(filter(_START.fullmatch, keys), None),
@@ -57,7 +57,7 @@ def _columns(keys: list[str]) -> tuple[str | None, str | None, str | None]:
 
 def _rejoin_word(keys: list[str], cells: list[str]) -> list[str]:
     """Put back together `diseases,` or `$43,000`, written without quotes."""
-    at = keys.index(_columns(keys)[0] or "")
+    at = keys.index(find_columns(keys)[0] or "")
     while len(cells) > len(keys) and (
         not cells[at + 1] or re.fullmatch(r".*\d,\d{3}\W*", f"{cells[at]},{cells[at + 1]}")
     ):
@@ -77,7 +77,7 @@ def _rows_of_tier(table: Table, tier: str | None) -> list[Row]:
     return [row for row in table.rows if row.cells.get(column) == tier]
 
 
-def _cue(row: Row, word: str, start: str, end: str) -> Cue:
+def read_cue(row: Row, word: str, start: str, end: str) -> Cue:
     cue = Cue(row.cells.get(word, ""), row.seconds(start), row.seconds(end))
     if cue.start is not None and cue.end is not None and cue.end < cue.start:
         raise row.error(f"it ends ({row.cells[end]}) before it starts ({row.cells[start]})")

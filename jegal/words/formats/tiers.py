@@ -24,6 +24,14 @@ _NO_WORD = re.compile(r"sil|sp|spn|<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}")
 
 
 def read_textgrid(text: str, tier: str | None) -> Transcript:
+    return _read_tier(textgrid_tiers(text), tier)
+
+
+def read_elan(path: Path, tier: str | None) -> Transcript:
+    return _read_tier(elan_tiers(path), tier)
+
+
+def textgrid_tiers(text: str) -> Tiers:
     from praatio.utilities.errors import PraatioException
     from praatio.utilities.textgrid_io import parseTextgridStr
 
@@ -37,10 +45,10 @@ def read_textgrid(text: str, tier: str | None) -> Transcript:
                 tiers[name] = [Cue(label, float(a), float(b)) for a, b, label in found["entries"]]
     except (PraatioException, ValueError, LookupError, AttributeError):
         raise JegalError("it is damaged, or is not a TextGrid that Praat saved as text") from None
-    return _read_tier(tiers, tier)
+    return tiers
 
 
-def read_elan(path: Path, tier: str | None) -> Transcript:
+def elan_tiers(path: Path) -> Tiers:
     from pympi.Elan import Eaf
 
     try:
@@ -53,13 +61,9 @@ def read_elan(path: Path, tier: str | None) -> Transcript:
     def seconds(milliseconds: float | None) -> float | None:
         return None if milliseconds is None else (milliseconds + origin) / 1000
 
-    return _read_tier(
-        {
-            name: [Cue(t, seconds(a), seconds(b)) for t, a, b in cues]
-            for name, cues in tiers.items()
-        },
-        tier,
-    )
+    return {
+        name: [Cue(t, seconds(a), seconds(b)) for t, a, b in cues] for name, cues in tiers.items()
+    }
 
 
 def _annotations(document: Any, tier: str) -> list[Cue]:

@@ -1,0 +1,45 @@
+"""Writing frames and sound as an MP4 that any player or browser opens."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from jegal.media.clock import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME
+
+Moment = tuple[np.ndarray, np.ndarray]  # uint8 RGB [H, W, 3], and the int16 sound under it
+
+
+def moments(frames: Iterable[np.ndarray], audio: np.ndarray | None) -> Iterable[Moment]:
+    """Each frame with its sound, or with silence."""
+    sound = np.zeros(0, np.int16) if audio is None else audio
+    for index, frame in enumerate(frames):
+        heard = sound[index * SAMPLES_PER_FRAME :][:SAMPLES_PER_FRAME]
+        yield frame, np.pad(heard, (0, SAMPLES_PER_FRAME - len(heard)))
+
+
+def write_clip(
+    path: Path, content: Iterable[Moment], max_side: int | None = None, crf: int = 20
+) -> None:
+    """The size is the first frame's, or at most `max_side`. A higher `crf` gives a smaller file."""
+    converter = VideoReformatter()
+    with av.open(str(path), "w", "mp4", container_options={"movflags": "faststart"}) as container:
+        options = {"preset": "veryfast", "crf": str(crf), "g": str(2 * FRAME_RATE)}
+        video = container.add_stream("libx264", rate=FRAME_RATE, options=options)
+        audio = container.add_stream("aac", rate=SAMPLE_RATE, layout="mono", bit_rate=32_000)
+        video.pix_fmt, video.codec_context.thread_count = "yuv420p", 1
+        for index, (frame, samples) in enumerate(content):
+            if index == 0:
+                scale = min(1, (max_side or np.inf) / max(frame.shape[:2]))
+                video.height, video.width = (
+                    max(2, int(n * scale) // 2 * 2) for n in frame.shape[:2]
+                )
+            picture = av.VideoFrame.from_ndarray(frame, format="rgb24")
+            picture = converter.reformat(picture, video.width, video.height, "yuv420p", threads=1)
+            sound = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
+            sound.sample_rate = SAMPLE_RATE
+            picture.pts, sound.pts = index, index * SAMPLES_PER_FRAME
+            container.mux([*video.encode(picture), *audio.encode(sound)])
+        container.mux([*video.encode(None), *audio.encode(None)])

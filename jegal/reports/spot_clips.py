@@ -1,0 +1,76 @@
+"""The moments of spotted words as video: the recording's own, or its skeletons drawn."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+from PIL import Image
+
+from jegal.errors import JegalError
+from jegal.ingest.arrays import finite_motion
+from jegal.ingest.speech import source_audio
+from jegal.media.clips import Moment, moments, write_clip
+from jegal.media.clock import to_frames
+from jegal.media.video import read_frames
+from jegal.people import skeleton
+from jegal.reports.contact_sheets import _box_around, _draw
+from jegal.storage import Location
+from jegal.tasks.spotted import SpottedWord, Spotting
+
+_MARGIN_FRAMES = 10
+_MAX_CLIP_FRAMES = 300
+_DRAWN_SIZE = (640, 360)
+
+
+def has_pictures(spotting: Spotting) -> bool:
+    return spotting.array is None or spotting.array.ndim == 4
+
+
+def word_frames(word: SpottedWord) -> range:
+    """The word and its gesture, and a moment on each side."""
+    times = [
+        word.start,
+        word.end,
+        *((word.gesture.start, word.gesture.end) if word.gesture else ()),
+    ]
+    first = max(0, to_frames(min(times)) - _MARGIN_FRAMES)
+    return range(first, min(to_frames(max(times)) + _MARGIN_FRAMES, first + _MAX_CLIP_FRAMES))
+
+
+def footage(spotting: Spotting, frames: range) -> Iterator[Moment]:
+    """Fewer than `frames` if the recording ends."""
+    audio = source_audio(spotting.source, frames.start, frames.stop)
+    if spotting.array is not None:
+        people = finite_motion(spotting.array[frames.start : frames.stop], spotting.source.name)
+        yield from moments(_skeletons(people), audio)
+    elif spotting.source.video:
+        with spotting.source.video.local_copy() as path:
+            yield from moments(read_frames(path, frames.start, frames.stop), audio)
+
+
+def cut_clips(spotting: Spotting, folder: Location, name: str) -> list[Location]:
+    """One MP4 for each gestured word; or, if certain words were wanted, for each mention."""
+    if not has_pictures(spotting):
+        raise JegalError(f"{spotting.source.name} holds features, which have no pictures to cut")
+    written = []
+    for word in spotting.words if spotting.wanted else spotting.gestured:
+        parts = (re.sub(r"\W+", "-", text).strip("-")[:30] for text in (word.text, word.verdict))
+        file = folder / f"{name}_{word.start:09.3f}_{'_'.join(parts)}.mp4"
+        content = footage(spotting, word_frames(word))
+        if head := next(content, None):
+            with file.writing() as path:
+                write_clip(path, chain([head], content))
+            written.append(file)
+    return written
+
+
+def _skeletons(people: np.ndarray) -> Iterable[np.ndarray]:
+    """Of keypoints [T, people, K, 3]."""
+    near, far = _box_around(people)
+    for frame in people:
+        picture = Image.new("RGB", _DRAWN_SIZE, (30, 30, 30))
+        for person in frame:
+            points = (person[:, :2] - near) / (far - near) * _DRAWN_SIZE
+            _draw(picture, points, person[:, 2] >= skeleton.VISIBLE)
+        yield np.asarray(picture)

@@ -1,0 +1,68 @@
+"""Spotted words, in the format that a file's extension names."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from jegal.errors import JegalError
+from jegal.ingest.companions import stem, suffix
+from jegal.ingest.source import Source
+from jegal.reports.elan import write_elan
+from jegal.reports.heatmap import draw_spotting
+from jegal.reports.spot_page import spot_page
+from jegal.reports.spot_tables import spot_csv, spot_document, spot_tiers
+from jegal.reports.textgrid import write_textgrid
+from jegal.storage import Location
+from jegal.tasks.spotted import Spotting
+from jegal.words.transcripts import TRANSCRIPT_SUFFIXES
+
+ONE_RECORDING_SUFFIXES = (".eaf", ".textgrid", ".png")
+SPOT_SUFFIXES = (*ONE_RECORDING_SUFFIXES, ".csv", ".json", ".html")
+
+File = str | Path | Location
+
+
+def save_spotting(
+    found: Spotting | Sequence[Spotting], out: File, add_to: File | None = None
+) -> None:
+    """Write .eaf, .TextGrid, .png, .csv, .json or .html; the last three hold several recordings.
+
+    With `add_to`, an .eaf is a copy of that ELAN file with the tiers added.
+    """
+    spottings = [found] if isinstance(found, Spotting) else found
+    target, own = Location.of(str(out)), Location.of(str(add_to)) if add_to else None
+    kind, first = suffix(target), spottings[0]
+    check_output(target, len(spottings), [spotting.source for spotting in spottings])
+    if kind == ".eaf":
+        media = [file for file in (first.source.video, first.source.audio) if file]
+        write_elan(target, spot_tiers(first), media, own)
+    elif kind == ".textgrid":
+        write_textgrid(target, spot_tiers(first))
+    elif kind == ".png":
+        with target.writing() as path:
+            draw_spotting(path, first)
+    elif kind == ".csv":
+        target.write_bytes(spot_csv(spottings))
+    elif kind == ".json":
+        target.write_bytes(json.dumps(spot_document(spottings), indent=1).encode())
+    else:
+        target.write_bytes(spot_page(spottings, target))
+
+
+def check_output(out: Location, recordings: int, sources: Sequence[Source]) -> None:
+    """Refuse a file that cannot hold that many `recordings`, or would harm any of `sources`."""
+    kind = suffix(out)
+    if kind not in SPOT_SUFFIXES:
+        raise JegalError(f"{out.name} must end in .eaf, .TextGrid, .png, .csv, .json or .html")
+    if out.is_folder():
+        raise JegalError(f"{out} is a folder")
+    if recordings > 1 and kind in ONE_RECORDING_SUFFIXES:
+        raise JegalError(f"a {kind} file holds one recording: put {{name}} in the name of --out")
+    for source in sources:
+        main = source.keypoints or source.features or source.video
+        beside = main and (main.parent, stem(main)) == (out.parent, stem(out))
+        if out == source.transcript or (beside and kind in TRANSCRIPT_SUFFIXES):
+            raise JegalError(
+                f"{out.name} is the name of a transcript of {source.name}: call it "
+                f"{stem(out)}.spot{Path(out.name).suffix}"
+            )

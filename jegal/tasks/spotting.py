@@ -1,0 +1,151 @@
+"""Which of a recording's words are gestured, and when."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from tqdm import tqdm
+
+from jegal.errors import JegalError
+from jegal.ingest.companions import Companions
+from jegal.ingest.folders import source_of
+from jegal.ingest.source import Source
+from jegal.ingest.speech import Speech, find_speech, middle
+from jegal.ingest.survey import main_file
+from jegal.media.video import probe
+from jegal.people.roster import person_label
+from jegal.storage import Location
+from jegal.tasks.cast import SCENE_FRAMES, Cast
+from jegal.tasks.judging import PAST_THE_END, Judge, bounded_spans, unseen
+from jegal.tasks.spotted import SpottedWord, Spotting
+from jegal.tasks.strokes import CONTEXT_FRAMES, DEFAULT_THRESHOLD
+from jegal.words.languages import language_code
+from jegal.words.mentions import find_mentions
+from jegal.words.word import Word
+
+if TYPE_CHECKING:
+    from jegal.tasks.model import Model
+
+log = logging.getLogger(__name__)
+
+File = str | Path
+
+
+def spot(
+    model: "Model",
+    video: File | np.ndarray,
+    words: File | Sequence[Word] | None = None,
+    *,
+    audio: File | None = None,
+    word: str | Sequence[str] = (),
+    threshold: float = DEFAULT_THRESHOLD,
+    person: int | None = None,
+    language: str | None = None,
+    tier: str | None = None,
+    start: float | None = None,
+    end: float | None = None,
+) -> Spotting:
+    """Give every spoken word a verdict and a score, and every gesture its own start and end.
+
+    `video` is a file, or an array or `.npy` file of keypoints or features. `words` is a transcript
+    or a list; by default, the transcript beside the file, or else WhisperX. With `word`, only its
+    mentions are judged, and only the seconds around them are decoded. `person` says who speaks.
+    """
+    array = video if isinstance(video, np.ndarray) else None
+    source = Source(
+        name="the array",
+        audio=Location.of(audio) if audio else None,
+        transcript=Location.of(words) if isinstance(words, str | Path) else None,
+    )
+    if not isinstance(video, np.ndarray):
+        file = Location.of(video)
+        source = replace(
+            source_of(file, file.name), audio=source.audio, transcript=source.transcript
+        )
+        source = Companions().attach(source)
+    source = replace(source, language=language, tier=tier, start=start, end=end)
+    listed = None if words is None or isinstance(words, str | Path) else words
+    wanted = (word,) if isinstance(word, str) else tuple(word)
+    return spot_source(model, source, wanted, person, array, listed).at(threshold)
+
+
+def spot_source(
+    model: "Model",
+    source: Source,
+    wanted: tuple[str, ...] = (),
+    person: int | None = None,
+    array: np.ndarray | None = None,
+    words: Sequence[Word] | None = None,
+) -> Spotting:
+    """`spot` of a listed recording, with `array` or `words` in place of its own if given."""
+    cast = Cast(model, main_file(source) if array is None else array)
+    spoken, language = _speech(model, source, words)
+    targets = find_mentions(spoken, wanted, language_code(language or "en")) if wanted else spoken
+    label = None if person is None else person_label(person - 1)
+    judge = Judge(model.encoder, source, cast, label)
+    spans, everything = bounded_spans(targets), bounded_spans(spoken)
+    found: list[SpottedWord] = []
+    people: set[str] = set()
+    with tqdm(desc=source.name, total=len(targets), unit=" words", disable=None, delay=2) as bar:
+        for group in _groups(spans):
+            first = max(0, int(spans[group, 0].min()) - CONTEXT_FRAMES)
+            stop = int(spans[group, 1].max()) + CONTEXT_FRAMES
+            scene = cast.between(first, stop, exact=not wanted)
+            if not scene.frames:
+                break
+            people |= {seen.person for seen in scene.appearances}
+            # The words around the wanted ones help to tell who speaks.
+            near = np.flatnonzero((everything[:, 0] >= first) & (everything[:, 1] <= stop))
+            found += judge(scene, targets[group], [spoken[index] for index in near])
+            bar.update(group.stop - group.start)
+    found += [unseen(word, PAST_THE_END) for word in targets[len(found) :]]
+    if late := sum(word.reason == PAST_THE_END for word in found):
+        log.warning("%s ends before %d of the words: is the transcript its own?", source.name, late)
+    if label and people and label not in people:
+        raise JegalError(f"{source.name} has no {label}, only {', '.join(sorted(people))}")
+    return Spotting(source, found, DEFAULT_THRESHOLD, wanted, cast.array).at(DEFAULT_THRESHOLD)
+
+
+def _speech(model: "Model", source: Source, words: Sequence[Word] | None) -> Speech:
+    """The words in order. Whatever is wrong with the files shows here, before the slow work."""
+    has_sound = source.audio is not None
+    if source.video:
+        with source.video.local_copy() as path:
+            info = probe(path)
+        if not info.has_video:
+            raise JegalError(f"{source.name} has sound but no video")
+        has_sound |= info.has_audio
+    if words is not None:
+        if any(isinstance(word, str) for word in words):
+            raise JegalError("`words` takes jegal.Word(text, start, end)")
+        speech = Speech([Word(*word) for word in words], source.language)
+    elif has_sound or source.transcript or source.text:
+        speech = find_speech(source, model.transcriber)
+    else:
+        raise JegalError(f"{source.name} has no sound and no transcript, so no words to spot")
+    for word in speech.words:
+        if not (math.isfinite(word.start + word.end) and word.start <= word.end):
+            raise JegalError(
+                f"{source.name}: {word.text!r} has no times: give a transcript with word times, "
+                "or the sound"
+            )
+    first, last = source.start or 0, source.end or math.inf
+    inside = [word for word in speech.words if words is None or first <= middle(word) <= last]
+    return speech._replace(words=sorted(inside, key=lambda word: word.start))
+
+
+def _groups(spans: np.ndarray) -> Iterator[slice]:
+    """Words that are looked at together: near each other, and within a bounded time."""
+    first = 0
+    for index in range(1, len(spans) + 1):
+        if (
+            index == len(spans)
+            or spans[index, 0] - spans[index - 1, 1] > 2 * CONTEXT_FRAMES
+            or spans[index, 0] - spans[first, 0] > SCENE_FRAMES
+        ):
+            yield slice(first, index)
+            first = index
