@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 # The shell reads SOURCE from its environment, so that no file name is taken for a command.
 export JEGAL_SOURCE := $(value SOURCE)
 
-.PHONY: demo run test quick lint install
+.PHONY: demo run test quick lint install tools stack stack-down compose
 
 demo: $(INSTALLED)
 	$(BIN)/jegal demo $(ARGS)
@@ -29,6 +29,25 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
+
+# The servers that `make stack` and the tests start. Needs micromamba.
+tools: .tools/.installed
+
+stack: $(INSTALLED)
+	$(BIN)/python infra/stack.py up $(ARGS)
+
+stack-down: $(INSTALLED)
+	$(BIN)/python infra/stack.py down $(ARGS)
+
+compose: infra/.env
+	docker compose -f infra/compose.yaml up --build --wait
+
+infra/.env:
+	umask 077 && infra/secrets.sh > $@
+
+.tools/.installed: infra/tools.txt
+	micromamba $(if $(wildcard .tools/conda-meta),install,create) -y -q -p ./.tools -c conda-forge -f $<
+	touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

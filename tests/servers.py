@@ -2,9 +2,7 @@
 
 import os
 import shutil
-import socket
 import subprocess
-import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,9 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.small import ROOT
+from infra.stack import BIN as BIN
+from infra.stack import PATH, SEAWEED_PORTS, answers, free_ports, ray_home, seaweed_command
 
-BIN = Path(sys.executable).parent
 BUCKET = "jegal"
 
 
@@ -24,26 +22,18 @@ def need(available, what):
         pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
 
 
-def free_ports(count):
-    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in listeners]
-    for listener in listeners:
-        listener.close()
-    return ports
+def tool(name):
+    found = shutil.which(name, path=PATH)
+    need(found, f"{name}, which `make tools` installs")
+    return found
 
 
-def wait_for(condition, what, seconds=240):
+def wait_for(condition, what, seconds=240, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"waited in vain for {what}"
-        time.sleep(0.1)
+        time.sleep(pause)
     return result
-
-
-def answers(host, port):
-    with suppress(OSError), socket.create_connection((host, port), 1):
-        return True
-    return False
 
 
 def kill_tree(process):
@@ -73,20 +63,9 @@ def seaweed(folder, host="127.0.0.1"):
     """An S3 server with one bucket; yields its endpoint."""
     import boto3
 
-    weed = shutil.which("weed", path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
-    need(weed, "SeaweedFS: micromamba create -p ./.tools -c conda-forge seaweedfs")
-    names = [
-        f"{part}.port{kind}"
-        for part in ("s3", "master", "volume", "filer")
-        for kind in ("", ".grpc")
-    ]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
-    command = [
-        *(weed, "server", f"-dir={folder}", f"-ip={host}", f"-ip.bind={host}", "-s3"),
-        *(f"-{name}={port}" for name, port in ports.items()),
-        *("-s3.port.iceberg=0", "-master.telemetry=false"),
-        *("-master.volumeSizeLimitMB=256", "-volume.max=100"),
-    ]
+    ports = dict(zip(SEAWEED_PORTS, free_ports(len(SEAWEED_PORTS)), strict=True))
+    program, *options = seaweed_command(folder, host, ports)
+    command = [tool(program), *options]
     with running(command, folder / "weed.log", cwd=folder):
         wait_for(lambda: answers(host, ports["s3.port"]), "S3")
         endpoint = f"http://{host}:{ports['s3.port']}"
@@ -95,14 +74,5 @@ def seaweed(folder, host="127.0.0.1"):
 
 
 def ray_environment(home):
-    """A scratch home keeps `ray start` from asking the cloud metadata addresses."""
-    home.mkdir(exist_ok=True)
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    caches = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
-    return os.environ | {
-        "HOME": str(home),
-        "XDG_CACHE_HOME": caches,
-        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": "a-token-for-the-tests",
-    }
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "a-token-for-the-tests"}
+    return os.environ | ray_home(home) | {"PATH": PATH} | token

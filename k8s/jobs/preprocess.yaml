@@ -1,0 +1,7 @@
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: preprocess
+  labels: {jegal/job: preprocess}
+spec:
+  entrypoint: jegal preprocess s3://jegal/videos --out s3://jegal/corpus

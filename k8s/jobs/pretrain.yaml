@@ -1,0 +1,7 @@
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: pretrain
+  labels: {jegal/job: pretrain}
+spec:
+  entrypoint: jegal pretrain s3://jegal/corpus
