@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from jegal.errors import JegalError
 from jegal.pipelines.isolation import Failure, Isolated
-from jegal.platform.cluster import node_resources, ray_session
+from jegal.platform.cluster import batch_cpus, node_resources, ray_session
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def map_items(
         from ray import cloudpickle
 
         gpus = sum(node_resources("GPU")) if gpu else 0
-        actors = min(len(items), gpus or max(1, sum(node_resources("CPU"))))
+        actors = min(len(items), gpus or batch_cpus())
         weights = seconds or [1.0] * len(items)
         blocks = min(len(items), _MAX_BLOCKS if seconds else _QUICK_BLOCKS_PER_ACTOR * actors)
         # Longest first and dealt out in turn, so no actor is left alone with long items at the end.

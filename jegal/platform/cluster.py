@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from jegal.privacy import NO_TELEMETRY
 
 log = logging.getLogger(__name__)
 
+CPU_NODES, GPU_NODES = "JEGAL_CPU_NODES", "JEGAL_GPU_NODES"
 _ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray build a second environment
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
@@ -140,10 +142,29 @@ def log_folder() -> Path:
 
 
 def node_resources(name: str) -> list[int]:
-    """How many CPUs or GPUs each live node has."""
+    """How many CPUs or GPUs each node has: those that an autoscaler can add, or else the live."""
     import ray
 
-    return [int(node["Resources"].get(name, 0)) for node in ray.nodes() if node["Alive"]]
+    nodes = _stated_nodes() or [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [int(node.get(name, 0)) for node in nodes]
+
+
+def batch_cpus() -> int:
+    """CPUs for work that needs no GPU, which must not make an autoscaler add GPU nodes."""
+    plain = sum(node["CPU"] for node in _stated_nodes() if not node["GPU"])
+    return plain or max(1, sum(node_resources("CPU")))
+
+
+def _stated_nodes() -> list[dict[str, int]]:
+    """An autoscaler adds nodes only for work that waits, so a job must be told what to ask for."""
+    nodes = []
+    for variable in (CPU_NODES, GPU_NODES) if is_configured() else ():
+        stated = os.environ.get(variable) or "0x0"
+        if not (match := re.fullmatch(r"(\d+)x(\d+)(?:x(\d+))?", stated.strip())):
+            raise JegalError(f"{variable} must be NODESxCPUS or NODESxCPUSxGPUS, not {stated!r}")
+        count, cpus, gpus = map(int, match.groups("0"))
+        nodes += [{"CPU": cpus, "GPU": gpus}] * count
+    return nodes
 
 
 def place_workers(wanted: int | None, most: int) -> Placement:
@@ -160,7 +181,8 @@ def place_workers(wanted: int | None, most: int) -> Placement:
     each = next((size for size in sizes if room(size) >= workers), None)
     if each is None:
         kind = f"{sum(gpus)} GPUs" if any(gpus) else f"{sum(cpus)} CPUs"
-        if not is_configured():
-            raise JegalError(f"training.workers={workers} is too many for this machine's {kind}")
+        if not is_configured() or _stated_nodes():
+            owner = "job" if is_configured() else "machine"
+            raise JegalError(f"training.workers={workers} is too many for this {owner}'s {kind}")
         log.warning("Waiting for the cluster to grow: %s cannot hold %d workers.", kind, workers)
     return Placement(workers, each or 1, any(gpus))

@@ -22,8 +22,16 @@ def workspace_at(address: str | Path | None) -> Location:
 
 
 def check_lasting(location: Location, option: str) -> None:
-    """A submitted job runs in a copy of its folder, which Ray deletes."""
-    if location.is_local and "runtime_resources/working_dir_files/" in location.path:
+    """A pod's disk goes with the pod, and Ray deletes a submitted job's copy of its folder."""
+    if not location.is_local:
+        return
+    volumes = os.environ.get("JEGAL_VOLUMES")
+    if volumes and not any(map(Path(location.path).is_relative_to, volumes.split(":"))):
+        raise JegalError(
+            f"{location} would be lost with the job's container, so give {option} as an s3:// "
+            f"address or a path in {volumes}"
+        )
+    if "runtime_resources/working_dir_files/" in location.path:
         raise JegalError(
             f"a submitted job runs in a temporary folder, so give {option} as an absolute path "
             "or an s3:// address"
