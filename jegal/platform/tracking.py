@@ -159,6 +159,26 @@ class Tracking:
                 found = self.client.get_model_version(name, match["number"])
         return Version(name, str(found.version), found.run_id or None)
 
+    def versions(self) -> dict[Version, dict[str, str]]:
+        """Every registered version with its tags, the newest first."""
+        found, page = {}, None
+        with _one_line_errors():
+            while page is None or page.token:
+                page = self.client.search_model_versions(
+                    order_by=["creation_timestamp DESC"],
+                    page_token=None if page is None else page.token,
+                )
+                found |= {Version(v.name, str(v.version), v.run_id or None): v.tags for v in page}
+        return found
+
+    def version_tags(self, version: Version) -> dict[str, str]:
+        with _one_line_errors():
+            return dict(self.client.get_model_version(version.name, version.number).tags)
+
+    def parameters(self, run_id: str) -> dict[str, str]:
+        with _one_line_errors():
+            return dict(self.client.get_run(run_id).data.params)
+
     def champion_tags(self, name: str) -> dict[str, str] | None:
         with _one_line_errors():
             number = self.client.get_registered_model(name).aliases.get(CHAMPION)
