@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 
 from jegal.storage import Location
-from jegal.tasks.index_format import ENTRY_SCHEMA, Entries
+from jegal.tasks.index_format import ENTRY_SCHEMA, Contents, Entries
 from jegal.tasks.index_reading import Filters, IndexReader
 from jegal.tasks.index_writing import IndexWriter, Recording
 
@@ -59,16 +59,17 @@ def build(root: Location, vectors: np.ndarray) -> None:
     writer, done = IndexWriter(root, "synthetic", "none"), 0
     nothing = Entries(ENTRY_SCHEMA.empty_table(), vectors[:0])
     for share in APPENDS:
-        stop, batch = round(share * len(vectors) / CLIPS_PER_RECORDING), []
+        stop = round(share * len(vectors) / CLIPS_PER_RECORDING)
         for number in range(done, stop):
             rows = slice(number * CLIPS_PER_RECORDING, (number + 1) * CLIPS_PER_RECORDING)
             start = np.arange(rows.start, rows.stop, dtype=float)
-            columns = [[0] * len(start), start, start + 3, start + 1, [""] * len(start)]
+            same = ([value] * len(start) for value in ("", "person 1", True, None))
+            columns = [[0] * len(start), start, start + 3, start + 1, *same]
             names = dict.fromkeys(("key", "place", "video", "path"), str(number))
             clips = Entries(pa.table(columns, schema=ENTRY_SCHEMA), vectors[rows])
             recording = Recording(**names, speaker=str(number % SPEAKERS))
-            batch.append((recording, {"clips": clips, "words": nothing}))
-        writer.append(batch)
+            writer.add(recording, Contents({"clips": clips, "words": nothing}))
+        writer.commit()
         done = stop
 
 
@@ -101,7 +102,7 @@ def compare(root: Location, vectors: np.ndarray, queries: np.ndarray) -> None:
     print(
         f"  scan {1000 * scanning:.1f} ms, index {1000 * searching:.1f} ms: "
         f"{scanning / searching:.1f}× as fast, recall@{TOP} {recall:.3f} (halves: {halves})\n"
-        f"  one speaker in {SPEAKERS}: {1000 * filtering:.1f} ms, recall@{TOP} {filtered_recall:.3f}"
+        f"  one speaker in {SPEAKERS}: {1000 * filtering:.1f} ms, recall {filtered_recall:.3f}"
     )
 
 

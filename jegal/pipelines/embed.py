@@ -72,6 +72,22 @@ def embed_input(
     return False, _embed_sources(folder, sources, use, given.cropped, precision, asr)
 
 
+def likely_seconds(source: Source) -> float:
+    return 1 + (source.video.info().size / _BYTES_PER_SECOND if source.video else 0)
+
+
+def stored_backbone(folder: Path, corpus: Corpus) -> str | None:
+    """Ready the corpus for this model, and name the features that it reads there, if any."""
+    inputs = read_description(folder).inputs
+    check_fits(inputs, corpus)
+    return ensure_features(corpus, folder) if inputs.visual == "rgb" else None
+
+
+def track_words(rows: list[dict]) -> list[Word]:
+    """Times that the corpus lacks become NaN."""
+    return [Word(row["text"], *np.array([row["start"], row["end"]], float)) for row in rows]
+
+
 def _with(given: Given, source: Source) -> Source:
     if source.video:
         with source.video.local_copy() as path:
@@ -93,15 +109,13 @@ def _embed_sources(
     precision: str,
     asr: str | None,
 ) -> Iterator[Named]:
-    present, seconds = [], []
+    present = []
     for source in sources:
         if failure := identify(source).reason:
             yield source.name, Failure(failure)
         else:
             present.append(source)
-            seconds.append(
-                1 + (source.video.info().size / _BYTES_PER_SECOND if source.video else 0)
-            )
+    seconds = list(map(likely_seconds, present))
     worker = partial(_source_embedder, Shipped.of(folder), precision, asr, use, cropped)
     for source, result in map_items(worker, present, "Embedding", seconds, gpu=True):
         yield source.name, result
@@ -110,9 +124,7 @@ def _embed_sources(
 def _embed_corpus(
     folder: Path, corpus: Corpus, use: Collection[str], precision: str
 ) -> Iterator[Named]:
-    inputs = read_description(folder).inputs
-    check_fits(inputs, corpus)
-    backbone = ensure_features(corpus, folder) if inputs.visual == "rgb" else None
+    backbone = stored_backbone(folder, corpus)
     tracks = corpus.index.select(["source", "row", "video", "start", "end", "words"]).to_pylist()
     seconds = [track["end"] - track["start"] for track in tracks]
     worker = partial(_track_embedder, Shipped.of(folder), precision, corpus.root, backbone, use)
@@ -140,7 +152,7 @@ def _embed_track(
     seen = model.embed(video=visual) if "video" in use else Embedding()
     content, words = None, []
     if "text" in use or audio is not None:
-        words = [Word(w["text"], *np.array([w["start"], w["end"]], float)) for w in track["words"]]
+        words = track_words(track["words"])
         content = embed_words(model.encoder, words, audio, "text" in use, first)
     elif seen.gesture is None:
         raise JegalError(f"the track at {first / FRAME_RATE:.1f} s has no sound")

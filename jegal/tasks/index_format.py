@@ -1,7 +1,9 @@
 """The files of a search index. docs/search.md describes them for users."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, NamedTuple
 from uuid import uuid4
 
@@ -11,6 +13,7 @@ import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
 from jegal.errors import JegalError
+from jegal.models import folder
 from jegal.storage import Location
 from jegal.tasks.nearest import CODED_ROWS, compress
 
@@ -28,7 +31,6 @@ RECORDING_SCHEMA = pa.schema(
         "path": pa.string(),
         "speaker": pa.string(),
         "language": pa.string(),
-        "origin": pa.string(),  # JSON: where its keypoints can be read
         "replaced": pa.bool_(),
     }
 )
@@ -39,6 +41,9 @@ ENTRY_SCHEMA = pa.schema(
         "end": pa.float64(),
         "stroke": pa.float64(),
         "text": pa.large_string(),
+        "person": pa.string(),
+        "speaks": pa.bool_(),  # if not, this is a listener, and not the recording's `speaker`
+        "keypoints_row": pa.int64(),  # of its first frame
     }
 )
 _ROWS_AT_ONCE = 50_000
@@ -64,6 +69,25 @@ class Entries(NamedTuple):
     vectors: np.ndarray  # float32 [rows, width], of unit length
 
 
+class Contents(NamedTuple):
+    """What a recording adds to an index. Its entries' `recording` is set when it is added."""
+
+    entries: dict[Kind, Entries]
+    keypoints: np.ndarray | None = None  # everyone's, one appearance after another
+    language: str | None = None
+
+
+def weights_identity(model: Path) -> str:
+    """The same for every copy of a model folder, under any name."""
+    folder.read_description(model)
+    files = [model / name for name in (folder.WEIGHTS, folder.BACKBONE) if (model / name).exists()]
+    digest = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()[:32]
+
+
 def read_description(root: Location, weights: str) -> Description:
     """Refuses an index that was made with other `weights`."""
     file = root / DESCRIPTION
@@ -87,6 +111,19 @@ def read_description(root: Location, weights: str) -> Description:
 
 def data_file(root: Location, name: str, suffix: str) -> Location:
     return root / f"data/{name}.{suffix}"
+
+
+def keypoints_file(root: Location, key: str) -> Location:
+    return root / f"keypoints/{key}.npy"
+
+
+def read_array(file: Location) -> np.ndarray:
+    """Mapped, and not yet read."""
+    try:
+        with file.local_copy() as path:
+            return np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, FileNotFoundError) as error:
+        raise _damaged(file) from error
 
 
 def read_table(root: Location, name: str | None, schema: pa.Schema) -> pa.Table:
@@ -120,11 +157,7 @@ class Part:
     @cached_property
     def vectors(self) -> np.ndarray:
         file = data_file(self._root, self.name, "npy")
-        try:
-            with file.local_copy() as path:
-                vectors = np.lib.format.open_memmap(path, mode="r")
-        except (ValueError, FileNotFoundError) as error:
-            raise _damaged(file) from error
+        vectors = read_array(file)
         if vectors.dtype != np.float32 or vectors.shape[:-1] != (len(self.table),):
             raise _damaged(file)
         return vectors

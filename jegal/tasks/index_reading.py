@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass, field
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from jegal.errors import JegalError
+from jegal.media.clock import to_frames
 from jegal.storage import Location
 from jegal.tasks import index_format as format
 from jegal.tasks.index_format import Description, Kind, Part
@@ -28,9 +30,13 @@ class Hit:
     end: float
     stroke: float
     text: str
-    speaker: str | None
+    person: str
+    speaker: str | None  # None also for a listener
     language: str | None
-    origin: str = field(repr=False)
+    stored_at: tuple[str, int | None] = field(repr=False)  # its keypoints' file and first row
+
+    def described(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "stored_at"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +79,14 @@ class IndexReader:
         found.sort(key=lambda hit: -hit[0])
         return [self._hit(*hit) for hit in found[:top]]
 
+    def keypoints(self, hit: Hit) -> np.ndarray:
+        """[frames, points, 3] from the hit's start to its end, as the model was given them."""
+        key, row = hit.stored_at
+        if row is None:
+            raise JegalError(f"{hit.video} was indexed without keypoints")
+        stored = format.read_array(format.keypoints_file(self._root, key))
+        return np.array(stored[row:][: to_frames(hit.end - hit.start)])
+
     def _open(self, description: Description) -> None:
         self._recordings = format.read_table(
             self._root, description.recordings, format.RECORDING_SCHEMA
@@ -109,6 +123,8 @@ class IndexReader:
     @staticmethod
     def _allowed(part: Part, recordings: np.ndarray | None, filters: Filters) -> np.ndarray | None:
         masks = [] if recordings is None else [recordings[part.table["recording"].to_numpy()]]
+        if filters.speaker is not None:
+            masks.append(part.table["speaks"].to_numpy())
         if filters.min_seconds > 0 or filters.max_seconds < math.inf:
             seconds = part.table["end"].to_numpy() - part.table["start"].to_numpy()
             masks.append(seconds >= filters.min_seconds - _ROUNDING_SECONDS)
@@ -117,8 +133,11 @@ class IndexReader:
 
     def _hit(self, cosine: float, part: Part, place: int) -> Hit:
         (entry,) = part.table.slice(place, 1).to_pylist()
-        row = entry.pop("recording")
-        labels = ("video", "path", "speaker", "language", "origin")
+        (recording,) = self._recordings.slice(entry["recording"], 1).to_pylist()
         return Hit(
-            score=cosine, **entry, **{name: self._recordings[name][row].as_py() for name in labels}
+            score=cosine,
+            **{name: recording[name] for name in ("video", "path", "language")},
+            **{name: entry[name] for name in ("start", "end", "stroke", "text", "person")},
+            speaker=recording["speaker"] if entry["speaks"] else None,
+            stored_at=(recording["key"], entry["keypoints_row"]),
         )

@@ -10,7 +10,7 @@ import pyarrow as pa
 from jegal.errors import JegalError
 from jegal.storage import Location
 from jegal.tasks import index_format as format
-from jegal.tasks.index_format import Description, Entries, Kind, Part
+from jegal.tasks.index_format import Contents, Description, Entries, Kind, Part
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -23,11 +23,7 @@ class Recording:
     path: str
     speaker: str | None = None
     language: str | None = None
-    origin: str = "{}"
     replaced: bool = False
-
-
-Indexed = tuple[Recording, dict[Kind, Entries]]  # the entries' `recording` is not yet set
 
 
 def check_target(root: Location, weights: str) -> None:
@@ -46,11 +42,13 @@ class IndexWriter:
         check_target(root, weights)
         self._root = root
         if not (root / format.DESCRIPTION).exists():
-            self._commit(Description(model=model, weights=weights))
+            self._describe(Description(model=model, weights=weights))
         self._description = format.read_description(root, weights)
         table = format.read_table(root, self._description.recordings, format.RECORDING_SCHEMA)
         self._recordings = [Recording(**row) for row in table.to_pylist()]
         self._listed: Collection[str] = ()
+        self._waiting: list[tuple[Recording, dict[Kind, Entries]]] = []
+        self.waiting_rows = 0
 
     def missing(self, listed: Sequence[Recording]) -> set[str]:
         """The keys that the index lacks. The others take their new labels and paths."""
@@ -66,8 +64,18 @@ class IndexWriter:
             self._write(recordings, self._description.parts)
         return wanted.keys() - {old.key for old in recordings if not old.replaced}
 
-    def append(self, batch: Sequence[Indexed]) -> None:
-        """Add recordings, in place of any earlier version of them."""
+    def add(self, recording: Recording, contents: Contents) -> None:
+        """It takes the place of any earlier version of itself, but only at the next `commit`."""
+        if contents.keypoints is not None:
+            file = format.keypoints_file(self._root, recording.key)
+            with file.writing() as path, path.open("wb") as stream:
+                np.save(stream, contents.keypoints)
+        language = recording.language or contents.language
+        self._waiting.append((replace(recording, language=language), contents.entries))
+        self.waiting_rows += sum(len(entries.table) for entries in contents.entries.values())
+
+    def commit(self) -> None:
+        batch, self._waiting, self.waiting_rows = self._waiting, [], 0
         if not batch:
             return
         places = {recording.place for recording, _ in batch}
@@ -83,7 +91,10 @@ class IndexWriter:
             kind: self._grown(kind, [_numbered(found[kind], n) for n, found in numbered], live)
             for kind in format.KINDS
         }
+        before = {old.key for old in self._recordings if not old.replaced}
         self._write(recordings, parts)
+        for key in before - {recording.key for recording in recordings if not recording.replaced}:
+            format.keypoints_file(self._root, key).delete()
 
     def _grown(self, kind: Kind, new: list[Entries], live: np.ndarray) -> list[str]:
         """Each part stays over twice the next, so they are few and a row is seldom rewritten."""
@@ -101,14 +112,14 @@ class IndexWriter:
         columns = {field: [getattr(row, field) for row in recordings] for field in schema.names}
         format.write_table(self._root, name, pa.table(columns, schema))
         changes = {"recordings": name, "parts": parts, "replaced": sum(columns["replaced"])}
-        self._commit(self._description.model_copy(update=changes))
+        self._describe(self._description.model_copy(update=changes))
         self._recordings = recordings
         used = {name, *(part for names in parts.values() for part in names)}
         for file in (self._root / "data").files():  # and whatever a killed append left
             if file.name.split(".")[0] not in used:
                 file.delete()
 
-    def _commit(self, description: Description) -> None:
+    def _describe(self, description: Description) -> None:
         (self._root / format.DESCRIPTION).write_bytes(
             description.model_dump_json(indent=2).encode()
         )
