@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from typing import Any, Literal
 
+from jegal.cli.corpora import rejection
 from jegal.cli.options import Asr, Json, Workspace, print_json, show
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def spot(
     person
         Who speaks, if you know. People count from 1 as they appear, and then from the left.
     threshold
-        The score from which a word is gestured. [default: 2]
+        The score from which a word is gestured. [default: 2.5]
     labels
         Fit the threshold to the gestures that you marked in this .eaf, .TextGrid or .csv file.
     label_tier
@@ -110,6 +111,8 @@ def _lines(words: list[dict[str, Any]], named: bool) -> list[str]:
 
 
 def _summarise(document: dict[str, Any]) -> None:
+    for row in document["rejected"]:
+        log.warning("Rejected %s", rejection(row))
     counts = Counter(word["verdict"] for word in document["words"])
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items()))
     log.info("Words: %s.", verdicts or "none found")

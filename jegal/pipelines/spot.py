@@ -71,7 +71,7 @@ def plan(request: Request) -> list[Recording]:
     if request.clips:
         check_lasting(Location.of(request.clips), "--clips")
     inputs = {Location.of(video) for video in request.videos}
-    recordings = []
+    recordings: list[Recording] = []
     for name, source in zip(_names(sources), sources, strict=True):
         labels = _file(request.labels, name) if request.labels else None
         if labels and len(sources) > 1 and not labels.exists():
@@ -103,9 +103,8 @@ def run(model: Model, request: Request, recordings: list[Recording]) -> dict[str
             if len(recordings) == 1:
                 raise
             rejected.append({"video": recording.source.name, "reason": str(error)})
-            log.warning("Rejected %s: %s", recording.source.name, error)
     if not done:
-        raise JegalError(f"nothing could be spotted: {rejected[0]['reason']}")
+        raise JegalError(f"no recording could be used. The first: {rejected[0]['reason']}")
     threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
     extra: dict[str, Any] = {"rejected": rejected}
     try:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MAX_PANELS = 10
 _EXAMPLE_FRAMES = 125
 _ROW_INCHES = 0.22
-_PANEL_SECONDS, _PANEL_WORDS, _PANEL_MARGIN_FRAMES = 3.5, 30, 12
+_PANEL_SECONDS, _PANEL_WORDS, _PANEL_MARGIN_FRAMES = 3.0, 30, 12
 _GESTURE_COLOUR = "#0b6bcb"
 
 
@@ -73,7 +73,7 @@ def draw_spotting(path: Path, spotting: Spotting) -> None:
     panels = figure.subplots(len(rows), columns, squeeze=False, height_ratios=rows).ravel()
     for axes in panels[len(shown) :]:
         axes.set_axis_off()
-    top = 2 * max(spotting.threshold, 0.1)
+    top = 2.5 * max(spotting.threshold, 0.1)
     images = [_draw_passage(axes, words, top) for axes, words in zip(panels, shown, strict=False)]
     if images:
         bar = figure.colorbar(images[0], ax=panels, label="score", extend="max", aspect=40)

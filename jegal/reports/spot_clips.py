@@ -16,6 +16,7 @@ from jegal.media.video import read_frames
 from jegal.people import skeleton
 from jegal.reports.contact_sheets import _box_around, _draw
 from jegal.storage import Location
+from jegal.tasks.cast import read_people
 from jegal.tasks.spotted import SpottedWord, Spotting
 
 _MARGIN_FRAMES = 10
@@ -24,7 +25,8 @@ _DRAWN_SIZE = (640, 360)
 
 
 def has_pictures(spotting: Spotting) -> bool:
-    return spotting.array is None or spotting.array.ndim == 4
+    people = _people(spotting)
+    return people is None or people.ndim == 4
 
 
 def word_frames(word: SpottedWord) -> range:
@@ -41,8 +43,8 @@ def word_frames(word: SpottedWord) -> range:
 def footage(spotting: Spotting, frames: range) -> Iterator[Moment]:
     """Fewer than `frames` if the recording ends."""
     audio = source_audio(spotting.source, frames.start, frames.stop)
-    if spotting.array is not None:
-        people = finite_motion(spotting.array[frames.start : frames.stop], spotting.source.name)
+    if (people := _people(spotting)) is not None:
+        people = finite_motion(people[frames.start : frames.stop], spotting.source.name)
         yield from moments(_skeletons(people), audio)
     elif spotting.source.video:
         with spotting.source.video.local_copy() as path:
@@ -63,6 +65,11 @@ def cut_clips(spotting: Spotting, folder: Location, name: str) -> list[Location]
                 write_clip(path, chain([head], content))
             written.append(file)
     return written
+
+
+def _people(spotting: Spotting) -> np.ndarray | None:
+    file = spotting.source.keypoints or spotting.source.features
+    return read_people(file) if file else spotting.array
 
 
 def _skeletons(people: np.ndarray) -> Iterable[np.ndarray]:

@@ -59,7 +59,7 @@ class Appearance:
             return np.ones(len(self.motion), bool)
         known = self.motion.shape[1] in (skeleton.POSE_POINTS, skeleton.POINTS)
         points = self.motion[:, skeleton.WRISTS] if known else self.motion
-        return (points[..., 2] >= skeleton.VISIBLE).any(axis=1)
+        return points[..., 2].max(axis=1) >= skeleton.VISIBLE
 
 
 class Scene(NamedTuple):
@@ -80,18 +80,19 @@ class Cast:
         self.array: np.ndarray | None = None  # with people along its second axis
         self.video: Location | None = None
         self._name = "the array"
-        if not isinstance(recording, np.ndarray):
-            file = recording if isinstance(recording, Location) else Location.of(recording)
-            if not file.exists():
-                raise JegalError(f"{file} does not exist")
-            self._name = file.name
-            if not file.name.lower().endswith(".npy"):
-                _check_reads_video(model)
-                # Enough for one scene's margin to be the next one's start.
-                self.video, self._segment = file, lru_cache(4)(self._follow)
-                return
-            recording = _mapped(file)
-        self.array = _by_person(recording, self._name)
+        if isinstance(recording, np.ndarray):
+            self.array = _by_person(recording, self._name)
+            return
+        file = recording if isinstance(recording, Location) else Location.of(recording)
+        if not file.exists():
+            raise JegalError(f"{file} does not exist")
+        self._name = file.name
+        if file.name.lower().endswith(".npy"):
+            self.array = read_people(file)
+        else:
+            _check_reads_video(model)
+            # Enough for one scene's margin to be the next one's start.
+            self.video, self._segment = file, lru_cache(4)(self._follow)
 
     def scenes(self, first: int = 0, stop: int | None = None, margin: int = 0) -> Iterator[Scene]:
         """From `first` to `stop` or the end, two minutes at a time, with `margin` more frames."""
@@ -175,12 +176,14 @@ def _check_reads_video(model: "Model") -> None:
         )
 
 
-def _mapped(file: Location) -> np.ndarray:
+def read_people(file: Location) -> np.ndarray:
+    """A `.npy` file with people along its second axis, mapped and not yet read."""
     with file.local_copy() as path:
         try:
-            return np.lib.format.open_memmap(path, mode="r")
+            array = np.lib.format.open_memmap(path, mode="r")
         except ValueError as error:
             raise JegalError(f"{file.name}: not a .npy array of numbers, or cut off") from error
+    return _by_person(array, file.name)
 
 
 def _by_person(array: np.ndarray, name: str) -> np.ndarray:
@@ -198,7 +201,7 @@ def _by_person(array: np.ndarray, name: str) -> np.ndarray:
 
 
 def _in_view(motion: np.ndarray) -> list[tuple[int, int]]:
-    present = np.ones(len(motion), bool) if motion.ndim == 2 else (motion[..., 2] > 0).any(axis=1)
+    present = np.ones(len(motion), bool) if motion.ndim == 2 else motion[..., 2].max(axis=1) > 0
     for first, stop in true_runs(~present):
         present[first:stop] = first > 0 and stop < len(present) and stop - first <= _MAX_GAP_FRAMES
     return true_runs(present)

@@ -68,7 +68,7 @@ class Spotting:
     words: list[SpottedWord] = field(repr=False)
     threshold: float
     wanted: tuple[str, ...] = ()  # if only these words were looked for
-    array: np.ndarray | None = field(default=None, repr=False, compare=False)  # as in `Cast`
+    array: np.ndarray | None = field(default=None, repr=False, compare=False)  # if not from a file
 
     def at(self, threshold: float) -> "Spotting":
         """The verdicts at another threshold. Nothing is computed again."""

@@ -1,7 +1,6 @@
 """Which of a recording's words are gestured, and when."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,16 +13,14 @@ from jegal.errors import JegalError
 from jegal.ingest.companions import Companions
 from jegal.ingest.folders import source_of
 from jegal.ingest.source import Source
-from jegal.ingest.speech import Speech, find_speech, middle
 from jegal.ingest.survey import main_file
-from jegal.media.video import probe
 from jegal.people.roster import person_label
 from jegal.storage import Location
 from jegal.tasks.cast import SCENE_FRAMES, Cast
 from jegal.tasks.judging import PAST_THE_END, Judge, bounded_spans, unseen
+from jegal.tasks.spoken import spoken_words
 from jegal.tasks.spotted import SpottedWord, Spotting
 from jegal.tasks.strokes import CONTEXT_FRAMES, DEFAULT_THRESHOLD
-from jegal.words.languages import language_code
 from jegal.words.mentions import find_mentions
 from jegal.words.word import Word
 
@@ -83,8 +80,8 @@ def spot_source(
 ) -> Spotting:
     """`spot` of a listed recording, with `array` or `words` in place of its own if given."""
     cast = Cast(model, main_file(source) if array is None else array)
-    spoken, language = _speech(model, source, words)
-    targets = find_mentions(spoken, wanted, language_code(language or "en")) if wanted else spoken
+    spoken, language = spoken_words(model, source, words, wanted)
+    targets = find_mentions(spoken, wanted, language) if wanted else spoken
     label = None if person is None else person_label(person - 1)
     judge = Judge(model.encoder, source, cast, label)
     spans, everything = bounded_spans(targets), bounded_spans(spoken)
@@ -107,35 +104,8 @@ def spot_source(
         log.warning("%s ends before %d of the words: is the transcript its own?", source.name, late)
     if label and people and label not in people:
         raise JegalError(f"{source.name} has no {label}, only {', '.join(sorted(people))}")
-    return Spotting(source, found, DEFAULT_THRESHOLD, wanted, cast.array).at(DEFAULT_THRESHOLD)
-
-
-def _speech(model: "Model", source: Source, words: Sequence[Word] | None) -> Speech:
-    """The words in order. Whatever is wrong with the files shows here, before the slow work."""
-    has_sound = source.audio is not None
-    if source.video:
-        with source.video.local_copy() as path:
-            info = probe(path)
-        if not info.has_video:
-            raise JegalError(f"{source.name} has sound but no video")
-        has_sound |= info.has_audio
-    if words is not None:
-        if any(isinstance(word, str) for word in words):
-            raise JegalError("`words` takes jegal.Word(text, start, end)")
-        speech = Speech([Word(*word) for word in words], source.language)
-    elif has_sound or source.transcript or source.text:
-        speech = find_speech(source, model.transcriber)
-    else:
-        raise JegalError(f"{source.name} has no sound and no transcript, so no words to spot")
-    for word in speech.words:
-        if not (math.isfinite(word.start + word.end) and word.start <= word.end):
-            raise JegalError(
-                f"{source.name}: {word.text!r} has no times: give a transcript with word times, "
-                "or the sound"
-            )
-    first, last = source.start or 0, source.end or math.inf
-    inside = [word for word in speech.words if words is None or first <= middle(word) <= last]
-    return speech._replace(words=sorted(inside, key=lambda word: word.start))
+    given = None if array is None else cast.array  # a mapped file would stay open
+    return Spotting(source, found, DEFAULT_THRESHOLD, wanted, given).at(DEFAULT_THRESHOLD)
 
 
 def _groups(spans: np.ndarray) -> Iterator[slice]:

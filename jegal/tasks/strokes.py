@@ -8,7 +8,7 @@ from scipy.ndimage import uniform_filter1d
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.spotting import TOLERANCE_FRAMES
 
-DEFAULT_THRESHOLD = 2.0  # chosen on synthetic speakers: see docs/spot.md
+DEFAULT_THRESHOLD = 2.5  # chosen on synthetic speakers: see docs/spot.md
 CONTEXT_FRAMES = 4 * FRAME_RATE  # on each side of a word; nothing further off bears on its score
 _SMOOTHING_FRAMES = 5
 _MAX_REACH_FRAMES = 2 * FRAME_RATE  # of a gesture, on each side of its stroke
@@ -31,15 +31,19 @@ def find_strokes(
     """Of one person's unit `frames` [T, D], and unit `words` [W, D] with half-open `spans` [W, 2].
 
     The stroke is the frame near a word that matches it best, and the gesture lasts while the match
-    stays above half that height. The score is the height over the word's usual match around that
-    time, in standard deviations of how the unit words `reference` [R, D] match those frames. So it
-    depends neither on a model's scale of cosines nor, given `reference`, on the other words.
-    `tasks.lone_words` makes both `words` and `reference`.
+    stays above half that height. A match is measured against those of the unit words `reference`
+    [R, D], in their standard deviations, and the score is its height over the word's usual match
+    around that time. So it depends neither on a model's scale of cosines nor on the other words.
+    `tasks.lone_words` makes both. Without `reference`, `words` stand in for it.
     """
     if not len(words):
-        return Strokes(np.zeros(0), *np.zeros((3, 0), np.int64), np.zeros((0, 2 * CONTEXT_FRAMES)))
+        none = np.zeros(0, np.int64)
+        return Strokes(np.zeros(0), none, none, none, np.zeros((0, 2 * CONTEXT_FRAMES)))
     smooth = uniform_filter1d(frames, _SMOOTHING_FRAMES, axis=0, mode="nearest")
-    covariance = np.cov(words if reference is None else reference, rowvar=False, bias=True)
+    reference = words if reference is None else reference
+    # A movement that suits all words alike says nothing about this one.
+    words = words - reference.mean(0)
+    covariance = np.cov(reference, rowvar=False, bias=True)
     variances = ((smooth @ covariance.astype(smooth.dtype)) * smooth).sum(1)
     starts = spans[:, 0].clip(0, len(frames) - 1)
     stops = spans[:, 1].clip(starts + 1, len(frames))

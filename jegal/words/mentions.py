@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from jegal.errors import JegalError
+from jegal.words.languages import language_code
 from jegal.words.text import is_unspaced, split_words
 from jegal.words.word import Word
 
@@ -20,8 +21,12 @@ _CLITIC = re.compile(r"(?<=\w)'s$|^(?:[cdjlmnst]|qu)'(?=\w)", re.IGNORECASE)
 _MAX_PAUSE_SECONDS = 1.0  # within a phrase
 
 
-def find_mentions(words: Sequence[Word], wanted: Iterable[str], language: str) -> list[Word]:
-    """Each mention of anything `wanted`, in order. A mention of several `words` becomes one."""
+def find_mentions(words: Sequence[Word], wanted: Iterable[str], language: str | None) -> list[Word]:
+    """Each mention of anything `wanted`, in order. A mention of several `words` becomes one.
+
+    With no `language`, the inflections are English.
+    """
+    language = language_code(language or "en")
     places: set[tuple[int, int]] = set()
     for query in wanted:
         if not split_words(query):

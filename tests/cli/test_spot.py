@@ -1,0 +1,100 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from praatio.textgrid import openTextgrid
+from pympi.Elan import Eaf
+
+from jegal.media.audio import read_audio
+from jegal.media.video import read_frames
+from jegal.words.word import Word
+from tests.tasks.conversations import conversation
+
+ODD = ["<script>alert(1)</script>", "=1+1", 'a"b&c', "大きい"]
+
+
+@pytest.fixture
+def talk(tmp_path):
+    made = conversation(0, 125)
+    made.words[:4] = [Word(text, *word[1:]) for text, word in zip(ODD, made.words, strict=False)]
+    return made.save(tmp_path / "=talk.npy").name
+
+
+def test_every_format_holds_the_same_words_and_times(cli, model_folder, talk):
+    outs = [f"--out=a.{kind}" for kind in ("eaf", "TextGrid", "csv", "json", "png")]
+    printed = cli("spot", model_folder, talk, *outs, "--threshold=0", "--json").out
+    words = json.loads(printed)["words"]
+    assert [word["text"] for word in words[:4]] == ODD
+    assert json.loads(Path("a.json").read_text())["words"] == words
+    elan, grid = Eaf("a.eaf"), openTextgrid("a.TextGrid", False)
+    for kind, start, end in (
+        ("words", "start", "end"),
+        ("gestures", "gesture_start", "gesture_end"),
+    ):
+        tiers = [name for name in elan.tiers if name.startswith(f"person 1 {kind}")]
+        expected = sorted((word[start], word[end], word["text"]) for word in words)
+        in_elan = [x for tier in tiers for x in elan.get_annotation_data_for_tier(tier)]
+        assert sorted((a / 1000, b / 1000, text) for a, b, text in in_elan) == expected
+        assert sorted(tuple(x) for tier in tiers for x in grid.getTier(tier).entries) == expected
+    rows = list(csv.DictReader(Path("a.csv").read_text("utf-8-sig").splitlines()))
+    assert (rows[1]["video"], rows[1]["text"]) == ("'=talk.npy", "'=1+1")
+    assert [float(row["score"]) for row in rows] == [word["score"] for word in words]
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_hits_are_cut_as_clips_and_added_to_a_copy(cli, model_folder, talk):
+    own = Eaf()
+    own.add_annotation("default", 10, 20, "mine")
+    own.to_file("own.eaf")
+    before = Path("own.eaf").read_bytes()
+    options = ["--word", ODD[0], "--clips", "clips", "--add-to", "own.eaf", "--out", "copy.eaf"]
+    cli("spot", model_folder, talk, *options, "--threshold", 99)
+    (clip,) = Path("clips").iterdir()
+    assert clip.name == "=talk_00000.300_script-alert-1-script_not-gestured.mp4"
+    assert 20 <= len(list(read_frames(clip))) <= 30
+    assert read_audio(clip).std() > 100
+    assert Path("own.eaf").read_bytes() == before
+    assert Eaf("copy.eaf").get_annotation_data_for_tier("default") == [(10, 20, "mine")]
+    assert Eaf("copy.eaf").get_annotation_data_for_tier("person 1 words")[0][2] == ODD[0]
+
+
+def test_of_many_recordings_a_bad_one_is_rejected_and_names_stay_apart(cli, model_folder, talk):
+    Path("other").mkdir()
+    for file in Path().glob("=talk.*"):
+        shutil.copy(file, "other")
+    Path("other/empty.npy").touch()
+    output = cli("spot", model_folder, talk, "other", "--out", "{name}.spot.eaf", "--json")
+    assert [row["video"] for row in json.loads(output.out)["rejected"]] == ["empty.npy"]
+    assert sorted(map(str, Path().glob("*.eaf"))) == ["=talk-2.spot.eaf", "=talk.spot.eaf"]
+
+
+def test_a_corrected_spreadsheet_sets_the_threshold(cli, model_folder, talk):
+    cli("spot", model_folder, talk, "--threshold", 0, "--out", "labels.csv")
+    output = cli("spot", model_folder, talk, "--labels", "labels.csv")
+    assert "On those labels: precision 100.0%, recall 100.0%" in output.err
+    assert "not gestured" not in output.out
+    Path("few.csv").write_text("start,end\n1,2\n")
+    output = cli("spot", model_folder, talk, "--labels", "few.csv", "--out", "kept.csv", status=2)
+    assert "at least 5 labels" in output.err
+    assert Path("kept.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent.mp4"], "absent.mp4 does not exist"),
+        (["--out", "a.docx"], "must end in .eaf"),
+        (["--out", "=talk.TextGrid"], "call it =talk.spot.TextGrid"),
+        (["=talk.npy", "--out", "a.eaf"], "put {name} in"),
+        (["--add-to", "own.eaf"], "needs an --out"),
+        (["--add-to", "own.eaf", "--out", "a.eaf"], "own.eaf does not exist"),
+        (["--labels", "a.csv", "--out", "a.csv"], "would overwrite"),
+        (["--labels", "a.csv"], "cannot read the labels"),
+        (["--labels", "a.csv", "--threshold", "1"], "leave out --threshold"),
+    ],
+)
+def test_a_mistake_is_found_before_the_model_is_opened(cli, talk, arguments, cause):
+    (line,) = cli("spot", "no-model", talk, *arguments, status=2).err.splitlines()
+    assert cause in line
