@@ -44,11 +44,6 @@ def test_a_score_does_not_depend_on_the_sentence(model):
     assert alone.score == pytest.approx(among.score, abs=0.011)
 
 
-def test_an_untrained_model_claims_next_to_nothing(model):
-    talk = conversation(2, 500)
-    assert len(spot(model, talk.keypoints, talk.words).gestured) < 0.05 * len(talk.words)
-
-
 def test_a_wanted_word_decodes_only_around_itself(model, tmp_path, monkeypatch):
     video = film(tmp_path / "a.mp4", (scene((BLUE, 90, 30, n)) for n in range(400)))
     decoded, read = [], tracking.read_frames

@@ -42,6 +42,14 @@ def test_a_score_does_not_depend_on_the_scale_of_cosines():
     np.testing.assert_allclose(narrow.score, wide.score, atol=1e-3)
 
 
+def test_a_movement_that_suits_all_words_alike_is_no_words_gesture():
+    rng = np.random.default_rng(3)
+    frames, words, spans, reference = planted(rng)
+    alike = unit(words[0] + 0.1 * unit(rng.normal(size=(52, 64))))
+    assert find_strokes(frames, alike[:2], spans, alike[2:]).score.max() < DEFAULT_THRESHOLD
+    assert find_strokes(frames, alike[:2], spans, reference).score.min() > DEFAULT_THRESHOLD
+
+
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.integers(1, 300), st.lists(st.tuples(st.integers(-20, 320), st.integers(1, 400))))
 def test_a_gesture_holds_its_stroke_and_lies_within_the_frames(frames, spoken):
