@@ -1,22 +1,30 @@
-"""Scoring a model."""
+"""Scoring models, on a corpus or on the released benchmarks."""
 
+from contextlib import ExitStack
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from json import dumps
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from jegal.cli.options import Choices, Json, Workspace, output_file, print_json, show
+from jegal.errors import JegalError
 
 if TYPE_CHECKING:
     from jegal.reports.scores import Scores
 
+_FAILURES_SHOWN = 10
+
 
 def evaluate(
     model: str,
-    corpus: str,
     /,
-    *,
-    split: str = "test",
+    *corpus_or_models: str,
+    benchmark: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    videos: str | None = None,
+    split: str | None = None,
     by: str | None = None,
-    out: str | None = None,
+    out: tuple[str, ...] = (),
     choices: Choices = Choices(),
     workspace: Workspace = None,
     json: Json = False,
@@ -27,22 +35,48 @@ def evaluate(
     ----------
     model
         A folder, or an MLflow URI such as models:/jegal@champion.
-    corpus
-        A folder that `jegal preprocess` wrote.
+    corpus_or_models
+        A folder that `jegal preprocess` wrote. With --benchmark, any more models instead.
+    benchmark
+        Lists to score on: any of AVS-Ret, AVS-Spot, AVS-Asd and GRW's two, as .csv files.
+    videos
+        The folder of the lists' clips: downloads, or the authors' crops.
     split
-        train, validation, test or all.
+        Of a corpus: train, validation, test (the default) or all.
     by
         Also score each value of this manifest column, such as language.
     out
-        A .json or .csv file for the scores.
+        A .json or .csv file for the scores, or .html for a benchmark's report. May be repeated.
     """
+    if benchmark or videos:
+        if not (benchmark and videos):
+            raise JegalError("--benchmark LIST and --videos FOLDER go together")
+        if split or by or choices != Choices():
+            raise JegalError("--split, --by and settings are for a corpus: a benchmark is fixed")
+        _on_benchmarks([model, *corpus_or_models], benchmark, videos, out, workspace, json)
+    elif len(corpus_or_models) == 1:
+        _on_corpus(model, corpus_or_models[0], split or "test", by, out, choices, workspace, json)
+    else:
+        raise JegalError("give MODEL CORPUS, or MODEL... --benchmark LIST --videos FOLDER")
+
+
+def _on_corpus(
+    model: str,
+    corpus: str,
+    split: str,
+    by: str | None,
+    out: tuple[str, ...],
+    choices: Choices,
+    workspace: str | None,
+    json: bool,
+) -> None:
     settings = choices.resolve()
     from jegal.corpus.reading import Corpus
     from jegal.platform.loading import fetched
     from jegal.platform.workspace import workspace_at
     from jegal.reports.scores import SCORE_SUFFIXES, write_scores
 
-    target, opened = output_file(out, SCORE_SUFFIXES) if out else None, Corpus(corpus)
+    targets, opened = [output_file(name, SCORE_SUFFIXES) for name in out], Corpus(corpus)
     with fetched(model, workspace_at(workspace)) as stored:
         from jegal.pipelines.evaluate import evaluate
 
@@ -50,9 +84,9 @@ def evaluate(
         scores = evaluate(
             stored, opened, split, settings.evaluation, workspace_at(workspace), **grouped
         )
-    if target:
-        with target[0].writing() as path:
-            write_scores(path, target[1], scores)
+    for target, suffix in targets:
+        with target.writing() as path:
+            write_scores(path, suffix, scores)
     print_scores(scores, json)
 
 
@@ -66,4 +100,79 @@ def print_scores(scores: "Scores", json: bool, **more: str) -> None:
         show(score_table(scores), *(f"{name + ':':9}{text}" for name, text in lines.items()))
 
 
-COMMANDS = (evaluate,)
+def _on_benchmarks(
+    models: list[str],
+    lists: tuple[str, ...],
+    videos: str,
+    out: tuple[str, ...],
+    workspace: str | None,
+    json: bool,
+) -> None:
+    from jegal.evaluation.benchmarks.files import find_files
+    from jegal.evaluation.benchmarks.lists import read_benchmarks
+    from jegal.platform.loading import fetched
+    from jegal.platform.workspace import workspace_at
+    from jegal.storage import Location
+
+    targets = [output_file(name, (".json", ".csv", ".html")) for name in out]
+    if {target for target, _ in targets} & set(map(Location.of, lists)):
+        raise JegalError("--out would overwrite a benchmark's list: give it another name")
+    benchmarks, folder = read_benchmarks(lists), Location.of(videos)
+    clips = [clip for benchmark in benchmarks for clip in benchmark.clips]
+    if not (files := find_files(clips, folder)):
+        raise JegalError(
+            f"{folder} has none of the listed clips, such as {clips[0].stem}.mp4: "
+            "`jegal fetch-benchmark` downloads them"
+        )
+    from jegal.pipelines.benchmark import record, run_benchmarks
+    from jegal.reports.benchmark_page import benchmark_page
+    from jegal.reports.benchmark_tables import document, printed, spreadsheet
+
+    with ExitStack() as held:
+        stored = [held.enter_context(fetched(name, workspace_at(workspace))) for name in models]
+        results = run_benchmarks(stored, benchmarks, files, folder)
+    # Printed first, so that a file that cannot be written does not cost hours of work.
+    print_json(document(results)) if json else show(*printed(results))
+    forms = {".html": benchmark_page, ".csv": spreadsheet}
+    for target, suffix in targets:
+        text = forms[suffix](results) if suffix in forms else dumps(document(results), indent=2)
+        target.write_bytes(text.encode())
+    for result, model in zip(results, stored, strict=True):
+        record(result, model, workspace_at(workspace))
+
+
+def fetch_benchmark(
+    benchmark: str, /, *more: str, videos: str, mirror: str | None = None, json: Json = False
+) -> None:
+    """Download the clips of benchmark lists. A rerun gets only what is missing.
+
+    Parameters
+    ----------
+    benchmark
+        A list's .csv file, or its http(s) address.
+    more
+        Any more lists.
+    videos
+        The folder to fill. Lists given by address are saved there too.
+    mirror
+        In place of YouTube: the address of a folder of files named ID.mp4, or one with {id} in it.
+    """
+    from jegal.pipelines.fetch_benchmark import FAILURES, fetch_benchmarks
+    from jegal.platform.workspace import check_lasting
+    from jegal.storage import Location
+
+    folder = Location.of(videos)
+    check_lasting(folder, "--videos")
+    done = fetch_benchmarks([benchmark, *more], folder, mirror)
+    if json:
+        print_json(asdict(done))
+        return
+    show(
+        f"{done.downloaded} clip(s) downloaded, {done.skipped} already there, "
+        f"{len(done.failed)} failed.",
+        *("{clip}: {reason}".format(**failure) for failure in done.failed[:_FAILURES_SHOWN]),
+        *([f"All failures are in {folder / FAILURES}."] if done.failed else []),
+    )
+
+
+COMMANDS = (evaluate, fetch_benchmark)

@@ -1,4 +1,6 @@
-"""How far a mean could move with another draw of the data."""
+"""How far a figure could move with another draw of the data."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,16 +13,34 @@ def bootstrap_interval(values: np.ndarray, groups: np.ndarray | None = None) -> 
 
     Items that share a label in `groups` [n], such as a recording's clips, are drawn together.
     """
-    members = np.arange(len(values)) if groups is None else _numbered(groups)
+    members = _numbered(values, groups)
     totals, sizes = np.bincount(members, weights=values), np.bincount(members)
-    rng, rows = np.random.default_rng(0), max(1, _DRAWS_AT_ONCE // len(sizes))
-    means = []
+    means = [totals[drawn].sum(1) / sizes[drawn].sum(1) for drawn in _draws(len(sizes))]
+    return _middle(np.concatenate(means))
+
+
+def median_interval(values: np.ndarray, groups: np.ndarray | None = None) -> tuple[float, float]:
+    """`bootstrap_interval` of the median."""
+    members = _numbered(values, groups)
+    medians = [
+        np.median(np.repeat(values, np.bincount(one, minlength=len(one))[members]))
+        for drawn in _draws(members.max() + 1)
+        for one in drawn
+    ]
+    return _middle(np.array(medians))
+
+
+def _numbered(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    return np.arange(len(values)) if groups is None else np.unique(groups, return_inverse=True)[1]
+
+
+def _draws(groups: int) -> Iterator[np.ndarray]:
+    """Blocks of resamples [rows, groups]."""
+    rng, rows = np.random.default_rng(0), max(1, _DRAWS_AT_ONCE // groups)
     for done in range(0, _RESAMPLES, rows):
-        drawn = rng.integers(len(sizes), size=(min(rows, _RESAMPLES - done), len(sizes)))
-        means.append(totals[drawn].sum(1) / sizes[drawn].sum(1))
-    low, high = np.percentile(np.concatenate(means), (2.5, 97.5))
+        yield rng.integers(groups, size=(min(rows, _RESAMPLES - done), groups))
+
+
+def _middle(figures: np.ndarray) -> tuple[float, float]:
+    low, high = np.percentile(figures, (2.5, 97.5))
     return float(low), float(high)
-
-
-def _numbered(labels: np.ndarray) -> np.ndarray:
-    return np.unique(labels, return_inverse=True)[1]

@@ -4,22 +4,49 @@ import numpy as np
 
 _TIE = 1e-6  # identical inputs give cosines that differ in the last bits
 
+Standing = tuple[np.ndarray, ...]  # for each query: how many rivals are better, tied and worse
 
-def standing(scores: np.ndarray, rivals: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+
+def standing(scores: np.ndarray, rivals: np.ndarray | None = None) -> Standing:
     """How many rivals beat, tie with and lose to each right answer.
 
     Query i's right answer is `scores[i, i]`. `rivals` [n, n] marks who competes; by default, all.
     """
     rivals = ~np.eye(len(scores), dtype=bool) & (True if rivals is None else rivals)
-    margin = scores - scores.diagonal()[:, None]
-    better, worse = ((margin > _TIE) & rivals).sum(1), ((margin < -_TIE) & rivals).sum(1)
-    return better, rivals.sum(1) - better - worse, worse
+    return standing_against(scores.diagonal(), scores, rivals)
+
+
+def standing_against(
+    right: np.ndarray, others: np.ndarray, rivals: np.ndarray | bool = True
+) -> Standing:
+    """`standing` of the right answers' scores [n] against `others` [n, m]."""
+    margin = others - right[:, None]
+    outcomes = (margin > _TIE, abs(margin) <= _TIE, margin < -_TIE)
+    return tuple((outcome & rivals).sum(1) for outcome in outcomes)
+
+
+def within_rank(counts: Standing, rank: int) -> np.ndarray:
+    """[n]: the chance that each right answer is among the first `rank`."""
+    better, tied, _ = counts
+    return ((rank - better) / (tied + 1)).clip(0, 1)
+
+
+def expected_ranks(counts: Standing) -> np.ndarray:
+    """[n], counted from 1."""
+    better, tied, _ = counts
+    return 1 + better + tied / 2
+
+
+def beaten_share(counts: Standing) -> np.ndarray:
+    """[n]: the chance that each right answer beats one of its rivals, drawn at random."""
+    better, tied, worse = counts
+    return (worse + tied / 2) / (better + tied + worse)
 
 
 def recall_at(scores: np.ndarray, ranks: tuple[int, ...]) -> list[float]:
     """For each of `ranks`, the share of queries whose right answer is within it."""
-    better, tied, _ = standing(scores)
-    return [float(((rank - better) / (tied + 1)).clip(0, 1).mean()) for rank in ranks]
+    counts = standing(scores)
+    return [float(within_rank(counts, rank).mean()) for rank in ranks]
 
 
 def accuracy_among(scores: np.ndarray, rivals: np.ndarray, choices: int) -> float:
@@ -34,3 +61,16 @@ def accuracy_among(scores: np.ndarray, rivals: np.ndarray, choices: int) -> floa
         for low, equal, total in zip(worse, tied, better + tied + worse, strict=True)
     ]
     return float(np.mean(shares))
+
+
+def roc_area_terms(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """[n] terms whose mean is the area under the ROC curve, and whose spread is that of the area.
+
+    They are DeLong's: each item's share of pairs put in the right order, weighted by its class.
+    """
+    shares = np.empty(len(scores))
+    for members, sign in ((positive, 1), (~positive, -1)):
+        own, others = sign * scores[members], sign * scores[None, ~members]
+        shares[members] = beaten_share(standing_against(own, others))
+    area = shares[positive].mean()
+    return area + (shares - area) / np.where(positive, positive.mean(), 1 - positive.mean())

@@ -25,3 +25,9 @@ def spotted(shares: np.ndarray, spans: np.ndarray) -> np.ndarray:
     best = shares == peaks
     near = (best & near_words(spans, shares.shape[1])).sum(1) / best.sum(1)
     return near * (peaks[:, 0] >= THRESHOLD)
+
+
+def overlap(spans: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """[n]: intersection over union of half-open spans [n, 2]."""
+    shared = (np.minimum(spans, truth)[:, 1] - np.maximum(spans, truth)[:, 0]).clip(0)
+    return shared / (np.diff(spans)[:, 0] + np.diff(truth)[:, 0] - shared)

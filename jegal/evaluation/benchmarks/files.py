@@ -1,0 +1,33 @@
+"""Where a listed clip lies in the user's folder of videos."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jegal.errors import JegalError
+from jegal.evaluation.benchmarks.lists import Clip
+from jegal.storage import Location
+
+
+class ClipFiles(NamedTuple):
+    video: Location
+    audio: Location | None = None  # if not the video's own
+    cropped: bool = False
+
+
+def download_of(clip: Clip, folder: Location) -> Location:
+    return folder / f"{clip.stem}.mp4"
+
+
+def find_files(clips: Iterable[Clip], folder: Location) -> dict[Clip, ClipFiles]:
+    """The authors' crop of each clip that has one, as it settles who speaks; else its download."""
+    if not folder.is_folder():
+        raise JegalError(f"--videos must be a folder, and {folder} is not one")
+    present, found = set(folder.files()), {}  # one listing, as S3 is slow to ask file by file
+    for clip in clips:
+        crops = [folder / f"{clip.name}{suffix}" for suffix in (".avi", ".mp4") if clip.track]
+        if crop := next((file for file in crops if file in present), None):
+            sound = folder / f"{clip.name}.wav"
+            found[clip] = ClipFiles(crop, sound if sound in present else None, cropped=True)
+        elif download_of(clip, folder) in present:
+            found[clip] = ClipFiles(download_of(clip, folder))
+    return found

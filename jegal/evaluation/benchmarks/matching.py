@@ -1,0 +1,139 @@
+"""AVS-Ret and AVS-Asd: does a clip's speech pick out its own gestures?"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from jegal.evaluation.benchmarks.lists import Clip, Row
+from jegal.evaluation.benchmarks.scores import Case, Evidence, Findings, Score, Table, measure
+from jegal.evaluation.protocol import RANKS, SPEAKER_CHOICES
+from jegal.metrics import ranking
+
+_DIRECTIONS = {"retrieval": "Speech to gesture", "gesture_retrieval": "Gesture to speech"}
+_MATCHED_RANKS = (1, 5, 10)  # about 30 clips of AVS-Ret share each length
+_BLIND = "Blind: ranking by duration alone."
+
+
+def score_retrieval(evidence: Evidence) -> Findings:
+    rows, listed = evidence.rows, evidence.benchmark.rows
+    whole: list[Score] = []
+    matched: list[Score] = []
+    for modality in evidence.modalities:
+        forward = _similarities(evidence, [row.clip for row in rows], modality)
+        if modality == "both":
+            cases = _cases(rows, forward[0])
+        for (task, title), matrices in zip(
+            _DIRECTIONS.items(), (forward, [matrix.T for matrix in forward]), strict=True
+        ):
+            standings = [ranking.standing(matrix) for matrix in matrices]
+            score = partial(measure, modality=modality, rows=rows, listed=len(listed))
+            for rank in RANKS:
+                outcomes = [ranking.within_rank(counts, rank) for counts in standings]
+                whole.append(score(f"{task}_r{rank}", f"{title}, R@{rank}", outcomes=outcomes))
+            ranks = [ranking.expected_ranks(counts) for counts in standings]
+            names = f"{task}_median_rank", f"{title}, median rank"
+            whole.append(score(*names, outcomes=ranks, is_rank=True))
+            matched += _matched(evidence, task, title, modality, matrices)
+    gallery = f"The gallery holds {len(rows)} clips. {_BLIND}"
+    alike = (
+        "One length: the gallery is the clips of the same listed duration. One speaker: the right "
+        f"clip against another from the same video. Only clips with such a rival count. {_BLIND}"
+    )
+    tables = [Table("Retrieval (Table 2)", gallery, whole)]
+    return Findings([*tables, Table("Retrieval in matched galleries", alike, matched)], cases)
+
+
+def _matched(
+    evidence: Evidence, task: str, title: str, modality: str, matrices: list[np.ndarray]
+) -> Iterator[Score]:
+    lengths = {
+        (f"{task}_r{k}_matched", f"{title}, R@{k}, one length"): partial(
+            ranking.within_rank, rank=k
+        )
+        for k in _MATCHED_RANKS
+    }
+    speakers = {(f"{task}_same_speaker", f"{title}, of 2, one speaker"): ranking.beaten_share}
+    kinds: list[tuple[str, dict]] = [("frames", lengths), ("video_id", speakers)]
+    for shared, tasks in kinds:
+        keys = np.array([getattr(row.clip, shared) for row in evidence.rows])
+        rivals = keys[:, None] == keys
+        asked = rivals.sum(1) > 1
+        sizes = Counter(getattr(row.clip, shared) for row in evidence.benchmark.rows).values()
+        listed = sum(size for size in sizes if size > 1)
+        rows = [row for row, kept in zip(evidence.rows, asked, strict=True) if kept]
+        standings = [tuple(n[asked] for n in ranking.standing(m, rivals)) for m in matrices]
+        for names, outcome in tasks.items() if rows else ():
+            yield measure(*names, modality, rows, listed, list(map(outcome, standings)))
+
+
+def _cases(rows: Sequence[Row], cosines: np.ndarray) -> list[Case]:
+    ranks = ranking.expected_ranks(ranking.standing(cosines))
+    others = np.where(np.eye(len(rows)), -np.inf, cosines)
+    return [
+        Case(
+            row,
+            own / 4 - rank,  # the cosine only orders cases of one rank
+            f"Its own gestures rank {rank:g} of {len(rows)}. The nearest others go with "
+            f"“{rows[nearest].phrase}”.",
+        )
+        for row, rank, own, nearest in zip(
+            rows, ranks, cosines.diagonal(), others.argmax(1), strict=True
+        )
+    ]
+
+
+def score_speaker(evidence: Evidence) -> Findings:
+    """A row that lacks a rival is left out, never asked with fewer."""
+    place = {clip: index for index, clip in enumerate(evidence.clips)}
+    scores, cases = [], []
+    for modality in evidence.modalities:
+        matrices = _similarities(evidence, evidence.clips, modality)
+        for choices in SPEAKER_CHOICES:
+            offered = partial(_offered, choices)
+            listed = sum(len(offered(row)) == choices for row in evidence.benchmark.rows)
+            asked = [
+                index
+                for index, row in enumerate(evidence.rows)
+                if sum(clip in place for clip in offered(row)) == choices
+            ]
+            if not asked:
+                continue
+            rows = [evidence.rows[index] for index in asked]
+            columns = np.array([[place[clip] for clip in offered(row)] for row in rows])
+            picked = [np.take_along_axis(matrix[asked], columns, 1) for matrix in matrices]
+            standings = [ranking.standing_against(each[:, 0], each[:, 1:]) for each in picked]
+            outcomes = [ranking.within_rank(counts, 1) for counts in standings]
+            names = f"speaker_{choices}", f"Speaker of {choices}"
+            scores.append(measure(*names, modality, rows, listed, outcomes))
+            if modality == "both":
+                cases = list(map(_speaker_case, rows, picked[0]))
+    note = f"The clip's own gestures against those of its first 1, 3 and 5 rivals. {_BLIND}"
+    return Findings([Table("Active speaker (Table 4)", note, scores)], cases)
+
+
+def _offered(choices: int, row: Row) -> tuple[Clip, ...]:
+    return (row.clip, *row.rivals)[:choices]
+
+
+def _speaker_case(row: Row, cosines: np.ndarray) -> Case:
+    own, rival = cosines[0], cosines[1:].max()
+    remark = f"Cosine {own:.2f}; the best of {len(cosines) - 1} rival(s) has {rival:.2f}."
+    return Case(row, own - rival, remark)
+
+
+def _similarities(evidence: Evidence, gallery: Sequence[Clip], modality: str) -> list[np.ndarray]:
+    """[rows, gallery]: by the model, on swapped video, by chance, and by duration alone."""
+    contents = _clip_vectors(evidence.words(row)[modality] for row in evidence.rows)
+    own, swapped = (
+        contents @ _clip_vectors(evidence.embedded[clip].frames for clip in clips).T
+        for clips in (gallery, [evidence.partners[clip] for clip in gallery])
+    )
+    lengths = [row.clip.frames for row in evidence.rows], [clip.frames for clip in gallery]
+    return [own, swapped, np.zeros_like(own), -abs(np.subtract.outer(*lengths))]
+
+
+def _clip_vectors(clips: Iterable[np.ndarray]) -> np.ndarray:
+    means = np.stack([rows.mean(0, dtype=np.float64) for rows in clips])
+    return means / np.linalg.norm(means, axis=1, keepdims=True)

@@ -1,0 +1,141 @@
+"""What every benchmark's scoring takes and gives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from jegal.evaluation.benchmarks.lists import Benchmark, Clip, Phrase, Row
+from jegal.metrics.intervals import bootstrap_interval, median_interval
+
+CONTROLS = ("swapped", "chance", "blind")
+
+
+class Embedded(NamedTuple):
+    """One model's vectors of one clip."""
+
+    frames: np.ndarray  # [T, D], of unit length; zeros where nobody is in view
+    words: dict[Phrase, dict[str, np.ndarray]]  # [W, D], by modality: both, text and audio
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The rows of a list that could be embedded, and one model's vectors of them."""
+
+    benchmark: Benchmark
+    embedded: Mapping[Clip, Embedded]
+    reference: np.ndarray | None = None  # the words that `find_strokes` takes its unit from
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [row for row in self.benchmark.rows if row.clip in self.embedded]
+
+    @cached_property
+    def clips(self) -> list[Clip]:
+        return [clip for clip in self.benchmark.clips if clip in self.embedded]
+
+    @cached_property
+    def partners(self) -> dict[Clip, Clip]:
+        """Whose video each clip gets when swapped: one as long, so that length still helps."""
+        clips = sorted(self.clips, key=lambda clip: clip.name)
+        shuffled = np.random.default_rng(0).permutation(len(clips))
+        order = sorted((clips[index] for index in shuffled), key=lambda clip: clip.frames)
+        return dict(zip(order, order[1:] + order[:1], strict=True))
+
+    @property
+    def modalities(self) -> list[str]:
+        return list(self.words(self.rows[0]))
+
+    def words(self, row: Row) -> dict[str, np.ndarray]:
+        return self.embedded[row.clip].words[row.words]
+
+    def videos(self, clip: Clip) -> tuple[np.ndarray, np.ndarray]:
+        """The clip's frames, and its partner's stretched to as many, so that place still helps."""
+        own, other = self.embedded[clip].frames, self.embedded[self.partners[clip]].frames
+        return own, other[np.linspace(0, len(other) - 1, len(own)).round().astype(int)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    task: str
+    title: str
+    modality: str
+    value: float
+    interval: tuple[float, float]
+    controls: dict[str, float]  # by CONTROLS
+    found: int  # the rows that it is of
+    listed: int  # the rows that it would be of, with no clip missing
+    is_rank: bool  # otherwise it is in percent
+
+    @property
+    def name(self) -> str:
+        return self.task if self.modality == "both" else f"{self.task}_{self.modality}"
+
+
+def measure(
+    task: str,
+    title: str,
+    modality: str,
+    rows: Sequence[Row],
+    listed: int,
+    outcomes: Sequence[np.ndarray],
+    is_rank: bool = False,
+) -> Score:
+    """`outcomes` are the model's [rows], then those of each of CONTROLS. Ranks give a median."""
+    videos = np.array([row.clip.video_id for row in rows])
+    groups = videos if len(set(videos)) > 1 else None  # one group could not vary
+    value, *controls = (
+        float(np.median(each) if is_rank else 100 * np.mean(each)) for each in outcomes
+    )
+    if is_rank:
+        low, high = median_interval(outcomes[0], groups)
+    else:
+        low, high = (100 * min(max(x, 0.0), 1.0) for x in bootstrap_interval(outcomes[0], groups))
+    return Score(
+        task=task,
+        title=title,
+        modality=modality,
+        value=value,
+        interval=(low, high),
+        controls=dict(zip(CONTROLS, controls, strict=True)),
+        found=len(rows),
+        listed=listed,
+        is_rank=is_rank,
+    )
+
+
+class Table(NamedTuple):
+    title: str
+    note: str  # what is asked, and what the blind guess is
+    scores: list[Score]
+
+
+class Case(NamedTuple):
+    """How one row went, with text and audio."""
+
+    row: Row
+    merit: float
+    remark: str
+    shares: np.ndarray | None = None  # [W, T], for a heatmap
+
+
+class WordCount(NamedTuple):
+    word: str
+    gestured: float  # how often the model finds its gesture
+    swapped: float
+    asked: int
+
+
+@dataclass(frozen=True)
+class Findings:
+    tables: list[Table] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)
+    words: list[WordCount] = field(default_factory=list)
+
+
+def count_words(words: Sequence[str], own: np.ndarray, swapped: np.ndarray) -> list[WordCount]:
+    names, index = np.unique(words, return_inverse=True)
+    columns = (np.bincount(index, weights).tolist() for weights in (own, swapped, None))
+    return list(map(WordCount, names.tolist(), *columns))
