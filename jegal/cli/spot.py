@@ -18,6 +18,7 @@ def spot(
     word: tuple[str, ...] = (),
     words: str | None = None,
     tier: str | None = None,
+    transcribe: bool = False,
     audio: str | None = None,
     language: str | None = None,
     start: float | None = None,
@@ -50,6 +51,8 @@ def spot(
         A transcript, in place of the one beside the video.
     tier
         The transcript's tier that holds the words.
+    transcribe
+        Ignore the transcript beside the video, such as an ELAN file that holds only gestures.
     audio
         A sound file, in place of the video's own sound.
     language
@@ -81,7 +84,7 @@ def spot(
     request = Request(
         videos=videos, out=out, word=word, words=words, tier=tier, audio=audio, language=language,
         start=start, end=end, person=person, threshold=threshold, labels=labels,
-        label_tier=label_tier, add_to=add_to, clips=clips,
+        label_tier=label_tier, add_to=add_to, clips=clips, transcribe=transcribe,
     )  # fmt: skip
     recordings = plan(request)
     with fetched(model, workspace_at(workspace)) as stored:

@@ -40,6 +40,7 @@ class Request:
     word: tuple[str, ...]
     words: str | None
     tier: str | None
+    transcribe: bool
     audio: str | None
     language: str | None
     start: float | None
@@ -76,6 +77,11 @@ def plan(request: Request) -> list[Recording]:
         labels = _file(request.labels, name) if request.labels else None
         if labels and len(sources) > 1 and not labels.exists():
             labels = None  # people label a few recordings, and spot many
+        if labels and labels == source.transcript and not (request.words or source.tier):
+            raise JegalError(
+                f"{labels.name} holds the labels, but is named like the transcript: say where the "
+                "words are with --tier or --words, or use --transcribe"
+            )
         for out in request.out:
             if NAME in out or not recordings:
                 check_lasting(target := _file(out, name), "--out")
@@ -137,6 +143,8 @@ def _check_options(request: Request) -> None:
         raise JegalError("--labels chooses the threshold, so leave out --threshold")
     if request.threshold is not None and not math.isfinite(request.threshold):
         raise JegalError("--threshold must be a number")
+    if request.transcribe and (request.words or request.tier):
+        raise JegalError("--transcribe uses no transcript, so leave out --words and --tier")
     if request.label_tier and not request.labels:
         raise JegalError("--label-tier goes with --labels")
     if request.add_to and not any(out.lower().endswith(".eaf") for out in request.out):
@@ -152,6 +160,8 @@ def _listed(video: str) -> list[Source]:
 
 
 def _with(request: Request, source: Source) -> Source:
+    if request.transcribe:
+        source = replace(source, transcript=None, text=None)
     given: dict[str, Any] = {
         "transcript": Location.of(request.words) if request.words else None,
         "audio": Location.of(request.audio) if request.audio else None,

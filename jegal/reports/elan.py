@@ -11,12 +11,11 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
-from urllib.parse import quote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from jegal.errors import JegalError
-from jegal.reports.tiers import Lane, Tiers, lanes
+from jegal.reports.tiers import Lane, Tiers, lanes, printable
 from jegal.storage import Location
 from jegal.words.formats.tiers import time_origin
 
@@ -84,8 +83,7 @@ def _child(root: Element, tag: str) -> Element:
 
 def _media_descriptor(file: Location, out: Location) -> Element:
     kind = mimetypes.guess_type(file.name)[0] or "video/*"
-    # ELAN writes paths as they are, and does not undo percent signs.
-    url = f"file://{file}" if file.is_local else quote(file.address, ":/")
+    url = printable(f"file://{file}" if file.is_local else file.address)
     descriptor = Element("MEDIA_DESCRIPTOR", MEDIA_URL=url, MIME_TYPE=kind)
     if file.is_local == out.is_local:
         descriptor.set("RELATIVE_MEDIA_URL", _relative(file, out))
@@ -101,7 +99,7 @@ def _keep_links(header: Element, own: Location, out: Location) -> None:
 
 
 def _relative(file: Location, out: Location) -> str:
-    path = os.path.relpath(file.path, out.parent.path)
+    path = printable(os.path.relpath(file.path, out.parent.path))
     return path if path.startswith("../") else f"./{path}"
 
 

@@ -81,6 +81,11 @@ def test_a_corrected_spreadsheet_sets_the_threshold(cli, model_folder, talk):
     assert Path("kept.csv").exists()
 
 
+def test_transcribe_ignores_the_transcript(cli, model_folder, talk):
+    Path("=talk.wav").unlink()
+    assert "no transcript" in cli("spot", model_folder, talk, "--transcribe", status=2).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -91,6 +96,7 @@ def test_a_corrected_spreadsheet_sets_the_threshold(cli, model_folder, talk):
         (["--add-to", "own.eaf"], "needs an --out"),
         (["--add-to", "own.eaf", "--out", "a.eaf"], "own.eaf does not exist"),
         (["--labels", "a.csv", "--out", "a.csv"], "would overwrite"),
+        (["--labels", "=talk.json"], "is named like the transcript"),
         (["--labels", "a.csv"], "cannot read the labels"),
         (["--labels", "a.csv", "--threshold", "1"], "leave out --threshold"),
     ],
