@@ -105,7 +105,8 @@ def record(result: ModelResult, model: StoredModel, workspace: Location) -> None
     """Put a registered version's scores and report in its run, and the main ones in its tags."""
     if model.version is None or model.version.run_id is None:
         return
-    metrics, tags = {}, {}
+    metrics: dict[str, float] = {}
+    tags = {}
     for listed in result.lists:
         key, figures = _key(listed), flat(listed.scores) | listed.coverage
         for score in listed.scores:

@@ -62,12 +62,27 @@ def test_the_blind_controls_of_the_released_lists(released, spot_frames):
     assert metrics["spotting_swapped"] < metrics["spotting_chance"]
 
 
-def test_a_model_of_duration_alone_is_given_away_by_its_controls(released):
-    def duration(row, frames, rng):
-        vector = np.eye(24, dtype=np.float32)[lengths.index(frames)]
-        return np.tile(vector, (frames, 1)), np.tile(vector, (len(row.words), 1))
+def test_a_good_model_on_swapped_video_is_at_chance_and_not_below(released):
+    metrics = scored(released(ASD), perfect)["metrics"]
+    for task in ("speaker_2", "speaker_6", "speaker_2_matched"):
+        assert metrics[f"{task}_swapped"] == pytest.approx(metrics[f"{task}_chance"], abs=4)
 
-    lengths = sorted({clip.frames for clip in released(RET).clips})
+
+def duration(row, frames, rng):
+    """Two clips' cosine falls as their lengths part."""
+    vector = np.array([np.cos(frames / 100), np.sin(frames / 100)])
+    return np.tile(vector, (frames, 1)), np.tile(vector, (len(row.words), 1))
+
+
+def test_a_model_of_duration_alone_picks_the_speaker_only_among_unequal_clips(released):
+    metrics = scored(released(ASD), duration)["metrics"]
+    for choices, blind in ((2, 78.9), (4, 56.4), (6, 46.9)):
+        assert metrics[f"speaker_{choices}"] == metrics[f"speaker_{choices}_blind"]
+        assert metrics[f"speaker_{choices}"] == pytest.approx(blind, abs=0.05)
+    assert metrics["speaker_2_matched"] == 50
+
+
+def test_a_model_of_duration_alone_is_given_away_by_its_controls(released):
     metrics = scored(released(RET), duration)["metrics"]
     assert metrics["retrieval_r10"] == metrics["retrieval_r10_blind"] == pytest.approx(34.0)
     assert metrics["retrieval_r10_chance"] == pytest.approx(2.0)
@@ -146,7 +161,7 @@ def test_grw_scores_and_controls(released):
     assert (best["gestured_auc"], best["gestured_accuracy"]) == pytest.approx((100, 100))
     assert flat["gestured_auc"] == pytest.approx(50, abs=2)
     assert flat["gestured_accuracy"] == flat["gestured_accuracy_chance"] == 50
-    assert best["gestured_auc_blind"] == pytest.approx(66.2, abs=0.5)
+    assert best["gestured_auc_blind"] == pytest.approx(66.2, abs=0.05)
 
     # The rule takes the clip's median for rest, and so cannot find a gesture that fills half of it.
     cases = score_boundaries(evidence_of(released(BOUNDARIES), perfect)).cases
@@ -155,7 +170,8 @@ def test_grw_scores_and_controls(released):
     assert np.mean([case.merit for case in cases]) > 0.84
     flat = scored(released(BOUNDARIES), constant)["metrics"]
     assert flat["boundary_iou"] == 0
-    assert flat["boundary_iou_blind"] == pytest.approx(66.7, abs=0.5)
+    assert flat["boundary_iou_blind"] == pytest.approx(66.8, abs=0.05)
+    assert flat["boundary_iou_chance"] == pytest.approx(42.4, abs=0.05)
 
 
 @pytest.fixture

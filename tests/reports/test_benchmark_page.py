@@ -68,11 +68,14 @@ def test_the_page_in_a_browser(results, tmp_path):
         rows = page.locator("tr", has_text="Spotting, as released").all_inner_texts()
         assert rows[0].split()[3:9] == ["model", "1", "100.0", "100.0", "to", "100.0"]
         assert len(rows) == 2
-        figures = " ".join(page.locator("tr", has_text="Published").all_inner_texts())
+        figures = " ".join(page.locator("tr", has_text="as published").all_inner_texts())
         assert ("63.6" in figures, "76.8" in figures) == (True, False)
         assert "5 of 6 rows found. With clips missing" in page.locator(".warning").inner_text()
         assert page.get_by_text("Most-gestured words").first.is_visible()
         page.get_by_text("1: it has no file").click()
         assert page.get_by_text("v0_0.000000-3.000000/00000").last.is_visible()
+        assert page.evaluate(
+            "[...document.querySelectorAll('.scrolls')].every(s => s.scrollWidth <= s.clientWidth)"
+        )
         page.set_viewport_size({"width": 400, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 400

@@ -64,8 +64,8 @@ def _matched(
         listed = sum(size for size in sizes if size > 1)
         rows = [row for row, kept in zip(evidence.rows, asked, strict=True) if kept]
         standings = [tuple(n[asked] for n in ranking.standing(m, rivals)) for m in matrices]
-        for names, outcome in tasks.items() if rows else ():
-            yield measure(*names, modality, rows, listed, list(map(outcome, standings)))
+        for (name, label), outcome in tasks.items() if rows else ():
+            yield measure(name, label, modality, rows, listed, list(map(outcome, standings)))
 
 
 def _cases(rows: Sequence[Row], cosines: np.ndarray) -> list[Case]:
@@ -86,8 +86,7 @@ def _cases(rows: Sequence[Row], cosines: np.ndarray) -> list[Case]:
 
 def score_speaker(evidence: Evidence) -> Findings:
     """A row that lacks a rival is left out, never asked with fewer."""
-    place = {clip: index for index, clip in enumerate(evidence.clips)}
-    scores, cases = [], []
+    place, scores, cases = evidence.places, [], []
     for modality in evidence.modalities:
         matrices = _similarities(evidence, evidence.clips, modality)
         for choices in SPEAKER_CHOICES:
@@ -109,8 +108,37 @@ def score_speaker(evidence: Evidence) -> Findings:
             scores.append(measure(*names, modality, rows, listed, outcomes))
             if modality == "both":
                 cases = list(map(_speaker_case, rows, picked[0]))
-    note = f"The clip's own gestures against those of its first 1, 3 and 5 rivals. {_BLIND}"
+        scores += _matched_speaker(evidence, modality, matrices)
+    note = (
+        "The clip's own gestures against those of its first 1, 3 and 5 rivals. One length: against "
+        f"any clip of the same listed duration from another video. {_BLIND}"
+    )
     return Findings([Table("Active speaker (Table 4)", note, scores)], cases)
+
+
+def _matched_speaker(
+    evidence: Evidence, modality: str, matrices: list[np.ndarray]
+) -> Iterator[Score]:
+    """The listed rivals differ in length, which often gives the answer away."""
+    rivals = _equally_long_strangers(evidence.rows, evidence.clips)
+    asked = np.flatnonzero(rivals.any(1))
+    if len(asked):
+        rows, whole = [evidence.rows[index] for index in asked], evidence.benchmark
+        listed = int(_equally_long_strangers(whole.rows, whole.clips).any(1).sum())
+        own = [evidence.places[row.clip] for row in rows]
+        outcomes = [
+            ranking.beaten_share(ranking.standing_against(m[asked, own], m[asked], rivals[asked]))
+            for m in matrices
+        ]
+        names = "speaker_2_matched", "Speaker of 2, one length"
+        yield measure(*names, modality, rows, listed, outcomes)
+
+
+def _equally_long_strangers(rows: Sequence[Row], clips: Sequence[Clip]) -> np.ndarray:
+    """[rows, clips]"""
+    lengths = np.array([row.clip.frames for row in rows])[:, None] == [c.frames for c in clips]
+    videos = np.array([row.clip.video_id for row in rows])[:, None] == [c.video_id for c in clips]
+    return lengths & ~videos
 
 
 def _offered(choices: int, row: Row) -> tuple[Clip, ...]:
@@ -126,10 +154,14 @@ def _speaker_case(row: Row, cosines: np.ndarray) -> Case:
 def _similarities(evidence: Evidence, gallery: Sequence[Clip], modality: str) -> list[np.ndarray]:
     """[rows, gallery]: by the model, on swapped video, by chance, and by duration alone."""
     contents = _clip_vectors(evidence.words(row)[modality] for row in evidence.rows)
-    own, swapped = (
-        contents @ _clip_vectors(evidence.embedded[clip].frames for clip in clips).T
-        for clips in (gallery, [evidence.partners[clip] for clip in gallery])
-    )
+    cosines = contents @ _clip_vectors(evidence.embedded[c].frames for c in evidence.clips).T
+    place = evidence.places
+    partner = np.array([place[evidence.partners[clip]] for clip in evidence.clips])
+    true = np.array([[place[row.clip]] for row in evidence.rows])
+    shown = np.array([place[clip] for clip in gallery])
+    # Left among the rivals, the true video would push the control below chance, and so flatter.
+    moved = np.where(partner[shown] == true, partner[partner[true]], partner[shown])
+    own, swapped = cosines[:, shown], np.take_along_axis(cosines, moved, 1)
     lengths = [row.clip.frames for row in evidence.rows], [clip.frames for clip in gallery]
     return [own, swapped, np.zeros_like(own), -abs(np.subtract.outer(*lengths))]
 

@@ -37,6 +37,10 @@ class Evidence:
         return [clip for clip in self.benchmark.clips if clip in self.embedded]
 
     @cached_property
+    def places(self) -> dict[Clip, int]:
+        return {clip: index for index, clip in enumerate(self.clips)}
+
+    @cached_property
     def partners(self) -> dict[Clip, Clip]:
         """Whose video each clip gets when swapped: one as long, so that length still helps."""
         clips = sorted(self.clips, key=lambda clip: clip.name)
@@ -80,7 +84,7 @@ def measure(
     modality: str,
     rows: Sequence[Row],
     listed: int,
-    outcomes: Sequence[np.ndarray],
+    outcomes: Sequence[np.ndarray] | np.ndarray,
     is_rank: bool = False,
 ) -> Score:
     """`outcomes` are the model's [rows], then those of each of CONTROLS. Ranks give a median."""

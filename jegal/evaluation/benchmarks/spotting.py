@@ -31,7 +31,8 @@ _RULES = (
 
 def score_spotting(evidence: Evidence) -> Findings:
     rows, listed = evidence.rows, len(evidence.benchmark.rows)
-    whole, splits = [], []
+    whole: list[Score] = []
+    splits: list[Score] = []
     for modality in evidence.modalities:
         by_share, by_cosine = np.stack([_outcomes(evidence, row, modality) for row in rows], axis=2)
         whole += [
@@ -78,7 +79,7 @@ def _gains(splits: list[Score]) -> str:
     """Table 5's last column."""
     plain = {s.modality: s.value for s in splits if s.task == "spotting_unstressed"}
     gains = [
-        f"{s.modality} {s.value / plain[s.modality] - 1:+.0%}"
+        f"{s.modality} {s.value / plain[s.modality] - 1:+z.0%}"
         for s in splits
         if s.task == "spotting_stressed" and plain.get(s.modality)
     ]
