@@ -6,7 +6,18 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from jegal.cli import cluster, corpora, models, scoring, search, speaker, spot, training, whole
+from jegal.cli import (
+    cluster,
+    corpora,
+    models,
+    scoring,
+    search,
+    speaker,
+    spot,
+    sync,
+    training,
+    whole,
+)
 from jegal.errors import JegalError
 
 app = App(
@@ -20,6 +31,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     whole.run,
     corpora.preprocess,
     corpora.inspect,
+    training.pretrain,
     training.train,
     training.sweep,
     *scoring.COMMANDS,
@@ -27,6 +39,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     *spot.COMMANDS,
     *search.COMMANDS,
     *speaker.COMMANDS,
+    sync.sync,
     models.import_released,
     models.fetch_models,
     *cluster.COMMANDS,

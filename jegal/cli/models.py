@@ -154,12 +154,14 @@ def fetch_models(
     """
     settings = choices.resolve(asr=asr)
     from jegal.hub import fetch_model
+    from jegal.settings import DEFAULT_ASR
     from jegal.words.speech import fetch_speech_models
 
     speech = settings.preprocess
     fetch_model(settings.model.text_encoder)
-    fetch_speech_models(speech.asr, language, speech.aligner)
-    names = [settings.model.text_encoder, speech.asr]
+    asr = speech.asr or DEFAULT_ASR
+    fetch_speech_models(asr, language, speech.aligner)
+    names = [settings.model.text_encoder, asr]
     if json:
         print_json({"models": names, "languages": language})
     log.info("Cached %s, and the aligner for %s.", ", ".join(names), ", ".join(language))

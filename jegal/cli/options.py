@@ -20,7 +20,7 @@ Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")
 Workspace = Annotated[
     str | None, Parameter(help="Where runs and the registry are kept. [default: jegal-workspace]")
 ]
-Asr = Annotated[str | None, Parameter(help="The Whisper model that transcribes speech.")]
+Asr = Annotated[str | None, Parameter(help="The Whisper model that transcribes speech, or none.")]
 
 
 @Parameter(name="*")
@@ -52,7 +52,7 @@ class RunOptions:
     name: str | None = None
     """The run's name. Using it again resumes. By default, made from the corpus and settings."""
     register_as: str | None = None
-    """The model's name in the registry. [default: jegal]"""
+    """The model's name in the registry. [default: jegal; gestsync for pretrain]"""
     init: str | None = None
     """A model to fine-tune. It brings its own model and preprocess settings."""
 
@@ -64,19 +64,22 @@ class RunOptions:
         defaults: dict[str, Any] | None = None,
         asr: str | None = None,
         register_as: str = "jegal",
+        pretraining: bool = False,
     ) -> Iterator["Request"]:
         from jegal.pipelines.runs import Request
         from jegal.platform.loading import fetched
         from jegal.platform.workspace import workspace_at
-        from jegal.settings import flatten
+        from jegal.settings import SYNC_SHAPE, flatten
 
         workspace, defaults = workspace_at(self.workspace), dict(defaults or {})
         with fetched(self.init, workspace) if self.init else nullcontext() as init:
             if init:
                 from jegal.models.folder import read_description
 
-                before = read_description(init.folder).settings
-                defaults |= flatten(before.model_dump(include={"model", "preprocess"}))
+                before = read_description(init.folder)
+                defaults |= flatten(before.settings.model_dump(include={"model", "preprocess"}))
+                if pretraining and before.backbone:
+                    defaults |= flatten(before.backbone.model_dump(include=SYNC_SHAPE), "sync.")
                 defaults["training.warmup_steps"] = 0
             yield Request(
                 settings=choices.resolve(preset, defaults, asr),
@@ -84,6 +87,7 @@ class RunOptions:
                 name=self.name,
                 register_as=self.register_as or register_as,
                 init=init,
+                pretraining=pretraining,
             )
 
 

@@ -1,9 +1,41 @@
 """Training and sweeping."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING, Literal
 
 from jegal.cli.options import Choices, Json, RunOptions, print_json, show
 from jegal.cli.scoring import print_scores
+
+if TYPE_CHECKING:
+    from jegal.pipelines.runs import Request
+
+_AS_GESTSYNC_WAS_TRAINED = {
+    "training.learning_rate": 1e-4,
+    "training.weight_decay": 0,
+    "training.warmup_steps": 1000,
+}
+
+
+def pretrain(
+    corpus: str,
+    /,
+    *,
+    choices: Choices = Choices(),
+    options: RunOptions = RunOptions(),
+    json: Json = False,
+) -> None:
+    """Train GestSync, which needs no words, register it, and score it on the validation split.
+
+    Parameters
+    ----------
+    corpus
+        A folder that `jegal preprocess` wrote.
+    """
+    defaults = _AS_GESTSYNC_WAS_TRAINED if choices.preset == "paper" else {}
+    with options.request(
+        choices, defaults=defaults, register_as="gestsync", pretraining=True
+    ) as request:
+        _train(corpus, request, json)
 
 
 def train(
@@ -22,12 +54,16 @@ def train(
         A folder that `jegal preprocess` wrote.
     """
     with options.request(choices) as request:
-        from jegal.corpus.reading import Corpus
+        _train(corpus, request, json)
 
-        opened = Corpus(corpus)
-        from jegal.pipelines.chain import train_and_score
 
-        print_scores(train_and_score(opened, request, "validation"), json)
+def _train(corpus: str, request: "Request", json: bool) -> None:
+    from jegal.corpus.reading import Corpus
+
+    opened = Corpus(corpus)
+    from jegal.pipelines.chain import train_and_score
+
+    print_scores(train_and_score(opened, request, "validation"), json)
 
 
 def sweep(
@@ -36,6 +72,7 @@ def sweep(
     *,
     trials: int = 16,
     over: tuple[str, ...] = (),
+    ablation: Literal["losses", "fusion", "modality-drop"] | None = None,
     choices: Choices = Choices(),
     options: RunOptions = RunOptions(),
     json: Json = False,
@@ -51,17 +88,23 @@ def sweep(
     over
         A setting to search: KEY=LOW:HIGH, KEY=log:LOW:HIGH or KEY=A,B,C. May be repeated.
         By default, loss.beta, loss.padding_frames and loss.temperature.
+    ablation
+        One of the paper's ablations. No trial is stopped early, and the best is registered as
+        jegal-ablation.
     """
-    with options.request(choices) as request:
+    from jegal.settings.space import ABLATIONS, IN_ABLATIONS, search_space
+
+    defaults, name = (IN_ABLATIONS, "jegal-ablation") if ablation else ({}, "jegal")
+    over = (ABLATIONS[ablation], *over) if ablation else over
+    with options.request(choices, defaults=defaults, register_as=name) as request:
         from jegal.corpus.reading import Corpus
-        from jegal.settings.space import search_space
 
         space, opened = search_space(over, request.settings), Corpus(corpus)
         from jegal.pipelines.chain import score_registered
         from jegal.pipelines.sweep import sweep
         from jegal.reports.sweep import trial_table
 
-        swept = sweep(opened, request, space, trials)
+        swept = sweep(opened, request, space, trials, stop_early=not ablation)
         scores = score_registered(swept.model, opened, request, "validation")
     if json:
         print_json(asdict(scores) | {"trials": swept.trials, "report": str(swept.folder)})

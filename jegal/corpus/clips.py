@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jegal.corpus.reading import Track
-from jegal.media.clock import to_frames
-from jegal.settings import TrainingSettings
+from jegal.corpus.track import Track
+from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.settings import Settings, TrainingSettings
 
 _BATCHES_SORTED_TOGETHER = 8
 
@@ -19,6 +19,7 @@ class Clip(NamedTuple):
     words: slice
     text: bool = True
     audio: bool = True
+    visual: bool = True
 
     @property
     def frames(self) -> int:
@@ -82,7 +83,12 @@ def epoch_batches(
     clips = [_drop_modality(clip, settings, rng) for clip in clips]
     count = min(-(-len(clips) // settings.batch_size), len(clips) // least)
     lengths = np.array([clip.frames for clip in clips])
-    shuffled = np.array_split(rng.permutation(len(clips)), count)
+    order = rng.permutation(len(clips))
+    if settings.same_speaker:
+        speakers = [clip.track.speaker or clip.track.video for clip in clips]
+        _, speaker = np.unique(speakers, return_inverse=True)
+        order = order[rng.permutation(speaker.max() + 1)[speaker[order]].argsort(kind="stable")]
+    shuffled = np.array_split(order, count)
     batches = []
     # Among clips of one length, duration cannot give a pair away, and little is padding.
     for first in range(0, count, _BATCHES_SORTED_TOGETHER):
@@ -90,6 +96,25 @@ def epoch_batches(
         members = np.concatenate(group)
         batches += np.array_split(members[lengths[members].argsort(kind="stable")], len(group))
     return [[clips[index] for index in batches[place]] for place in rng.permutation(count)]
+
+
+def sync_batches(
+    tracks: Sequence[Track], settings: Settings, epoch: int, workers: int = 1
+) -> list[list[Clip]]:
+    """The same for GestSync: clips of one length from anywhere, about one for each second."""
+    rng, frames = np.random.default_rng([settings.training.seed, epoch]), settings.sync.clip_frames
+    usable = [track for track in tracks if track.has_audio and track.frames >= frames]
+    if not usable:
+        return []
+    lengths = np.array([track.frames for track in usable])
+    count = max(workers, round(lengths.sum() / FRAME_RATE))
+    chosen = rng.choice(len(usable), count, p=lengths / lengths.sum())
+    firsts = rng.integers(lengths[chosen] - frames + 1).tolist()
+    steps = min(-(-count // settings.training.batch_size), count // workers)
+    return [
+        [Clip(usable[chosen[i]], firsts[i], firsts[i] + frames, slice(0)) for i in members]
+        for members in np.array_split(np.arange(count), steps)
+    ]
 
 
 def _drop_modality(clip: Clip, settings: TrainingSettings, rng: np.random.Generator) -> Clip:

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,28 +13,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jegal.corpus import format
+from jegal.corpus.track import Track
 from jegal.errors import JegalError
 from jegal.media.clock import to_frames
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
 from jegal.words.word import frame_spans
 
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Track:
-    """One person's stretch of a source, as the index describes it."""
-
-    source: str
-    row: int
-    video: str
-    fingerprint: str
-    speaker: str | None
-    first: int
-    frames: int
-    spans: np.ndarray  # [W, 2], each word's frames in the track, half open
-    timed: bool  # if not, every word spans the whole track
-    has_audio: bool
-    labels: dict[str, str]
+CROPS = "crops"  # in place of a backbone's identity: the crops themselves, and no features
 
 
 class TrackData(NamedTuple):
@@ -86,6 +72,10 @@ class Corpus:
         return any(("synthetic", "true") in labels for labels in self.index["labels"].to_pylist())
 
     @cached_property
+    def has_words(self) -> bool:
+        return bool(pc.sum(pc.list_value_length(self.index["words"])).as_py())
+
+    @cached_property
     def motion_shape(self) -> tuple[int, ...]:
         """Of one frame: (K, 3) for keypoints, (D,) for a user's own features."""
         shapes = sorted({tuple(shape) for shape in self.index["motion_shape"].to_pylist()})
@@ -119,15 +109,24 @@ def _track(row: dict[str, Any], seconds: np.ndarray) -> Track:
         frames=frames,
         spans=frame_spans(seconds, first, frames) if timed else whole,
         timed=timed,
-        labels=dict(row["labels"]),
+        labels=dict(row["labels"]) | {name: row[name] or "" for name in ("recording", "language")},
     )
 
 
 def read_track(root: Location, source: str, row: int, backbone: str | None) -> TrackData:
     """With a `backbone`, its stored features take the place of the keypoints."""
+    visual, audio, text = read_stored(root, source, row, backbone)
+    return TrackData(visual[:], audio, text)
+
+
+def read_stored(root: Location, source: str, row: int, backbone: str | None) -> TrackData:
+    """The same, but crops stay compressed until they are sliced."""
     columns = ["words", "audio", *([] if backbone else ["motion", "motion_shape"])]
     values = read_row(format.tracks_file(root, source), row, columns)
-    if backbone:
+    visual: Any
+    if backbone == CROPS:
+        visual = _Crops(read_row(format.tracks_file(root, source), row, [CROPS])[CROPS].as_py())
+    elif backbone:
         stored = read_row(format.features_file(root, backbone, source), row, ["features"])
         flat = np.frombuffer(stored["features"].as_buffer(), format.FEATURE_TYPE)
         visual = flat.reshape(-1, format.FEATURE_WIDTH)
@@ -136,6 +135,18 @@ def read_track(root: Location, source: str, row: int, backbone: str | None) -> T
     sound = values["audio"].as_buffer()
     audio = None if sound is None else np.frombuffer(sound, format.AUDIO_TYPE)
     return TrackData(visual, audio, values["words"].values.field("text").to_pylist())
+
+
+class _Crops:
+    def __init__(self, compressed: bytes | None) -> None:
+        if compressed is None:
+            raise JegalError("a track came as keypoints, and an RGB network needs video")
+        self._compressed = compressed
+
+    def __getitem__(self, frames: slice) -> np.ndarray:
+        from jegal.media.video import decode_frames  # a corpus of keypoints needs no decoder
+
+        return np.stack(list(islice(decode_frames(self._compressed), frames.start, frames.stop)))
 
 
 @lru_cache(2048)

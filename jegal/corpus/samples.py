@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
 from jegal.corpus.clips import Clip
-from jegal.corpus.reading import read_track
+from jegal.corpus.reading import read_stored
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.models.inputs import Sample
 from jegal.storage import Location
@@ -17,7 +17,7 @@ _REMOTE_READS = 16  # at once, to hide the latency of S3
 class SampleReader:
     def __init__(self, root: Location, backbone: str | None) -> None:
         """With the identity of a `backbone`, samples hold its features and not keypoints."""
-        self._read = lru_cache(_CACHED_TRACKS)(partial(read_track, root, backbone=backbone))
+        self._read = lru_cache(_CACHED_TRACKS)(partial(read_stored, root, backbone=backbone))
         self._map = map if root.is_local else ThreadPoolExecutor(_REMOTE_READS).map
 
     def __call__(self, clips: Sequence[Clip]) -> list[Sample]:
@@ -27,7 +27,7 @@ class SampleReader:
         visual, audio, text = self._read(clip.track.source, clip.track.row)
         sounding = slice(clip.first * SAMPLES_PER_FRAME, clip.stop * SAMPLES_PER_FRAME)
         return Sample(
-            visual=visual[clip.first : clip.stop],
+            visual=visual[clip.first : clip.stop] if clip.visual else None,
             spans=clip.track.spans[clip.words] - clip.first,
             text=text[clip.words] if clip.text else None,
             audio=audio[sounding] if clip.audio and audio is not None else None,

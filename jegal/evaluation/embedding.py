@@ -29,6 +29,7 @@ class ChunkResult:
     gestures: np.ndarray  # [n, D] clip vectors
     contents: dict[str, np.ndarray]  # the same, by modality
     spotting: dict[str, np.ndarray]  # by modality, [targets, 3]: hit, by chance, on swapped video
+    timing: np.ndarray | None = None  # [n, 2, T, D]: a sync head's gesture and sound vectors
 
 
 def embed_chunk(
@@ -43,7 +44,11 @@ def embed_chunk(
         if chunk.matched:
             spotting[modality] = _spot(chunk, samples, frames, words)
     speakers = [clip.track.speaker or clip.track.video for clip in chunk.clips]
-    return ChunkResult(chunk.matched, speakers, _clip_vectors(frames), contents, spotting)
+    timing = None
+    if chunk.matched and encoder.network.sync and all(s.audio is not None for s in samples):
+        sounds = np.stack([encoder.sounding(np.asarray(sample.audio)) for sample in samples])
+        timing = np.stack([encoder.moving(np.stack(frames)), sounds], axis=1)
+    return ChunkResult(chunk.matched, speakers, _clip_vectors(frames), contents, spotting, timing)
 
 
 def gestured_words(clip: Clip, text: Sequence[str]) -> np.ndarray:

@@ -14,6 +14,8 @@ MATCHED_FRAMES = (75, 50, 25)  # the first that gives a gallery
 RANKS = (1, 5, 10, 25, 50)
 SPEAKER_CHOICES = (2, 4, 6)
 _CHUNK_CLIPS = 64
+# As logits, a clip's cosine counts 1 / 0.07, and its five sync windows about 10 each.
+_TIMING_WEIGHT = 3.5
 
 
 def plan_chunks(tracks: Sequence[Track], limit: int, quick: bool = False) -> list[Chunk]:
@@ -80,7 +82,7 @@ def _score_gallery(gallery: list[ChunkResult], modality: str) -> dict[str, Seque
         return np.concatenate([np.asarray(part(result)) for result in gallery])
 
     own = joined(lambda r: r.contents[modality]) @ joined(lambda r: r.gestures).T
-    swapped = np.roll(own, 1, axis=1)  # each clip is given its random neighbour's video
+    swapped = _swapped(own)
     matched = gallery[0].matched
     tasks: dict[str, Sequence[float]] = {}
     chance = [min(1, rank / len(own)) for rank in RANKS]
@@ -92,6 +94,11 @@ def _score_gallery(gallery: list[ChunkResult], modality: str) -> dict[str, Seque
         return tasks
     if len(outcomes := joined(lambda r: r.spotting[modality])):
         tasks["spotting"] = outcomes.mean(0).tolist()
+    if modality != "text" and all(result.timing is not None for result in gallery):
+        timing = joined(lambda r: r.timing)
+        moving, sounding = timing.reshape(len(own), 2, -1).swapaxes(0, 1)
+        own = own + _TIMING_WEIGHT * (sounding @ moving.T) / timing.shape[2]
+        swapped = _swapped(own)
     speakers = joined(lambda r: r.speakers)
     strangers = speakers[:, None] != speakers
     for choices in (n for n in SPEAKER_CHOICES if n <= len(own)):
@@ -100,3 +107,11 @@ def _score_gallery(gallery: list[ChunkResult], modality: str) -> dict[str, Seque
         right, control = (accuracy_among(scores, rivals, choices) for scores in (own, swapped))
         tasks[f"speaker_{choices}"] = (right, 1 / choices, control)
     return tasks
+
+
+def _swapped(scores: np.ndarray) -> np.ndarray:
+    """The scores if each clip were given its random neighbour's video."""
+    swapped, rows = np.roll(scores, 1, axis=1), np.arange(len(scores))
+    # Left among the rivals, the true video would push the control below chance.
+    swapped[rows, np.roll(rows, -1)] = swapped[rows, np.roll(rows, 1 if len(rows) > 2 else 0)]
+    return swapped

@@ -81,7 +81,7 @@ class Cutter:
 
     def cut(self, part: Part, speech: Speech) -> Iterator[dict[str, Any] | Dropped]:
         source = part.source
-        if not speech.words:
+        if not speech.words and not part.survey.wordless:
             yield _dropped(
                 part.first, part.stop or part.survey.expected_stop, "no speech was found"
             )
@@ -156,7 +156,7 @@ class Cutter:
         for span in active:
             for first, stop in _cut_between_words(*span, _within(speech.words, *span)):
                 words = [_clamped(word, first, stop) for word in _within(speech.words, first, stop)]
-                if words:
+                if words or part.survey.wordless:
                     yield _row(part, motion, first, stop, speech.language, words, audio)
                 else:
                     yield _dropped(first, stop, "no word is spoken while the person is in view")

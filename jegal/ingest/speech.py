@@ -1,13 +1,16 @@
 """A source's sound and words: as the user gives them, or found by WhisperX."""
 
 import math
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from jegal.errors import JegalError
 from jegal.ingest.source import Source
 from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.storage import Location
 from jegal.words.cues import Cue, Transcript
 from jegal.words.speech import Transcriber
 from jegal.words.text import split_words
@@ -26,6 +29,20 @@ def source_audio(source: Source, first: int, stop: int | None) -> np.ndarray | N
         return None
     with file.local_copy() as path:
         return read_audio(path, first, stop)
+
+
+def read_samples(audio: str | Path | np.ndarray, stop: int | None = None) -> np.ndarray:
+    """A user's sound as int16. Of a file, no more than that under its first `stop` frames."""
+    if not isinstance(audio, np.ndarray):
+        sound = source_audio(Source(name=str(audio), audio=Location.of(audio)), 0, stop)
+        if sound is None:
+            raise JegalError(f"{audio} has no sound")
+        return sound
+    if audio.ndim == 1 and audio.dtype == np.int16:
+        return audio
+    if audio.ndim == 1 and audio.dtype.kind == "f" and np.abs(audio).max(initial=0) <= 2:
+        return (audio * 32768.0).round().clip(-32768, 32767).astype(np.int16)
+    raise JegalError("`audio` takes 16 kHz mono samples, as int16 or as floats from -1 to 1")
 
 
 def given_transcript(source: Source) -> Transcript | None:

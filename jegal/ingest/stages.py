@@ -10,7 +10,7 @@ from jegal.corpus.writing import read_contents, write_tracks
 from jegal.ingest.recording import Cutter, Part
 from jegal.ingest.speech import Speech, find_speech
 from jegal.media.clock import FRAME_RATE
-from jegal.settings import PreprocessSettings
+from jegal.settings import DEFAULT_ASR, PreprocessSettings
 from jegal.storage import Location
 from jegal.words.speech import Transcriber
 from jegal.words.word import Word
@@ -38,7 +38,7 @@ class Stages:
 
     def __init__(self, root: Location, settings: PreprocessSettings) -> None:
         self._root = root
-        self._transcriber = Transcriber(settings.asr, settings.aligner)
+        self._transcriber = Transcriber(settings.asr or DEFAULT_ASR, settings.aligner)
         self._cutter = Cutter(settings)
         # A long recording's parts share one transcript.
         self._given_speech = lru_cache(4)(partial(find_speech, transcriber=self._transcriber))
@@ -55,7 +55,9 @@ class Stages:
         speech_file(self._root, part).write_bytes(json.dumps(speech).encode())
 
     def find_tracks(self, part: Part) -> None:
-        if part.survey.needs_speech_model:
+        if part.survey.wordless:
+            speech = Speech([], part.source.language)
+        elif part.survey.needs_speech_model:
             words, language = json.loads(speech_file(self._root, part).read_bytes())
             speech = Speech([Word(*word) for word in words], language)
         else:

@@ -28,6 +28,7 @@ class Survey(NamedTuple):
     needs_speech_model: bool
     one_text: bool  # text with no times at all, which can be aligned only as a whole
     fingerprint: str
+    wordless: bool = False  # it has no text, and none is wanted
 
 
 def main_file(source: Source) -> Location:
@@ -75,7 +76,8 @@ def survey(source: Source, settings: PreprocessSettings) -> Survey:
     if transcript is None and not has_audio:
         raise JegalError("it has no sound and no text, so there is nothing to pair gestures with")
     has_times = transcript is not None and transcript.words is not None
-    needs_speech_model = has_audio and not has_times
+    wordless = transcript is None and settings.asr is None
+    needs_speech_model = has_audio and not has_times and not wordless
     if needs_speech_model:
         check_language(language_of(source, transcript), settings.aligner)
     stop = None if source.end is None else to_frames(source.end)
@@ -88,6 +90,7 @@ def survey(source: Source, settings: PreprocessSettings) -> Survey:
         needs_speech_model=needs_speech_model,
         one_text=transcript is not None and any(cue.start is None for cue in transcript.cues),
         fingerprint=_fingerprint(source),
+        wordless=wordless,
     )
 
 

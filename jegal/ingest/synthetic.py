@@ -37,6 +37,7 @@ class Speaker(NamedTuple):
     pitch: float
     vowels: float  # scales the formants
     pace: float
+    hard: bool = False  # gestures vary more, and some gestures and beats belong to no word
 
 
 class Planted(NamedTuple):
@@ -59,18 +60,23 @@ def monologue(
     words, stressed = _sentences(speaker, frames, rng)
     acted = _sentences(speaker, frames, rng) if shuffled else (words, stressed)
     keypoints, gestures = _keypoints(speaker, *acted, frames, rng)
-    return Monologue(words, keypoints, _voice(speaker, words, stressed, frames, rng), gestures)
+    audio = _voice(speaker, words, stressed, frames, rng)
+    return Monologue(words, keypoints, audio, [g for g in gestures if g.word < len(acted[0])])
 
 
 def write_demo_sources(
-    folder: Path, seed: int = 0, shuffled: bool = False, speakers: dict[str, int] = SPEAKERS
+    folder: Path,
+    seed: int = 0,
+    shuffled: bool = False,
+    speakers: dict[str, int] = SPEAKERS,
+    hard: bool = False,
 ) -> Path:
     """Write the recordings and return their manifest. The test split is never `shuffled`."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = []
     for number, split in enumerate(s for s, count in speakers.items() for _ in range(count)):
         rng = np.random.default_rng([seed, number])
-        speaker = new_speaker(rng)
+        speaker = new_speaker(rng)._replace(hard=hard)
         for take in range(RECORDINGS):
             name = f"synthetic-{number:02}-{take}"
             words, keypoints, audio, _ = monologue(
@@ -147,7 +153,11 @@ def _keypoints(
     time = np.arange(frames)[:, None, None]
     drift = np.sin(time / rng.uniform(15, 60, (2, 2)) + rng.uniform(0, 6, (2, 2)))
     wrists, openness = speaker.rest + 0.08 * drift, np.full((frames, 2), 0.5)
-    planted = []
+    planted, variety = [], 0.3 if speaker.hard else 0.07
+    if speaker.hard:
+        unspoken, strays = _sentences(speaker, frames, rng)
+        kept = np.flatnonzero(rng.random(len(unspoken)) < 0.5)
+        words, stressed = words + [unspoken[i] for i in kept], stressed + [strays[i] for i in kept]
     for index, (word, stress) in enumerate(zip(words, stressed, strict=True)):
         spoken = to_frames((word.start + word.end) / 2)
         if stress:
@@ -159,7 +169,7 @@ def _keypoints(
             during = np.arange(max(0, middle - half), min(frames, middle + half))
             path, shape = _gesture(word.text, (during - middle) / half)
             effort = np.cos((during - middle) / half * np.pi / 2)[:, None] ** 0.7 * speaker.vigour
-            wrists[during] += effort[..., None] * (path + rng.normal(0, 0.07, (2, 2)))
+            wrists[during] += effort[..., None] * (path + rng.normal(0, variety, (2, 2)))
             openness[during] += effort * shape
             planted.append(Planted(index, int(during[0]), int(during[-1]) + 1))
     points = speaker.place + speaker.shoulders * _body(wrists * speaker.arm, openness)

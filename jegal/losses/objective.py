@@ -9,7 +9,7 @@ from torch import Tensor
 from jegal.losses.contrastive import info_nce
 from jegal.losses.coupling import coupling_scores
 from jegal.losses.gather import gather_rows
-from jegal.losses.pooling import candidate_scores, pool_own_words
+from jegal.losses.pooling import candidate_scores, pool_by_salience, pool_own_words
 from jegal.models.packing import Packing
 from jegal.settings import LossSettings
 
@@ -23,6 +23,9 @@ class Embedded(NamedTuple):
     sentences: Packing
     spans: Tensor  # [total words, 2]
     moments: Tensor  # [n, 3]: a number for the clip's file, then its first and stop frames there
+    sync: Tensor | None = None  # [n], each clip's frame-level loss
+    salience: Tensor | None = None
+    sharpness: Tensor | None = None
 
 
 class Losses(NamedTuple):
@@ -31,6 +34,7 @@ class Losses(NamedTuple):
     total: Tensor
     phrase: Tensor
     coupling: Tensor
+    sync: Tensor
 
 
 def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
@@ -40,14 +44,23 @@ def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
     sentences, moments = Packing.of(facts[:, 0]), facts[:, 1:]
     ignored = _same_moment(own.moments, moments, first)
 
+    def contrast(scores: Tensor) -> Tensor:
+        scores = scores if own.sharpness is None else scores * own.sharpness
+        return info_nce(scores, settings.temperature, first, ignored, settings.symmetric)
+
     # A term without weight is not computed, and is reported as 0.
     phrase = coupling = words.new_zeros(())
     if settings.beta > 0:
         gestures = F.normalize(own.clips.mean(own.frames), dim=1)
         contents = F.normalize(sentences.mean(words), dim=1)
-        phrase = info_nce(gestures @ contents.T, settings.temperature, first, ignored)
+        phrase = contrast(gestures @ contents.T)
     if settings.beta < 1:
-        if settings.pooling == "literal":
+        if own.salience is not None:
+            pooled = pool_by_salience(
+                own.frames, own.clips, own.salience, own.spans, own.sentences, settings
+            )
+            scores = coupling_scores(pooled, own.sentences, words, sentences)
+        elif settings.pooling == "literal":
             pooled = pool_own_words(
                 own.frames, own.clips, own.words, own.spans, own.sentences, settings
             )
@@ -58,8 +71,10 @@ def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
             scores = candidate_scores(
                 own.frames, own.clips, words, spans, sentences, durations, settings
             )
-        coupling = info_nce(scores, settings.temperature, first, ignored)
-    return Losses(settings.beta * phrase + (1 - settings.beta) * coupling, phrase, coupling)
+        coupling = contrast(scores)
+    sync = words.new_zeros(()) if own.sync is None else own.sync.sum() / len(moments)
+    total = settings.beta * phrase + (1 - settings.beta) * coupling + settings.sync_weight * sync
+    return Losses(total, phrase, coupling, sync)
 
 
 def _same_moment(own: Tensor, everyone: Tensor, first: int) -> Tensor:

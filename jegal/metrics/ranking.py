@@ -51,6 +51,11 @@ def recall_at(scores: np.ndarray, ranks: tuple[int, ...]) -> list[float]:
 
 def accuracy_among(scores: np.ndarray, rivals: np.ndarray, choices: int) -> float:
     """How often the right answer beats `choices - 1` rivals, exactly, over all draws of them."""
+    return float(accuracies_among(scores, rivals, choices).mean())
+
+
+def accuracies_among(scores: np.ndarray, rivals: np.ndarray, choices: int) -> np.ndarray:
+    """[n]: the same for each query."""
     better, tied, worse = standing(scores, rivals)
     drawn = np.arange(choices - 1)
     # Breaking ties at random puts the answer above any number of its equals, equally often.
@@ -60,7 +65,7 @@ def accuracy_among(scores: np.ndarray, rivals: np.ndarray, choices: int) -> floa
         .mean()
         for low, equal, total in zip(worse, tied, better + tied + worse, strict=True)
     ]
-    return float(np.mean(shares))
+    return np.array(shares)
 
 
 def roc_area_terms(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:

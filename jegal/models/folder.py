@@ -2,32 +2,58 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
 
-from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError
+from pydantic import BaseModel, ValidationError, model_validator
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from jegal.errors import JegalError
 from jegal.models.gestsync import GestSync
 from jegal.models.jegal import Inputs, Jegal
-from jegal.settings import Settings
+from jegal.models.sync import SyncNetwork
+from jegal.models.sync_networks import RELEASED, sync_network
+from jegal.settings import Settings, SyncSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
-BACKBONE = "backbone.safetensors"  # GestSync, in models of RGB video
+BACKBONE = "backbone.safetensors"  # a frozen GestSync of the released shape
+# What format 1's models were made with, of the settings that came later.
+_BEFORE_FORMAT_2 = {
+    "model": {"sync_head": False},
+    "loss": {"symmetric": False},
+    "training": {"averaging_steps": 0, "same_speaker": False},
+}
 
 
 class Description(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
+    kind: Literal["jegal", "gestsync"] = "jegal"
     settings: Settings
     inputs: Inputs
     origin: dict[str, Any] = {}  # the corpus it was trained on, or where its weights came from
     # Evaluation leaves these out, as a grown corpus may have moved them to its test split.
     training_fingerprints: list[str] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        with suppress(KeyError, TypeError):  # which validation then reports
+            if stored["format_version"] == 1:
+                for section, values in _BEFORE_FORMAT_2.items():
+                    stored["settings"][section] = values | stored["settings"][section]
+        return stored
+
+    @property
+    def backbone(self) -> SyncSettings | None:
+        """The settings of the GestSync network that this model is, or has."""
+        if self.kind == "gestsync":
+            return self.settings.sync
+        return self.inputs.backbone or (RELEASED if self.inputs.visual == "rgb" else None)
 
 
 def save_model(folder: Path, description: Description, weights: Mapping[str, Tensor]) -> None:
@@ -36,8 +62,10 @@ def save_model(folder: Path, description: Description, weights: Mapping[str, Ten
     (folder / DESCRIPTION).write_text(description.model_dump_json(indent=2), encoding="utf-8")
 
 
-def save_weights(path: Path, weights: Mapping[str, Tensor]) -> None:
-    save_file({name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}, path)
+def save_weights(path: Path, weights: Mapping[str, Tensor], steady_mask: bool = False) -> None:
+    """`steady_mask` marks a backbone file, which has to describe itself."""
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
+    save_file(tensors, path, {"mask": "steady"} if steady_mask else None)
 
 
 def read_description(folder: Path) -> Description:
@@ -57,6 +85,11 @@ def read_description(folder: Path) -> Description:
 
 
 def load_network(folder: Path, description: Description) -> Jegal:
+    if description.kind != "jegal":
+        raise JegalError(
+            "this is a GestSync model, which knows no words: use it with `sync`, `speaker` or "
+            "`evaluate`, or as the model.backbone of `train`"
+        )
     network = Jegal(description.settings.model, description.inputs)
     load_weights(folder / WEIGHTS, network)
     return network.eval()
@@ -65,7 +98,28 @@ def load_network(folder: Path, description: Description) -> Jegal:
 def load_backbone(folder: Path) -> GestSync:
     backbone = GestSync()
     load_weights(folder / BACKBONE, backbone)
+    with safe_open(folder / BACKBONE, "pt") as file:
+        backbone.steady_mask = (file.metadata() or {}).get("mask") == "steady"
     return backbone.eval()
+
+
+def load_sync_network(folder: Path, description: Description) -> SyncNetwork:
+    """The network that `description.backbone` describes."""
+    if description.backbone is None:
+        raise JegalError("it has no GestSync network")
+    if description.inputs.backbone:
+        return cast(SyncNetwork, load_network(folder, description).backbone).requires_grad_()
+    settings, file = description.backbone, WEIGHTS
+    if description.kind == "jegal":
+        steady = load_backbone(folder).steady_mask
+        settings, file = settings.model_copy(update={"steady_mask": steady}), BACKBONE
+    network = sync_network(settings, description.inputs.frame_shape[0])
+    load_weights(folder / file, network)
+    return network.eval()
+
+
+def load_trainable(folder: Path, description: Description) -> Jegal | SyncNetwork:
+    return (load_network if description.kind == "jegal" else load_sync_network)(folder, description)
 
 
 def backbone_identity(folder: Path) -> str:

@@ -6,7 +6,7 @@ Only the first convolution spans time, so each frame's token is computed once an
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -16,18 +16,20 @@ from jegal.errors import JegalError
 from jegal.models.gestsync import FRAME_SHAPE, STACKED_FRAMES, TOKENS, WINDOW_FRAMES, GestSync
 from jegal.models.gestsync_tokens import FrameTokens
 from jegal.models.gestsync_windows import WindowFeatures
+from jegal.models.masking import steady_mask
 
 # A processor is fastest while the activations fit its cache. A GPU needs enough work in each
 # step to hide the cost of launching it.
 _CPU_CHUNK_FRAMES = 24
 _GPU_CHUNK_FRAMES = 256
+_STEADY_FRAMES = 250
 
 
 class VisualFeatures:
     """A frozen copy of a network's video branch, in float32 or bfloat16."""
 
     def __init__(self, network: GestSync, device: torch.device, dtype: torch.dtype) -> None:
-        self._device = device
+        self._device, self._steady = device, network.steady_mask
         self._chunk_frames = _CPU_CHUNK_FRAMES if device.type == "cpu" else _GPU_CHUNK_FRAMES
         with _stated_precision(device):
             self._tokens = FrameTokens(network, device, dtype)
@@ -49,6 +51,9 @@ class VisualFeatures:
             yield features.cpu().numpy()
 
     def _encode(self, chunks: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        if self._steady:
+            blocks = _gather(chain.from_iterable(chunks), _STEADY_FRAMES)
+            chunks = _gather(chain.from_iterable(map(steady_mask, blocks)), self._chunk_frames)
         # The clip's end frames are repeated 12 times. After 4 repeats the tokens stop changing,
         # so the other 8 are repeats of a token.
         frame_repeats = STACKED_FRAMES - 1

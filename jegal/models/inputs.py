@@ -44,6 +44,7 @@ class AudioBatch(NamedTuple):
     valid: Tensor  # [4 × strip frames]
     frame: Tensor  # [pairs], with `word`: which frames of the strip each word averages
     word: Tensor
+    first: Tensor  # [N], each clip's first frame in the strip, or -1
 
 
 class ContentBatch(NamedTuple):
@@ -68,7 +69,7 @@ def pack_content(
         Packing.of(counts),
         torch.from_numpy(np.concatenate(spans)),
         _pack_text(samples, first_words, backbone, last_word_includes_end),
-        _pack_audio(samples, first_words),
+        pack_audio(samples, first_words),
     )
 
 
@@ -91,13 +92,14 @@ def _pack_text(
     return TextBatch(torch.tensor(tokens).long(), sentences, torch.tensor(owners).long())
 
 
-def _pack_audio(samples: Sequence[Sample], first_words: list[int]) -> AudioBatch:
+def pack_audio(samples: Sequence[Sample], first_words: list[int]) -> AudioBatch:
     # The strip opens with a gap, so that it is never empty.
     mels = [torch.zeros(COLUMNS_PER_FRAME, MEL_BANDS)]
     valid = [torch.zeros(COLUMNS_PER_FRAME, dtype=torch.bool)]
     spans, words = [torch.zeros(0, 2, dtype=torch.long)], [torch.zeros(0, dtype=torch.long)]
-    strip_frames = 1
+    strip_frames, firsts = 1, []
     for sample, first in zip(samples, first_words, strict=True):
+        firsts.append(-1 if sample.audio is None else strip_frames)
         if sample.audio is None:
             continue
         audio = torch.from_numpy(sample.audio.astype(np.float32))
@@ -113,7 +115,8 @@ def _pack_audio(samples: Sequence[Sample], first_words: list[int]) -> AudioBatch
     start, stop = torch.cat(spans).unbind(1)
     pairs = Packing.of(stop - start)
     frame = start[pairs.owner] + pairs.position
-    return AudioBatch(torch.cat(mels), torch.cat(valid), frame, torch.cat(words)[pairs.owner])
+    word = torch.cat(words)[pairs.owner]
+    return AudioBatch(torch.cat(mels), torch.cat(valid), frame, word, torch.tensor(firsts))
 
 
 def to_device(batch: Any, device: torch.device) -> Any:

@@ -1,7 +1,7 @@
 """JEGAL: gesture frames and spoken words, embedded in one space."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from jegal.errors import JegalError
 from jegal.models.audio import AudioEncoder
+from jegal.models.gestsync import FRAME_SHAPE
 from jegal.models.inputs import (
-    AudioBatch,
     ContentBatch,
     GestureBatch,
     Sample,
@@ -22,9 +22,12 @@ from jegal.models.inputs import (
 )
 from jegal.models.motion import MotionEncoder, describe_motion
 from jegal.models.packing import mean_by_group
+from jegal.models.sync_head import SyncHead
+from jegal.models.sync_inputs import prepare
+from jegal.models.sync_networks import sync_network
 from jegal.models.text import text_backbone
-from jegal.models.transformer import Encoder, sinusoids, two_layers
-from jegal.settings import ModelSettings
+from jegal.models.transformer import Dropout, Encoder, sinusoids, two_layers
+from jegal.settings import ModelSettings, SyncSettings
 
 
 class Inputs(BaseModel, frozen=True):
@@ -33,6 +36,18 @@ class Inputs(BaseModel, frozen=True):
     visual: Literal["keypoints", "features", "rgb"]
     visual_shape: tuple[int, ...]  # of one frame: (K, 3) or (D,)
     text_width: int
+    # Of a GestSync network that is part of this one. A frozen one of the released shape is not:
+    # its features are computed once, and `visual_shape` is theirs.
+    backbone: SyncSettings | None = None
+
+    @property
+    def stores_features(self) -> bool:
+        return self.visual == "rgb" and len(self.visual_shape) == 1
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        """Of one frame as it is given, before any backbone."""
+        return FRAME_SHAPE if self.visual == "rgb" else self.visual_shape
 
 
 class Jegal(nn.Module):
@@ -44,10 +59,19 @@ class Jegal(nn.Module):
             raise JegalError(
                 f"model.heads={heads} does not divide the text encoder's width, {inputs.text_width}"
             )
-        frozen = inputs.visual == "rgb"
-        self.motion_encoder = None if frozen else MotionEncoder(inputs.visual_shape, width)
+        self.backbone = self.motion_encoder = None
+        seen_width = inputs.visual_shape[0]
+        if inputs.backbone:
+            self.backbone = sync_network(inputs.backbone, inputs.visual_shape[0]).eval()
+            seen_width = self.backbone.feature_width
+            for name, parameter in self.backbone.named_parameters():
+                watches = not name.startswith(("audio", "similarity"))
+                parameter.requires_grad_(settings.tune_backbone and watches)
+        elif inputs.visual != "rgb":
+            self.motion_encoder = MotionEncoder(inputs.visual_shape, width, settings.input_dropout)
+            seen_width = width
         self.gesture_input = nn.Sequential(
-            nn.Linear(inputs.visual_shape[0] if frozen else width, width),
+            nn.Linear(seen_width, width),
             nn.LayerNorm(width),
             nn.ReLU(),
             nn.Linear(width, width),
@@ -56,17 +80,30 @@ class Jegal(nn.Module):
         self.gesture_output = nn.Linear(width, width)
         self.gesture_alignment = two_layers(width, width)
 
-        self.text_backbone = text_backbone(settings.text_encoder)
+        self.text_backbone = text_backbone(settings.text_encoder, settings.text_depth)
+        self.text_dropout = Dropout(settings.input_dropout)
         self.text_encoder = Encoder(inputs.text_width, settings.text_layers, heads, dropout)
         self.text_output = nn.Linear(inputs.text_width, width // 2)
         self.audio_encoder = AudioEncoder(settings)
         self.fusion = two_layers(width, width)
         self.content_alignment = two_layers(width, width)
+        self.sync = SyncHead(width) if settings.sync_head else None
+        self.salience = nn.Linear(width, 1) if settings.salience else None
+        if settings.learn_temperature:
+            self.sharpness = nn.Parameter(torch.zeros(()))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.backbone:  # its batch statistics stay those that it was pretrained with
+            self.backbone.eval()
+        return self
 
     def pack_gestures(self, samples: Sequence[Sample]) -> GestureBatch:
         visuals = [np.asarray(sample.visual) for sample in samples]
         if self.motion_encoder is not None:
             visuals = [describe_motion(motion) for motion in visuals]
+        elif self.backbone:
+            visuals = [prepare(visual, self.backbone.settings).numpy() for visual in visuals]
         return pack_gestures(visuals)
 
     def pack_content(self, samples: Sequence[Sample]) -> ContentBatch:
@@ -74,33 +111,54 @@ class Jegal(nn.Module):
 
     def embed_gestures(self, batch: GestureBatch) -> Tensor:
         """Unit vectors, [total frames, width]."""
-        rows = batch.visual.float()
-        if self.motion_encoder is not None:
-            rows = self.motion_encoder(rows, batch.frames)
-        longest = torch.arange(batch.frames.mask.shape[1], device=rows.device)
+        longest = torch.arange(batch.frames.mask.shape[1], device=batch.visual.device)
+        if self.backbone:
+            clips = batch.visual.split(batch.frames.counts.tolist())
+            rows = torch.cat([self.backbone.features(c[None], longest[: len(c)])[0] for c in clips])
+        elif self.motion_encoder is not None:
+            rows = self.motion_encoder(batch.visual.float(), batch.frames)
+        else:
+            rows = batch.visual.float()
         positions = sinusoids(longest, self.settings.width).index_select(0, batch.frames.position)
         rows = self.gesture_encoder(self.gesture_input(rows) + positions, batch.frames)
         return F.normalize(self.gesture_alignment(self.gesture_output(rows)).float(), dim=1)
 
     def embed_content(self, batch: ContentBatch) -> Tensor:
         """Unit vectors, [total words, width]. A word's missing modality is zeros."""
-        count = len(batch.spans)
-        halves = [self._spoken(batch.audio, count), self._written(batch.text, count)]
-        fused = self.content_alignment(self.fusion(torch.cat(halves, dim=1)))
-        return F.normalize(fused.float(), dim=1)
+        return self.embed_speech(batch)[0]
 
-    def _spoken(self, audio: AudioBatch, count: int) -> Tensor:
+    def embed_speech(self, batch: ContentBatch) -> tuple[Tensor, Tensor]:
+        """The same, and the audio CNN's output for each frame of the strip."""
+        count, audio = len(batch.spans), batch.audio
+        heard = self._absent(1)
         # Batch norm waits for every worker, so in training it runs even on an empty strip.
-        if not len(audio.word) and not self.training:
-            return self._absent(count)
-        frames = self.audio_encoder(audio.mel, audio.valid)
-        return mean_by_group(frames.index_select(0, audio.frame), audio.word, count)
+        if len(audio.word) or self.training:
+            heard = self.audio_encoder(audio.mel, audio.valid)
+        spoken = mean_by_group(heard.index_select(0, audio.frame), audio.word, count)
+        fused = self._fuse(spoken, self._written(batch.text, count))
+        return F.normalize(fused.float(), dim=1), heard
+
+    def _fuse(self, spoken: Tensor, written: Tensor) -> Tensor:
+        kind = self.settings.fusion
+        if kind == "concatenate":
+            return self.content_alignment(self.fusion(torch.cat([spoken, written], dim=1)))
+        has_sound, has_text = (half.any(1, keepdim=True) for half in (spoken, written))
+        if kind == "average":
+            mean = (spoken + written) / (1 + (has_sound & has_text))
+            return self.content_alignment(self.fusion(mean.repeat(1, 2)))
+        # Nothing is fused, so the two networks serve as a head for each.
+        return torch.where(
+            has_text if kind == "pairwise_text" else ~has_sound,
+            self.fusion(written.repeat(1, 2)),
+            self.content_alignment(spoken.repeat(1, 2)),
+        )
 
     def _written(self, text: TextBatch, count: int) -> Tensor:
         if not len(text.tokens):
             return self._absent(count)
         hidden = self.text_backbone(text.sentences.pad(text.tokens), text.sentences.mask)
-        tokens = self.text_output(self.text_encoder(text.sentences.unpad(hidden), text.sentences))
+        rows = self.text_dropout(text.sentences.unpad(hidden))
+        tokens = self.text_output(self.text_encoder(rows, text.sentences))
         # Tokens that belong to no word fall into a first group, which is dropped.
         return mean_by_group(tokens, text.word + 1, count + 1)[1:]
 

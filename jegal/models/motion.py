@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from jegal.models.packing import Packing
+from jegal.models.transformer import Dropout
 from jegal.people import skeleton
 
 CONTEXT_FRAMES = 5
@@ -53,11 +54,12 @@ class MotionEncoder(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, motion_shape: tuple[int, ...], width: int) -> None:
+    def __init__(self, motion_shape: tuple[int, ...], width: int, dropout: float) -> None:
         super().__init__()
         inputs = describe_motion(np.zeros((1, *motion_shape))).shape[1]
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("deviation", torch.ones(inputs))
+        self.dropout = Dropout(dropout)
         self.frame = nn.Sequential(nn.Linear(inputs, width), nn.ReLU())
         self.context = nn.Sequential(nn.Linear(CONTEXT_FRAMES * width, width), nn.ReLU())
 
@@ -70,7 +72,7 @@ class MotionEncoder(nn.Module):
     def forward(self, described: Tensor, frames: Packing) -> Tensor:
         """[total, F] → [total, width]."""
         standard = ((described - self.mean) / self.deviation).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
-        rows = self.frame(standard)
+        rows = self.frame(self.dropout(standard))
         steps = torch.arange(CONTEXT_FRAMES, device=rows.device) - CONTEXT_FRAMES // 2
         before = frames.position[:, None]
         after = frames.counts[frames.owner][:, None] - 1 - before

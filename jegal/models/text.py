@@ -23,8 +23,8 @@ def plain_form(word: str) -> str:
 class TextBackbone:
     """Not a Module: its weights stay in the model cache, out of checkpoints and optimisers."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, depth: int | None) -> None:
+        self.name, self.depth = name, depth
 
     @cached_property
     def width(self) -> int:
@@ -38,7 +38,10 @@ class TextBackbone:
     def _network(self) -> Any:
         # Loading draws random numbers, which must not disturb a seeded run.
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-            return self._load("AutoModel").float().eval().requires_grad_(False)
+            config = self._load("AutoConfig")
+            if self.depth is not None:
+                config.num_hidden_layers = min(self.depth, config.num_hidden_layers)
+            return self._load("AutoModel", config=config).float().eval().requires_grad_(False)
 
     def _load(self, auto_class: str, **options: Any) -> Any:
         import transformers  # slow, and gesture-only work never needs it
@@ -75,6 +78,6 @@ class TextBackbone:
 
 
 @cache
-def text_backbone(name: str) -> TextBackbone:
+def text_backbone(name: str, depth: int | None = None) -> TextBackbone:
     """One copy in a process, however many models use it."""
-    return TextBackbone(name)
+    return TextBackbone(name, depth)

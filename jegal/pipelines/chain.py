@@ -4,15 +4,15 @@ import logging
 
 from jegal.corpus.reading import Corpus
 from jegal.hub import fetch_model
-from jegal.models.folder import backbone_identity
 from jegal.pipelines.evaluate import evaluate
-from jegal.pipelines.features import backbone_folder
+from jegal.pipelines.features import backbone_folder, ensure_features
 from jegal.pipelines.runs import Request
 from jegal.pipelines.train import check_splits, train
-from jegal.platform.loading import fetched, load
+from jegal.platform.loading import fetched
 from jegal.reports.heatmap import draw_example
 from jegal.reports.scores import Scores
 from jegal.storage import Location
+from jegal.tasks.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def train_and_score(
     if corpus.split_by == "manifest" and not len(corpus.rows(split)) and split == "test":
         log.warning("The manifest has no test rows, so the scores are on the validation split.")
         split = "validation"
-    check_splits(corpus, request.settings, split)
+    check_splits(corpus, request, split)
     return score_registered(train(corpus, request), corpus, request, split, heatmap)
 
 
@@ -42,9 +42,8 @@ def score_registered(
     with fetched(uri, request.workspace) as stored:
         scores = evaluate(stored, corpus, split, request.settings.evaluation, request.workspace)
         if heatmap:
-            model = load(stored.folder)
-            from_crops = model.description.inputs.visual == "rgb" and len(corpus.motion_shape) == 2
-            backbone = backbone_identity(stored.folder) if from_crops else None
+            model = Model(stored.folder)
+            backbone = ensure_features(corpus, stored.folder, split)
             with heatmap.writing() as path:
                 draw_example(path, model.encoder, corpus, split, backbone)
     return scores

@@ -1,33 +1,45 @@
 """A model's scores on a corpus. Many clips, or a cluster at hand, go through Ray Data."""
 
 import logging
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
-from jegal.corpus.reading import Corpus, Track
+from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
+from jegal.corpus.track import Track
 from jegal.errors import JegalError
-from jegal.evaluation.embedding import Chunk, ChunkResult, embed_chunk
+from jegal.evaluation import sync
+from jegal.evaluation.embedding import embed_chunk
+from jegal.evaluation.groups import grouped
 from jegal.evaluation.protocol import count_clips, plan_chunks, summarise
 from jegal.media.clock import FRAME_RATE
 from jegal.models.folder import Description, read_description
-from jegal.pipelines.features import ensure_features
+from jegal.pipelines.features import check_crops, ensure_features
 from jegal.pipelines.first_weights import check_fits
 from jegal.pipelines.mapping import map_items, successes
 from jegal.pipelines.shipping import Shipped
 from jegal.platform.cluster import is_configured, ray_session
-from jegal.platform.loading import StoredModel, load
+from jegal.platform.loading import StoredModel
 from jegal.platform.tracking import Tracking
 from jegal.platform.workspace import check_shared
 from jegal.reports.scores import Scores
 from jegal.settings import EvaluationSettings
 from jegal.storage import Location
-from jegal.tasks.encoder import Encoder
+from jegal.tasks.model import Model
+from jegal.tasks.synchrony import open_synchrony
 
 log = logging.getLogger(__name__)
 
 _CLIPS_WORTH_STARTING_RAY = 4000
-_TAGGED = ("retrieval_r10", "retrieval_r10_matched", "spotting", "speaker_2")
+_TAGGED = ("retrieval_r10", "retrieval_r10_matched", "spotting", "speaker_2", "sync_100", "sync_25")
+
+# Given a model's folder and a reader, makes the function that scores a chunk.
+Scorer = Callable[[Path, SampleReader], Callable[[Any], Any]]
 
 
 def evaluate(
@@ -36,50 +48,130 @@ def evaluate(
     split: str,
     settings: EvaluationSettings,
     workspace: Location,
+    by: str | None = None,
 ) -> Scores:
+    """`by` is a manifest's column, each value of which is also scored alone."""
     description = read_description(model.folder)
     check_fits(description.inputs, corpus)
-    chunks = plan_chunks(_unseen_tracks(corpus, split, description), settings.max_clips)
-    if not chunks:
-        hint = (
-            ""
-            if split == "all"
-            else ": the corpus is too small to split. --split all uses it whole"
-        )
-        raise JegalError(f"the {split} split has fewer than two clips to score{hint}")
-    rgb = description.inputs.visual == "rgb"
-    backbone = ensure_features(corpus, model.folder, split) if rgb else None
-    clips = count_clips(chunks)
-    if is_configured() or sum(clips.values()) > _CLIPS_WORTH_STARTING_RAY:
-        with ray_session():
-            check_shared(corpus.root, writable=False)
-            worker = partial(_remote_embedder, Shipped.of(model.folder), corpus.root, backbone)
-            numbered = map_items(worker, list(enumerate(chunks)), "Scoring", gpu=True)
-            # The swapped-video control pairs neighbours, so the order must be fixed.
-            in_order = sorted(numbered, key=lambda pair: pair[0][0])
-            results = list(successes(in_order, lambda _: "scoring"))
-    else:
-        embed = _embedder(load(model.folder).encoder, corpus.root, backbone)
-        results = [embed(chunk) for chunk in chunks]
-    sources = corpus.sources()
-    matched = next((chunk for chunk in chunks if chunk.matched), None)
+    tracks, sources = _unseen_tracks(corpus, split, description), corpus.sources()
+    groups = grouped(tracks, by) if by and tracks else {}
     scores = Scores(
         model=model.name,
         split=split,
         split_by=corpus.split_by,
         synthetic=corpus.synthetic,
-        metrics=summarise(results),
-        clips=clips,
-        matched_seconds=matched.clips[0].frames / FRAME_RATE if matched else None,
-        spotting_targets="marked words" if chunks[0].marked else "all words",
         coverage={"found": sum(not row["reason"] for row in sources), "listed": len(sources)},
+        by={value: {"metrics": {}, "intervals": {}} for value in groups},
     )
+    if description.kind == "gestsync" or settings.sync:
+        scores = _with_sync(scores, model.folder, corpus, tracks, groups, settings.max_clips)
+    if description.kind == "jegal":
+        scores = _with_tasks(scores, model.folder, corpus, tracks, groups, settings.max_clips)
     if settings.max_clips == description.settings.evaluation.max_clips:
         try:
             _record(scores, model, corpus, description, workspace)
         except JegalError as error:  # a read-only login, say
             log.warning("The scores were not recorded. %s", error)
     return scores
+
+
+def _with_tasks(
+    scores: Scores,
+    folder: Path,
+    corpus: Corpus,
+    tracks: list[Track],
+    groups: dict[str, list[Track]],
+    limit: int,
+) -> Scores:
+    if not (chunks := plan_chunks(tracks, limit)):
+        raise _too_small(scores.split, "fewer than two clips")
+    # A group is a gallery of its own.
+    plans = [chunks, *(plan_chunks(members, limit) for members in groups.values())]
+    everything = [chunk for plan in plans for chunk in plan]
+    features = ensure_features(corpus, folder, scores.split)
+    size = sum(count_clips(everything).values())
+    results = iter(_score(_task_scorer, everything, size, folder, corpus.root, features))
+    whole, *parts = (summarise(list(islice(results, len(plan)))) for plan in plans)
+    for value, metrics in zip(groups, parts, strict=True):
+        scores.by[value]["metrics"] |= metrics
+    matched = next((chunk for chunk in chunks if chunk.matched), None)
+    return replace(
+        scores,
+        metrics=scores.metrics | whole,
+        clips=scores.clips | count_clips(chunks),
+        matched_seconds=matched.clips[0].frames / FRAME_RATE if matched else None,
+        spotting_targets="marked words" if chunks[0].marked else "all words",
+    )
+
+
+def _with_sync(
+    scores: Scores,
+    folder: Path,
+    corpus: Corpus,
+    tracks: list[Track],
+    groups: dict[str, list[Track]],
+    limit: int,
+) -> Scores:
+    if not (chunks := sync.plan_sync(tracks, limit)):
+        raise _too_small(scores.split, "no 5 s in one shot, with sound,")
+    crops = check_crops(corpus) if read_description(folder).inputs.visual == "rgb" else None
+    seconds = sum(track.frames for chunk in chunks for track in chunk.tracks) // FRAME_RATE
+    outcomes = sync.joined(_score(_sync_scorer, chunks, seconds, folder, corpus.root, crops))
+    if read_description(folder).kind == "jegal":  # which has a speaker task of its own
+        outcomes = {k: v for k, v in outcomes.items() if not k.startswith("speaker")}
+    by = {}
+    for value, members in groups.items():
+        own = sync.of_tracks(outcomes, members)
+        by[value] = {"metrics": sync.sync_metrics(own), "intervals": sync.sync_intervals(own)}
+    return replace(
+        scores,
+        metrics=sync.sync_metrics(outcomes),
+        intervals=sync.sync_intervals(outcomes),
+        clips={name: len(outcomes[name][0]) for name in sync.too_short([]) if name in outcomes},
+        too_short=sync.too_short(tracks),
+        by=by,
+    )
+
+
+def _too_small(split: str, lack: str) -> JegalError:
+    hint = "" if split == "all" else ": the corpus is too small to split. --split all uses it whole"
+    return JegalError(f"the {split} split has {lack} to score{hint}")
+
+
+def _score(
+    scorer: Scorer,
+    chunks: Sequence[Any],
+    clips: int,
+    folder: Path,
+    root: Location,
+    features: str | None,
+) -> list[Any]:
+    if not is_configured() and clips <= _CLIPS_WORTH_STARTING_RAY:
+        return list(map(scorer(folder, SampleReader(root, features)), chunks))
+    with ray_session():
+        check_shared(root, writable=False)
+        worker = partial(_remote_scorer, scorer, Shipped.of(folder), root, features)
+        numbered = map_items(worker, list(enumerate(chunks)), "Scoring", gpu=True)
+        # The swapped-video control pairs neighbours, so the order must be fixed.
+        return list(successes(sorted(numbered, key=lambda pair: pair[0][0]), lambda _: "scoring"))
+
+
+def _task_scorer(folder: Path, read: SampleReader) -> Callable[[Any], Any]:
+    return partial(embed_chunk, Model(folder).encoder, read)
+
+
+def _sync_scorer(folder: Path, read: SampleReader) -> Callable[[Any], Any]:
+    return partial(sync.try_chunk, open_synchrony(folder), read)
+
+
+def _remote_scorer(
+    scorer: Scorer, parcel: Shipped, root: Location, features: str | None
+) -> Callable[[tuple[int, Any]], Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in parcel.files.items():
+            Path(folder, name).write_bytes(content)
+        score = scorer(Path(folder), SampleReader(root, features))
+    return lambda numbered: score(numbered[1])
 
 
 def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> list[Track]:
@@ -93,19 +185,6 @@ def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> list
             "%d track(s) that the model was trained on %s.", len(tracks) - len(unseen), fate
         )
     return unseen if held_out else tracks
-
-
-def _embedder(
-    encoder: Encoder, root: Location, backbone: str | None
-) -> Callable[[Chunk], ChunkResult]:
-    return partial(embed_chunk, encoder, SampleReader(root, backbone))
-
-
-def _remote_embedder(
-    parcel: Shipped, root: Location, backbone: str | None
-) -> Callable[[tuple[int, Chunk]], ChunkResult]:
-    embed = _embedder(parcel.open().encoder, root, backbone)
-    return lambda numbered: embed(numbered[1])
 
 
 def _record(

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from jegal.corpus import format
-from jegal.corpus.reading import Corpus, read_row
+from jegal.corpus.reading import CROPS, Corpus, read_row
 from jegal.errors import JegalError
 from jegal.media.video import decode_frames
 from jegal.models.folder import BACKBONE, backbone_identity, load_backbone, read_description
@@ -29,29 +29,37 @@ def backbone_folder(model: str, workspace: Location) -> Iterator[Path]:
     with ExitStack() as stack:
         try:
             folder = stack.enter_context(fetched(model, workspace)).folder
-            read_description(folder)
-            if not (folder / BACKBONE).is_file():
-                raise JegalError("it was not trained on RGB video")
+            if read_description(folder).backbone is None:
+                raise JegalError("it has no GestSync network")
         except JegalError as error:
             raise JegalError(
-                f"the RGB backbone {model} has no weights ({error}): run `jegal import-released` "
-                "to get the authors', or name a model with --set model.backbone=MODEL"
+                f"the backbone {model} has no weights ({error}): run `jegal import-released` to get "
+                "the authors' or `jegal pretrain`, and name the model with --set model.backbone=MODEL"
             ) from error
         yield folder
 
 
-def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> str | None:
-    """Compute what is missing, and return the backbone's identity, under which it is stored.
-
-    None means that the corpus holds a user's own features, which are read as they are.
-    """
-    if len(corpus.motion_shape) == 1:
-        return None
+def check_crops(corpus: Corpus) -> str:
+    """Returns the name by which they are read."""
     if not corpus.settings.crops:
         raise JegalError(
             f"{corpus.root} has no crops for an RGB backbone to read: preprocess its videos into a "
-            "new corpus with --preset paper"
+            "new corpus with --set preprocess.crops=true"
         )
+    return CROPS
+
+
+def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> str | None:
+    """What a model reads in place of keypoints, as `read_track` names it; None for nothing.
+
+    A frozen backbone's features are computed where they are missing, and named by its identity.
+    A user's own features are read as they are.
+    """
+    if read_description(model_folder).inputs.visual != "rgb" or len(corpus.motion_shape) == 1:
+        return None
+    crops = check_crops(corpus)
+    if not (model_folder / BACKBONE).exists():
+        return crops
     backbone = backbone_identity(model_folder)
     stored = set((corpus.root / f"features/{backbone}").files())
     totals = [("row", "count"), ("start", "sum"), ("end", "sum"), ("video", "min")]
@@ -98,6 +106,6 @@ def preprocess_with_features(
     """The backbone is looked for first, so that its absence is not found out hours later."""
     with backbone_folder(str(settings.model.backbone), workspace) as folder, ray_session():
         result = preprocess(source, root, settings.preprocess)
-        if len((corpus := Corpus(root)).index):
+        if len((corpus := Corpus(root)).index) and not settings.model.tune_backbone:
             ensure_features(corpus, folder)
     return result

@@ -11,6 +11,7 @@ from jegal.platform.loading import fetched, load
 from jegal.platform.tracking import CHAMPION, Tracking, Version
 from jegal.reports.card import model_card
 from jegal.reports.heatmap import draw_example
+from jegal.tasks.model import Model
 from jegal.training.history import SCORE, best_epoch
 
 log = logging.getLogger(__name__)
@@ -26,9 +27,10 @@ def register_run(
     with fetched(str(run.best), run.root) as stored:
         description = read_description(stored.folder)
         limit = description.settings.evaluation.max_validation_clips
+        other_score = "" if description.kind == "jegal" else "-sync"
         tags = {
             SCORE: best[SCORE],
-            _VALIDATION_DATA: f"{corpus.identity('validation')}-{limit}",
+            _VALIDATION_DATA: f"{corpus.identity('validation')}-{limit}{other_score}",
             "corpus": corpus.identity(),
             "synthetic": corpus.synthetic,
         }
@@ -38,11 +40,12 @@ def register_run(
         with tempfile.TemporaryDirectory() as scratch:
             # What an alias points at must be known to load, and from the registry itself.
             model = load(tracking.download(version.uri, Path(scratch)))
-            heatmap = Path(scratch, "heatmap.png")
-            draw_example(
-                heatmap, model.encoder, corpus, "validation", run.read("recipe")["backbone_weights"]
-            )
-            tracking.log_files(run_id, [heatmap, stored.folder / DESCRIPTION])
+            files = [stored.folder / DESCRIPTION]
+            if isinstance(model, Model):
+                files.append(heatmap := Path(scratch, "heatmap.png"))
+                features = run.read("recipe")["backbone_weights"]
+                draw_example(heatmap, model.encoder, corpus, "validation", features)
+            tracking.log_files(run_id, files)
     log.info("Registered %s, from epoch %d.", version.uri, best["epoch"])
     _challenge(version, tags, tracking)
     return version

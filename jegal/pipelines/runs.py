@@ -9,7 +9,7 @@ from typing import Any
 from jegal.errors import JegalError
 from jegal.platform.loading import StoredModel
 from jegal.platform.workspace import check_lasting
-from jegal.settings import Settings, differences
+from jegal.settings import Settings, differences, flatten
 from jegal.storage import Location
 
 
@@ -26,6 +26,7 @@ class Request:
     name: str | None = None
     register_as: str = "jegal"
     init: StoredModel | None = None
+    pretraining: bool = False  # of GestSync, and not JEGAL
 
     def __post_init__(self) -> None:
         check_lasting(self.workspace, "--workspace")
@@ -61,6 +62,11 @@ class RunFolder:
         """A name belongs to one recipe. Using it again resumes, so nothing else may change."""
         if (earlier := self.read("recipe")) is None:
             self.write("recipe", recipe)
+        elif flatten(earlier).keys() != flatten(recipe).keys():
+            raise JegalError(
+                f"the run {self.root.name!r} was started by another command or release: choose a "
+                "new --name"
+            )
         elif changed := differences(earlier, recipe):
             raise JegalError(
                 f"the run {self.root.name!r} was started otherwise ({changed}): choose a new --name"

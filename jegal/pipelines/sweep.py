@@ -19,10 +19,10 @@ from jegal.platform.cluster import log_folder, node_resources, place_workers, ra
 from jegal.platform.reservations import release
 from jegal.platform.tracking import Tracking
 from jegal.platform.workspace import check_shared, copy_folder
-from jegal.reports.sweep import short, write_report
+from jegal.reports.sweep import TASKS, short, write_report
 from jegal.settings.space import Axis, grid_points
 from jegal.storage import Location
-from jegal.training.history import SCORE, standing
+from jegal.training.history import SCORE, best_epoch, standing
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,9 @@ class Swept(NamedTuple):
     folder: Location
 
 
-def sweep(corpus: Corpus, request: Request, space: dict[str, Axis], trials: int) -> Swept:
+def sweep(
+    corpus: Corpus, request: Request, space: dict[str, Axis], trials: int, stop_early: bool = True
+) -> Swept:
     """The same request resumes a sweep that was cut short."""
     if trials < 1:
         raise JegalError("--trials must be at least 1")
@@ -64,7 +66,7 @@ def sweep(corpus: Corpus, request: Request, space: dict[str, Axis], trials: int)
             tracking_uri=os.environ.get("MLFLOW_TRACKING_URI"),
         )
         log.info("Sweeping %s: %d trials, %d at a time.", folder.root.name, trials, at_once)
-        _search(shared, space, trials, at_once)
+        _search(shared, space, trials, at_once, stop_early)
         logs = log_folder()
         rows = [_close(folder, values, tracking) for values in folder.read("trials")]
     rows.sort(key=lambda row: (row["status"] != "finished", -row[SCORE]))
@@ -82,7 +84,9 @@ def sweep(corpus: Corpus, request: Request, space: dict[str, Axis], trials: int)
     return Swept(version.uri, rows, folder.root)
 
 
-def _search(shared: Sweep, space: dict[str, Axis], trials: int, at_once: int) -> None:
+def _search(
+    shared: Sweep, space: dict[str, Axis], trials: int, at_once: int, stop_early: bool
+) -> None:
     for name, value in _TUNE_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import optuna
@@ -113,7 +117,7 @@ def _search(shared: Sweep, space: dict[str, Axis], trials: int, at_once: int) ->
                 scheduler=ASHAScheduler(
                     time_attr="epoch",
                     max_t=2**16,  # a run ends by itself, once it has saved its model
-                    grace_period=max(1, training.epochs // 4),
+                    grace_period=max(1, training.epochs // 4) if stop_early else 2**16,
                     reduction_factor=2,
                 ),
                 num_samples=len(planned) if grid else max(trials, len(earlier)),
@@ -177,4 +181,5 @@ def _close(folder: RunFolder, values: dict[str, Any], tracking: Tracking) -> dic
         ending = {"finished": "FINISHED", "failed": "FAILED", "stopped early": "KILLED"}
         tracking.set_status(run_id, ending[status])
     about = {"run": run.root.name, "status": status, "failure": failure, "settings": values}
-    return about | standing(history)
+    best = best_epoch(history) if history else {}
+    return about | {task: best.get(task) for task in TASKS} | standing(history)

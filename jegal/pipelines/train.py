@@ -9,20 +9,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jegal.corpus.clips import training_clips
+from jegal.corpus.clips import sync_batches, training_clips
 from jegal.corpus.reading import Corpus
 from jegal.errors import JegalError
 from jegal.evaluation.protocol import plan_chunks
-from jegal.models.folder import BACKBONE, DESCRIPTION, WEIGHTS
+from jegal.evaluation.sync import plan_sync
+from jegal.models.folder import BACKBONE, DESCRIPTION, WEIGHTS, read_description
+from jegal.models.sync_inputs import skeleton_layout
 from jegal.pipelines.curves import following, send_curves
-from jegal.pipelines.features import backbone_folder, ensure_features
-from jegal.pipelines.first_weights import check_fine_tuning, write_first_model
+from jegal.pipelines.features import backbone_folder, check_crops, ensure_features
+from jegal.pipelines.first_weights import (
+    check_fine_tuning,
+    write_first_model,
+    write_first_sync_model,
+)
 from jegal.pipelines.register import register_run
 from jegal.pipelines.runs import Request, RunFolder, digest
 from jegal.pipelines.train_cluster import Trial, run_workers
 from jegal.platform.tracking import Tracking
 from jegal.platform.workspace import copy_folder, exclusively
-from jegal.settings import Settings, flatten
+from jegal.settings import SyncSettings, flatten
 from jegal.storage import Location
 
 log = logging.getLogger(__name__)
@@ -40,23 +46,23 @@ def train(corpus: Corpus, request: Request) -> str:
 
 class Prepared(NamedTuple):
     run: RunFolder
-    init: Path | None  # the folders of the model to fine-tune and of the RGB backbone
+    init: Path | None  # the folders of the model to fine-tune and of the backbone
     backbone: Path | None
-    features: str | None  # the backbone's identity
+    features: str | None  # what is read in place of keypoints
 
 
 def prepare(
     corpus: Corpus, request: Request, stack: ExitStack, kind: str, more: dict[str, str]
 ) -> Prepared:
     """Check the request and claim its folder, which stays ours until `stack` closes."""
-    check_splits(corpus, request.settings)
-    init, backbone = _starting_points(corpus, request, stack)
-    features = ensure_features(corpus, backbone) if backbone else None
+    check_splits(corpus, request)
+    init, backbone, features = _starting_points(corpus, request, stack)
     recipe = request.settings.model_dump(mode="json", exclude=_NOT_IN_RECIPE) | more
     recipe |= {
         "kind": kind,
         "corpus": corpus.identity(),
         "backbone_weights": features,
+        "backbone_model": digest((backbone / WEIGHTS).read_bytes()) if backbone else None,
         "initial_weights": digest((init / WEIGHTS).read_bytes()) if init else None,
     }
     name = request.name or f"{kind}-{digest(json.dumps(recipe).encode())}"
@@ -72,7 +78,8 @@ def fit(
     """Train to the end; returns the run's folder and its id in MLflow."""
     settings = request.settings
     with ExitStack() as stack:
-        run, init, backbone, features = prepare(corpus, request, stack, "run", {})
+        kind = "pretrain" if request.pretraining else "run"
+        run, init, backbone, features = prepare(corpus, request, stack, kind, {})
         parent = {"mlflow.parentRunId": trial.parent_run} if trial else {}
         run_id = mlflow_run(run, tracking, corpus, request, parent)
         if run.finished:
@@ -82,8 +89,12 @@ def fit(
             )
             return run, run_id
         if not run.read("started"):
-            with tempfile.TemporaryDirectory() as folder:
-                write_first_model(Path(folder), corpus, settings, init, backbone, _origin(corpus))
+            with tempfile.TemporaryDirectory() as scratch:
+                folder, origin = Path(scratch), _origin(corpus)
+                if request.pretraining:
+                    write_first_sync_model(folder, corpus, settings, init, origin)
+                else:
+                    write_first_model(folder, corpus, settings, init, backbone, origin, features)
                 copy_folder(Location.of(folder), run.start)
             run.write("started", True)
         try:
@@ -105,10 +116,23 @@ def _origin(corpus: Corpus) -> dict[str, Any]:
     return {"corpus": corpus.identity(), "split_by": corpus.split_by, "synthetic": corpus.synthetic}
 
 
-def check_splits(corpus: Corpus, settings: Settings, scored: str = "validation") -> None:
+def check_splits(corpus: Corpus, request: Request, scored: str = "validation") -> None:
     corpus.motion_shape  # noqa: B018 (refuses an empty or mixed corpus)
-    lacking = None
-    if not plan_chunks(corpus.tracks(scored), limit=2):
+    settings, lacking = request.settings, None
+    if request.pretraining:
+        _check_sync_input(corpus, settings.sync)
+        if not plan_sync(corpus.tracks(scored), limit=1):
+            lacking = f"5 s in one shot, with sound, for its {scored} split"
+        elif not sync_batches(corpus.tracks("train"), settings, 0):
+            lacking = (
+                f"{settings.sync.clip_frames} frames in one shot, with sound, for its train split"
+            )
+    elif not corpus.has_words:
+        raise JegalError(
+            f"{corpus.root} has no words, so it serves `pretrain` alone: preprocess its recordings "
+            "into a new corpus, with transcripts or with --asr"
+        )
+    elif not plan_chunks(corpus.tracks(scored), limit=2):
         lacking = f"two clips for its {scored} split"
     elif not training_clips(corpus.tracks("train"), settings.training, np.random.default_rng(0)):
         lacking = f"a clip of {settings.training.min_clip_seconds:g} s for its train split"
@@ -120,17 +144,30 @@ def check_splits(corpus: Corpus, settings: Settings, scored: str = "validation")
         )
 
 
+def _check_sync_input(corpus: Corpus, settings: SyncSettings) -> None:
+    shape = corpus.motion_shape
+    if len(shape) == 1:
+        raise JegalError(f"{corpus.root} holds features, and GestSync reads keypoints or crops")
+    if settings.input == "keypoint_image" and not skeleton_layout(shape[0]):
+        raise JegalError(f"only MediaPipe's 33 or 75 points can be drawn, and not {shape[0]}")
+
+
 def _starting_points(
     corpus: Corpus, request: Request, stack: ExitStack
-) -> tuple[Path | None, Path | None]:
-    if request.init:
-        folder = request.init.folder
-        check_fine_tuning(folder, request.settings, corpus)
-        return folder, folder if (folder / BACKBONE).exists() else None
-    backbone = request.settings.model.backbone
-    if backbone is None or len(corpus.motion_shape) == 1:  # a user's features need no backbone
-        return None, None
-    return None, stack.enter_context(backbone_folder(backbone, request.workspace))
+) -> tuple[Path | None, Path | None, str | None]:
+    """The last three fields of `Prepared`."""
+    settings, init = request.settings, request.init.folder if request.init else None
+    if request.pretraining:
+        return init, None, check_crops(corpus) if settings.sync.input == "rgb" else None
+    if init:
+        check_fine_tuning(init, settings, corpus)
+        return init, init, ensure_features(corpus, init)
+    if settings.model.backbone is None or len(corpus.motion_shape) == 1:
+        return None, None, None  # a user's features need no backbone
+    folder = stack.enter_context(backbone_folder(settings.model.backbone, request.workspace))
+    if settings.model.tune_backbone and read_description(folder).inputs.visual == "rgb":
+        return None, folder, check_crops(corpus)
+    return None, folder, ensure_features(corpus, folder)
 
 
 def mlflow_run(

@@ -9,24 +9,20 @@ import ray.train.torch
 import torch
 
 from jegal.corpus.reading import Corpus
-from jegal.corpus.samples import SampleReader
 from jegal.errors import JegalError
-from jegal.evaluation.embedding import embed_chunk
-from jegal.evaluation.protocol import plan_chunks, summarise, validation_score
-from jegal.models.folder import WEIGHTS, load_network, read_description, save_weights
-from jegal.models.jegal import Jegal
+from jegal.models.folder import BACKBONE, WEIGHTS, load_trainable, read_description, save_weights
+from jegal.models.sync import SyncNetwork
+from jegal.models.sync_networks import has_released_shape
+from jegal.pipelines.course import Course
 from jegal.pipelines.runs import RunFolder
 from jegal.platform.loading import fetched
 from jegal.platform.reservations import own_reservation
 from jegal.settings import Settings
 from jegal.storage import Location
-from jegal.tasks.encoder import Encoder
-from jegal.training.batches import Batches
-from jegal.training.history import SCORE, standing
+from jegal.training.history import standing
 from jegal.training.loop import Diverged, Loop
 
 _STATE = "state.pt"
-_CURVES = ("retrieval_r10", "retrieval_r10_matched", "spotting", "spotting_swapped", "speaker_2")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,32 +45,15 @@ def train_worker(config: dict) -> None:
     if corpus.identity() != job.corpus_identity:
         raise JegalError(f"{job.corpus} has changed since this run began")
     with fetched(str(job.run.start), job.run.root) as start:
-        network = load_network(start.folder, read_description(start.folder))
-    loop = Loop(network, job.settings, device)
+        network = load_trainable(start.folder, read_description(start.folder))
+    course = Course(network, corpus, job.backbone, job.settings, device)
+    loop = course.loop
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
             loop.restore(Path(folder, _STATE))
 
-    read = SampleReader(corpus.root, job.backbone)
-    batches = Batches(
-        tracks=corpus.tracks("train"),
-        read=read,
-        network=network,
-        settings=job.settings.training,
-        rank=rank,
-        workers=context.get_world_size(),
-    )
-    limit = job.settings.evaluation.max_validation_clips
-    chunks = plan_chunks(corpus.tracks("validation"), limit, quick=True)
-
-    def validate(network: Jegal) -> dict[str, float]:
-        encoder = Encoder(network, device, loop.dtype)
-        metrics = summarise(embed_chunk(encoder, read, chunk) for chunk in chunks)
-        curves = {f"validation_{name}": metrics[name] for name in _CURVES if name in metrics}
-        return {SCORE: validation_score(metrics), **curves}
-
     try:
-        for _ in loop.run(batches, validate):
+        for _ in course.run(context.get_world_size()):
             _report(loop, job.run)
     except Diverged as error:
         job.run.divergence.write_bytes(str(error).encode())
@@ -83,6 +62,9 @@ def train_worker(config: dict) -> None:
         job.run.write("history", loop.progress.history)
         with (job.run.best / WEIGHTS).writing() as path:
             save_weights(path, loop.progress.best_weights)
+        if isinstance(network, SyncNetwork) and has_released_shape(network.settings):
+            with (job.run.best / BACKBONE).writing() as path:  # for its fast, frozen form
+                save_weights(path, loop.progress.best_weights, network.settings.steady_mask)
 
 
 def _report(loop: Loop, run: RunFolder) -> None:

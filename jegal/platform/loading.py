@@ -12,7 +12,7 @@ from jegal.platform.workspace import copy_folder, workspace_at
 from jegal.storage import Location
 
 if TYPE_CHECKING:
-    from jegal.tasks.model import Model
+    from jegal.tasks.model import Model, SyncModel
 
 
 class StoredModel(NamedTuple):
@@ -27,16 +27,16 @@ def load(
     *,
     device: str | None = None,
     workspace: str | Path | None = None,
-) -> "Model":
+) -> "Model | SyncModel":
     """Open a model folder, local or on S3, or an MLflow URI such as `models:/jegal@champion`.
 
     `precision="float32"` turns off reduced precision. URIs are looked up at
     `MLFLOW_TRACKING_URI`, or else in the workspace.
     """
-    from jegal.tasks.model import Model
+    from jegal.tasks.model import open_model
 
     with fetched(model, workspace_at(workspace)) as stored:
-        return Model(stored.folder, precision, device)
+        return open_model(stored.folder, precision, device)
 
 
 @contextmanager

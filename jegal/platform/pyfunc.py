@@ -1,22 +1,26 @@
 """What `mlflow.pyfunc.load_model` gives. MLflow finds `_load_pyfunc` by its name."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from jegal.errors import JegalError
-from jegal.tasks.model import Model
+from jegal.tasks.model import Model, SyncModel, open_model
 
 COLUMNS = ("video", "audio", "words", "text", "cropped")
 
 
 class Embedder:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model | SyncModel) -> None:
         self.model = model
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
-        """Rows of `Model.embed`'s arguments → rows of `gesture`, `content` and `words`."""
+        """Rows of `Model.embed`'s arguments → rows of `gesture`, `content` and `words`.
+
+        A GestSync model takes `video` and `audio`, and gives the fields of an `Offset`.
+        """
         if isinstance(model_input, dict) and not any(
             isinstance(value, list) for value in model_input.values()
         ):
@@ -27,6 +31,11 @@ class Embedder:
         rows = []
         for row in table[known].to_dict("records"):
             given = {name: value for name, value in row.items() if pd.isna(value) is not True}
+            if isinstance(self.model, SyncModel):
+                if "video" not in given:
+                    raise JegalError("a GestSync model needs a `video` in every row")
+                rows.append(asdict(self.model.sync(given["video"], given.get("audio"))))
+                continue
             result = self.model.embed(**given)
             words = [word.text for word in result.words]
             rows.append({"gesture": result.gesture, "content": result.content, "words": words})
@@ -34,4 +43,4 @@ class Embedder:
 
 
 def _load_pyfunc(folder: str) -> Embedder:
-    return Embedder(Model(Path(folder)))
+    return Embedder(open_model(Path(folder)))

@@ -8,20 +8,27 @@ from jegal.models.folder import Description
 def model_card(description: Description, best_epoch: Mapping[str, float] | None = None) -> str:
     """Markdown. It holds no text from recordings or manifests."""
     settings, origin = description.settings, description.origin
-    lines = [
-        f"JEGAL on {description.inputs.visual}: gestures, speech and text in one space of "
-        f"{settings.model.width} dimensions.",
-        "",
-    ]
+    sync, loss = settings.sync, settings.loss
+    if description.kind == "gestsync":
+        title = f"GestSync on {sync.input}: tells whether gestures and sound go together."
+        recipe = f"The {sync.network} network, with windows of {sync.window_frames} frames"
+    else:
+        title = (
+            f"JEGAL on {description.inputs.visual}: gestures, speech and text in one space of "
+            f"{settings.model.width} dimensions."
+        )
+        recipe = (
+            f"β {loss.beta:g}, temperature {loss.temperature:g}, padding {loss.padding_frames} "
+            f"frames, {loss.pooling} pooling"
+        )
+    lines = [title, ""]
     if "released" in origin:
         lines.append(f"- Imported from {origin['released']}; their terms apply.")
     else:
         kind = "**synthetic** corpus" if origin["synthetic"] else "corpus"
-        loss = settings.loss
         lines += [
             f"- Trained on the {kind} `{origin['corpus']}`, split by {origin['split_by']}.",
-            f"- β {loss.beta:g}, temperature {loss.temperature:g}, padding {loss.padding_frames} "
-            f"frames, {loss.pooling} pooling. The run's `model.json` has every setting.",
+            f"- {recipe}. The run's `model.json` has every setting.",
         ]
     if best_epoch:
         scores = (f"{n} {v:.1f}" for n, v in best_epoch.items() if n.startswith("validation_"))

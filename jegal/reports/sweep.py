@@ -11,6 +11,11 @@ from jegal.settings.space import Axis
 from jegal.training.history import SCORE
 
 Rows = list[dict[str, Any]]
+TASKS = {
+    "validation_retrieval_r10_matched": "R@10",
+    "validation_spotting": "Spotting",
+    "validation_speaker_2": "Speaker",
+}
 _MARKERS = {"finished": "o", "stopped early": "x"}
 
 
@@ -20,11 +25,13 @@ def short(value: Any) -> str:
 
 def trial_table(rows: Rows) -> Table:
     keys = list(rows[0]["settings"])
-    table = Table("Score", "Epochs", *(key.split(".")[1] for key in keys), "", box=box.SIMPLE)
+    names = (key.split(".")[1] for key in keys)
+    table = Table("Score", *TASKS.values(), "Epochs", *names, "", box=box.SIMPLE)
     for row in rows:
         values = (short(row["settings"][key]) for key in keys)
         score = "" if row["status"] == "failed" else f"{row[SCORE]:.1f}"
-        table.add_row(score, str(row["epoch"]), *values, row["failure"] or row["status"])
+        tasks = ("" if row[task] is None else f"{row[task]:.1f}" for task in TASKS)
+        table.add_row(score, *tasks, str(row["epoch"]), *values, row["failure"] or row["status"])
     return table
 
 
@@ -34,8 +41,10 @@ def write_report(folder: Path, rows: Rows, space: dict[str, Axis], synthetic: bo
     table, plot = folder / "trials.csv", folder / "effects.png"
     columns = ["run", "status", "epoch", SCORE]
     with table.open("w", encoding="utf-8", newline="") as file:
-        lines = ([*map(row.get, columns), *map(row["settings"].get, space)] for row in rows)
-        csv.writer(file).writerows([[*columns, *space], *lines])
+        columns += [*space, *TASKS]
+        csv.writer(file).writerows(
+            [columns, *(map((r | r["settings"]).get, columns) for r in rows)]
+        )
 
     figure = Figure(figsize=(1 + 3.2 * len(space), 3.4), layout="constrained")
     panels = figure.subplots(1, len(space), sharey=True, squeeze=False)[0]

@@ -2,21 +2,27 @@
 
 from jegal.settings.resolve import PRESETS, differences, flatten, resolve_settings, with_values
 from jegal.settings.tree import (
+    DEFAULT_ASR,
+    SYNC_SHAPE,
     EvaluationSettings,
     LossSettings,
     ModelSettings,
     PreprocessSettings,
     Settings,
+    SyncSettings,
     TrainingSettings,
 )
 
 __all__ = [
+    "DEFAULT_ASR",
     "PRESETS",
+    "SYNC_SHAPE",
     "EvaluationSettings",
     "LossSettings",
     "ModelSettings",
     "PreprocessSettings",
     "Settings",
+    "SyncSettings",
     "TrainingSettings",
     "differences",
     "flatten",

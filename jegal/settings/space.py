@@ -10,8 +10,16 @@ from jegal.settings.resolve import flatten, with_values
 from jegal.settings.tree import Settings
 
 DEFAULT_SPACE = ("loss.beta=0.05:0.95", "loss.padding_frames=0:25", "loss.temperature=log:0.02:0.3")
+# The paper's Tables 6 and 7, and its rate of modality drop.
+ABLATIONS = {
+    "losses": "loss.beta=1,0,0.5",
+    "fusion": "model.fusion=pairwise_text,pairwise_audio,average,concatenate",
+    "modality-drop": "training.modality_drop=0,0.25,0.5,0.75",
+}
+# A third loss would hide what the paper's two do alone.
+IN_ABLATIONS = {"model.sync_head": False}
 # These would need another corpus, make scores incomparable, or change nothing that is learned.
-_FIXED = ("preprocess.", "evaluation.", "training.workers", "model.backbone")
+_FIXED = ("preprocess.", "evaluation.", "sync.", "training.workers", "model.backbone")
 
 
 class Axis(NamedTuple):

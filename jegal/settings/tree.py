@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Precision = Literal["auto", "float32"]
+DEFAULT_ASR = "openai/whisper-small"
 
 
 class Section(BaseModel):
@@ -14,8 +15,9 @@ class Section(BaseModel):
 
 
 class PreprocessSettings(Section):
-    asr: str = "openai/whisper-small"
-    """The Whisper model that transcribes speech: a Hugging Face name or a folder."""
+    asr: str | None = DEFAULT_ASR
+    """The Whisper model that transcribes speech: a Hugging Face name or a folder. With none, a
+    recording without a transcript is kept without words, for `pretrain`."""
     aligner: str | None = None
     """The wav2vec2 model that times words. By default, one for each language."""
     min_activity: float = Field(default=0.15, ge=0)
@@ -28,8 +30,10 @@ class PreprocessSettings(Section):
 
 class ModelSettings(Section):
     backbone: str | None = None
-    """A model whose frozen GestSync network reads the crops. By default, none: a light encoder
-    of keypoints is trained with the rest."""
+    """A model whose GestSync network reads the gestures. By default, none: a light encoder of
+    keypoints is trained with the rest."""
+    tune_backbone: bool = False
+    """Fine-tune that network, instead of keeping it frozen."""
     width: int = Field(default=512, ge=8, multiple_of=8)
     """The width of the gesture head and of the shared embedding."""
     heads: int = Field(default=8, ge=1)
@@ -38,6 +42,8 @@ class ModelSettings(Section):
     """Transformer layers in the gesture head."""
     text_encoder: str = "FacebookAI/xlm-roberta-base"
     """The frozen text backbone: any Hugging Face encoder, by name or folder."""
+    text_depth: int | None = Field(default=None, ge=0)
+    """How many of its layers are used. By default, all."""
     text_layers: int = Field(default=3, ge=0)
     """Transformer layers in the text head."""
     last_word_includes_end: bool = False
@@ -48,6 +54,17 @@ class ModelSettings(Section):
     """`batch` is the paper's, and ties a clip to its batch during training."""
     audio_bands: Literal["all", "lowest"] = "all"
     """`lowest` is the paper's last stride, which keeps only the lowest 22 of 80 mel bands."""
+    fusion: Literal["concatenate", "average", "pairwise_text", "pairwise_audio"] = "concatenate"
+    """How a word's sound and text are joined. The `pairwise` forms train each apart, and use the
+    one they name when given both."""
+    sync_head: bool = True
+    """Also learn which frames of gesture and sound go together, for `sync` and `speaker`."""
+    learn_temperature: bool = False
+    """Learn the temperature, starting from `loss.temperature`."""
+    salience: bool = False
+    """Pool each word's span by weights learned from the frames alone."""
+    input_dropout: float = Field(default=0, ge=0, lt=1)
+    """Dropout on what the gesture and text heads are given, for small corpora."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """Dropout in the Transformer layers."""
     window_frames: int = Field(default=250, ge=50, le=2000)
@@ -69,6 +86,53 @@ class LossSettings(Section):
     """p: how far a gesture may lie outside its spoken word, on each side."""
     pooling: Literal["candidate", "literal"] = "candidate"
     """`literal` is equation 1 as printed, which can be satisfied without seeing a gesture."""
+    symmetric: bool = False
+    """Speech also has to find its gestures, and not only gestures their speech."""
+    sync_weight: float = Field(default=1, ge=0)
+    """The weight of the frame-level loss, in a model with `model.sync_head`."""
+
+
+class SyncSettings(Section):
+    input: Literal["keypoint_vector", "keypoint_image", "rgb"] = "keypoint_vector"
+    """What `pretrain`'s network sees: coordinates, a drawn skeleton, or masked crops."""
+    network: Literal["light", "paper"] = "light"
+    """`light` convolves over time, and takes pictures at 80 × 45. `paper` is GestSync's own."""
+    width: int = Field(default=256, ge=16, multiple_of=16)
+    """The width of its layers."""
+    layers: int = Field(default=6, ge=0)
+    """Transformer layers in the `paper` networks."""
+    window_frames: int = Field(default=25, ge=5, le=50)
+    """The frames that make up one score. The supplement tries 5, 15, 25 and 50."""
+    hands: bool = False
+    """Read the 21 points of each hand, beside the 22 of the body."""
+    upper_head: bool = True
+    """Read the eyes and ears. The nose, the mouth and the jaw are never read."""
+    steady_mask: bool = True
+    """Hold the bar over the face still, as its edge would follow the jaw."""
+    clip_frames: int = Field(default=125, ge=10)
+    """The length of a training clip. Its other windows are a window's negatives."""
+    stride_frames: int = Field(default=3, ge=1)
+    """From one of those windows to the next."""
+    gap_frames: int = Field(default=6, ge=1)
+    """Windows closer than this are not each other's negatives."""
+    mirror: bool = True
+    """Swap left and right in half of the training clips."""
+    shift: float = Field(default=0, ge=0)
+    """Move each training clip by up to this, in shoulder widths."""
+    rotation_degrees: float = Field(default=0, ge=0, le=180)
+    """Turn it by up to this."""
+    scaling: float = Field(default=0, ge=0, lt=1)
+    """Enlarge or shrink it by up to this share."""
+
+    @model_validator(mode="after")
+    def _has_negatives(self) -> Self:
+        if self.clip_frames < 3 * self.window_frames // 2 + self.gap_frames + self.stride_frames:
+            raise ValueError("clip_frames is too short to hold a second window")
+        return self
+
+
+# The settings that a GestSync network's weights depend on.
+SYNC_SHAPE = {"input", "network", "width", "layers", "window_frames", "hands", "upper_head"}
 
 
 class TrainingSettings(Section):
@@ -92,6 +156,10 @@ class TrainingSettings(Section):
     """What it is then divided by."""
     plateaus: int = Field(default=4, ge=1)
     """The run ends at this many plateaus, as by then it has all but stopped learning."""
+    averaging_steps: int = Field(default=0, ge=0)
+    """The model is a running average of the weights over about this many steps. 0 is none."""
+    same_speaker: bool = False
+    """Fill each batch from few speakers, so that knowing who speaks does not find the pair."""
     modality_drop: float = Field(default=0.5, ge=0, le=1)
     """The share of clips that lose their text or their audio, half of them each."""
     min_clip_seconds: float = Field(default=2, gt=0)
@@ -117,11 +185,14 @@ class EvaluationSettings(Section):
     """A larger split is scored on a fixed random sample of this many clips."""
     max_validation_clips: int = Field(default=500, ge=2)
     """The same for the scores after each epoch."""
+    sync: bool = False
+    """Also score a JEGAL model at sync. A GestSync model always is."""
 
 
 class Settings(Section):
     preprocess: PreprocessSettings = PreprocessSettings()
     model: ModelSettings = ModelSettings()
     loss: LossSettings = LossSettings()
+    sync: SyncSettings = SyncSettings()
     training: TrainingSettings = TrainingSettings()
     evaluation: EvaluationSettings = EvaluationSettings()

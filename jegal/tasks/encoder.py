@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jegal.models.inputs import Sample, to_device
+from jegal.models.inputs import Sample, pack_audio, to_device
 from jegal.models.jegal import Jegal
 from jegal.models.packing import Packing
 from jegal.models.precision import autocast
@@ -32,6 +32,23 @@ class Encoder:
         batch = self.network.pack_content(samples)
         with torch.no_grad(), autocast(self.device, self.dtype):
             return _by_clip(self.network.embed_content(to_device(batch, self.device)), batch.words)
+
+    def moving(self, gestures: np.ndarray) -> np.ndarray:
+        """The sync head's unit vectors for gesture embeddings [..., width]."""
+        assert self.network.sync is not None
+        with torch.no_grad():
+            return (
+                self.network.sync.moving(torch.from_numpy(gestures).to(self.device)).cpu().numpy()
+            )
+
+    def sounding(self, audio: np.ndarray) -> np.ndarray:
+        """The same for each frame of int16 samples."""
+        assert self.network.sync is not None
+        sample = Sample(audio=audio, spans=np.zeros((0, 2), int))
+        strip = to_device(pack_audio([sample], [0]), self.device)
+        with torch.no_grad(), autocast(self.device, self.dtype):
+            heard = self.network.audio_encoder(strip.mel, strip.valid)
+            return self.network.sync.sounding(heard[1:-1]).cpu().numpy()  # without the two gaps
 
 
 def _by_clip(rows: Tensor, packing: Packing) -> list[np.ndarray]:

@@ -10,13 +10,13 @@ import numpy as np
 
 from jegal.errors import JegalError
 from jegal.ingest.arrays import check_motion, finite_motion, read_motion
-from jegal.models.gestsync import GestSync
+from jegal.models.gestsync import FRAME_SHAPE, GestSync
 from jegal.models.gestsync_fast import VisualFeatures
 from jegal.models.inputs import Sample
 from jegal.people import skeleton
 from jegal.storage import Location
 from jegal.tasks.encoder import Encoder
-from jegal.tasks.windows import over_frame_windows
+from jegal.tasks.windows import in_chunks, over_frame_windows
 
 if TYPE_CHECKING:
     from jegal.people.tracking import PersonTracker
@@ -33,7 +33,9 @@ class GestureEmbedder:
     @cached_property
     def visual_features(self) -> VisualFeatures:
         if self._backbone is None:
-            raise JegalError(f"this model reads {self._inputs.visual}: it has no RGB backbone")
+            raise JegalError(
+                f"this model reads {self._inputs.visual}: it has no frozen RGB backbone"
+            )
         return VisualFeatures(self._backbone, self._encoder.device, self._encoder.dtype)
 
     @cached_property
@@ -62,7 +64,12 @@ class GestureEmbedder:
 
     def _of_array(self, array: np.ndarray, name: str) -> Iterator[Stretch]:
         if array.ndim == 4:
-            return self._windows(self.visual_features.stream(array), True)
+            if self._inputs.visual != "rgb" or array.shape[1:] != FRAME_SHAPE:
+                raise JegalError(
+                    f"{name} has frames of shape {list(array.shape[1:])}, but this model reads "
+                    f"{self._inputs.visual} of shape {list(self._inputs.frame_shape)}"
+                )
+            return self._windows(self.seen(array), True)
         check_motion(array, name)
         if array.shape[1:] != self._inputs.visual_shape:
             raise JegalError(
@@ -95,14 +102,16 @@ class GestureEmbedder:
         probe(path)
         if rgb and cropped:
             frames = islice(masked_frames(path, self._tracker), first, stop)
-            yield from self._windows(self.visual_features.stream(frames), True)
+            yield from self._windows(self.seen(frames), True)
             return
         # No window reaches across a cut, or from one person to another.
         watched = watch(path, self._tracker, rgb, first, stop, face)
         for run, pairs in groupby(watched, key=lambda pair: pair[0]):
-            seen = (frame for _, frame in pairs)
-            chunks = self.visual_features.stream(seen) if rgb else _in_chunks(seen)
-            yield from self._windows(chunks, run.visible)
+            yield from self._windows(self.seen(frame for _, frame in pairs), run.visible)
+
+    def seen(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Chunks of what the network reads."""
+        return in_chunks(frames) if self._backbone is None else self.visual_features.stream(frames)
 
     def _windows(self, chunks: Iterable[np.ndarray], visible: bool) -> Iterator[Stretch]:
         def embed(window: np.ndarray) -> np.ndarray:
@@ -112,8 +121,3 @@ class GestureEmbedder:
             chunks, embed, self._encoder.network.settings.window_frames
         ):
             yield vectors, visible
-
-
-def _in_chunks(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    while chunk := list(islice(frames, _CHUNK_FRAMES)):
-        yield np.stack(chunk)

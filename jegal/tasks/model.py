@@ -11,14 +11,17 @@ import torch
 
 from jegal.errors import JegalError
 from jegal.ingest.source import Source
-from jegal.ingest.speech import find_speech, source_audio, untimed_words
+from jegal.ingest.speech import find_speech, read_samples, source_audio, untimed_words
 from jegal.media.clock import to_frames
 from jegal.models.folder import load_backbone, load_network, read_description
 from jegal.models.precision import compute_dtype, default_device
+from jegal.settings import DEFAULT_ASR
 from jegal.storage import Location
 from jegal.tasks.content import embed_words
 from jegal.tasks.encoder import Encoder
 from jegal.tasks.gestures import GestureEmbedder, Stretch
+from jegal.tasks.offset import REACH_FRAMES, Offset, find_offset
+from jegal.tasks.synchrony import Synchrony, open_synchrony, synchrony_of
 from jegal.words.cues import Cue
 from jegal.words.speech import Transcriber
 from jegal.words.transcripts import read_transcript
@@ -39,7 +42,31 @@ class Embedding:
     first_frame: int = 0  # of `gesture`, in the file
 
 
-class Model:
+class _FindsOffsets:
+    synchrony: Synchrony
+
+    def sync(
+        self,
+        video: File | np.ndarray,
+        audio: File | np.ndarray | None = None,
+        reach_frames: int = REACH_FRAMES,
+    ) -> Offset:
+        """How late the sound is. `video` may be keypoints; `audio` replaces a video's own."""
+        return find_offset(self.synchrony, video, audio, reach_frames)
+
+
+class SyncModel(_FindsOffsets):
+    """A pretrained GestSync model."""
+
+    def __init__(self, folder: Path, precision: str = "auto", device: str | None = None) -> None:
+        self.description = read_description(folder)
+        self.settings = self.description.settings
+        self.synchrony = open_synchrony(folder, precision, device)
+
+
+class Model(_FindsOffsets):
+    """A JEGAL model."""
+
     def __init__(
         self,
         folder: Path,
@@ -49,12 +76,17 @@ class Model:
     ) -> None:
         self.description = read_description(folder)
         self.settings = self.description.settings
-        self._asr = asr or self.settings.preprocess.asr
+        self._asr = asr or self.settings.preprocess.asr or DEFAULT_ASR
         place = torch.device(device) if device else default_device()
         dtype = compute_dtype(precision, place)
         self.encoder = Encoder(load_network(folder, self.description).to(place), place, dtype)
-        backbone = load_backbone(folder) if self.description.inputs.visual == "rgb" else None
-        self.gestures = GestureEmbedder(self.encoder, backbone, self.settings.preprocess.hands)
+        self._frozen = load_backbone(folder) if self.description.inputs.stores_features else None
+        self.gestures = GestureEmbedder(self.encoder, self._frozen, self.settings.preprocess.hands)
+
+    @cached_property
+    def synchrony(self) -> Synchrony:  # type: ignore[override]
+        network, device, dtype = self.encoder.network, self.encoder.device, self.encoder.dtype
+        return synchrony_of(network, self._frozen, self.description, device, dtype)
 
     def visual_features(self, frames: np.ndarray) -> np.ndarray:
         """Masked uint8 RGB [T, 270, 480, 3] → the frozen backbone's features [T, 1024]."""
@@ -87,7 +119,7 @@ class Model:
             raise JegalError("there is nothing to embed: give a video, audio, words or text")
         content, found = None, []
         if audio is not None or written:
-            sound = None if audio is None else _samples(audio)
+            sound = None if audio is None else read_samples(audio)
             found = self._words(words, text, sound, language)
             written = written and any(word.text for word in found)
             content = embed_words(self.encoder, found, sound, written)
@@ -148,6 +180,13 @@ class Model:
         return untimed if sound is None else self.transcriber.align(sound, cues, language)[0]
 
 
+def open_model(
+    folder: Path, precision: str = "auto", device: str | None = None
+) -> Model | SyncModel:
+    kind = Model if read_description(folder).kind == "jegal" else SyncModel
+    return kind(folder, precision, device)
+
+
 def check_modalities(use: Collection[str]) -> list[str]:
     names = [name.strip() for name in use.split(",")] if isinstance(use, str) else list(use)
     if not names or not set(names) <= set(MODALITIES):
@@ -163,19 +202,6 @@ def _checked(words: Sequence[Word]) -> list[Word]:
         if not (math.isfinite(word.start + word.end) and 0 <= word.start <= word.end):
             raise JegalError(f"{word} needs a start and an end in seconds, in that order")
     return checked
-
-
-def _samples(audio: File | np.ndarray) -> np.ndarray:
-    if not isinstance(audio, np.ndarray):
-        sound = source_audio(Source(name=str(audio), audio=Location.of(audio)), 0, None)
-        if sound is None:
-            raise JegalError(f"{audio} has no sound")
-        return sound
-    if audio.ndim == 1 and audio.dtype == np.int16:
-        return audio
-    if audio.ndim == 1 and audio.dtype.kind == "f" and np.abs(audio).max(initial=0) <= 2:
-        return (audio * 32768.0).round().clip(-32768, 32767).astype(np.int16)
-    raise JegalError("`audio` takes 16 kHz mono samples, as int16 or as floats from -1 to 1")
 
 
 def _joined(stretches: Iterable[Stretch]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,22 @@
 """Inputs of any length, as overlapping windows of which the middles are kept."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
+_CHUNK_FRAMES = 250
 _MAX_WORDS, _CONTEXT_WORDS = 80, 10  # well inside a text encoder's 512 tokens
 
 
 def margin(window_frames: int) -> int:
     return window_frames // 5
+
+
+def in_chunks(frames: np.ndarray | Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    remaining = iter(frames)
+    while chunk := list(islice(remaining, _CHUNK_FRAMES)):
+        yield np.stack(chunk)
 
 
 def over_frame_windows(

@@ -21,8 +21,8 @@ def initialise(network: Jegal, samples: Sequence[Sample]) -> None:
         network.motion_encoder.calibrate(gestures.visual)
     paired = (network.gesture_alignment, network.fusion, network.content_alignment)
     # A Transformer's layers have their norms and skip connections instead.
-    left_alone = (*paired, network.gesture_encoder, network.text_encoder)
-    inner = {layer for module in left_alone for layer in module.modules()}
+    left_alone = (*paired, network.gesture_encoder, network.text_encoder, network.backbone)
+    inner = {layer for module in filter(None, left_alone) for layer in module.modules()}
     for layers in paired:
         _start_as_linear_map(layers)
     plain = [m for m in network.modules() if isinstance(m, nn.Linear) and m not in inner]

@@ -2,25 +2,26 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
 
 from jegal.errors import JegalError
 from jegal.losses.gather import is_distributed
 from jegal.models.inputs import to_device
-from jegal.models.jegal import Jegal
 from jegal.models.precision import compute_dtype
-from jegal.settings import LossSettings, Settings
+from jegal.settings import Settings
 from jegal.training.history import SCORE, best_epoch
-from jegal.training.step import MicroBatch, compute_gradients
+from jegal.training.step import Moment, compute_gradients
 
-_LOSS_NAMES = ("loss", "phrase_loss", "coupling_loss")
-_FIRST_TEMPERATURE = 1.0
+Gradients = Callable[[Any, Any, Settings, Moment], dict[str, Tensor]]
+Validate = Callable[[Any], dict[str, float]]
 _STEPS_BETWEEN_CHECKPOINTS = 1000  # and after every epoch
 
 
@@ -34,15 +35,23 @@ class Progress:
     step: int = 0  # within the epoch
     steps_taken: int = 0
     plateaus: int = 0
-    loss_totals: list[float] = field(default_factory=lambda: [0.0] * len(_LOSS_NAMES))
+    loss_totals: dict[str, float] = field(default_factory=dict)
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
+    average: dict[str, Tensor] = field(default_factory=dict)  # of the weights, if that is kept
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Loop:
     """Randomness is drawn from the seed and the place in the data, so it needs no saving."""
 
-    def __init__(self, network: Jegal, settings: Settings, device: torch.device) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        settings: Settings,
+        device: torch.device,
+        gradients: Gradients = compute_gradients,
+    ) -> None:
+        self.gradients = gradients
         self.network, self.settings, self.device = network.to(device), settings, device
         training = settings.training
         self.dtype = compute_dtype(training.precision, device)
@@ -66,8 +75,8 @@ class Loop:
 
     def run(
         self,
-        batches: Callable[[int, int], Iterable[list[MicroBatch]]],
-        validate: Callable[[Jegal], dict[str, float]],
+        batches: Callable[[int, int], Iterable[list[Any]]],
+        validate: Validate,
     ) -> Iterator[Progress]:
         """Train to the end, yielding wherever a checkpoint is due.
 
@@ -82,17 +91,19 @@ class Loop:
                 self.step(parts)
                 if progress.step % _STEPS_BETWEEN_CHECKPOINTS == 0:
                     yield progress
-            self._end_epoch(self._validate(validate), time.monotonic() - began)
+            with self._averaged():
+                self._end_epoch(self._validate(validate), time.monotonic() - began)
             yield progress
 
-    def step(self, parts: list[MicroBatch]) -> None:
+    def step(self, parts: list[Any]) -> None:
         progress = self.progress
         place = [self.settings.training.seed, progress.epoch, progress.step, self.rank]
         seed = int(np.random.SeedSequence(place).generate_state(1)[0])
         parts = [to_device(part, self.device) for part in parts]
-        losses = compute_gradients(self.network, parts, self._warmed_loss(), self.dtype, seed)
+        moment = Moment(seed, self.warmup_left(), self.dtype)
+        losses = self.gradients(self.network, parts, self.settings, moment)
         gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
-        *values, norm = torch.cat([losses, torch.nn.utils.get_total_norm(gradients)[None]]).tolist()
+        *values, norm = torch.stack([*losses.values(), nn.utils.get_total_norm(gradients)]).tolist()
         if not np.isfinite([*values, norm]).all():
             raise Diverged(
                 f"the loss or its gradient is not finite in epoch {progress.epoch + 1}, step "
@@ -100,25 +111,31 @@ class Loop:
                 "Earlier checkpoints are kept"
             )
         self.optimizer.step()
-        progress.loss_totals = [a + b for a, b in zip(progress.loss_totals, values, strict=True)]
+        for name, value in zip(losses, values, strict=True):
+            progress.loss_totals[name] = progress.loss_totals.get(name, 0.0) + value
         progress.step += 1
         progress.steps_taken += 1
+        if span := min(self.settings.training.averaging_steps, progress.steps_taken):
+            for name, weight in self.network.named_parameters():
+                before = progress.average.get(name, weight).to(self.device)
+                progress.average[name] = before.detach().lerp(weight.detach(), 1 / span)
 
-    def _warmed_loss(self) -> LossSettings:
-        """A new network's scores are noise. At a low temperature the quickest way down is to make
-        all clips identical, and the loss then stays at chance for hundreds of steps.
-        """
-        loss = self.settings.loss
-        ratio = max(1, _FIRST_TEMPERATURE / loss.temperature) ** self._warmup_left()
-        return loss.model_copy(update={"temperature": loss.temperature * ratio})
+    @contextmanager
+    def _averaged(self) -> Iterator[None]:
+        """The network holds its averaged weights for the length of the block."""
+        weights = self.network.state_dict()
+        latest = {name: weights[name].clone() for name in self.progress.average}
+        self.network.load_state_dict(self.progress.average, strict=False)
+        yield
+        self.network.load_state_dict(latest, strict=False)
 
-    def _warmup_left(self) -> float:
+    def warmup_left(self) -> float:
         """From 1 to 0, over `warmup_steps` or the first third of the epochs if that is sooner."""
         progress, training = self.progress, self.settings.training
         by_steps = progress.steps_taken / training.warmup_steps if training.warmup_steps else 1
         return max(0, 1 - max(by_steps, 3 * progress.epoch / training.epochs))
 
-    def _validate(self, validate: Callable[[Jegal], dict[str, float]]) -> dict[str, float]:
+    def _validate(self, validate: Validate) -> dict[str, float]:
         scores = [validate(self.network.eval()) if self.rank == 0 else {}]
         if is_distributed():
             dist.broadcast_object_list(scores)
@@ -130,20 +147,18 @@ class Loop:
             "epoch": progress.epoch + 1,
             "seconds": seconds,
             "learning_rate": self.optimizer.param_groups[0]["lr"],
-            **{
-                n: t / progress.step for n, t in zip(_LOSS_NAMES, progress.loss_totals, strict=True)
-            },
+            **{name: total / progress.step for name, total in progress.loss_totals.items()},
             **scores,
         }
         progress.history.append(row)
         if best_epoch(progress.history) is row:
             weights = self.network.state_dict()
             progress.best_weights = {name: t.to("cpu", copy=True) for name, t in weights.items()}
-        if not self._warmup_left():
+        if not self.warmup_left():
             self.schedule.step(row[SCORE])
         progress.plateaus += self.optimizer.param_groups[0]["lr"] < row["learning_rate"]
         progress.epoch, progress.step = progress.epoch + 1, 0
-        progress.loss_totals = [0.0] * len(_LOSS_NAMES)
+        progress.loss_totals = {}
 
     def save(self, path: Path) -> None:
         state = {name: getattr(self, name).state_dict() for name in _STATEFUL}

@@ -9,11 +9,19 @@ from torch import Tensor, nn
 
 from jegal.losses import Embedded, jegal_loss
 from jegal.losses.gather import is_distributed
+from jegal.losses.sync import sync_losses, window_scores
 from jegal.models.inputs import ContentBatch, GestureBatch
 from jegal.models.jegal import Jegal
 from jegal.models.packing import Packing
 from jegal.models.precision import autocast
-from jegal.settings import LossSettings
+from jegal.models.sync import around
+from jegal.settings import LossSettings, Settings
+
+_LOSS_NAMES = ("loss", "phrase_loss", "coupling_loss", "sync_loss")
+_FIRST_TEMPERATURE = 1.0
+# The frame-level loss's windows, in frames. The audio CNN can tell that it is near a clip's end.
+_SPAN, _STRIDE, _GAP = 15, 3, 6
+_MARGIN = _SPAN // 2 + 4
 
 
 class MicroBatch(NamedTuple):
@@ -22,50 +30,85 @@ class MicroBatch(NamedTuple):
     moments: Tensor  # as in `Embedded`
 
 
+class Moment(NamedTuple):
+    """What the loop decides about a step."""
+
+    seed: int = 0
+    warmup_left: float = 0.0  # from 1 to 0
+    dtype: torch.dtype = torch.float32
+
+
 def compute_gradients(
-    network: Jegal,
-    parts: Sequence[MicroBatch],
-    settings: LossSettings,
-    dtype: torch.dtype = torch.float32,
-    seed: int = 0,
-) -> Tensor:
-    """Leave the global batch's gradient in `network`; returns its `Losses` as a tensor [3].
+    network: Jegal, parts: Sequence[MicroBatch], settings: Settings, moment: Moment = Moment()
+) -> dict[str, Tensor]:
+    """Leave the global batch's gradient in `network`; returns its losses by name.
 
     With several `parts`, the networks run twice on each: once without a graph, to get the loss
     over all of them, and again to pass that loss's gradient on. Memory is then one part's.
     """
 
-    def embed(index: int) -> tuple[Tensor, Tensor]:
-        torch.manual_seed(seed + index)  # both passes must drop out the same units
+    def embed(index: int) -> list[Tensor]:
+        torch.manual_seed(moment.seed + index)  # both passes must drop out the same units
         part = parts[index]
-        with autocast(part.moments.device, dtype):
-            return network.embed_gestures(part.gestures), network.embed_content(part.content)
+        with autocast(part.moments.device, moment.dtype):
+            frames = network.embed_gestures(part.gestures)
+            words, heard = network.embed_speech(part.content)
+        return [frames, words, *([_sync(network, part, frames, heard)] if network.sync else [])]
 
     network.zero_grad(set_to_none=True)
     cached = len(parts) > 1
     with torch.set_grad_enabled(not cached):
         embedded = [embed(index) for index in range(len(parts))]
     if cached:
-        embedded = [(frames.requires_grad_(), words.requires_grad_()) for frames, words in embedded]
+        embedded = [[tensor.requires_grad_() for tensor in outputs] for outputs in embedded]
+    frames, words, *sync = map(torch.cat, zip(*embedded, strict=True))
     own = Embedded(
-        frames=torch.cat([frames for frames, _ in embedded]),
+        frames=frames,
         clips=Packing.of(torch.cat([part.gestures.frames.counts for part in parts])),
-        words=torch.cat([words for _, words in embedded]),
+        words=words,
         sentences=Packing.of(torch.cat([part.content.words.counts for part in parts])),
         spans=torch.cat([part.content.spans for part in parts]),
         moments=torch.cat([part.moments for part in parts]),
+        sync=sync[0] if sync else None,
+        salience=network.salience(frames)[:, 0] * frames.shape[1] ** 0.5
+        if network.salience
+        else None,
+        sharpness=(10 * network.sharpness).exp() if network.settings.learn_temperature else None,
     )
-    losses = jegal_loss(own, settings)
+    losses = jegal_loss(own, warmed(settings.loss, moment.warmup_left))
     losses.total.backward()
     if cached:
         for index, leaves in enumerate(embedded):
             torch.autograd.backward(embed(index), [leaf.grad for leaf in leaves])  # type: ignore[misc]
-    return _sum_over_workers(network, torch.stack(losses).detach())
+    totals = sum_over_workers(network, torch.stack(losses).detach())
+    return dict(zip(_LOSS_NAMES[: 3 + len(sync)], totals, strict=False))
 
 
-def _sum_over_workers(network: nn.Module, losses: Tensor) -> Tensor:
+def warmed(loss: LossSettings, warmup_left: float) -> LossSettings:
+    """A new network's scores are noise. At a low temperature the quickest way down is to make
+    all clips identical, and the loss then stays at chance for hundreds of steps.
+    """
+    ratio = max(1, _FIRST_TEMPERATURE / loss.temperature) ** warmup_left
+    return loss.model_copy(update={"temperature": loss.temperature * ratio})
+
+
+def _sync(network: Jegal, part: MicroBatch, frames: Tensor, heard: Tensor) -> Tensor:
+    """Each clip's frame-level loss, [n]; 0 for a clip without sound."""
+    assert network.sync is not None
+    clips, first = part.gestures.frames, part.content.audio.first
+    rows = (first[clips.owner] + clips.position).clamp(0, len(heard) - 1)
+    moving, sounding = network.sync.moving(frames), network.sync.sounding(heard[rows].float())
+    centres = torch.arange(max(clips.mask.shape[1], _MARGIN + 1), device=frames.device)
+    centres = centres[_MARGIN::_STRIDE]
+    present = (centres < clips.counts[:, None] - _MARGIN) & (first[:, None] >= 0)
+    moving, sounding = (around(clips.pad(rows), centres, _SPAN) for rows in (moving, sounding))
+    logits = window_scores(moving[:, :, :, None], sounding) * network.sync.similarity_scale
+    return sync_losses(logits, centres, _GAP, present)
+
+
+def sum_over_workers(network: nn.Module, losses: Tensor) -> Tensor:
     gradients = []
-    for parameter in network.parameters():
+    for parameter in (p for p in network.parameters() if p.requires_grad):
         # A worker whose clips all lost their text must still send its share.
         if parameter.grad is None:
             parameter.grad = torch.zeros_like(parameter)

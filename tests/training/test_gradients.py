@@ -33,8 +33,9 @@ def gradient(root, folder, rank=0, workers=1, micro=None, frozen_statistics=Fals
     shared = Batches(
         tracks=[], read=reader, network=network, settings=settings, rank=rank, workers=workers
     )
-    losses = compute_gradients(network, shared.share(batch), description.settings.loss)
-    return torch.cat([losses, *(parameter.grad.flatten() for parameter in network.parameters())])
+    losses = compute_gradients(network, shared.share(batch), description.settings)
+    gradients = (p.grad.flatten() for p in network.parameters() if p.requires_grad)
+    return torch.cat([torch.stack(list(losses.values())), *gradients])
 
 
 def in_group(rank, scratch, root, folders):

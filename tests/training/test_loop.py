@@ -9,6 +9,7 @@ from jegal.training import loop as loop_module
 from jegal.training.batches import Batches
 from jegal.training.history import SCORE
 from jegal.training.loop import Diverged, Loop
+from jegal.training.step import warmed
 from tests.small import tiny_settings
 
 DEVICES = [
@@ -96,5 +97,5 @@ def test_a_loss_that_is_not_finite_stops_before_it_harms_the_weights(start):
 
 def test_a_short_run_still_reaches_its_temperature_before_any_plateau(start):
     loop, run = start("training.epochs=6", "training.warmup_steps=1000", "training.plateaus=1")
-    temperatures = [loop._warmed_loss().temperature for _ in run()]
+    temperatures = [warmed(loop.settings.loss, loop.warmup_left()).temperature for _ in run()]
     assert temperatures == pytest.approx([0.07**0.5, 0.07, 0.07, 0.07, 0.07])

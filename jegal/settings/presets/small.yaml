@@ -6,8 +6,11 @@ model:
   heads: 4
   gesture_layers: 1
   text_encoder: sentence-transformers/all-MiniLM-L6-v2
+  text_depth: 1
   text_layers: 0
   audio_channels: 32
+sync:
+  width: 64
 training:
   epochs: 15
   batch_size: 32

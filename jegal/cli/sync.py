@@ -1,0 +1,85 @@
+"""Finding, and mending, a recording's audio offset."""
+
+import logging
+from typing import Literal
+
+from jegal.cli.options import Json, Workspace, output_file, print_json, show
+from jegal.errors import JegalError
+
+log = logging.getLogger(__name__)
+
+
+def sync(
+    model: str,
+    video: str,
+    /,
+    *,
+    audio: str | None = None,
+    reach: int = 50,
+    out: str | None = None,
+    precision: Literal["auto", "float32"] = "auto",
+    workspace: Workspace = None,
+    json: Json = False,
+) -> None:
+    """Find how late a video's sound is, from the gestures alone.
+
+    Parameters
+    ----------
+    model
+        A folder, or an MLflow URI such as models:/gestsync@champion.
+    video
+        A video, or a .npy file of keypoints.
+    audio
+        A sound file, in place of the video's own sound.
+    reach
+        How many frames to search to each side, at 25 frames/s.
+    out
+        A corrected copy: .mp4, .mov, .mkv or .webm. No stream is encoded again.
+    precision
+        auto is bfloat16 where the hardware has it.
+    """
+    from jegal.media.retiming import CONTAINERS, copy_with_sound_earlier
+    from jegal.platform.loading import fetched
+    from jegal.platform.workspace import workspace_at
+    from jegal.storage import Location
+
+    target = output_file(out, CONTAINERS) if out else None
+    if target and audio:
+        raise JegalError("--out corrects a video's own sound, so it does not go with --audio")
+    if target and target[0] == Location.of(video):
+        raise JegalError("--out would overwrite the video: choose another name")
+    from jegal.tasks.offset import find_offset
+    from jegal.tasks.synchrony import open_synchrony
+
+    with fetched(model, workspace_at(workspace)) as stored:
+        synchrony = open_synchrony(stored.folder, precision)
+    offset = find_offset(synchrony, video, audio, reach)
+    if offset.searched_frames < reach:
+        log.warning("The clip is short, so only ±%d frames were searched.", offset.searched_frames)
+    written = None
+    if target and offset.frames is not None:
+        with Location.of(video).local_copy() as source, target[0].writing() as path:
+            copy_with_sound_earlier(source, path, target[1], offset.frames)
+        written = str(target[0])
+    if json:
+        print_json(
+            {
+                "model": stored.name,
+                "offset_frames": offset.frames,
+                "offset_seconds": offset.seconds,
+                "confidence": offset.confidence,
+                "searched_frames": offset.searched_frames,
+                "watched_frames": offset.watched_frames,
+                "out": written,
+            }
+        )
+    elif offset.frames is None:
+        show(f"Cannot tell (confidence {offset.confidence:.2f}).")
+    else:
+        side = "late" if offset.frames > 0 else "early" if offset.frames else "in time"
+        show(
+            f"Offset {offset.frames:+d} frames ({offset.seconds:+.2f} s): the sound is {side}. "
+            f"Confidence {offset.confidence:.2f}."
+        )
+    if target:
+        log.info(f"Wrote {written}." if written else "No copy was written.")

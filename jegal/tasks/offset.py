@@ -1,0 +1,119 @@
+"""How far a recording's sound is from its picture, judged by the gestures alone."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain, groupby, islice
+from pathlib import Path
+
+import numpy as np
+from scipy import special
+
+from jegal.errors import JegalError
+from jegal.ingest.arrays import check_motion, finite_motion, read_motion
+from jegal.ingest.speech import read_samples
+from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
+from jegal.people import skeleton
+from jegal.storage import Location
+from jegal.tasks.synchrony import Synchrony, agreement
+
+REACH_FRAMES = 50
+MAX_REACH_FRAMES = 750
+SURE = 0.95
+_ENOUGH_FRAMES = 120 * FRAME_RATE  # of a person in view; more would only take longer
+_FEWEST_FRAMES = 2 * FRAME_RATE
+_NULL_FRAMES = 200  # shifts beyond the search, which show how high chance reaches
+_PEAK_FRAMES = 10  # a true peak's own slopes
+_INDEPENDENT_FRAMES = 3  # shifts nearer than this score alike
+
+Stretch = tuple[int, np.ndarray]  # the first frame, and `Synchrony.moving` from there
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offset:
+    frames: int | None  # positive if the sound is late; None for "cannot tell"
+    confidence: float  # 1 − the chance that unrelated sound would agree as well somewhere
+    searched_frames: int  # to each side; less than asked for in a short clip
+    watched_frames: int
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.frames is None else self.frames / FRAME_RATE
+
+
+def find_offset(
+    synchrony: Synchrony,
+    video: str | Path | np.ndarray,
+    audio: str | Path | np.ndarray | None = None,
+    reach_frames: int = REACH_FRAMES,
+) -> Offset:
+    """`video` is a file, or keypoints as an array or `.npy`. `audio` replaces its sound."""
+    if not 1 <= reach_frames <= MAX_REACH_FRAMES:
+        raise JegalError(f"the search reaches 1 to {MAX_REACH_FRAMES} frames, not {reach_frames}")
+    if not isinstance(video, np.ndarray) and Path(video).suffix.lower() == ".npy":
+        video = read_motion(_existing(video))
+    if audio is None and isinstance(video, np.ndarray):
+        raise JegalError("keypoints have no sound: give it as `audio`")
+    sound = video if audio is None else audio
+    with ExitStack() as stack:
+        if isinstance(video, np.ndarray):
+            check_motion(video, "the array")
+            stretches = [(0, synchrony.moving(finite_motion(video[:_ENOUGH_FRAMES], "the array")))]
+        else:
+            path = stack.enter_context(_existing(video).local_copy())
+            read_samples(sound, stop=1)  # a silent film is refused before it is watched
+            stretches = list(_watched(synchrony, path))
+    if not stretches:
+        raise JegalError("no person was found in the video")
+    stop = stretches[-1][0] + len(stretches[-1][1]) + reach_frames + _NULL_FRAMES
+    samples = read_samples(sound, stop)[: stop * SAMPLES_PER_FRAME]
+    if not len(samples):
+        raise JegalError("the sound is empty")
+    return best_offset(stretches, synchrony.sounding(samples), reach_frames)
+
+
+def best_offset(stretches: Iterable[Stretch], sounding: np.ndarray, reach_frames: int) -> Offset:
+    stretches = list(stretches)
+    watched = sum(len(moving) for _, moving in stretches)
+    usable = min(watched, len(sounding))
+    reach = min(reach_frames, usable // 4)
+    facts = {"searched_frames": reach, "watched_frames": watched}
+    if usable < _FEWEST_FRAMES:
+        return Offset(frames=None, confidence=0.0, **facts)
+    furthest = min(reach + _NULL_FRAMES, 3 * usable // 4)
+    shifts = np.arange(-furthest, furthest + 1)
+    scores = np.ma.masked_invalid(
+        np.concatenate([agreement(m, sounding, shifts.tolist(), first) for first, m in stretches])
+    )
+    # A sum over fewer frames varies less, so each shift is scaled by its own count.
+    sums = (scores - scores.mean(1)[:, None]).sum(0).filled(0)
+    curve = sums / np.sqrt(scores.count(0).clip(min=1))
+    peak = int(np.where(abs(shifts) <= reach, curve, -np.inf).argmax())
+    null = curve[abs(shifts - shifts[peak]) > _PEAK_FRAMES]
+    # Still hands, or silence, leave nothing but rounding.
+    height = (curve[peak] - null.mean()) / max(null.std(), 1e-2)
+    beaten = special.stdtr(len(null) / _INDEPENDENT_FRAMES, height)
+    confidence = float(beaten ** max(1, (2 * reach + 1) / _INDEPENDENT_FRAMES))
+    if curve.max() > curve[peak]:  # the best fit lies outside the search
+        confidence = 0.0
+    frames = int(shifts[peak]) if confidence >= SURE else None
+    return Offset(frames=frames, confidence=confidence, **facts)
+
+
+def _existing(file: str | Path) -> Location:
+    if not (location := Location.of(file)).exists():
+        raise JegalError(f"{location} does not exist")
+    return location
+
+
+def _watched(synchrony: Synchrony, path: Path) -> Iterator[Stretch]:
+    from jegal.people.tracking import PersonTracker  # arrays need no vision libraries
+    from jegal.tasks.watching import watch
+
+    if not synchrony.reads_crops and synchrony.frame_shape != (skeleton.POINTS, 3):
+        raise JegalError("this model was trained on its user's own keypoints: give a .npy file")
+    numbered = enumerate(watch(path, PersonTracker(synchrony.hands), synchrony.reads_crops))
+    seen = ((number, run, frame) for number, (run, frame) in numbered if run.visible)
+    for _, rows in groupby(islice(seen, _ENOUGH_FRAMES), key=lambda row: row[1]):
+        first, _, frame = next(rows)
+        yield first, synchrony.moving(chain([frame], (frame for _, _, frame in rows)))

@@ -1,0 +1,86 @@
+"""GestSync's batches and step."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from jegal.corpus.clips import Clip, sync_batches
+from jegal.corpus.track import Track
+from jegal.losses.sync import sync_losses, window_scores
+from jegal.models.inputs import Sample
+from jegal.models.precision import autocast
+from jegal.models.sync import SyncNetwork, around, prepare_sound
+from jegal.models.sync_inputs import prepare
+from jegal.settings import Settings
+from jegal.training.batches import micro_batches, read_ahead
+from jegal.training.step import Moment, sum_over_workers
+
+
+class SyncBatch(NamedTuple):
+    visual: Tensor  # [N, T, ...]
+    mel: Tensor  # [N, 4T, 80]
+    weight: Tensor  # of each clip in the global batch's mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyncBatches:
+    tracks: Sequence[Track]
+    read: Callable[[Sequence[Clip]], list[Sample]]
+    settings: Settings
+    rank: int = 0
+    workers: int = 1
+
+    def __call__(self, epoch: int, first_step: int) -> Iterator[list[SyncBatch]]:
+        batches = sync_batches(self.tracks, self.settings, epoch, self.workers)
+        return read_ahead(self.share, list(enumerate(batches))[first_step:], epoch)
+
+    def share(self, numbered: tuple[int, list[Clip]], epoch: int) -> list[SyncBatch]:
+        step, batch = numbered
+        training, parts = self.settings.training, []
+        for places in micro_batches(range(len(batch)), training, self.rank, self.workers):
+            samples = self.read([batch[place] for place in places])
+            # By the place in the global batch, so that sharing it out changes nothing.
+            rngs = (np.random.default_rng([training.seed, epoch, step, p]) for p in places)
+            visuals = [
+                prepare(np.asarray(sample.visual), self.settings.sync, rng)
+                for sample, rng in zip(samples, rngs, strict=True)
+            ]
+            mels = [prepare_sound(np.asarray(sample.audio)) for sample in samples]
+            weight = torch.tensor(1 / len(batch))
+            parts.append(SyncBatch(torch.stack(visuals), torch.stack(mels), weight))
+        return parts
+
+
+def sync_gradients(
+    network: SyncNetwork, parts: Sequence[SyncBatch], settings: Settings, moment: Moment
+) -> dict[str, Tensor]:
+    """Negatives come from each clip itself, so the parts' gradients simply add up."""
+    network.zero_grad(set_to_none=True)
+    sync, total = settings.sync, torch.zeros((), device=parts[0].mel.device)
+    for index, (visual, mel, weight) in enumerate(parts):
+        torch.manual_seed(moment.seed + index)
+        frames = torch.arange(visual.shape[1], device=mel.device)
+        # Near a clip's ends both branches could tell where they are, without any gesture.
+        margin = sync.window_frames // 2 + network.span_frames // 4
+        centres = frames[margin : len(frames) - margin : sync.stride_frames]
+        dense = network.span_frames > 1
+        with autocast(mel.device, moment.dtype):
+            moving = network.moving(visual, frames if dense else centres)
+            sounding = network.sounding(mel, frames if dense else centres)
+        places = centres if dense else frames[: len(centres)]
+        moving, sounding = (
+            around(F.normalize(vectors.float(), dim=-1), places, network.span_frames)
+            for vectors in (moving, sounding)
+        )
+        # At first no point is better than another, so all of them must learn.
+        scores = window_scores(moving, sounding, best_part=not moment.warmup_left)
+        present = scores.new_ones(scores.shape[:2], dtype=torch.bool)
+        losses = sync_losses(scores * network.similarity_scale, centres, sync.gap_frames, present)
+        (loss := weight * losses.sum()).backward()
+        total += loss.detach()
+    return {"loss": sum_over_workers(network, total[None])[0]}
