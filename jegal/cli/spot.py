@@ -25,6 +25,7 @@ def spot(
     end: float | None = None,
     person: int | None = None,
     threshold: float | None = None,
+    beats: bool = False,
     labels: str | None = None,
     label_tier: str | None = None,
     add_to: str | None = None,
@@ -64,7 +65,9 @@ def spot(
     person
         Who speaks, if you know. People count from 1 as they appear, and then from the left.
     threshold
-        The score from which a word is gestured. [default: 2.5]
+        The score from which a word is gestured. [default: 3]
+    beats
+        Use each word's sound beside its text, so that a beat on a stressed word counts too.
     labels
         Fit the threshold to the gestures that you marked in this .eaf, .TextGrid or .csv file.
     label_tier
@@ -84,7 +87,7 @@ def spot(
     request = Request(
         videos=videos, out=out, word=word, words=words, tier=tier, audio=audio, language=language,
         start=start, end=end, person=person, threshold=threshold, labels=labels,
-        label_tier=label_tier, add_to=add_to, clips=clips, transcribe=transcribe,
+        label_tier=label_tier, add_to=add_to, clips=clips, transcribe=transcribe, beats=beats,
     )  # fmt: skip
     recordings = plan(request)
     with fetched(model, workspace_at(workspace)) as stored:

@@ -47,6 +47,7 @@ class Request:
     end: float | None
     person: int | None
     threshold: float | None
+    beats: bool
     labels: str | None
     label_tier: str | None
     add_to: str | None
@@ -103,7 +104,9 @@ def run(model: Model, request: Request, recordings: list[Recording]) -> dict[str
     rejected = []
     for recording in recordings:
         try:
-            found = spot_source(model, recording.source, request.word, request.person)
+            found = spot_source(
+                model, recording.source, request.word, request.person, request.beats
+            )
             done.append((recording, found))
         except (JegalError, OSError) as error:
             if len(recordings) == 1:

@@ -73,7 +73,7 @@ def draw_spotting(path: Path, spotting: Spotting) -> None:
     panels = figure.subplots(len(rows), columns, squeeze=False, height_ratios=rows).ravel()
     for axes in panels[len(shown) :]:
         axes.set_axis_off()
-    top = 2.5 * max(spotting.threshold, 0.1)
+    top = 3 * max(spotting.threshold, 0.1)
     images = [_draw_passage(axes, words, top) for axes, words in zip(panels, shown, strict=False)]
     if images:
         bar = figure.colorbar(images[0], ax=panels, label="score", extend="max", aspect=40)

@@ -27,8 +27,11 @@ _MIN_SEEN_SHARE = 0.25  # of the frames near a word: hands may come into view ju
 
 
 class Judge:
-    def __init__(self, encoder: Encoder, source: Source, cast: Cast, person: str | None) -> None:
+    def __init__(
+        self, encoder: Encoder, source: Source, cast: Cast, person: str | None, beats: bool
+    ) -> None:
         self._encoder, self._source, self._cast, self._person = encoder, source, cast, person
+        self._beats = beats
 
     @cached_property
     def _reference(self) -> np.ndarray:
@@ -41,7 +44,7 @@ class Judge:
         words = sorted({*targets, *others}, key=lambda word: (word.start, word.end, word.text))
         spans, first = bounded_spans(words), scene.frames.start
         audio = source_audio(self._source, first, scene.frames.stop)
-        vectors = embed_alone(self._encoder, words, audio, first)
+        vectors = embed_alone(self._encoder, words, audio if self._beats else None, first)
 
         @cache  # on demand, so that a listener costs no network
         def strokes(seen: Appearance) -> Strokes:

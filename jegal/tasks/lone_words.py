@@ -24,7 +24,10 @@ that the thing think three through time together turn under we whole""".split() 
 def embed_alone(
     encoder: Encoder, words: Sequence[Word], audio: np.ndarray | None = None, first: int = 0
 ) -> np.ndarray:
-    """Unit vectors [W, width] of the words' text and sound. `audio` starts at frame `first`."""
+    """Unit vectors [W, width] of the words' text, and of their sound if given.
+
+    `audio` starts at frame `first`. With it, a stressed word also matches the beat that marks it.
+    """
 
     def sample(word: Word, span: np.ndarray) -> Sample:
         begin, end = max(0, span[0] - _AUDIO_CONTEXT_FRAMES), span[1] + _AUDIO_CONTEXT_FRAMES

@@ -40,6 +40,7 @@ def spot(
     audio: File | None = None,
     word: str | Sequence[str] = (),
     threshold: float = DEFAULT_THRESHOLD,
+    beats: bool = False,
     person: int | None = None,
     language: str | None = None,
     tier: str | None = None,
@@ -51,6 +52,7 @@ def spot(
     `video` is a file, or an array or `.npy` file of keypoints or features. `words` is a transcript
     or a list; by default, the transcript beside the file, or else WhisperX. With `word`, only its
     mentions are judged, and only the seconds around them are decoded. `person` says who speaks.
+    With `beats`, a word's sound counts beside its text, so a beat on a stressed word is a gesture.
     """
     array = video if isinstance(video, np.ndarray) else None
     source = Source(
@@ -67,7 +69,7 @@ def spot(
     source = replace(source, language=language, tier=tier, start=start, end=end)
     listed = None if words is None or isinstance(words, str | Path) else words
     wanted = (word,) if isinstance(word, str) else tuple(word)
-    return spot_source(model, source, wanted, person, array, listed).at(threshold)
+    return spot_source(model, source, wanted, person, beats, array, listed).at(threshold)
 
 
 def spot_source(
@@ -75,6 +77,7 @@ def spot_source(
     source: Source,
     wanted: tuple[str, ...] = (),
     person: int | None = None,
+    beats: bool = False,
     array: np.ndarray | None = None,
     words: Sequence[Word] | None = None,
 ) -> Spotting:
@@ -83,7 +86,7 @@ def spot_source(
     spoken, language = spoken_words(model, source, words, wanted)
     targets = find_mentions(spoken, wanted, language) if wanted else spoken
     label = None if person is None else person_label(person - 1)
-    judge = Judge(model.encoder, source, cast, label)
+    judge = Judge(model.encoder, source, cast, label, beats)
     spans, everything = bounded_spans(targets), bounded_spans(spoken)
     found: list[SpottedWord] = []
     people: set[str] = set()

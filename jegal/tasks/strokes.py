@@ -8,7 +8,7 @@ from scipy.ndimage import uniform_filter1d
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.spotting import TOLERANCE_FRAMES
 
-DEFAULT_THRESHOLD = 2.5  # chosen on synthetic speakers: see docs/spot.md
+DEFAULT_THRESHOLD = 3.0  # chosen on synthetic speakers: see docs/spot.md
 CONTEXT_FRAMES = 4 * FRAME_RATE  # on each side of a word; nothing further off bears on its score
 _SMOOTHING_FRAMES = 5
 _MAX_REACH_FRAMES = 2 * FRAME_RATE  # of a gesture, on each side of its stroke

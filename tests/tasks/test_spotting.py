@@ -44,6 +44,13 @@ def test_a_score_does_not_depend_on_the_sentence(model):
     assert alone.score == pytest.approx(among.score, abs=0.011)
 
 
+def test_the_sound_counts_only_for_beats(model, tmp_path):
+    talk = conversation(2, 100)
+    file = talk.save(tmp_path / "a.npy")
+    silent = spot(model, talk.keypoints, talk.words).words
+    assert spot(model, file).words == silent != spot(model, file, beats=True).words
+
+
 def test_a_wanted_word_decodes_only_around_itself(model, tmp_path, monkeypatch):
     video = film(tmp_path / "a.mp4", (scene((BLUE, 90, 30, n)) for n in range(400)))
     decoded, read = [], tracking.read_frames
