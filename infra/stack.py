@@ -60,7 +60,7 @@ def seaweed_command(folder: Path, host: str, ports: dict[str, int]) -> list[str]
         *("weed", "server", f"-dir={folder}", f"-ip={host}", f"-ip.bind={host}", "-s3"),
         *(f"-{name}={ports[name]}" for name in SEAWEED_PORTS),
         *("-s3.port.iceberg=0", "-master.telemetry=false"),
-        *("-master.volumeSizeLimitMB=256", "-volume.max=1000"),
+        *("-master.volumeSizeLimitMB=256", "-volume.max=1000", "-volume.preStopSeconds=0"),
     ]
 
 

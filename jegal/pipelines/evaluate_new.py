@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 
 from jegal.corpus.reading import Corpus
-from jegal.errors import JegalError
+from jegal.errors import JegalError, one_line
 from jegal.pipelines.isolation import Failure, Isolated
 from jegal.platform.loading import fetched
 from jegal.platform.tracking import Tracking, Version
@@ -35,8 +35,8 @@ def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
                 if not _has_scores(tracking.version_tags(version), corpus):
                     raise JegalError("its scores were not recorded: this login may not change it")
                 scored.append(version.uri)
-            except (ValueError, OSError) as error:
-                failed[version.uri] = " ".join(str(error).split())
+            except Exception as error:
+                failed[version.uri] = one_line(error)
                 log.warning("%s was not scored: %s", version.uri, failed[version.uri])
     return scored, failed
 

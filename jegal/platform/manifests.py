@@ -75,8 +75,10 @@ def _ray_job(arguments: Sequence[str], spec: Manifest, size: Size) -> Manifest:
         ("gpu", _GPU, size.gpus, GPU_NODES),
     ):
         group = _group(spec, name)
+        if not (each := _limit(group, resource)):
+            raise JegalError(f"the RayCluster's worker group {name!r} asks for no {resource}")
         if wanted is not None:
-            group["maxReplicas"] = math.ceil(wanted / _limit(group, resource))
+            group["maxReplicas"] = math.ceil(wanted / each)
         if size.memory_gib:
             _set_limit(group, "memory", f"{size.memory_gib}Gi")
         # These are the standing cluster's present state.

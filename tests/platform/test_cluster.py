@@ -6,8 +6,8 @@ import pytest
 
 from jegal.errors import JegalError
 from jegal.pipelines.mapping import map_items
-from jegal.platform.cluster import Placement, place_workers, ray_session
-from jegal.platform.workspace import exclusively
+from jegal.platform.cluster import Placement, batch_cpus, node_resources, place_workers, ray_session
+from jegal.platform.workspace import check_lasting, exclusively
 from jegal.storage import Location
 
 
@@ -25,6 +25,32 @@ def test_gpus_are_used_by_default_one_to_a_worker(monkeypatch):
             place_workers(3, most=32)
         seen = {gpu for _, gpu in map_items(visible_gpus, range(8), "Looking", gpu=True)}
     assert seen <= {"0", "1"}
+
+
+def test_a_cluster_scaled_to_zero_is_planned_by_what_it_can_grow_to(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")  # never joined
+    monkeypatch.setenv("JEGAL_CPU_NODES", "16x8")
+    monkeypatch.setenv("JEGAL_GPU_NODES", "2x12x2")
+    assert place_workers(None, most=32) == Placement(workers=4, cpus=6, gpu=True)
+    assert (batch_cpus(), sum(node_resources("GPU"))) == (128, 4)
+    with pytest.raises(JegalError, match="too many for this job's 4 GPUs"):
+        place_workers(5, most=32)
+
+    monkeypatch.setenv("JEGAL_GPU_NODES", "0x12x2")
+    assert place_workers(None, most=32) == Placement(workers=4, cpus=8, gpu=False)
+    monkeypatch.setenv("JEGAL_CPU_NODES", "128")
+    with pytest.raises(JegalError, match="JEGAL_CPU_NODES must be NODESxCPUS"):
+        batch_cpus()
+
+
+def test_results_must_outlast_a_pod_and_a_jobs_copy_of_its_folder(monkeypatch):
+    with pytest.raises(JegalError, match="give --out as an absolute path"):
+        check_lasting(Location.of("/ray/runtime_resources/working_dir_files/a/out"), "--out")
+    monkeypatch.setenv("JEGAL_VOLUMES", "/cache:/data")
+    check_lasting(Location.of("/data/out"), "--out")
+    check_lasting(Location.of("s3://jegal/out"), "--out")
+    with pytest.raises(JegalError, match="would be lost"):
+        check_lasting(Location.of("/database/out"), "--out")
 
 
 def test_two_commands_cannot_write_one_folder(tmp_path):
