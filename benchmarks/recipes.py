@@ -3,7 +3,7 @@
     python benchmarks/recipes.py FOLDER [--talks CORPUS] [RECIPE ...]
 
 Without `--talks` it uses a harder form of the demo's synthetic corpus, with three seeds. With a
-corpus of the talks, each host is held out in turn, with a seed for each. Results are kept in FOLDER.
+corpus of the talks, each host is held out in turn, with a seed for each. FOLDER keeps results.
 """
 
 import argparse
@@ -47,6 +47,14 @@ RECIPES = {
     "learned-temperature": [*FAIR, "model.learn_temperature=true"],
     "same-speaker": [*FAIR, "training.same_speaker=true"],
     "sync": [*FAIR, "model.sync_head=true"],
+    "default": [*FAIR, "loss.symmetric=true", "model.sync_head=true"],
+    **{
+        ablation: [*FAIR, "loss.symmetric=true", ablation]
+        for ablation in (
+            *("loss.beta=1", "loss.beta=0", "training.modality_drop=0"),
+            *(f"model.fusion={kind}" for kind in ("average", "pairwise_text", "pairwise_audio")),
+        )
+    },
 }
 SPEAKERS = {"train": 32, "validation": 10, "test": 14}
 COLUMNS = ("retrieval_r10_matched", "spotting", "speaker_6", "margin", "margin_without_timing")
@@ -86,17 +94,18 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     torch.set_num_threads(1)
     if options.talks:
-        corpora, epochs = [c for _, c in host_folds(Corpus(options.talks), options.folder)], 16
+        corpora, epochs = [c for _, c in host_folds(Corpus(options.talks), options.folder)], 10
     else:
         if not (options.folder / "corpus/sources.parquet").exists():
             manifest = write_demo_sources(options.folder / "sources", speakers=SPEAKERS, hard=True)
             jegal("preprocess", manifest, "--out", options.folder / "corpus")
         corpora, epochs = [Corpus(options.folder / "corpus")] * 3, 5
+    data = "-talks" if options.talks else ""
     print("| Recipe | Validation margin |", " | ".join(COLUMNS), "|")
     for name in options.recipes:
         runs = []
         for seed, corpus in enumerate(corpora):
-            if not (kept := options.folder / f"{name}-{seed}.json").exists():
+            if not (kept := options.folder / f"{name}-{seed}{data}.json").exists():
                 chosen = [*RECIPES[name], f"training.seed={seed}", f"training.epochs={epochs}"]
                 kept.write_text(json.dumps(train_and_score(corpus, chosen)))
             runs.append(json.loads(kept.read_text()))

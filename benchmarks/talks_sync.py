@@ -3,7 +3,7 @@
     jegal preprocess talks/manifest.csv --out CORPUS --preset small
     python benchmarks/talks_sync.py CORPUS FOLDER [--set KEY=VALUE ...]
 
-The other arguments go to `jegal pretrain`. It also tries `jegal sync`'s rule on the held-out tracks.
+The other arguments go to `jegal pretrain`. `jegal sync` is tried on the held-out tracks too.
 """
 
 import sys

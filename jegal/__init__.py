@@ -13,10 +13,14 @@ turn_off_telemetry()
 _HOMES = {
     "JegalError": "jegal.errors",
     "Word": "jegal.words.word",
+    "fit_threshold": "jegal.tasks.labels",
     "load": "jegal.platform.loading",
+    "read_labels": "jegal.tasks.labels",
     "read_words": "jegal.words.transcripts",
+    "save_spotting": "jegal.reports.spot_files",
+    "spot": "jegal.tasks.spotting",
 }
-__all__ = ["JegalError", "Word", "load", "losses", "read_words"]
+__all__ = [*_HOMES, "losses"]
 
 
 def __getattr__(name: str) -> Any:

@@ -64,6 +64,20 @@ def model_folder(corpus, text_encoder, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def sync_model_folder(corpus, tmp_path_factory):
+    """A GestSync model that has learned the beats of synthetic speakers."""
+    from jegal.models.folder import WEIGHTS, save_weights
+    from jegal.pipelines.first_weights import write_first_sync_model
+    from tests.syncing import Speakers, pretrained, sync_settings
+
+    folder = tmp_path_factory.mktemp("gestsync")
+    write_first_sync_model(folder, corpus, sync_settings(), None, {})
+    network = pretrained(Speakers(range(24), 500), "training.epochs=3")
+    save_weights(folder / WEIGHTS, network.state_dict())
+    return folder
+
+
+@pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The workspace, the result and the log of one real `jegal demo`."""
     from tests.small import jegal

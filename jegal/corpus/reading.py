@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -85,8 +86,10 @@ class Corpus:
             raise JegalError(f"{self.root} mixes frames of shapes {shapes[0]} and {shapes[1]}")
         return shapes[0]
 
-    def tracks(self, split: str = "all") -> list[Track]:
+    def tracks(self, split: str = "all", without: Collection[str] = ()) -> list[Track]:
+        """`without` holds the fingerprints of sources to leave out."""
         rows = self.rows(split)
+        rows = rows.filter(~pc.field("fingerprint").isin(pa.array(without, pa.string())))
         # Millions of words: keep their times in one array, not in Python objects.
         words = pc.list_flatten(rows["words"])
         times = np.stack([pc.struct_field(words, end).to_numpy() for end in ("start", "end")], 1)

@@ -35,8 +35,12 @@ class ChunkResult:
 def embed_chunk(
     encoder: Encoder, read: Callable[[Sequence[Clip]], list[Sample]], chunk: Chunk
 ) -> ChunkResult:
-    samples = read(chunk.clips)
-    frames = encoder.gestures(samples)
+    samples = read([clip._replace(visual=False) for clip in chunk.clips])
+    at_once = (
+        1 if len(encoder.network.inputs.visual_shape) == 3 else len(samples)
+    )  # crops are large
+    groups = (chunk.clips[first : first + at_once] for first in range(0, len(samples), at_once))
+    frames = [vectors for clips in groups for vectors in encoder.gestures(read(clips))]
     contents, spotting = {}, {}
     for modality in chunk.modalities:
         words = encoder.contents([_only(modality, sample) for sample in samples])

@@ -115,7 +115,8 @@ class Cutter:
             def crops(first: int, stop: int) -> dict[str, Any]:
                 piece = track.part(first, stop)
                 boxes = piece.framing.boxes.astype(np.float32).ravel()
-                return {"crops": encode_frames(masked_crops(path, piece)), "crop_boxes": boxes}
+                frames = masked_crops(path, piece, self.settings.crops == "steady")
+                return {"crops": encode_frames(frames), "crop_boxes": boxes}
 
             return _Motion(track.first, track.keypoints, crops if self.settings.crops else None)
 

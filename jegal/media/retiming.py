@@ -11,6 +11,7 @@ from jegal.media.container import open_media
 
 # Containers in which a stream can start at its own time.
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
+_TRIMS = (".mp4", ".mov")  # those with edit lists
 
 
 def copy_with_sound_earlier(source: Path, target: Path, suffix: str, frames: int) -> None:
@@ -28,6 +29,11 @@ def copy_with_sound_earlier(source: Path, target: Path, suffix: str, frames: int
                 for packet in reader.demux(*kept):
                     if not packet.size:  # the mark of a stream's end
                         continue
+                    if packet.is_discard and packet.stream.type == "video" and suffix not in _TRIMS:
+                        raise JegalError(
+                            f"{source.name} holds frames that were trimmed away, which a {suffix} "
+                            "file would show: choose .mp4 or .mov"
+                        )
                     if packet.stream.type == "audio" and frames and packet.pts is not None:
                         # What the source hides before its start must not come into play either.
                         hidden = packet.pts * packet.time_base < start
@@ -37,6 +43,8 @@ def copy_with_sound_earlier(source: Path, target: Path, suffix: str, frames: int
                             continue
                     packet.stream = copies[packet.stream.index]
                     writer.mux(packet)
+        except JegalError:
+            raise
         except ValueError as error:
             raise JegalError(
                 f"the streams of {source.name} cannot be copied into a {suffix} file ({error}): "

@@ -3,7 +3,7 @@
 import numpy as np
 
 _BLACK = 8  # a row's mean, allowing for compression
-_RINGING_ROWS = 8  # a compressed edge leaves traces this far below it
+_BLOCK_ROWS, _BLENDED_ROWS = 16, 4  # a compressed edge leaves traces in its block, and just below
 
 
 def steady_mask(crops: np.ndarray) -> np.ndarray:
@@ -11,5 +11,5 @@ def steady_mask(crops: np.ndarray) -> np.ndarray:
     dark = crops[:, :, ::8].mean((2, 3)) < _BLACK
     edges = dark.argmin(1)  # 0 in a frame that is all black, which says nothing
     steady = np.array(crops)
-    steady[:, : edges.max() + _RINGING_ROWS] = 0
+    steady[:, : -(-edges.max() // _BLOCK_ROWS) * _BLOCK_ROWS + _BLENDED_ROWS] = 0
     return steady

@@ -17,7 +17,8 @@ _BANDS = 16
 _KERNEL = 5
 _DROPOUT = 0.2
 _QUIETEST, _SPREAD = -2.0, 1.5  # of log-mel
-_MOTION_GAIN = 4  # changes between frames are much fainter than the frames
+_MOTION_GAIN = 6  # changes between frames are much fainter than the frames
+_SPARSE_GAIN = 8  # and most of a picture does not change
 
 
 class LightSync(SyncNetwork):
@@ -40,9 +41,10 @@ class LightSync(SyncNetwork):
         if self.picture is None:
             rows = nn.functional.dropout(describe_points(prepared).flatten(2), 0.1, self.training)
         else:
+            # Changes alone: what stands still would swamp them, and shows nothing of timing.
             frames = self._pictures(prepared).float() / 255
-            changes = _MOTION_GAIN * frames.diff(dim=1, prepend=frames[:, :1])
-            planes = torch.cat([frames, changes], dim=4).flatten(0, 1).permute(0, 3, 1, 2)
+            changes = (_MOTION_GAIN * frames.diff(dim=1, prepend=frames[:, :1])).tanh()
+            planes = changes.flatten(0, 1).permute(0, 3, 1, 2)
             rows = self.picture(planes).unflatten(0, frames.shape[:2])
         return self.video(rows).index_select(1, centres)
 
@@ -82,8 +84,12 @@ def _convolution(inputs: int, outputs: int, gap: int) -> nn.Conv1d:
 
 
 def _picture_encoder(width: int) -> nn.Sequential:
-    """A frame and its change from the last, [6, 45, 80] → [width]."""
+    """A frame's change from the last, [3, 45, 80] → [width]. No change gives zeros."""
     layers: list[nn.Module] = []
-    for inputs, outputs in pairwise([6, width // 4, width // 2, width // 2]):
-        layers += [nn.Conv2d(inputs, outputs, 3, 2, 1), nn.GroupNorm(1, outputs), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(width // 2 * 6 * 10, width))
+    for inputs, outputs in pairwise([3, width // 4, width // 2, width // 2]):
+        convolution = nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False)
+        nn.init.kaiming_normal_(convolution.weight)
+        layers += [convolution, nn.ReLU()]
+    output = nn.Linear(width // 2 * 6 * 10, width, bias=False)
+    nn.init.normal_(output.weight, std=_SPARSE_GAIN / output.in_features**0.5)
+    return nn.Sequential(*layers, nn.Flatten(), output)

@@ -1,6 +1,6 @@
 """What the one training loop is handed for each kind of network. It needs no Ray."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 import torch
@@ -13,7 +13,7 @@ from jegal.evaluation.sync import joined, plan_sync, sync_metrics, sync_validati
 from jegal.models.gestsync import FRAME_SHAPE
 from jegal.models.jegal import Jegal
 from jegal.models.sync import SyncNetwork
-from jegal.settings import Settings
+from jegal.settings import Settings, with_values
 from jegal.tasks.encoder import Encoder
 from jegal.tasks.synchrony import Synchrony
 from jegal.training.batches import Batches
@@ -22,6 +22,7 @@ from jegal.training.loop import Loop, Progress
 from jegal.training.step import compute_gradients
 from jegal.training.sync import SyncBatches, sync_gradients
 
+_LARGE_CLIPS_AT_ONCE = 2
 _CURVES = (
     *("retrieval_r10", "retrieval_r10_matched", "spotting", "spotting_swapped", "speaker_2"),
     *("sync_25", "sync_100"),
@@ -36,9 +37,18 @@ class Course:
         features: str | None,
         settings: Settings,
         device: torch.device,
+        seen: Collection[str] = (),
     ) -> None:
-        """`features` names what is read in place of keypoints, as for `SampleReader`."""
+        """`features` names what is read in place of keypoints, as for `SampleReader`.
+
+        Tracks with the fingerprints `seen` were trained on before, so they do not validate.
+        """
+        sync = network.inputs.backbone if isinstance(network, Jegal) else network.settings
+        large = sync and (sync.network == "paper" or sync.input == "rgb")
+        if large and not settings.training.micro_batch_size:
+            settings = with_values(settings, {"training.micro_batch_size": _LARGE_CLIPS_AT_ONCE})
         self._corpus, self._settings = corpus, settings
+        self._held_out = corpus.tracks("validation", without=seen)
         self._read = SampleReader(corpus.root, features)
         gradients = compute_gradients if isinstance(network, Jegal) else sync_gradients
         self.loop = Loop(network, settings, device, gradients)
@@ -46,10 +56,7 @@ class Course:
     def run(self, workers: int = 1) -> Iterator[Progress]:
         """As `Loop.run`."""
         network, settings = self.loop.network, self._settings
-        held_out, limit = (
-            self._corpus.tracks("validation"),
-            settings.evaluation.max_validation_clips,
-        )
+        held_out, limit = self._held_out, settings.evaluation.max_validation_clips
         tracks, rank = self._corpus.tracks("train"), self.loop.rank
         if isinstance(network, Jegal):
             return self.loop.run(

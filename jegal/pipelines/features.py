@@ -33,8 +33,8 @@ def backbone_folder(model: str, workspace: Location) -> Iterator[Path]:
                 raise JegalError("it has no GestSync network")
         except JegalError as error:
             raise JegalError(
-                f"the backbone {model} has no weights ({error}): run `jegal import-released` to get "
-                "the authors' or `jegal pretrain`, and name the model with --set model.backbone=MODEL"
+                f"the backbone {model} has no weights ({error}): run `jegal import-released` to "
+                "get the authors', or name a pretrained model with --set model.backbone=MODEL"
             ) from error
         yield folder
 

@@ -25,7 +25,7 @@ from jegal.models.jegal import Inputs, Jegal
 from jegal.models.sync import SyncNetwork
 from jegal.models.sync_networks import sync_network
 from jegal.models.text import text_backbone
-from jegal.settings import SYNC_SHAPE, Settings, differences
+from jegal.settings import SYNC_SHAPE, Settings, differences, with_values
 from jegal.training.initialisation import initialise
 
 _CALIBRATION_CLIPS, _CALIBRATION_CROPPED_CLIPS = 64, 8
@@ -71,11 +71,24 @@ def write_first_model(
         if backbone and features in (None, CROPS):
             check_fits((source := read_description(backbone)).inputs, corpus)
             pretrained = load_sync_network(backbone, source)
+            if settings.model.tune_backbone:  # what learns here must not learn from the jaw
+                pretrained.settings = pretrained.settings.model_copy(update={"steady_mask": True})
+        if not _can_learn_sync(corpus, settings, backbone):
+            settings = with_values(settings, {"model.sync_head": False})
         network = new_network(corpus, settings, features, pretrained)
     description = describe(corpus, settings, network.inputs, origin, init, backbone)
     save_model(folder, description, network.state_dict())
     if backbone and network.inputs.stores_features:
         shutil.copyfile(backbone / BACKBONE, folder / BACKBONE)
+
+
+def _can_learn_sync(corpus: Corpus, settings: Settings, backbone: Path | None) -> bool:
+    """A head that stayed random, or that read the edge of the mask, would mislead."""
+    if not settings.loss.sync_weight or not any(corpus.rows("train")["has_audio"].to_pylist()):
+        return False
+    if backbone is None or read_description(backbone).inputs.visual != "rgb":
+        return True
+    return corpus.settings.crops == "steady"
 
 
 def write_first_sync_model(
@@ -95,6 +108,12 @@ def write_first_sync_model(
     save_model(folder, description.model_copy(update={"kind": "gestsync"}), network.state_dict())
 
 
+def trained_on(*folders: Path | None) -> list[str]:
+    """What a backbone has seen is no more held out than what the model itself has."""
+    descriptions = map(read_description, filter(None, folders))
+    return [name for description in descriptions for name in description.training_fingerprints]
+
+
 def describe(
     corpus: Corpus,
     settings: Settings,
@@ -103,10 +122,7 @@ def describe(
     init: Path | None,
     backbone: Path | None = None,
 ) -> Description:
-    # What a backbone was trained on is no more held out than what the model itself was.
-    seen = set(corpus.rows("train")["fingerprint"].to_pylist())
-    for earlier in filter(None, (init, backbone)):
-        seen.update(read_description(earlier).training_fingerprints)
+    seen = {*corpus.rows("train")["fingerprint"].to_pylist(), *trained_on(init, backbone)}
     return Description(
         # Inference must prepare its input as this corpus was prepared.
         settings=settings.model_copy(update={"preprocess": corpus.settings}),

@@ -16,10 +16,12 @@ from jegal.evaluation.protocol import plan_chunks
 from jegal.evaluation.sync import plan_sync
 from jegal.models.folder import BACKBONE, DESCRIPTION, WEIGHTS, read_description
 from jegal.models.sync_inputs import skeleton_layout
+from jegal.people import skeleton
 from jegal.pipelines.curves import following, send_curves
 from jegal.pipelines.features import backbone_folder, check_crops, ensure_features
 from jegal.pipelines.first_weights import (
     check_fine_tuning,
+    trained_on,
     write_first_model,
     write_first_sync_model,
 )
@@ -57,6 +59,12 @@ def prepare(
     """Check the request and claim its folder, which stays ours until `stack` closes."""
     check_splits(corpus, request)
     init, backbone, features = _starting_points(corpus, request, stack)
+    held_out = corpus.tracks("validation", without=trained_on(init, backbone))
+    if not (plan_sync if request.pretraining else plan_chunks)(held_out, 2):
+        raise JegalError(
+            f"the model that this run starts from was trained on the validation split of "
+            f"{corpus.root}: give that split other recordings in the manifest"
+        )
     recipe = request.settings.model_dump(mode="json", exclude=_NOT_IN_RECIPE) | more
     recipe |= {
         "kind": kind,
@@ -100,7 +108,7 @@ def fit(
         try:
             tracking.set_status(run_id, "RUNNING")
             with following(run, tracking, run_id, settings.training.epochs):
-                run_workers(run, corpus, settings, features, trial)
+                run_workers(run, corpus, settings, features, trained_on(init, backbone), trial)
         except BaseException as error:
             with suppress(JegalError):
                 tracking.set_status(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
@@ -148,6 +156,17 @@ def _check_sync_input(corpus: Corpus, settings: SyncSettings) -> None:
     shape = corpus.motion_shape
     if len(shape) == 1:
         raise JegalError(f"{corpus.root} holds features, and GestSync reads keypoints or crops")
+    if settings.input == "rgb":
+        if settings.steady_mask and check_crops(corpus) and corpus.settings.crops != "steady":
+            raise JegalError(
+                f"the mask in the crops of {corpus.root} follows the jaw, which gives the speech "
+                "away: preprocess into a new corpus with --set preprocess.crops=steady"
+            )
+        return
+    if settings.hands and not (corpus.settings.hands and shape[0] == skeleton.POINTS):
+        raise JegalError(f"sync.hands is set, but {corpus.root} has no points of the hands")
+    if not skeleton_layout(shape[0]):
+        log.warning("All %d points are read. Make sure that none is on the mouth or jaw.", shape[0])
     if settings.input == "keypoint_image" and not skeleton_layout(shape[0]):
         raise JegalError(f"only MediaPipe's 33 or 75 points can be drawn, and not {shape[0]}")
 

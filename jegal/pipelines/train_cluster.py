@@ -27,7 +27,12 @@ class Trial(NamedTuple):
 
 
 def run_workers(
-    run: RunFolder, corpus: Corpus, settings: Settings, backbone: str | None, trial: Trial | None
+    run: RunFolder,
+    corpus: Corpus,
+    settings: Settings,
+    backbone: str | None,
+    seen: list[str],
+    trial: Trial | None,
 ) -> None:
     with ray_session():
         from ray import train
@@ -48,6 +53,7 @@ def run_workers(
             corpus=corpus.root,
             corpus_identity=corpus.identity(),
             backbone=backbone,
+            seen=seen,
             settings=settings,
         )
         run.divergence.delete()

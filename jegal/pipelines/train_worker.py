@@ -31,6 +31,7 @@ class Job:
     corpus: Location
     corpus_identity: str
     backbone: str | None
+    seen: list[str]  # fingerprints that the first weights were trained on
     settings: Settings
 
 
@@ -46,7 +47,7 @@ def train_worker(config: dict) -> None:
         raise JegalError(f"{job.corpus} has changed since this run began")
     with fetched(str(job.run.start), job.run.root) as start:
         network = load_trainable(start.folder, read_description(start.folder))
-    course = Course(network, corpus, job.backbone, job.settings, device)
+    course = Course(network, corpus, job.backbone, job.settings, device, job.seen)
     loop = course.loop
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:

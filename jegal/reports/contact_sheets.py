@@ -36,27 +36,27 @@ def contact_sheet(root: Location, source: str, row: int) -> bytes | None:
         frames = enumerate(decode_frames(stored["crops"].as_py()))
         crops = {index: frame for index, frame in frames if index in moments}
     else:
-        boxes, crops = np.broadcast_to(_box_around(keypoints), (len(keypoints), 2, 2)), {}
+        boxes, crops = np.broadcast_to(box_around(keypoints), (len(keypoints), 2, 2)), {}
     for place, moment in enumerate(moments):
         tile = Image.new("RGB", tuple(_TILE), (30, 30, 30))
         if moment in crops:
             tile = Image.fromarray(crops[moment]).resize(tuple(_TILE))
         near, far = boxes[moment]
         points = (keypoints[moment, :, :2] - near) / (far - near) * _TILE
-        _draw(tile, points, keypoints[moment, :, 2] >= skeleton.VISIBLE)
+        draw_points(tile, points, keypoints[moment, :, 2] >= skeleton.VISIBLE)
         sheet.paste(tile, (place * int(_TILE[0]), 0))
     sheet.save(content := io.BytesIO(), "JPEG", quality=75)
     return content.getvalue()
 
 
-def _box_around(keypoints: np.ndarray) -> np.ndarray:
+def box_around(keypoints: np.ndarray) -> np.ndarray:
     seen = keypoints[keypoints[..., 2] >= skeleton.VISIBLE][:, :2]
     low, high = (seen.min(0), seen.max(0)) if len(seen) else (np.zeros(2), np.ones(2))
     half = 0.55 * (((high - low) / _TILE).max() or 1.0) * _TILE
     return np.stack([(low + high) / 2 - half, (low + high) / 2 + half])
 
 
-def _draw(tile: Image.Image, points: np.ndarray, seen: np.ndarray) -> None:
+def draw_points(tile: Image.Image, points: np.ndarray, seen: np.ndarray) -> None:
     pen = ImageDraw.Draw(tile)
     for a, b in _BONES.get(len(points), []):
         if seen[a] and seen[b]:

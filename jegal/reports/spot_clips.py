@@ -14,7 +14,7 @@ from jegal.media.clips import Moment, moments, write_clip
 from jegal.media.clock import to_frames
 from jegal.media.video import read_frames
 from jegal.people import skeleton
-from jegal.reports.contact_sheets import _box_around, _draw
+from jegal.reports.contact_sheets import box_around, draw_points
 from jegal.storage import Location
 from jegal.tasks.cast import read_people
 from jegal.tasks.spotted import SpottedWord, Spotting
@@ -74,10 +74,10 @@ def _people(spotting: Spotting) -> np.ndarray | None:
 
 def _skeletons(people: np.ndarray) -> Iterable[np.ndarray]:
     """Of keypoints [T, people, K, 3]."""
-    near, far = _box_around(people)
+    near, far = box_around(people)
     for frame in people:
         picture = Image.new("RGB", _DRAWN_SIZE, (30, 30, 30))
         for person in frame:
             points = (person[:, :2] - near) / (far - near) * _DRAWN_SIZE
-            _draw(picture, points, person[:, 2] >= skeleton.VISIBLE)
+            draw_points(picture, points, person[:, 2] >= skeleton.VISIBLE)
         yield np.asarray(picture)

@@ -5,10 +5,9 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
+from jegal.reports.spreadsheet import as_text
 from jegal.reports.tiers import Tiers, printable
 from jegal.tasks.spotted import COLUMNS, Spotting
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def spot_tiers(spotting: Spotting) -> Tiers:
@@ -39,13 +38,10 @@ def spot_csv(spottings: Sequence[Spotting]) -> bytes:
     writer = csv.DictWriter(text := io.StringIO(), ["video", *COLUMNS])
     writer.writeheader()
     for row in spot_document(spottings)["words"]:
-        writer.writerow({column: _cell(value) for column, value in row.items()})
+        writer.writerow(
+            {
+                column: as_text(printable(value)) if isinstance(value, str) else value
+                for column, value in row.items()
+            }
+        )
     return text.getvalue().encode("utf-8-sig")
-
-
-def _cell(value: object) -> object:
-    """After an apostrophe, a spreadsheet does not run a cell as a formula."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

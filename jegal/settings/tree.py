@@ -24,8 +24,9 @@ class PreprocessSettings(Section):
     """Stretches with slower hands are dropped, in shoulder widths a second. 0 keeps all."""
     hands: bool = True
     """Find the 21 points of each hand."""
-    crops: bool = False
-    """Store masked crops, which an RGB backbone needs."""
+    crops: bool | Literal["steady"] = False
+    """Store masked crops, which an RGB backbone needs. `steady` holds the bar over the face still,
+    for `pretrain`; the released backbone expects it to follow the chin."""
 
 
 class ModelSettings(Section):
@@ -124,9 +125,15 @@ class SyncSettings(Section):
     scaling: float = Field(default=0, ge=0, lt=1)
     """Enlarge or shrink it by up to this share."""
 
+    @property
+    def margin_frames(self) -> int:
+        """Nearer to a clip's end, both branches could tell where they are without any gesture."""
+        return self.window_frames * (3 if self.network == "light" else 2) // 4
+
     @model_validator(mode="after")
     def _has_negatives(self) -> Self:
-        if self.clip_frames < 3 * self.window_frames // 2 + self.gap_frames + self.stride_frames:
+        second = -(-self.gap_frames // self.stride_frames) * self.stride_frames
+        if self.clip_frames <= 2 * self.margin_frames + second:
             raise ValueError("clip_frames is too short to hold a second window")
         return self
 
@@ -141,7 +148,8 @@ class TrainingSettings(Section):
     batch_size: int = Field(default=64, ge=2)
     """Clips in a step, over all workers. They are each other's negatives."""
     micro_batch_size: int | None = Field(default=None, ge=1)
-    """Clips that a worker's networks see at once, to save memory. The gradient stays the same."""
+    """Clips that a worker's networks see at once, to save memory. The gradient stays the same,
+    batch norm aside. By default all, or 2 where crops or a `paper` GestSync network are trained."""
     workers: int | None = Field(default=None, ge=1)
     """Ray Train workers. By default one for each GPU, or else one for each two CPUs, up to 4."""
     learning_rate: float = Field(default=1e-4, gt=0)

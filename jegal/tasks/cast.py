@@ -125,10 +125,12 @@ class Cast:
 
     def embed(self, appearance: Appearance) -> np.ndarray:
         """The model's unit vectors [T, width]."""
-        gestures, seen = self._model.gestures, appearance.motion
-        if appearance.video and self._model.description.inputs.visual == "rgb":
-            seen = np.concatenate(list(gestures.visual_features.stream(appearance.crops())))
-        return np.concatenate([vectors for vectors, _ in gestures(seen)])
+        from_crops = appearance.video and self._model.description.inputs.visual == "rgb"
+        gestures = self._model.gestures
+        parts = (
+            gestures.of_frames(appearance.crops()) if from_crops else gestures(appearance.motion)
+        )
+        return np.concatenate([vectors for vectors, _ in parts])
 
     @cached_property
     def _tracker(self) -> "PersonTracker":

@@ -69,7 +69,7 @@ class GestureEmbedder:
                     f"{name} has frames of shape {list(array.shape[1:])}, but this model reads "
                     f"{self._inputs.visual} of shape {list(self._inputs.frame_shape)}"
                 )
-            return self._windows(self.seen(array), True)
+            return self.of_frames(array)
         check_motion(array, name)
         if array.shape[1:] != self._inputs.visual_shape:
             raise JegalError(
@@ -102,16 +102,17 @@ class GestureEmbedder:
         probe(path)
         if rgb and cropped:
             frames = islice(masked_frames(path, self._tracker), first, stop)
-            yield from self._windows(self.seen(frames), True)
+            yield from self.of_frames(frames)
             return
         # No window reaches across a cut, or from one person to another.
         watched = watch(path, self._tracker, rgb, first, stop, face)
         for run, pairs in groupby(watched, key=lambda pair: pair[0]):
-            yield from self._windows(self.seen(frame for _, frame in pairs), run.visible)
+            yield from self.of_frames((frame for _, frame in pairs), run.visible)
 
-    def seen(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Chunks of what the network reads."""
-        return in_chunks(frames) if self._backbone is None else self.visual_features.stream(frames)
+    def of_frames(self, frames: Iterable[np.ndarray], visible: bool = True) -> Iterator[Stretch]:
+        """Of one person's masked crops or keypoints, as they arrive."""
+        chunks = self.visual_features.stream(frames) if self._backbone else in_chunks(frames)
+        return self._windows(chunks, visible)
 
     def _windows(self, chunks: Iterable[np.ndarray], visible: bool) -> Iterator[Stretch]:
         def embed(window: np.ndarray) -> np.ndarray:

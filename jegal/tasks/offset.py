@@ -19,12 +19,11 @@ from jegal.tasks.synchrony import Synchrony, agreement
 
 REACH_FRAMES = 50
 MAX_REACH_FRAMES = 750
-SURE = 0.95
+SURE = 0.99
 _ENOUGH_FRAMES = 120 * FRAME_RATE  # of a person in view; more would only take longer
 _FEWEST_FRAMES = 2 * FRAME_RATE
 _NULL_FRAMES = 200  # shifts beyond the search, which show how high chance reaches
 _PEAK_FRAMES = 10  # a true peak's own slopes
-_INDEPENDENT_FRAMES = 3  # shifts nearer than this score alike
 
 Stretch = tuple[int, np.ndarray]  # the first frame, and `Synchrony.moving` from there
 
@@ -90,14 +89,22 @@ def best_offset(stretches: Iterable[Stretch], sounding: np.ndarray, reach_frames
     curve = sums / np.sqrt(scores.count(0).clip(min=1))
     peak = int(np.where(abs(shifts) <= reach, curve, -np.inf).argmax())
     null = curve[abs(shifts - shifts[peak]) > _PEAK_FRAMES]
-    # Still hands, or silence, leave nothing but rounding.
-    height = (curve[peak] - null.mean()) / max(null.std(), 1e-2)
-    beaten = special.stdtr(len(null) / _INDEPENDENT_FRAMES, height)
-    confidence = float(beaten ** max(1, (2 * reach + 1) / _INDEPENDENT_FRAMES))
+    confidence = _confidence(curve[peak], null, 2 * reach + 1)
     if curve.max() > curve[peak]:  # the best fit lies outside the search
         confidence = 0.0
     frames = int(shifts[peak]) if confidence >= SURE else None
     return Offset(frames=frames, confidence=confidence, **facts)
+
+
+def _confidence(peak: float, null: np.ndarray, searched: int) -> float:
+    """The chance that a curve like `null` stays under `peak` for `searched` shifts."""
+    # Still hands, or silence, leave nothing but rounding.
+    deviation = max(null.std(), 1e-2)
+    pace = max(np.diff(null).std() / deviation, 0.1)  # the share of shifts that count as new
+    height, freedom = (peak - null.mean()) / deviation, len(null) * pace / 2
+    # Rice's rate of upward crossings, for a deviation that is itself an estimate.
+    rate = pace / (2 * np.pi) * (1 + height**2 / freedom) ** ((1 - freedom) / 2)
+    return float(special.stdtr(freedom, height) * np.exp(-searched * rate))
 
 
 def _existing(file: str | Path) -> Location:
@@ -115,5 +122,9 @@ def _watched(synchrony: Synchrony, path: Path) -> Iterator[Stretch]:
     numbered = enumerate(watch(path, PersonTracker(synchrony.hands), synchrony.reads_crops))
     seen = ((number, run, frame) for number, (run, frame) in numbered if run.visible)
     for _, rows in groupby(islice(seen, _ENOUGH_FRAMES), key=lambda row: row[1]):
-        first, _, frame = next(rows)
-        yield first, synchrony.moving(chain([frame], (frame for _, _, frame in rows)))
+        yield _stretch(synchrony, rows)
+
+
+def _stretch(synchrony: Synchrony, rows: Iterator[tuple[int, object, np.ndarray]]) -> Stretch:
+    first, _, frame = next(rows)
+    return first, synchrony.moving(chain([frame], (frame for _, _, frame in rows)))

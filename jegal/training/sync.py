@@ -65,9 +65,7 @@ def sync_gradients(
     for index, (visual, mel, weight) in enumerate(parts):
         torch.manual_seed(moment.seed + index)
         frames = torch.arange(visual.shape[1], device=mel.device)
-        # Near a clip's ends both branches could tell where they are, without any gesture.
-        margin = sync.window_frames // 2 + network.span_frames // 4
-        centres = frames[margin : len(frames) - margin : sync.stride_frames]
+        centres = frames[sync.margin_frames : -sync.margin_frames : sync.stride_frames]
         dense = network.span_frames > 1
         with autocast(mel.device, moment.dtype):
             moving = network.moving(visual, frames if dense else centres)

@@ -1,0 +1,72 @@
+"""GestSync learns from synthetic speakers, and is scored on others."""
+
+import math
+
+import pytest
+import torch
+
+from jegal.corpus.clips import sync_batches
+from jegal.losses.sync import sync_losses, window_scores
+from jegal.models.sync_networks import sync_network
+from jegal.training.step import Moment
+from jegal.training.sync import SyncBatches, sync_gradients
+from tests.syncing import Speakers, pretrained, scores, sync_settings
+
+CHANCE = 100 * 5 / 21
+PICTURES = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("keypoint_image", "rgb")]
+
+
+@pytest.mark.parametrize("kind", ["keypoint_vector", *PICTURES])
+def test_each_input_learns_sync_and_not_with_the_sound_of_another_clip(kind):
+    rgb = kind == "rgb"
+    epochs = 1 if kind == "keypoint_vector" else 2
+    network = pretrained(
+        Speakers(range(24), 450, rgb), f"sync.input={kind}", f"training.epochs={epochs}"
+    )
+    metrics = scores(network, Speakers(range(100, 108), 300, rgb))
+    print(kind, metrics)
+    assert metrics["sync_100_chance"] == pytest.approx(CHANCE)
+    assert metrics["sync_100"] > 60
+    assert metrics["voice_2"] > 75
+    for control in ("swapped", "reversed"):
+        assert sum(metrics[f"sync_{f}_{control}"] for f in (25, 50, 75, 100)) / 4 < CHANCE + 12
+
+
+def test_nothing_is_learned_from_gestures_that_belong_to_other_speech():
+    network = pretrained(Speakers(range(24), 500, shuffled=True))
+    metrics = scores(network, Speakers(range(100, 116), 300, shuffled=True))
+    assert sum(metrics[f"sync_{f}"] for f in (25, 50, 75, 100)) / 4 == pytest.approx(CHANCE, abs=10)
+
+
+def test_the_gradient_is_the_same_however_the_batch_is_shared_out():
+    speakers, settings = Speakers(range(2), 200), sync_settings("sync.mirror=true", "sync.shift=.3")
+    network = sync_network(settings.sync, 75).eval()
+    batch = sync_batches(speakers.tracks, settings, 0)[0]
+
+    def gradient(rank, workers, micro):
+        chosen = sync_settings(
+            "sync.mirror=true", "sync.shift=.3", f"training.micro_batch_size={micro}"
+        )
+        batches = SyncBatches(tracks=[], read=speakers, settings=chosen, rank=rank, workers=workers)
+        sync_gradients(network, batches.share((0, batch), 0), chosen, Moment())
+        return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
+
+    whole = gradient(0, 1, None)
+    torch.testing.assert_close(gradient(0, 2, 1) + gradient(1, 2, 2), whole)
+
+
+def test_the_loss_is_info_nce_both_ways_without_near_or_absent_windows():
+    torch.manual_seed(0)
+    logits, centres = torch.randn(1, 5, 5), torch.tensor([0, 3, 28, 53, 78])
+    present = torch.tensor([[True, True, True, True, False]])
+    terms = []
+    for own in range(4):
+        rivals = [other for other in range(4) if other == own or {own, other} != {0, 1}]
+        for line in (logits[0, own, rivals], logits[0, rivals, own]):
+            terms.append(math.log(line.exp().sum()) - logits[0, own, own].item())
+    assert sync_losses(logits, centres, 25, present).item() == pytest.approx(sum(terms) / 8)
+
+
+def test_parts_of_the_body_are_averaged_or_the_best_counts():
+    moving, sounding = torch.eye(2).view(1, 1, 1, 2, 2), torch.tensor([1.0, 0]).view(1, 1, 1, 2)
+    assert [window_scores(moving, sounding, best).item() for best in (False, True)] == [0.5, 1]
