@@ -83,7 +83,7 @@ class Namespace:
         about = job["metadata"]
 
         def watch(**options: Any) -> None:
-            events = self._objects.list_namespaced_custom_object(
+            events: Any = self._objects.list_namespaced_custom_object(
                 *self._path(job["kind"]),
                 field_selector=f"metadata.name={about['name']}",
                 resource_version=about["resourceVersion"],
@@ -110,7 +110,7 @@ class Namespace:
         """Each line begins with its time."""
 
         def read(**options: Any) -> bytes:
-            response = self._core.read_namespaced_pod_log(
+            response: Any = self._core.read_namespaced_pod_log(
                 pod.metadata.name,
                 self.name,
                 container=pod.spec.containers[0].name,

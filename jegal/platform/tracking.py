@@ -161,7 +161,8 @@ class Tracking:
 
     def versions(self) -> dict[Version, dict[str, str]]:
         """Every registered version with its tags, the newest first."""
-        found, page = {}, None
+        found: dict[Version, dict[str, str]] = {}
+        page = None
         with _one_line_errors():
             while page is None or page.token:
                 page = self.client.search_model_versions(
