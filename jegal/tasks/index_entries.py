@@ -93,7 +93,7 @@ class Collector:
         embed, spans = cache(embed), word_spans(words)
         middles = spans.sum(1) // 2
         inside = np.flatnonzero((scene.frames.start <= middles) & (middles < scene.frames.stop))
-        words, spans = [words[index] for index in inside], spans[inside]
+        words, spans = [words[index] for index in inside.tolist()], spans[inside]
         vectors = embed_alone(self._indexer.model.encoder, words, audio, scene.frames.start)
 
         @cache

@@ -69,7 +69,8 @@ class IndexReader:
         self, query: np.ndarray, kind: Kind = "clips", top: int = 10, filters: Filters = Filters()
     ) -> list[Hit]:
         """`query` is a unit vector. The best hit is first."""
-        query, found = np.ascontiguousarray(query, np.float32), []
+        query = np.ascontiguousarray(query, np.float32)
+        found: list[tuple[float, Part, int]] = []
         for part, recordings in self._of(kind, filters):
             if query.shape != part.vectors.shape[1:]:
                 raise JegalError(f"the query must be a vector of {part.vectors.shape[1]} values")

@@ -39,7 +39,8 @@ def nearest(
     else:
         rows = np.arange(count) if allowed is None else np.flatnonzero(allowed)
     cosines = np.empty(len(rows), np.float32)
-    faiss.fvec_inner_products_by_idx(  # reads the rows where they lie, which NumPy would copy
+    # It reads the rows where they lie, which NumPy would copy.
+    faiss.fvec_inner_products_by_idx(  # type: ignore[attr-defined]
         *map(faiss.swig_ptr, (cosines, query, vectors, rows)), len(query), 1, len(rows)
     )
     best = np.argsort(-cosines, kind="stable")[:top]
@@ -49,9 +50,12 @@ def nearest(
 def _shortlist(
     codes: faiss.Index, query: np.ndarray, count: int, allowed: np.ndarray | None
 ) -> np.ndarray:
-    options = faiss.SearchParametersIVF(nprobe=_CENTRES)
+    options = faiss.SearchParametersIVF()
+    options.nprobe = _CENTRES
     if allowed is not None:
-        selector = faiss.IDSelectorBitmap(np.packbits(allowed, bitorder="little"))
-        options.sel = selector  # a bare pointer, so the name must outlive the search
+        # Both are held by bare pointers, so their names must outlive the search.
+        bits = np.packbits(allowed, bitorder="little")
+        selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+        options.sel = selector
     rows = codes.search(query[None], count, params=options)[1][0]
     return np.sort(rows[rows >= 0])

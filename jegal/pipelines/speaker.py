@@ -1,0 +1,114 @@
+"""Who speaks when in one recording, and the files that say so."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from jegal.errors import JegalError
+from jegal.ingest.companions import Companions, suffix
+from jegal.ingest.folders import source_of
+from jegal.ingest.source import Source
+from jegal.ingest.speech import source_audio
+from jegal.ingest.survey import main_file
+from jegal.media.video import probe
+from jegal.models.folder import read_description
+from jegal.platform.loading import fetched
+from jegal.platform.workspace import check_lasting, workspace_at
+from jegal.reports import turns
+from jegal.storage import Location
+from jegal.tasks.cast import Cast
+from jegal.tasks.speaking import DEFAULT_CONFIDENCE, Speaking, find_turns
+from jegal.tasks.synchrony import open_synchrony
+
+File = str | Path
+
+
+def who_speaks(
+    model: File,
+    video: File | np.ndarray,
+    audio: File | None = None,
+    *,
+    out: File | Iterable[File] = (),
+    confidence: float = DEFAULT_CONFIDENCE,
+    show_faces: bool = False,
+    precision: str = "auto",
+    workspace: File | None = None,
+) -> Speaking:
+    """Who speaks when, from gestures and sound alone.
+
+    `video` is a file, or an array or `.npy` file of keypoints [T, people, K, 3]. The sound is
+    `audio`, or a `.wav` beside the file, or the video's own. A person is named where their chance
+    is at least `confidence`. Each of `out` is written as its extension says.
+    """
+    if not 0 < confidence < 1:
+        raise JegalError(f"the confidence is a chance between 0 and 1, not {confidence:g}")
+    source = _source(video, audio)
+    targets = [_target(file, source) for file in ([out] if isinstance(out, File) else out)]
+    with fetched(model, workspace_at(workspace)) as stored:
+        synchrony = open_synchrony(stored.folder, precision)
+        description = read_description(stored.folder)
+    if synchrony.reads_crops and not source.video:
+        raise JegalError(f"this model reads pictures, so it takes a video and not {source.name}")
+
+    def listen(first: int, stop: int) -> np.ndarray:
+        sound = source_audio(source, first, stop)
+        assert sound is not None
+        return sound
+
+    # All that a cast needs of a model to follow people. GestSync by itself is no `Model`.
+    described: Any = SimpleNamespace(description=description, settings=description.settings)
+    cast = Cast(described, video if isinstance(video, np.ndarray) else main_file(source))
+    speaking = find_turns(synchrony, cast, listen, confidence)
+    for target in targets:
+        _write(target, speaking, source, show_faces)
+    return speaking
+
+
+def _source(video: File | np.ndarray, audio: File | None) -> Source:
+    """Whatever is wrong with the files shows here, before the slow work."""
+    source = Source(name="the array", audio=Location.of(audio) if audio else None)
+    file = None if isinstance(video, np.ndarray) else Location.of(video)
+    for given in (file, source.audio):
+        if given and not given.info().is_file:
+            raise JegalError(f"{given} {'is a folder' if given.exists() else 'does not exist'}")
+    if file:
+        source = Companions().attach(replace(source_of(file, file.name), audio=source.audio))
+    if source.video:
+        with source.video.local_copy() as path:
+            if not probe(path).has_video:
+                raise JegalError(f"{source.name} has sound but no video")
+    if source_audio(source, 0, 1) is None:
+        silent = source.audio.name if source.audio else source.name
+        raise JegalError(f"{silent} has no sound: give a sound file as the audio")
+    return source
+
+
+def _target(out: File, source: Source) -> Location:
+    target = Location.of(out)
+    if suffix(target) not in turns.TURN_SUFFIXES:
+        raise JegalError(f"--out must end in {' or '.join(turns.TURN_SUFFIXES)}, not {str(out)!r}")
+    if suffix(target) == ".mp4" and not source.video:
+        raise JegalError(f"{source.name} has no pictures to make {target.name} of")
+    inputs = (source.video, source.audio, source.transcript)
+    if any(
+        file and Path(file.address).resolve() == Path(target.address).resolve() for file in inputs
+    ):
+        raise JegalError(f"{target.name} belongs to the recording: give --out another name")
+    check_lasting(target, "--out")
+    return target
+
+
+def _write(target: Location, speaking: Speaking, source: Source, show_faces: bool) -> None:
+    if suffix(target) == ".rttm":
+        turns.write_rttm(target, speaking, source.name)
+    elif suffix(target) == ".json":
+        turns.write_json(target, speaking, source.name)
+    elif suffix(target) == ".eaf":
+        turns.write_tiers(target, speaking, [f for f in (source.video, source.audio) if f])
+    else:
+        with main_file(source).local_copy() as path:
+            turns.write_video(target, speaking, path, source_audio(source, 0, None), show_faces)
