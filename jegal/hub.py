@@ -18,7 +18,7 @@ def cache_folder() -> Path:
 
 def fetch_model(name: str) -> Path:
     """The folder of a Hugging Face model, given its name or a folder that already holds it."""
-    if Path(name).is_dir():
+    if os.path.isdir(name):  # noqa: PTH112 (which takes a name of any length)
         return Path(name)
     from huggingface_hub import snapshot_download
 

@@ -64,7 +64,10 @@ class Companions:
         self._listed.add(folder)
         try:
             found = folder.filesystem.get_file_info(fs.FileSelector(folder.path))
-        except OSError:  # missing or unreadable: each of its recordings is rejected later
+        except (
+            OSError,
+            ValueError,
+        ):  # missing or unreadable: each of its recordings is rejected later
             return
         self._add(sorted(folder / info.base_name for info in found if info.is_file))
 

@@ -1,6 +1,8 @@
 """A preset, then a file, then single assignments, each overriding the one before."""
 
 import difflib
+import os
+import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -63,14 +65,22 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
 def _read(content: bytes, name: str) -> dict[str, Any]:
     try:
         tree = yaml.safe_load(content) or {}
-    except yaml.YAMLError as error:
+    except (
+        Exception
+    ) as error:  # an impossible date is a ValueError, a bad tag a KeyError, and so on
         raise JegalError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(tree, Mapping):
         raise JegalError(f"{name} should hold sections of settings, such as `loss: {{beta: 0.3}}`")
-    # A section whose lines are all commented out reads as null.
-    return flatten(
-        {key: value for key, value in tree.items() if value is not None or "." in str(key)}
-    )
+    values = {}
+    for key, entry in tree.items():
+        if isinstance(entry, Mapping):
+            values |= {f"{key}.{inner}": value for inner, value in entry.items()}
+        elif entry is not None or "." in str(key):  # a section of comments alone reads as null
+            values[str(key)] = entry
+    # Aliases can make a list or a section endless, so neither is looked into.
+    if nested := [key for key, value in values.items() if isinstance(value, Mapping | list)]:
+        raise JegalError(f"in {name}, {nested[0]} holds several values, and a setting takes one")
+    return values
 
 
 def _validate(values: Mapping[str, Any]) -> Settings:
@@ -79,8 +89,10 @@ def _validate(values: Mapping[str, Any]) -> Settings:
     for key, value in values.items():
         if key not in known:
             raise JegalError(f"unknown setting {key!r}: the nearest is {_nearest(key, known)!r}")
-        if key in _NAME_OR_FOLDER and isinstance(value, str) and Path(value).is_dir():
+        if key in _NAME_OR_FOLDER and isinstance(value, str) and os.path.isdir(value):  # noqa: PTH112
             value = str(Path(value).absolute())  # workers, and later commands, start elsewhere
+        if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
+            raise JegalError(f"bad setting {key}={value!r}: it holds an unreadable character")
         section, name = key.split(".")
         tree.setdefault(section, {})[name] = value
     try:

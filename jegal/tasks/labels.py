@@ -9,6 +9,7 @@ import numpy as np
 from jegal.errors import JegalError
 from jegal.storage import Location
 from jegal.tasks.spotted import GESTURED, NOT_GESTURED, NOT_VISIBLE, SpottedWord, Spotting
+from jegal.words.cues import checked
 from jegal.words.encoding import decode
 from jegal.words.formats.table import find_columns, read_cue
 from jegal.words.formats.tiers import elan_tiers, textgrid_tiers
@@ -159,7 +160,8 @@ def _read(path: Path, tier: str | None) -> list[Word]:
         (tier,) = used
     if tier not in tiers:
         raise JegalError(f"name the gestures' tier with --label-tier: {', '.join(map(repr, used))}")
-    return [Word(t.strip(), a, b) for t, a, b in tiers[tier] if a is not None and b is not None]
+    marked = map(checked, tiers[tier])
+    return [Word(t.strip(), a, b) for t, a, b in marked if a is not None and b is not None]
 
 
 def _read_rows(text: str) -> list[Word]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jegal.errors import JegalError
 from jegal.words.text import is_spoken, is_unspaced, split_words
-from jegal.words.word import Word
+from jegal.words.word import MAX_SECONDS, Word
 
 # How long an untimed word at either end is taken to be, at most.
 _EDGE_WORD_SECONDS = 0.5
@@ -109,10 +109,18 @@ def _spoken(entries: Iterable[Cue]) -> list[Cue]:
         text = " ".join(unicodedata.normalize("NFC", text).split())
         if not is_spoken(text):
             continue
-        if start is not None and end is not None and not -math.inf < start <= end < math.inf:
-            raise JegalError(f"{text[:40]!r} starts at {start:g} s and ends at {end:g} s")
-        spoken.append(Cue(text, start, end))
+        spoken.append(checked(Cue(text, start, end)))
     return spoken
+
+
+def checked(cue: Cue) -> Cue:
+    text, start, end = cue
+    times = {"starts": start, "ends": end}
+    known = [time for time in times.values() if time is not None]
+    if not all(abs(time) < MAX_SECONDS for time in known) or known != sorted(known):
+        said = (f"{edge} at {time:g} s" for edge, time in times.items() if time is not None)
+        raise JegalError(f"{text[:40]!r} {' and '.join(said)}")
+    return cue
 
 
 def _is_timed(entry: Cue) -> bool:

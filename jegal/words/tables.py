@@ -4,17 +4,19 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from jegal.errors import JegalError
+from jegal.words.word import MAX_SECONDS
 
 DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
 # How R, pandas, databases and spreadsheets write an empty cell.
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"}
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
+_CLOCK = re.compile(r"(?:(\d{1,8}):)?(\d{1,8}):([0-5]\d(?:[.,]\d+)?)")
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"\d{1,3}(?:([.,])\d{3})+(?!\1)[.,]\d+|\d{1,3}(?:(\s)\d{3})+(?:[.,]\d+)?")
@@ -45,11 +47,12 @@ class Row:
         if cell is None:
             return None
         if clock := _CLOCK.fullmatch(cell):
-            hours, minutes, seconds = clock.groups("0")
-            return round(
-                3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", ".")), 9
-            )
-        return self._parse_number(column, cell.removesuffix("s").rstrip())
+            hours, minutes, rest = clock.groups("0")
+            return round(3600 * int(hours) + 60 * int(minutes) + float(rest.replace(",", ".")), 9)
+        seconds = self._parse_number(column, cell.removesuffix("s").rstrip())
+        if abs(seconds) >= MAX_SECONDS:
+            raise self.error(f"{column} is {cell[:40]}, which is too large for a time")
+        return seconds
 
     def error(self, problem: str) -> JegalError:
         return JegalError(f"row {self.line}: {problem}")
@@ -104,7 +107,7 @@ def read_table(
     # A title such as "Video", or a header split at the wrong delimiter, has fewer cells.
     _, header_line, delimiter, titles = min(found, key=lambda match: match[:2])
     keys = [column_key(title) for title in titles]
-    if repeated := [key for key in keys if key and keys.count(key) > 1]:
+    if repeated := [key for key, count in Counter(keys).items() if key and count > 1]:
         raise JegalError(f"row {header_line}: two columns are called {repeated[0]!r}")
     body = []
     for line, cells in split_rows(text, delimiter, skip_lines=header_line):

@@ -7,6 +7,8 @@ import numpy as np
 
 from jegal.media.clock import FRAME_RATE
 
+MAX_SECONDS = 1e12  # a larger number in a file is no time, and its frame would overflow
+
 
 class Word(NamedTuple):
     """Times are seconds from the start of the file."""

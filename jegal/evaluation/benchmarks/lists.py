@@ -3,7 +3,9 @@
 import ast
 import hashlib
 import json
+import math
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +16,7 @@ from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.storage import Location
 from jegal.words import tables
 from jegal.words.encoding import decode
-from jegal.words.word import Word
+from jegal.words.word import MAX_SECONDS, Word
 
 MAX_ROWS = 10_000  # a gallery's scores take memory by the square of its rows
 MAX_CLIP_SECONDS = 60
@@ -157,9 +159,7 @@ def _grw_row(row: tables.Row, first: float, **more: Any) -> Row:
     if not re.fullmatch(_VIDEO_ID, video_id):
         raise row.error(f"source_file is {video_id!r}, which is not a video's id")
     pad, sides = _number(row, "pad"), [_number(row, f"source_{s}") for s in ("width", "height")]
-    box = _parsed(
-        row, "bbox", lambda b: tuple((x - pad) / side for x, side in zip(b, sides * 2, strict=True))
-    )
+    box = _parsed(row, "bbox", lambda pixels: _shares(pixels, pad, sides))
     stem = f"{video_id}_{start:.6f}-{end:.6f}"
     clip = _checked(row, Clip(stem=stem, video_id=video_id, start=start, end=end, box=box))
     spoken = [_number(row, f"speech_{edge}") - first for edge in ("start", "end")]
@@ -172,6 +172,13 @@ def _grw_row(row: tables.Row, first: float, **more: Any) -> Row:
     return Row(clip=clip, words=(word,), labels={"word": _text(row, "target_word")}, **more)
 
 
+def _shares(pixels: list[float], pad: float, sides: list[float]) -> tuple[float, ...]:
+    box = tuple((x - pad) / side for x, side in zip(pixels, sides * 2, strict=True))
+    if not all(map(math.isfinite, box)):
+        raise ValueError(box)
+    return box
+
+
 def _named_clip(row: tables.Row, name: str) -> Clip:
     if not (match := _FILENAME.fullmatch(name)):
         raise row.error(f"{name[:80]!r} is not of the form ID_START-END/TRACK")
@@ -181,13 +188,15 @@ def _named_clip(row: tables.Row, name: str) -> Clip:
 
 
 def _checked(row: tables.Row, clip: Clip) -> Clip:
-    if clip.start < 0 or not 0 < clip.frames <= MAX_CLIP_SECONDS * FRAME_RATE:
+    timed = 0 <= clip.start < clip.end < MAX_SECONDS
+    if not timed or not 0 < clip.frames <= MAX_CLIP_SECONDS * FRAME_RATE:
         raise row.error(f"{clip.name} must last from one frame to {MAX_CLIP_SECONDS} s")
     return clip
 
 
 def _word(text: str, first: float, last: float) -> Word:
-    if not (isinstance(text, str) and text and 0 <= first <= last and first % 1 == last % 1 == 0):
+    framed = 0 <= first <= last < MAX_SECONDS and first % 1 == last % 1 == 0
+    if not (isinstance(text, str) and text.encode() and framed):
         raise ValueError(text)
     return Word(text, first / FRAME_RATE, last / FRAME_RATE)
 
@@ -196,7 +205,9 @@ def _parsed(row: tables.Row, column: str, convert: Callable[[Any], Any]) -> Any:
     """A cell that holds a Python list."""
     cell = _text(row, column)
     try:
-        if converted := convert(ast.literal_eval(cell)):
+        with warnings.catch_warnings(action="ignore"):  # Python's own remarks on bad syntax
+            listed = ast.literal_eval(cell)
+        if converted := convert(listed):
             return converted
     except (ArithmeticError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
         pass

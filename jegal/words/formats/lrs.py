@@ -22,11 +22,11 @@ def is_lrs(text: str) -> bool:
 def read_lrs(text: str) -> Transcript:
     fields = _fields(text)
     language = fields.get("lang") or None
-    lines = text.split("\n")
+    lines = [" ".join(line.split()) for line in text.split("\n")]
     header = next((index for index, line in enumerate(lines) if _HEADER.fullmatch(line)), None)
     if header is not None:
-        separator = r"\s*,\s*" if "," in lines[header] else r"\s+"
-        score_count = len(re.split(separator, lines[header].strip())) - 3
+        separator = " ?, ?" if "," in lines[header] else " "
+        score_count = len(re.split(separator, lines[header])) - 3
         # The word is whatever the numbers leave, so it may end in a comma or hold one.
         timed = re.compile(
             rf"(.*?){separator}({_NUMBER}|{_NO_TIME}){separator}({_NUMBER}|{_NO_TIME})"
@@ -37,8 +37,8 @@ def read_lrs(text: str) -> Transcript:
         for number, line in enumerate(lines[header + 1 :], start=header + 2):
             if line.upper().split()[:2] == ["FRAME", "X"]:  # LRS3's table of face boxes
                 break
-            if line.strip():
-                entries.append(_read_row(line.strip(), number, timed))
+            if line:
+                entries.append(_read_row(line, number, timed))
         if entries:
             return Transcript.of_words(entries, language)
     return Transcript.of_cues([Cue(_NOISE.sub("", fields["text"]))], language)

@@ -8,16 +8,18 @@ from typing import NamedTuple
 from jegal.errors import JegalError
 from jegal.words.cues import Cue, Transcript, are_words
 
-_TIME = r"(?:\d+:)?\d+:\d\d[.,]\d+"
+_TIME = r"(?:\d{1,8}:)?\d{1,8}:\d\d[.,]\d+"
 _TIMING_LINE = re.compile(rf"[ \t]*{_TIME}[ \t]*-+>[ \t]*{_TIME}")
-_INLINE_TIME = re.compile(r"<(?:(\d+):)?(\d\d):(\d\d\.\d+)>")
+_INLINE_TIME = re.compile(r"<(?:(\d{1,8}):)?(\d\d):(\d\d\.\d+)>")
 # pysubs2 would take two inline times for a cue's timing, so they pass through it in disguise.
-_MARKED_TIME = re.compile("\ue000([\\d.]+)\ue001")
+_MARKED_TIME = re.compile("\ue000(\\d+\\.\\d+)\ue001")
 _VTT_COMMENT = re.compile(r"(?<=\n\n)(?:NOTE|STYLE|REGION)\b(?:(?!.*-->).+\n)*")
 _VTT_IDENTIFIER = re.compile(r"(?<=\n\n)(?!.*-->).+\n(?=.*-->)")
-_UNDERLINED = re.compile(r"<u>(.*?)</u>", re.DOTALL)
+_UNDERLINED = re.compile(r"<u>((?:(?!<u>).)*?)</u>", re.DOTALL)
 # Styling, and descriptions of sounds such as [Music] or (laughs).
-_NOT_SPEECH = re.compile(r"<rt>.*?</rt>|</?[a-zA-Z][^<>]*>|\{[^{}]*\}|\[[^\[\]]*\]|\([^()]*\)")
+_NOT_SPEECH = re.compile(
+    r"<rt>(?:(?!<rt>).)*?</rt>|</?[a-zA-Z][^<>]*>|\{[^{}]*\}|\[[^\[\]]*\]|\([^()]*\)"
+)
 
 
 class _Caption(NamedTuple):
@@ -51,6 +53,7 @@ def _parse(text: str) -> list[Cue]:
         # pysubs2 would read such a line as speech.
         if re.match(r"\s*[\d:.,]+\s*-->", line) and not _TIMING_LINE.match(line):
             raise JegalError(f"line {number} has a time that cannot be read: {line.strip()!r}")
+    text = re.sub(r"\n{3,}", "\n\n", text)  # pysubs2's time grows by the square of a blank stretch
     webvtt = text.lstrip().startswith("WEBVTT")
     if webvtt:
         text = _VTT_IDENTIFIER.sub("", _VTT_COMMENT.sub("", text + "\n"))

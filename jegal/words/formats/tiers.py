@@ -43,7 +43,7 @@ def textgrid_tiers(text: str) -> Tiers:
                 while name in tiers:  # Praat lets tiers share a name
                     name += "+"
                 tiers[name] = [Cue(label, float(a), float(b)) for a, b, label in found["entries"]]
-    except (PraatioException, ValueError, LookupError, AttributeError):
+    except (PraatioException, ValueError, LookupError, AttributeError, OverflowError):
         raise JegalError("it is damaged, or is not a TextGrid that Praat saved as text") from None
     return tiers
 
@@ -53,6 +53,7 @@ def elan_tiers(path: Path) -> Tiers:
 
     try:
         document = Eaf(str(path), suppress_version_warning=True)
+        document.timeslots = {k: time and float(time) for k, time in document.timeslots.items()}
         tiers = {name: _annotations(document, name) for name in document.tiers}
     except Exception as error:  # pympi raises a bare Exception
         raise JegalError("it is damaged, or is not an ELAN file") from error
@@ -88,7 +89,10 @@ def time_origin(media: list[dict[str, str]], stem: str) -> int:
     """ELAN counts from an offset into the video when several recordings were synchronised."""
     videos = [item for item in media if not item.get("MIME_TYPE", "").startswith("audio")] or media
     namesakes = [item for item in videos if PurePosixPath(item.get("MEDIA_URL", "")).stem == stem]
-    origins = {int(item.get("TIME_ORIGIN", 0)) for item in namesakes or videos}
+    written = [item.get("TIME_ORIGIN", "0") for item in namesakes or videos]
+    if not all(re.fullmatch(r"\s*[-+]?\d{1,15}\s*", origin) for origin in written):
+        raise JegalError("a video's time offset is not a number of milliseconds")
+    origins = set(map(int, written))
     if len(origins) > 1:
         raise JegalError(
             "its videos have different time offsets: give it the name of the video it is for"

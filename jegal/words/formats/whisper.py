@@ -10,8 +10,12 @@ from jegal.words.cues import Cue, Transcript, timed_words
 def read_json(text: str) -> Transcript:
     try:
         document = json.loads(text)
+        if "\\ud" in text.lower():  # such an escape may be only half of a character
+            json.dumps(document, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         raise JegalError(f"line {error.lineno} is not valid JSON ({error.msg})") from None
+    except (ValueError, RecursionError):
+        raise JegalError("it holds a broken character, or an endless number or nesting") from None
     if isinstance(document, list):
         document = {"segments": document}
     if not isinstance(document, dict) or not document.keys() & {
@@ -69,5 +73,5 @@ def _seconds(entry: dict[str, Any], key: str) -> float | None:
         return None
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise JegalError(f"`{key}` is {value!r}, which is not a number of seconds") from None
