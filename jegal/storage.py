@@ -1,11 +1,12 @@
 """Files that are either local or on S3, behind one small class."""
 
+import errno
 import os
 import re
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
@@ -13,20 +14,39 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 from pyarrow import fs
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, StorageError, storage_fault
+from jegal.outages import FIRST_CONTACT_SECONDS, is_under_way
 
 _S3 = "s3://"
 
 
 @cache
-def _s3() -> fs.FileSystem:
-    # Arrow finds the keys or the role by itself, but would ignore the endpoint and go to AWS.
+def _s3(attempts: int = 20, seconds: float | None = None) -> fs.FileSystem:
+    """By default it keeps trying for a few minutes."""
     return fs.S3FileSystem(
-        endpoint_override=os.environ.get("AWS_ENDPOINT_URL_S3")
-        or os.environ.get("AWS_ENDPOINT_URL"),
+        # Arrow finds the keys or the role by itself, but would ignore the endpoint and go to AWS.
+        endpoint_override=_endpoint(),
         region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=20),  # for a few minutes
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=attempts),
+        connect_timeout=seconds,
+        request_timeout=seconds,
     )
+
+
+def _endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
+@cache
+def _first_contact(bucket: str) -> None:
+    try:
+        _s3(2, FIRST_CONTACT_SECONDS).get_file_info(bucket)
+    except OSError as error:
+        if storage_fault(error):  # a refusal is an answer, and may not hold for what is inside
+            raise StorageError(
+                f"S3 does not answer at {_endpoint() or 'AWS'}, so {_S3}{bucket} cannot be used: "
+                "start it, or correct AWS_ENDPOINT_URL"
+            ) from error
 
 
 @dataclass(frozen=True, order=True)
@@ -42,7 +62,8 @@ class Location:
             return cls(text.rstrip("/"))
         if re.match(r"\w+://", text):
             raise JegalError(f"{text} cannot be used: give a local path or an s3:// address")
-        return cls(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (links keep their names)
+        # Links keep their names, and ~name stays a file's name where there is no such user.
+        return cls(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
 
     def __str__(self) -> str:
         return self.address
@@ -62,7 +83,10 @@ class Location:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return fs.LocalFileSystem() if self.is_local else _s3()
+        filesystem = fs.LocalFileSystem() if self.is_local else _s3()
+        if isinstance(filesystem, fs.S3FileSystem) and not is_under_way():
+            _first_contact(self.path.partition("/")[0])
+        return filesystem
 
     @property
     def path(self) -> str:
@@ -78,7 +102,12 @@ class Location:
         return self._at(str(PurePosixPath(self.path).parent))
 
     def info(self) -> fs.FileInfo:
-        return self.filesystem.get_file_info(self.path)
+        try:
+            return self.filesystem.get_file_info(self.path)
+        except (OSError, pa.ArrowInvalid) as error:
+            if isinstance(error, OSError) and error.errno != errno.ENAMETOOLONG:
+                raise
+            return fs.FileInfo(self.path, fs.FileType.NotFound)  # no file could have this name
 
     def exists(self) -> bool:
         return self.info().type != fs.FileType.NotFound
@@ -107,16 +136,23 @@ class Location:
     def writing(self) -> Iterator[Path]:
         """A local path to fill. The file appears here whole when the block ends, or not at all."""
         folder = Path(self.parent.path if self.is_local else tempfile.gettempdir())
-        folder.mkdir(parents=True, exist_ok=True)
         partial = folder / f".{uuid.uuid4().hex}.partial"
         try:
+            folder.mkdir(parents=True, exist_ok=True)
             yield partial
             if self.is_local:
                 partial.replace(self.path)
             else:
                 Location.of(partial).copy_to(self)
+        except (JegalError, StorageError):
+            raise
+        except Exception as error:
+            if fault := storage_fault(error):
+                raise StorageError(f"cannot write {self}: {fault}") from error
+            raise
         finally:
-            partial.unlink(missing_ok=True)
+            with suppress(OSError):  # where it could not be made, say
+                partial.unlink()
 
     @contextmanager
     def local_copy(self) -> Iterator[Path]:

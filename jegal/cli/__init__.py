@@ -1,6 +1,7 @@
 """The `jegal` command. Each command imports what it needs when it runs, so help is instant."""
 
 import logging
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -18,13 +19,15 @@ from jegal.cli import (
     training,
     whole,
 )
-from jegal.errors import JegalError
+from jegal.cli.interrupts import interruptible
+from jegal.errors import JegalError, StorageError, one_line, storage_fault
 
 app = App(
     name="jegal",
     help="Train and use models of co-speech gesture.",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
     whole.demo,
@@ -46,6 +49,11 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
 )
 for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)
+# The others keep nothing until they have finished.
+_RESUMING = (
+    *("demo", "run", "preprocess", "pretrain", "train", "sweep"),
+    *("index", "fetch-benchmark", "fetch-models", "evaluate-new"),
+)
 
 
 class _ToStandardError(logging.Handler):
@@ -55,15 +63,40 @@ class _ToStandardError(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for a user's mistake, which is then one line."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     log = logging.getLogger("jegal")
     log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)
     try:
-        app(arguments, print_error=False, exit_on_error=False)
-    except (JegalError, CycloptsError, OSError) as error:
-        print(f"jegal: {' '.join(str(error).split())}", file=sys.stderr)
-        return 2
+        with interruptible():
+            _reach_buckets(arguments)
+            app(arguments, print_error=False, exit_on_error=False)
     except KeyboardInterrupt:
-        print("jegal: interrupted; the same command carries on from here", file=sys.stderr)
-        return 130
+        resumes = arguments and arguments[0] in _RESUMING
+        return _end(
+            "interrupted" + ("; the same command carries on from here" if resumes else ""), 130
+        )
+    except (JegalError, StorageError, CycloptsError) as error:
+        return _end(str(error), 2)
+    except Exception as error:
+        if fault := storage_fault(error):
+            return _end(f"{fault} ({one_line(error)})", 2)
+        if isinstance(error, OSError):
+            return _end(str(error), 2)
+        raise
     return 0
+
+
+def _reach_buckets(arguments: Sequence[str]) -> None:
+    """Before the work, also for an --out that is first needed after it."""
+    if "submit" not in arguments[:1]:  # whose buckets are the cluster's
+        for argument in arguments:
+            if match := re.match(r"(?:--[\w-]+=)?(s3://[^/]+)", argument):
+                from jegal.storage import Location
+
+                Location.of(match[1]).filesystem  # noqa: B018
+
+
+def _end(message: str, status: int) -> int:
+    print(f"jegal: {' '.join(message.split())}", file=sys.stderr)
+    return status

@@ -1,8 +1,11 @@
 """The whole chain in one command."""
 
 import logging
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter, validators
 
 from jegal.cli.corpora import report
 from jegal.cli.options import Asr, Choices, Json, RunOptions
@@ -46,6 +49,7 @@ def run(
 def demo(
     *,
     shuffle_pairs: bool = False,
+    speakers: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=1000))] = None,
     choices: Choices = Choices(),
     options: RunOptions = RunOptions(),
     json: Json = False,
@@ -56,17 +60,28 @@ def demo(
     ----------
     shuffle_pairs
         Train on gestures that belong to other sentences. Scores should fall to their controls.
+    speakers
+        How many to train on, with held-out ones in proportion. A few check an installation
+        quickly, and learn little.
     """
     name = "synthetic-shuffled" if shuffle_pairs else "synthetic"
+    name += f"-{speakers}" if speakers else ""
     with options.request(choices, "small", _DEMO_SETTINGS, register_as="jegal-demo") as request:
-        from jegal.ingest.synthetic import write_demo_sources
+        from jegal.ingest.synthetic import SPEAKERS, write_demo_sources
+        from jegal.platform.workspace import exclusively
 
         manifest = request.workspace / f"demo/{name}/manifest.csv"
         if not manifest.is_local:
             raise JegalError("the demo needs a local --workspace")
-        if not manifest.exists():
-            log.info("Generating synthetic speakers in %s.", manifest.parent)
-            write_demo_sources(Path(manifest.parent.path), shuffled=shuffle_pairs)
+        with exclusively(manifest.parent):
+            if not manifest.exists():
+                log.info("Generating synthetic speakers in %s.", manifest.parent)
+                usual = SPEAKERS["train"]
+                counts = {
+                    k: math.ceil(n * (speakers or usual) / usual) for k, n in SPEAKERS.items()
+                }
+                folder = Path(manifest.parent.path)
+                write_demo_sources(folder, shuffled=shuffle_pairs, speakers=counts)
         _whole_chain(str(manifest), request, json)
 
 

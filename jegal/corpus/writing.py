@@ -37,8 +37,16 @@ class Entry(NamedTuple):
     reason: str | None = None  # why it has no tracks
 
 
+def check_target(root: Location) -> None:
+    if root.exists() and not (
+        root.is_folder() and ((root / format.DESCRIPTION).exists() or not _visible_files(root))
+    ):
+        raise JegalError(f"{root} exists and is not a corpus: choose a new or empty folder")
+
+
 def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
     """Create a corpus, or check that an existing one was made with these settings."""
+    check_target(root)
     wanted = {"preprocess": settings.model_dump()}
     if (root / format.DESCRIPTION).exists():
         if not (changed := differences(read_description(root)["settings"], wanted)):
@@ -46,8 +54,6 @@ def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
         # After a try that stored nothing, such as one with a misspelt model, nothing can mix.
         if any(file.parent != root for file in _visible_files(root)):
             raise JegalError(f"{root} was made with other settings ({changed}): choose a new --out")
-    elif root.exists() and (not root.is_folder() or _visible_files(root)):
-        raise JegalError(f"{root} exists and is not a corpus: choose a new or empty folder")
     description = {"format_version": format.FORMAT_VERSION, "settings": wanted}
     (root / format.DESCRIPTION).write_bytes(json.dumps(description, indent=2).encode())
 

@@ -1,12 +1,11 @@
 """Passing a run's progress to the user and to MLflow, off the training's own path."""
 
 import logging
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from jegal.errors import JegalError
 from jegal.pipelines.runs import RunFolder
+from jegal.platform.background import repeating
 from jegal.platform.tracking import Tracking
 from jegal.training.history import SCORE
 
@@ -20,7 +19,6 @@ def following(run: RunFolder, tracking: Tracking, run_id: str, epochs: int) -> I
     """The run's history file is the record, so what MLflow misses while away is sent later."""
     sent = tracking.logged_steps(run_id, "loss")
     shown = set(sent)
-    finished = threading.Event()
 
     def catch_up() -> None:
         history = run.read("history") or []
@@ -31,18 +29,8 @@ def following(run: RunFolder, tracking: Tracking, run_id: str, epochs: int) -> I
                 shown.add(row["epoch"])
         send_curves(history, tracking, run_id, sent)
 
-    def poll() -> None:
-        while not finished.wait(_POLL_SECONDS):
-            with suppress(JegalError, OSError):
-                catch_up()
-
-    thread = threading.Thread(target=poll, daemon=True)
-    thread.start()
-    try:
+    with repeating(catch_up, _POLL_SECONDS):
         yield
-    finally:
-        finished.set()
-    thread.join()
     catch_up()
 
 

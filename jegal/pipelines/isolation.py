@@ -13,16 +13,17 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple, NoReturn
 
-from jegal.errors import JegalError, one_line
+from jegal.errors import JegalError, one_line, storage_fault
 
 
 class Failure(NamedTuple):
     reason: str
     expected: bool = True  # if not, the worker may be broken, as after a CUDA error
-    fatal: bool = False  # the worker could not be made, so no item can succeed
+    fatal: bool = False  # the worker could not be made or the storage failed: no item can succeed
 
 
 class Isolated:
@@ -66,6 +67,7 @@ class Isolated:
                 [sys.executable, "-c", f"import {__name__} as m; m.serve({theirs.fileno()})"],
                 stdout=2,  # standard output is for results
                 pass_fds=[theirs.fileno()],
+                process_group=0,  # Ctrl-C is for the parent, which then ends this child
                 env=os.environ
                 | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name},
             )
@@ -76,20 +78,24 @@ class Isolated:
 def serve(descriptor: int) -> None:
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     pipe = Connection(descriptor)
+    with suppress(EOFError, ConnectionError):  # the parent has gone
+        _answer(pipe)
+    _end()
+
+
+def _answer(pipe: Connection) -> NoReturn:
     make_worker, worker = pipe.recv(), None
     while True:
-        try:
-            item = pipe.recv()
-        except EOFError:
-            _end()
+        item = pipe.recv()
         try:
             worker = worker or make_worker()
             result = worker(item)
         except JegalError as error:
             result = Failure(str(error), fatal=worker is None)
         except Exception as error:
-            traceback.print_exc()
-            result = Failure(one_line(error), expected=False, fatal=worker is None)
+            if not (fault := storage_fault(error)):
+                traceback.print_exc()
+            result = Failure(one_line(error), expected=False, fatal=worker is None or bool(fault))
         pipe.send(result)
 
 

@@ -12,7 +12,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from jegal.corpus.writing import Entry, open_for_writing, stored_sources, write_catalogue
+from jegal.corpus.writing import (
+    Entry,
+    check_target,
+    open_for_writing,
+    stored_sources,
+    write_catalogue,
+)
 from jegal.errors import JegalError
 from jegal.ingest.recording import Part, plan_parts
 from jegal.ingest.source import Source
@@ -56,8 +62,9 @@ def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Pre
     if len(sources) > 1:
         log.info("Found %d of the %d listed sources.", found, len(sources))
 
-    open_for_writing(root, settings)
+    check_target(root)  # before a lock is left in it
     with exclusively(root):
+        open_for_writing(root, settings)
         done = stored_sources(root, set(listed))
         new = {k: item for k, (entry, item) in listed.items() if k not in done and not entry.reason}
         failures = _run_stages(new, Location.of(source), root, settings) if new else {}

@@ -3,8 +3,10 @@
 import logging
 import os
 import re
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -118,8 +120,28 @@ def _connect() -> None:
         # One machine has no nodes to add, and its logs stay in their files.
         patch("ray._private.node.Node.start_monitor"),
         patch("ray._private.node.Node.start_log_monitor"),
+        _whole_or_stopped(),
     ):
         ray.init("local", include_dashboard=False, **quiet)
+
+
+@contextmanager
+def _whole_or_stopped() -> Iterator[None]:
+    """Ctrl-C waits until Ray has started, as one that is half started leaves its agents running."""
+    import ray
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = threading.Event()
+    before = signal.signal(signal.SIGINT, lambda *_: pressed.set())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if pressed.is_set() and before != signal.SIG_IGN:
+            ray.shutdown()
+            raise KeyboardInterrupt
 
 
 def _log_to(path: str) -> None:

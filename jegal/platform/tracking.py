@@ -13,6 +13,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jegal.errors import JegalError
+from jegal.outages import is_under_way
+from jegal.platform.tracking_store import (
+    check_answers,
+    one_line_errors,
+    own_database,
+    without_password,
+)
 from jegal.storage import Location
 
 EXPERIMENT = "jegal"
@@ -39,7 +46,7 @@ class Tracking:
 
     def __init__(self, workspace: Location, create: bool = True) -> None:
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
         import mlflow
 
@@ -47,33 +54,32 @@ class Tracking:
         self._workspace = workspace
         if mlflow.is_tracking_uri_set():
             self.uri: str = mlflow.get_tracking_uri()
+            if not is_under_way():
+                check_answers(self.uri)
         elif not workspace.is_local:
             raise JegalError("a workspace on S3 needs an MLflow server: set MLFLOW_TRACKING_URI")
         elif create or (workspace / "mlflow.db").exists():
-            Path(workspace.path).mkdir(parents=True, exist_ok=True)
-            self.uri = f"sqlite:///{workspace.path}/mlflow.db"
+            self.uri = own_database(workspace / "mlflow.db")
         else:
             raise JegalError(
                 f"no model is registered in {workspace}: give the --workspace that it was trained "
                 "in, or set MLFLOW_TRACKING_URI"
             )
-        with _one_line_errors():
+        with one_line_errors():
             self.client = mlflow.MlflowClient(self.uri, self.uri)
 
     @property
     def viewer(self) -> str:
         """The address of MLflow's pages, or the command that serves them."""
         if self.uri.startswith("http"):
-            return _without_password(self.uri)
+            return without_password(self.uri)
         command = [str(Path(sys.executable).with_name("mlflow")), "ui", "--backend-store-uri"]
-        return "MLFLOW_DISABLE_TELEMETRY=true " + shlex.join(
-            [*command, _without_password(self.uri)]
-        )
+        return "MLFLOW_DISABLE_TELEMETRY=true " + shlex.join([*command, without_password(self.uri)])
 
     def start_run(self, name: str, params: Mapping[str, Any], tags: Mapping[str, str]) -> str:
         from mlflow.entities import Param
 
-        with _one_line_errors():
+        with one_line_errors():
             run_id = self.client.create_run(
                 self._experiment(), tags=tags, run_name=name
             ).info.run_id
@@ -83,7 +89,7 @@ class Tracking:
     def has_run(self, run_id: str) -> bool:
         from mlflow.exceptions import MlflowException
 
-        with _one_line_errors():
+        with one_line_errors():
             try:
                 return bool(self.client.get_run(run_id).info.lifecycle_stage == "active")
             except MlflowException as error:
@@ -92,7 +98,7 @@ class Tracking:
                 return False
 
     def set_status(self, run_id: str, status: str) -> None:
-        with _one_line_errors():
+        with one_line_errors():
             if status == "RUNNING":
                 self.client.update_run(run_id, status)
             else:
@@ -102,20 +108,20 @@ class Tracking:
         from mlflow.entities import Metric
 
         now = int(time.time() * 1000)
-        with _one_line_errors():
+        with one_line_errors():
             self.client.log_batch(run_id, [Metric(k, v, now, step) for k, v in metrics.items()])
 
     def logged_steps(self, run_id: str, metric: str) -> set[int]:
-        with _one_line_errors():
+        with one_line_errors():
             return {point.step for point in self.client.get_metric_history(run_id, metric)}
 
     def log_files(self, run_id: str, files: Sequence[Path]) -> None:
-        with _one_line_errors():
+        with one_line_errors():
             for file in files:
                 self.client.log_artifact(run_id, str(file))
 
     def version_of_run(self, name: str, run_id: str) -> Version | None:
-        with _one_line_errors():
+        with one_line_errors():
             found = self.client.search_model_versions(f"run_id='{run_id}'")
         return next((Version(name, str(v.version), run_id) for v in found if v.name == name), None)
 
@@ -125,8 +131,9 @@ class Tracking:
         """Store a model folder as a new version, which `mlflow.pyfunc` can open too."""
         import mlflow
 
-        with _one_line_errors(), self._as_default():
-            self._create_registered_model(name)
+        with one_line_errors(), self._as_default():
+            with _unless_it_exists():
+                self.client.create_registered_model(name)
             with mlflow.start_run(run_id):
                 logged = mlflow.pyfunc.log_model(
                     name="model",
@@ -149,7 +156,7 @@ class Tracking:
         if not (match := _VERSION_URI.fullmatch(uri)):
             return None
         name = match["name"]
-        with _one_line_errors(f"{uri} cannot be opened"):
+        with one_line_errors(f"{uri} cannot be opened"):
             if match["alias"]:
                 found = self.client.get_model_version_by_alias(name, match["alias"])
             elif match["number"] == "latest":
@@ -163,7 +170,7 @@ class Tracking:
         """Every registered version with its tags, the newest first."""
         found: dict[Version, dict[str, str]] = {}
         page = None
-        with _one_line_errors():
+        with one_line_errors():
             while page is None or page.token:
                 page = self.client.search_model_versions(
                     order_by=["creation_timestamp DESC"],
@@ -173,24 +180,24 @@ class Tracking:
         return found
 
     def version_tags(self, version: Version) -> dict[str, str]:
-        with _one_line_errors():
+        with one_line_errors():
             return dict(self.client.get_model_version(version.name, version.number).tags)
 
     def parameters(self, run_id: str) -> dict[str, str]:
-        with _one_line_errors():
+        with one_line_errors():
             return dict(self.client.get_run(run_id).data.params)
 
     def champion_tags(self, name: str) -> dict[str, str] | None:
-        with _one_line_errors():
+        with one_line_errors():
             number = self.client.get_registered_model(name).aliases.get(CHAMPION)
             return dict(self.client.get_model_version(name, number).tags) if number else None
 
     def crown(self, version: Version) -> None:
-        with _one_line_errors():
+        with one_line_errors():
             self.client.set_registered_model_alias(version.name, CHAMPION, version.number)
 
     def tag(self, version: Version, tags: Mapping[str, Any]) -> None:
-        with _one_line_errors():
+        with one_line_errors():
             for key, value in tags.items():
                 self.client.set_model_version_tag(version.name, version.number, key, str(value))
 
@@ -198,21 +205,12 @@ class Tracking:
         """Fetch a logged model into `folder`; returns the model folder inside it."""
         import mlflow
 
-        with _one_line_errors(f"{uri} cannot be opened"), self._as_default():
+        with one_line_errors(f"{uri} cannot be opened"), self._as_default():
             root = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(folder)))
             flavour = mlflow.models.Model.load(str(root)).flavors.get("python_function", {})
         if flavour.get("loader_module") != "jegal.platform.pyfunc":
             raise JegalError(f"{uri} is not a jegal model")
         return root / str(flavour["data"])
-
-    def _create_registered_model(self, name: str) -> None:
-        from mlflow.exceptions import MlflowException
-
-        try:
-            self.client.create_registered_model(name)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
 
     def _experiment(self) -> str:
         if found := self.client.get_experiment_by_name(EXPERIMENT):
@@ -220,7 +218,9 @@ class Tracking:
         # A server decides where its artifacts go. A bare database would put them in `./mlruns`.
         served = self.uri.startswith(("http:", "https:", "databricks"))
         artifacts = None if served else str(self._workspace / "artifacts")
-        return str(self.client.create_experiment(EXPERIMENT, artifacts))
+        with _unless_it_exists():
+            self.client.create_experiment(EXPERIMENT, artifacts)
+        return str(self.client.get_experiment_by_name(EXPERIMENT).experiment_id)
 
     @contextmanager
     def _as_default(self) -> Iterator[None]:
@@ -236,15 +236,12 @@ class Tracking:
 
 
 @contextmanager
-def _one_line_errors(context: str = "MLflow failed") -> Iterator[None]:
+def _unless_it_exists() -> Iterator[None]:
+    """Another command may have been quicker."""
     from mlflow.exceptions import MlflowException
 
     try:
         yield
     except MlflowException as error:
-        cause = _without_password(error.message.splitlines()[0])
-        raise JegalError(f"{context}: {cause[:300]}") from error
-
-
-def _without_password(text: str) -> str:
-    return re.sub(r"://[^/@\s]+@", "://", text)
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise

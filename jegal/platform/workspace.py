@@ -1,7 +1,6 @@
 """Where results go, and the checks that they will still be there afterwards."""
 
 import os
-import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from jegal.errors import JegalError
+from jegal.platform.background import repeating
 from jegal.storage import Location
 
 DEFAULT_WORKSPACE = "jegal-workspace"
@@ -22,11 +22,14 @@ def workspace_at(address: str | Path | None) -> Location:
 
 
 def check_lasting(location: Location, option: str) -> None:
-    """A pod's disk goes with the pod, and Ray deletes a submitted job's copy of its folder."""
+    """Refuse a place where results could not be written, or would not stay.
+
+    A pod's disk goes with the pod, and Ray deletes a submitted job's copy of its folder.
+    """
     if not location.is_local:
         return
-    volumes = os.environ.get("JEGAL_VOLUMES")
-    if volumes and not any(map(Path(location.path).is_relative_to, volumes.split(":"))):
+    path, volumes = Path(location.path), os.environ.get("JEGAL_VOLUMES")
+    if volumes and not any(map(path.is_relative_to, volumes.split(":"))):
         raise JegalError(
             f"{location} would be lost with the job's container, so give {option} as an s3:// "
             f"address or a path in {volumes}"
@@ -36,6 +39,9 @@ def check_lasting(location: Location, option: str) -> None:
             f"a submitted job runs in a temporary folder, so give {option} as an absolute path "
             "or an s3:// address"
         )
+    folder = next(filter(Path.is_dir, (path, *path.parents[:-1])), None)
+    if folder and not os.access(folder, os.W_OK):
+        raise JegalError(f"{folder} is read-only, so give another {option}")
 
 
 def check_shared(location: Location, writable: bool) -> None:
@@ -86,7 +92,7 @@ def exclusively(folder: Location) -> Iterator[None]:
 @contextmanager
 def _leased(folder: Location) -> Iterator[None]:
     """S3 has no locks, so a holder keeps rewriting a file. One that stays the same was left."""
-    lease, released = folder / ".lease", threading.Event()
+    lease = folder / ".lease"
     with suppress(FileNotFoundError):
         seen = lease.read_bytes()
         time.sleep(3 * _HEARTBEAT_SECONDS)
@@ -94,18 +100,13 @@ def _leased(folder: Location) -> Iterator[None]:
             raise _busy(folder)
 
     def renew() -> None:
-        while not released.wait(_HEARTBEAT_SECONDS):
-            with suppress(OSError):
-                lease.write_bytes(uuid.uuid4().bytes)
+        lease.write_bytes(uuid.uuid4().bytes)
 
-    lease.write_bytes(uuid.uuid4().bytes)
-    heartbeat = threading.Thread(target=renew, daemon=True)
-    heartbeat.start()
+    renew()
     try:
-        yield
+        with repeating(renew, _HEARTBEAT_SECONDS):
+            yield
     finally:
-        released.set()
-        heartbeat.join()
         lease.delete()
 
 

@@ -1,0 +1,11 @@
+"""A service that is away at the start ends a command at once. Work under way waits for it."""
+
+import os
+
+FIRST_CONTACT_SECONDS = 5
+
+
+def is_under_way() -> bool:
+    """Whether this is a Ray worker or its child, which may well start during an outage."""
+    # A submitted job's driver is a worker's child too, and alone has the second variable.
+    return "RAY_RAYLET_PID" in os.environ and "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ

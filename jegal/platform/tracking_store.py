@@ -1,0 +1,72 @@
+"""Reaching MLflow's server or database, and saying in one line why that failed."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from jegal.errors import JegalError
+from jegal.outages import FIRST_CONTACT_SECONDS
+from jegal.storage import Location
+
+
+def own_database(file: Location) -> str:
+    """Its URI. MLflow makes the tables in many steps, and cannot go on from half of them."""
+    import mlflow
+
+    if not file.exists():
+        Path(file.parent.path).mkdir(parents=True, exist_ok=True)
+        with FileLock(Path(file.parent.path, ".mlflow.lock")):
+            if not file.exists():
+                with file.writing() as path:
+                    mlflow.MlflowClient(f"sqlite:///{path}")
+    return f"sqlite:///{file}"
+
+
+@cache
+def check_answers(uri: str) -> None:
+    """Once in a process. Every later call keeps trying for minutes."""
+    from mlflow.exceptions import MlflowException
+    from mlflow.utils.credentials import get_default_host_creds
+    from mlflow.utils.rest_utils import http_request
+    from sqlalchemy import create_engine
+    from sqlalchemy.exc import OperationalError
+
+    try:
+        if uri.startswith(("http:", "https:")):
+            login = get_default_host_creds(uri)
+            http_request(login, "/health", "GET", max_retries=1, timeout=FIRST_CONTACT_SECONDS)
+        elif uri.startswith(("postgresql", "mysql")):
+            create_engine(
+                uri, connect_args={"connect_timeout": FIRST_CONTACT_SECONDS}
+            ).connect().close()
+    except (MlflowException, OperationalError) as error:
+        raise JegalError(
+            f"MLflow cannot be reached at {without_password(uri)} ({_first_cause(error)}): start "
+            "it, or correct MLFLOW_TRACKING_URI"
+        ) from error
+
+
+def _first_cause(error: BaseException) -> str:
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    return without_password(str(error).strip().partition("\n")[0])[:200]
+
+
+@contextmanager
+def one_line_errors(context: str = "MLflow failed") -> Iterator[None]:
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import DatabaseError
+
+    try:
+        yield
+    except (MlflowException, DatabaseError) as error:
+        cause = without_password(str(error).splitlines()[0])
+        raise JegalError(f"{context}: {cause[:300]}") from error
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"://[^/@\s]+@", "://", text)

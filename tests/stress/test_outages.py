@@ -1,0 +1,36 @@
+"""A service that is away at the start is one line, at once. Nothing listens on port 1."""
+
+import pytest
+
+from jegal.platform.tracking import Tracking
+from jegal.storage import Location
+from tests.small import tiny_options
+
+pytestmark = pytest.mark.timeout(90)  # waiting out an outage takes minutes
+
+
+def test_s3_is_gone(cli):
+    for command in ("inspect s3://gone/corpus", "embed model video --out=s3://gone/a.npz"):
+        (line,) = cli(*command.split(), status=2).err.splitlines()
+        assert "S3 does not answer at http://127.0.0.1:1" in line
+
+
+@pytest.mark.parametrize("scheme", ["http", "postgresql+psycopg2"])
+def test_mlflow_is_gone(cli, corpus, text_encoder, monkeypatch, scheme):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{scheme}://ann:secret@127.0.0.1:1")
+    (line,) = cli("train", corpus.root, *tiny_options(text_encoder), status=2).err.splitlines()
+    assert f"MLflow cannot be reached at {scheme}://127.0.0.1:1 " in line
+    assert "Connection refused" in line
+    assert "secret" not in line
+
+
+def test_a_worker_that_starts_in_an_outage_does_not_give_up(monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:1")
+    monkeypatch.setenv("RAY_RAYLET_PID", "1")
+    assert Tracking(Location.of(tmp_path)).uri == "http://127.0.0.1:1"
+    filesystem = Location.of("s3://gone/corpus").filesystem
+    assert filesystem.type_name == "s3"
+
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")  # the driver of a submitted job
+    with pytest.raises(OSError, match="S3 does not answer"):
+        Location.of("s3://gone/corpus").exists()
