@@ -63,7 +63,7 @@ class Indexer:
         speech = find_speech(source, self.model.transcriber) if self.words else Speech([], None)
         stop = None if source.end is None else to_frames(source.end)
         for scene in cast.scenes(to_frames(source.start or 0), stop, CONTEXT_FRAMES):
-            heard = scene.frames.start, scene.frames.stop + CONTEXT_FRAMES
+            heard = scene.frames.start, scene.frames.stop
             audio = source_audio(source, *heard) if speech.words else None
             found.add(scene, cast.embed, speech.words, audio, source.face)
         return found.contents(speech.language and language_code(speech.language))
@@ -86,7 +86,7 @@ class Collector:
         audio: np.ndarray | None,
         face: tuple[float, float] | None = None,
     ) -> None:
-        """`audio` starts with the scene."""
+        """`audio` starts with the scene, and helps to tell whose the words are."""
         if words and np.isnan(words[0].start):
             self._add_untimed(scene, embed, _sentence(words))
             return
@@ -94,7 +94,7 @@ class Collector:
         middles = spans.sum(1) // 2
         inside = np.flatnonzero((scene.frames.start <= middles) & (middles < scene.frames.stop))
         words, spans = [words[index] for index in inside.tolist()], spans[inside]
-        vectors = embed_alone(self._indexer.model.encoder, words, audio, scene.frames.start)
+        vectors = embed_alone(self._indexer.model.encoder, words)  # with sound, beats would count
 
         @cache
         def strokes(seen: Appearance) -> Strokes:
