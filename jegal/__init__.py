@@ -13,12 +13,15 @@ turn_off_telemetry()
 _HOMES = {
     "JegalError": "jegal.errors",
     "Word": "jegal.words.word",
+    "add_to_index": "jegal.pipelines.index",
     "fit_threshold": "jegal.tasks.labels",
     "load": "jegal.platform.loading",
+    "open_index": "jegal.pipelines.search",
     "read_labels": "jegal.tasks.labels",
     "read_words": "jegal.words.transcripts",
     "save_spotting": "jegal.reports.spot_files",
     "spot": "jegal.tasks.spotting",
+    "who_speaks": "jegal.pipelines.speaker",
 }
 __all__ = [*_HOMES, "losses"]
 

@@ -80,10 +80,10 @@ def sync_model_folder(corpus, tmp_path_factory):
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The workspace, the result and the log of one real `jegal demo`."""
-    from tests.small import jegal
+    from tests import small
 
     folder = tmp_path_factory.mktemp("demo")
-    done = jegal("demo", "--json", cwd=folder)
+    done = small.jegal("demo", "--json", cwd=folder)
     return folder / "jegal-workspace", json.loads(done.stdout), done.stderr
 
 

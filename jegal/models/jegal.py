@@ -68,25 +68,31 @@ class Jegal(nn.Module):
                 watches = not name.startswith(("audio", "similarity"))
                 parameter.requires_grad_(settings.tune_backbone and watches)
         elif inputs.visual != "rgb":
-            self.motion_encoder = MotionEncoder(inputs.visual_shape, width, settings.input_dropout)
+            self.motion_encoder = MotionEncoder(inputs.visual_shape, settings)
             seen_width = width
-        self.gesture_input = nn.Sequential(
-            nn.Linear(seen_width, width),
-            nn.LayerNorm(width),
-            nn.ReLU(),
-            nn.Linear(width, width),
-        )
-        self.gesture_encoder = Encoder(width, settings.gesture_layers, heads, dropout)
-        self.gesture_output = nn.Linear(width, width)
-        self.gesture_alignment = two_layers(width, width)
+        if settings.shallow:
+            self.gesture_output = nn.Linear(seen_width, width)
+        else:
+            self.gesture_input = nn.Sequential(
+                nn.Linear(seen_width, width),
+                nn.LayerNorm(width),
+                nn.ReLU(),
+                nn.Linear(width, width),
+            )
+            self.gesture_encoder = Encoder(width, settings.gesture_layers, heads, dropout)
+            self.gesture_output = nn.Linear(width, width)
+            self.gesture_alignment = two_layers(width, width)
 
         self.text_backbone = text_backbone(settings.text_encoder, settings.text_depth)
         self.text_dropout = Dropout(settings.input_dropout)
         self.text_encoder = Encoder(inputs.text_width, settings.text_layers, heads, dropout)
         self.text_output = nn.Linear(inputs.text_width, width // 2)
         self.audio_encoder = AudioEncoder(settings)
-        self.fusion = two_layers(width, width)
-        self.content_alignment = two_layers(width, width)
+        if settings.shallow:
+            self.fusion = nn.Sequential(nn.ReLU(), nn.Linear(width, width))
+        else:
+            self.fusion = two_layers(width, width)
+        self.content_alignment = nn.Identity() if settings.shallow else two_layers(width, width)
         self.sync = SyncHead(width) if settings.sync_head else None
         self.salience = nn.Linear(width, 1) if settings.salience else None
         if settings.learn_temperature:
@@ -119,6 +125,8 @@ class Jegal(nn.Module):
             rows = self.motion_encoder(batch.visual.float(), batch.frames)
         else:
             rows = batch.visual.float()
+        if self.settings.shallow:
+            return F.normalize(self.gesture_output(rows).float(), dim=1)
         positions = sinusoids(longest, self.settings.width).index_select(0, batch.frames.position)
         rows = self.gesture_encoder(self.gesture_input(rows) + positions, batch.frames)
         return F.normalize(self.gesture_alignment(self.gesture_output(rows)).float(), dim=1)

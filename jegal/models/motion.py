@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from jegal.models.packing import Packing
 from jegal.models.transformer import Dropout
 from jegal.people import skeleton
+from jegal.settings import ModelSettings
 
 CONTEXT_FRAMES = 5
 MAX_DEVIATIONS = 6.0  # a tracking glitch must not swamp a clip
@@ -54,14 +55,17 @@ class MotionEncoder(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, motion_shape: tuple[int, ...], width: int, dropout: float) -> None:
+    def __init__(self, motion_shape: tuple[int, ...], settings: ModelSettings) -> None:
         super().__init__()
+        width = settings.width
         inputs = describe_motion(np.zeros((1, *motion_shape))).shape[1]
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("deviation", torch.ones(inputs))
-        self.dropout = Dropout(dropout)
+        self.dropout = Dropout(settings.input_dropout)
         self.frame = nn.Sequential(nn.Linear(inputs, width), nn.ReLU())
-        self.context = nn.Sequential(nn.Linear(CONTEXT_FRAMES * width, width), nn.ReLU())
+        self.context = None
+        if not settings.shallow:
+            self.context = nn.Sequential(nn.Linear(CONTEXT_FRAMES * width, width), nn.ReLU())
 
     def calibrate(self, described: Tensor) -> None:
         """Take the inputs' units from a sample [total, F] of the training data."""
@@ -73,6 +77,8 @@ class MotionEncoder(nn.Module):
         """[total, F] → [total, width]."""
         standard = ((described - self.mean) / self.deviation).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
         rows = self.frame(self.dropout(standard))
+        if self.context is None:
+            return rows
         steps = torch.arange(CONTEXT_FRAMES, device=rows.device) - CONTEXT_FRAMES // 2
         before = frames.position[:, None]
         after = frames.counts[frames.owner][:, None] - 1 - before

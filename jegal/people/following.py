@@ -79,7 +79,7 @@ class ShotFollower:
     def _search(self, shot: Shot, present: list[Trail], frame: np.ndarray, now: int) -> None:
         """Start a trail for each new person, and add it to `present`."""
         # Small people show only in a closer view, so the views take turns.
-        views = _views(*shot.frame_size)
+        views = search_views(*shot.frame_size)
         if now > 0:
             views = [views[now // SEARCH_FRAMES % len(views)]]
         bodies = [body for view in views for body in self._networks.find_bodies(frame, view)]
@@ -135,7 +135,7 @@ class ShotFollower:
                     trail.hands[side][now] = hand
 
 
-def _views(width: int, height: int) -> list[Region]:
+def search_views(width: int, height: int) -> list[Region]:
     """The whole frame, then a square at each end of its longer side."""
     side = max(min(width, height), 0.55 * max(width, height))
     inset = np.minimum(side, [width, height]) / 2

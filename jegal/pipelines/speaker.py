@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -15,14 +13,13 @@ from jegal.ingest.source import Source
 from jegal.ingest.speech import source_audio
 from jegal.ingest.survey import main_file
 from jegal.media.video import probe
-from jegal.models.folder import read_description
 from jegal.platform.loading import fetched
 from jegal.platform.workspace import check_lasting, workspace_at
 from jegal.reports import turns
 from jegal.storage import Location
 from jegal.tasks.cast import Cast
+from jegal.tasks.model import open_model
 from jegal.tasks.speaking import DEFAULT_CONFIDENCE, Speaking, find_turns
-from jegal.tasks.synchrony import open_synchrony
 
 File = str | Path
 
@@ -49,8 +46,8 @@ def who_speaks(
     source = _source(video, audio)
     targets = [_target(file, source) for file in ([out] if isinstance(out, File) else out)]
     with fetched(model, workspace_at(workspace)) as stored:
-        synchrony = open_synchrony(stored.folder, precision)
-        description = read_description(stored.folder)
+        opened = open_model(stored.folder, precision)
+    synchrony = opened.synchrony
     if synchrony.reads_crops and not source.video:
         raise JegalError(f"this model reads pictures, so it takes a video and not {source.name}")
 
@@ -59,9 +56,7 @@ def who_speaks(
         assert sound is not None
         return sound
 
-    # All that a cast needs of a model to follow people. GestSync by itself is no `Model`.
-    described: Any = SimpleNamespace(description=description, settings=description.settings)
-    cast = Cast(described, video if isinstance(video, np.ndarray) else main_file(source))
+    cast = Cast(opened, video if isinstance(video, np.ndarray) else main_file(source))
     speaking = find_turns(synchrony, cast, listen, confidence)
     for target in targets:
         _write(target, speaking, source, show_faces)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from jegal.people.anatomy import head_centre, head_size
-from jegal.people.following import _views
+from jegal.people.following import search_views
 from jegal.people.networks import Networks
 
 # A mask stays for this long before and after its sighting, as detectors miss a frame now and then.
@@ -30,7 +30,7 @@ def without_faces(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[n
 
 def _heads(networks: Networks, frame: np.ndarray, now: int, tracked: np.ndarray) -> np.ndarray:
     """[N, 3]: x, y and size. The closer views, for small people, take turns."""
-    whole, *closer = views = _views(frame.shape[1], frame.shape[0])
+    whole, *closer = views = search_views(frame.shape[1], frame.shape[0])
     heads = list(tracked)
     for view in (whole, closer[now % len(closer)]):
         for face in networks.find_faces(frame, view):

@@ -64,6 +64,8 @@ class ModelSettings(Section):
     """Learn the temperature, starting from `loss.temperature`."""
     salience: bool = False
     """Pool each word's span by weights learned from the frames alone."""
+    shallow: bool = False
+    """Leave out the alignment networks and the gesture head, for under an hour of gestures."""
     input_dropout: float = Field(default=0, ge=0, lt=1)
     """Dropout on what the gesture and text heads are given, for small corpora."""
     dropout: float = Field(default=0.1, ge=0, lt=1)

@@ -16,10 +16,10 @@ from jegal.people.activity import true_runs
 from jegal.people.roster import Roster, person_label
 from jegal.people.track import PersonTrack, join_tracks
 from jegal.storage import Location
+from jegal.tasks.model import Model, SyncModel
 
 if TYPE_CHECKING:
     from jegal.people.tracking import PersonTracker
-    from jegal.tasks.model import Model
 
 SCENE_FRAMES = 3000
 MAX_ARRAY_PEOPLE = 32
@@ -75,7 +75,9 @@ class Cast:
     is kept across cuts and gaps for whoever reappears at the same place and size.
     """
 
-    def __init__(self, model: "Model", recording: str | Path | Location | np.ndarray) -> None:
+    def __init__(
+        self, model: Model | SyncModel, recording: str | Path | Location | np.ndarray
+    ) -> None:
         self._model, self._roster = model, Roster()
         self.array: np.ndarray | None = None  # with people along its second axis
         self.video: Location | None = None
@@ -125,6 +127,7 @@ class Cast:
 
     def embed(self, appearance: Appearance) -> np.ndarray:
         """The model's unit vectors [T, width]."""
+        assert isinstance(self._model, Model)
         from_crops = appearance.video and self._model.description.inputs.visual == "rgb"
         gestures = self._model.gestures
         parts = (
@@ -169,7 +172,7 @@ class Cast:
         return Scene(frames, sorted(appearances, key=lambda seen: seen.first))
 
 
-def _check_reads_video(model: "Model") -> None:
+def _check_reads_video(model: Model | SyncModel) -> None:
     inputs = model.description.inputs
     if inputs.visual != "rgb" and inputs.visual_shape != (skeleton.POINTS, 3):
         raise JegalError(

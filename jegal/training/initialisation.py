@@ -19,6 +19,8 @@ def initialise(network: Jegal, samples: Sequence[Sample]) -> None:
     gestures, content = network.pack_gestures(samples), network.pack_content(samples)
     if network.motion_encoder is not None:
         network.motion_encoder.calibrate(gestures.visual)
+    if network.settings.shallow:  # small first weights are soon outgrown, which generalises better
+        return
     paired = (network.gesture_alignment, network.fusion, network.content_alignment)
     # A Transformer's layers have their norms and skip connections instead.
     left_alone = (*paired, network.gesture_encoder, network.text_encoder, network.backbone)
