@@ -23,6 +23,7 @@ _ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray build a second environment
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
     "TOKENIZERS_PARALLELISM": "false",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would pass for the end of a sweep
 }
 _LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # stay on 127.0.0.1
@@ -39,6 +40,7 @@ _PASSED_ON = (
     "AWS_REGION",
 )
 _RAY_LOGGERS = ("ray", "ray.data", "ray.train", "ray.tune")
+_TRAINER = "ray.train.v2.api.data_parallel_trainer.DataParallelTrainer"
 _MAX_CPUS_PER_WORKER = 8
 
 
@@ -72,7 +74,9 @@ def ray_session() -> Iterator[None]:
         with _chatter_to(file):
             try:
                 _log_to(file.name)
-                yield
+                # Ray Train would take Ctrl-C for itself, for good, and exit without a word.
+                with patch(f"{_TRAINER}._register_sigint_handler"):
+                    yield
             finally:
                 ray.shutdown()
 
