@@ -34,18 +34,14 @@ SHARED = [
 ]
 PAPER = [
     *("model.audio_norm=batch", "model.audio_bands=lowest", "model.sync_head=false"),
-    *("loss.pooling=literal", "loss.symmetric=false", "training.same_speaker=false"),
-    "training.averaging_steps=0",
+    *("loss.pooling=literal", "loss.symmetric=false"),
 ]
 FAIR = [*PAPER, "model.audio_norm=layer", "model.audio_bands=all", "loss.pooling=candidate"]
 RECIPES = {
     "paper": PAPER,
     "literal": [*FAIR, "loss.pooling=literal"],
     "candidate": FAIR,
-    "salience": [*FAIR, "model.salience=true"],
     "symmetric": [*FAIR, "loss.symmetric=true"],
-    "learned-temperature": [*FAIR, "model.learn_temperature=true"],
-    "same-speaker": [*FAIR, "training.same_speaker=true"],
     "sync": [*FAIR, "model.sync_head=true"],
     "default": [*FAIR, "loss.symmetric=true", "model.sync_head=true"],
     **{
@@ -66,7 +62,6 @@ def train_and_score(corpus: Corpus, assignments: list[str]) -> dict[str, dict[st
     network = new_network(corpus, settings, None)
     course = Course(network, corpus, None, settings, torch.device("cpu"))
     *_, progress = course.run()
-    network.load_state_dict(progress.average, strict=False)
     encoder = Encoder(network.eval(), course.loop.device, course.loop.dtype)
     read, scores = SampleReader(corpus.root, None), {}
     for split in ("validation", "test"):

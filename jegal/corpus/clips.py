@@ -83,12 +83,7 @@ def epoch_batches(
     clips = [_drop_modality(clip, settings, rng) for clip in clips]
     count = min(-(-len(clips) // settings.batch_size), len(clips) // least)
     lengths = np.array([clip.frames for clip in clips])
-    order = rng.permutation(len(clips))
-    if settings.same_speaker:
-        speakers = [clip.track.speaker or clip.track.video for clip in clips]
-        _, speaker = np.unique(speakers, return_inverse=True)
-        order = order[rng.permutation(speaker.max() + 1)[speaker[order]].argsort(kind="stable")]
-    shuffled = np.array_split(order, count)
+    shuffled = np.array_split(rng.permutation(len(clips)), count)
     batches = []
     # Among clips of one length, duration cannot give a pair away, and little is padding.
     for first in range(0, count, _BATCHES_SORTED_TOGETHER):

@@ -9,7 +9,7 @@ from torch import Tensor
 from jegal.losses.contrastive import info_nce
 from jegal.losses.coupling import coupling_scores
 from jegal.losses.gather import gather_rows
-from jegal.losses.pooling import candidate_scores, pool_by_salience, pool_own_words
+from jegal.losses.pooling import candidate_scores, pool_own_words
 from jegal.models.packing import Packing
 from jegal.settings import LossSettings
 
@@ -24,8 +24,6 @@ class Embedded(NamedTuple):
     spans: Tensor  # [total words, 2]
     moments: Tensor  # [n, 3]: a number for the clip's file, then its first and stop frames there
     sync: Tensor | None = None  # [n], each clip's frame-level loss
-    salience: Tensor | None = None
-    sharpness: Tensor | None = None
 
 
 class Losses(NamedTuple):
@@ -45,7 +43,6 @@ def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
     ignored = _same_moment(own.moments, moments, first)
 
     def contrast(scores: Tensor) -> Tensor:
-        scores = scores if own.sharpness is None else scores * own.sharpness
         return info_nce(scores, settings.temperature, first, ignored, settings.symmetric)
 
     # A term without weight is not computed, and is reported as 0.
@@ -55,12 +52,7 @@ def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
         contents = F.normalize(sentences.mean(words), dim=1)
         phrase = contrast(gestures @ contents.T)
     if settings.beta < 1:
-        if own.salience is not None:
-            pooled = pool_by_salience(
-                own.frames, own.clips, own.salience, own.spans, own.sentences, settings
-            )
-            scores = coupling_scores(pooled, own.sentences, words, sentences)
-        elif settings.pooling == "literal":
+        if settings.pooling == "literal":
             pooled = pool_own_words(
                 own.frames, own.clips, own.words, own.spans, own.sentences, settings
             )

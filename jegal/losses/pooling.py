@@ -26,23 +26,6 @@ def pool_own_words(
     return sentences.unpad(pooled)
 
 
-def pool_by_salience(
-    frames: Tensor,
-    clips: Packing,
-    salience: Tensor,
-    spans: Tensor,
-    sentences: Packing,
-    settings: LossSettings,
-) -> Tensor:
-    """Each padded span pooled by the frames' own `salience` [total frames], whatever the word."""
-    start, stop = sentences.pad(spans).unbind(2)
-    time = torch.arange(clips.mask.shape[1], device=frames.device)
-    reach = settings.padding_frames
-    inside = (time >= start[..., None] - reach) & (time < stop.clamp(min=1)[..., None] + reach)
-    logits = clips.pad(salience)[:, None].masked_fill(~(inside & clips.mask[:, None]), -torch.inf)
-    return sentences.unpad(F.normalize(logits.softmax(2) @ clips.pad(frames), dim=2))
-
-
 def candidate_scores(
     frames: Tensor,
     clips: Packing,

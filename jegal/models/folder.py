@@ -26,7 +26,6 @@ BACKBONE = "backbone.safetensors"  # a frozen GestSync of the released shape
 _BEFORE_FORMAT_2 = {
     "model": {"sync_head": False},
     "loss": {"symmetric": False},
-    "training": {"averaging_steps": 0, "same_speaker": False},
 }
 
 

@@ -94,9 +94,6 @@ class Jegal(nn.Module):
             self.fusion = two_layers(width, width)
         self.content_alignment = nn.Identity() if settings.shallow else two_layers(width, width)
         self.sync = SyncHead(width) if settings.sync_head else None
-        self.salience = nn.Linear(width, 1) if settings.salience else None
-        if settings.learn_temperature:
-            self.sharpness = nn.Parameter(torch.zeros(()))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -60,10 +60,6 @@ class ModelSettings(Section):
     one they name when given both."""
     sync_head: bool = True
     """Also learn which frames of gesture and sound go together, for `sync` and `speaker`."""
-    learn_temperature: bool = False
-    """Learn the temperature, starting from `loss.temperature`."""
-    salience: bool = False
-    """Pool each word's span by weights learned from the frames alone."""
     shallow: bool = False
     """Leave out the alignment networks and the gesture head, for under an hour of gestures."""
     input_dropout: float = Field(default=0, ge=0, lt=1)
@@ -89,7 +85,7 @@ class LossSettings(Section):
     """p: how far a gesture may lie outside its spoken word, on each side."""
     pooling: Literal["candidate", "literal"] = "candidate"
     """`literal` is equation 1 as printed, which can be satisfied without seeing a gesture."""
-    symmetric: bool = False
+    symmetric: bool = True
     """Speech also has to find its gestures, and not only gestures their speech."""
     sync_weight: float = Field(default=1, ge=0)
     """The weight of the frame-level loss, in a model with `model.sync_head`."""
@@ -168,8 +164,6 @@ class TrainingSettings(Section):
     """The run ends at this many plateaus, as by then it has all but stopped learning."""
     averaging_steps: int = Field(default=0, ge=0)
     """The model is a running average of the weights over about this many steps. 0 is none."""
-    same_speaker: bool = False
-    """Fill each batch from few speakers, so that knowing who speaks does not find the pair."""
     modality_drop: float = Field(default=0.5, ge=0, le=1)
     """The share of clips that lose their text or their audio, half of them each."""
     min_clip_seconds: float = Field(default=2, gt=0)

@@ -70,10 +70,6 @@ def compute_gradients(
         spans=torch.cat([part.content.spans for part in parts]),
         moments=torch.cat([part.moments for part in parts]),
         sync=sync[0] if sync else None,
-        salience=network.salience(frames)[:, 0] * frames.shape[1] ** 0.5
-        if network.salience
-        else None,
-        sharpness=(10 * network.sharpness).exp() if network.settings.learn_temperature else None,
     )
     losses = jegal_loss(own, warmed(settings.loss, moment.warmup_left))
     losses.total.backward()

@@ -9,6 +9,7 @@ model:
   sync_head: false
 loss:
   pooling: literal
+  symmetric: false
 sync:
   input: rgb
   network: paper
