@@ -3,53 +3,13 @@
 import logging
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
-
-from jegal.cli import (
-    cluster,
-    corpora,
-    models,
-    scoring,
-    search,
-    speaker,
-    spot,
-    sync,
-    training,
-    whole,
-)
 from jegal.cli.interrupts import interruptible
 from jegal.errors import JegalError, StorageError, one_line, storage_fault
 
-app = App(
-    name="jegal",
-    help="Train and use models of co-speech gesture.",
-    default_parameter=Parameter(negative=()),
-    result_action="return_value",
-    suppress_keyboard_interrupt=False,
-)
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    whole.demo,
-    whole.run,
-    corpora.preprocess,
-    corpora.inspect,
-    training.pretrain,
-    training.train,
-    training.sweep,
-    *scoring.COMMANDS,
-    models.embed,
-    *spot.COMMANDS,
-    *search.COMMANDS,
-    *speaker.COMMANDS,
-    sync.sync,
-    models.import_released,
-    models.fetch_models,
-    *cluster.COMMANDS,
-)
-for _place, _command in enumerate(_COMMANDS):
-    app.command(_command, sort_key=_place)
-# The others keep nothing until they have finished.
+# Other commands keep nothing until they have finished.
 _RESUMING = (
     *("demo", "run", "preprocess", "pretrain", "train", "sweep"),
     *("index", "fetch-benchmark", "fetch-models", "evaluate-new"),
@@ -69,14 +29,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         with interruptible():
-            _reach_buckets(arguments)
-            app(arguments, print_error=False, exit_on_error=False)
+            _run(arguments)
     except KeyboardInterrupt:
         resumes = arguments and arguments[0] in _RESUMING
-        return _end(
-            "interrupted" + ("; the same command carries on from here" if resumes else ""), 130
-        )
-    except (JegalError, StorageError, CycloptsError) as error:
+        promise = "; the same command carries on from here" if resumes else ""
+        return _end(f"interrupted{promise}", 130)
+    except (JegalError, StorageError) as error:
         return _end(str(error), 2)
     except Exception as error:
         if fault := storage_fault(error):
@@ -85,6 +43,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _end(str(error), 2)
         raise
     return 0
+
+
+def _run(arguments: Sequence[str]) -> None:
+    """Even these imports take long enough for a Ctrl-C."""
+    from cyclopts import CycloptsError
+
+    from jegal.cli.commands import app
+
+    _reach_buckets(arguments)
+    try:
+        app(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise JegalError(str(error)) from error
 
 
 def _reach_buckets(arguments: Sequence[str]) -> None:
@@ -100,3 +71,11 @@ def _reach_buckets(arguments: Sequence[str]) -> None:
 def _end(message: str, status: int) -> int:
     print(f"jegal: {' '.join(message.split())}", file=sys.stderr)
     return status
+
+
+def __getattr__(name: str) -> Any:
+    if name != "app":
+        raise AttributeError(f"module 'jegal.cli' has no attribute {name!r}")
+    from jegal.cli.commands import app
+
+    return app

@@ -126,7 +126,14 @@ def _connect() -> None:
         patch("ray._private.node.Node.start_log_monitor"),
         _whole_or_stopped(),
     ):
-        ray.init("local", include_dashboard=False, **quiet)
+        try:
+            ray.init("local", include_dashboard=False, **quiet)
+        except Exception as error:  # Ray raises a bare one
+            if "timed out during startup" not in str(error):
+                raise
+            raise JegalError(
+                "Ray did not start in time, as happens on a very busy machine: try again"
+            ) from error
 
 
 @contextmanager

@@ -1,0 +1,46 @@
+"""Every command, in the order of the help."""
+
+from collections.abc import Callable
+
+from cyclopts import App, Parameter
+
+from jegal.cli import (
+    cluster,
+    corpora,
+    models,
+    scoring,
+    search,
+    speaker,
+    spot,
+    sync,
+    training,
+    whole,
+)
+
+app = App(
+    name="jegal",
+    help="Train and use models of co-speech gesture.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    whole.demo,
+    whole.run,
+    corpora.preprocess,
+    corpora.inspect,
+    training.pretrain,
+    training.train,
+    training.sweep,
+    *scoring.COMMANDS,
+    models.embed,
+    *spot.COMMANDS,
+    *search.COMMANDS,
+    *speaker.COMMANDS,
+    sync.sync,
+    models.import_released,
+    models.fetch_models,
+    *cluster.COMMANDS,
+)
+for _place, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_place)
