@@ -9,10 +9,14 @@ from jegal.cli.scoring import print_scores
 if TYPE_CHECKING:
     from jegal.pipelines.runs import Request
 
-_AS_GESTSYNC_WAS_TRAINED = {
-    "training.learning_rate": 1e-4,
-    "training.weight_decay": 0,
-    "training.warmup_steps": 1000,
+# Where GestSync differs from what a preset says of JEGAL.
+_PRETRAINING: dict[str | None, dict[str, float]] = {
+    "paper": {
+        "training.learning_rate": 1e-4,
+        "training.weight_decay": 0,
+        "training.warmup_steps": 1000,
+    },
+    "small": {"training.epochs": 6},  # each of its epochs shows a frame five times
 }
 
 
@@ -31,7 +35,7 @@ def pretrain(
     corpus
         A folder that `jegal preprocess` wrote.
     """
-    defaults = _AS_GESTSYNC_WAS_TRAINED if choices.preset == "paper" else {}
+    defaults = _PRETRAINING.get(choices.preset)
     with options.request(
         choices, defaults=defaults, register_as="gestsync", pretraining=True
     ) as request:

@@ -26,7 +26,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: jegal
-          image: jegal:0.1.0
+          image: jegal:0.2.0
           command: [jegal]
           args: [evaluate, "models:/jegal@champion", "s3://jegal/corpus"]
           envFrom:

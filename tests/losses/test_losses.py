@@ -92,9 +92,12 @@ def written_out(clips, settings):
         return sum(cosines) / len(cosines)
 
     word_level = {"literal": literal, "candidate": candidate}[settings.pooling]
-    parts = [
-        equations_2_and_4(score, len(clips), settings.temperature) for score in (phrase, word_level)
-    ]
+
+    def loss(score):
+        ways = [score, *([lambda i, j: score(j, i)] if settings.symmetric else [])]
+        return sum(equations_2_and_4(s, len(clips), settings.temperature) for s in ways) / len(ways)
+
+    parts = [loss(phrase), loss(word_level)]
     return settings.beta * parts[0] + (1 - settings.beta) * parts[1], *parts
 
 
@@ -105,9 +108,11 @@ def test_values_and_gradients_match_the_equations(form, seed, monkeypatch):
         monkeypatch.setitem(pooling._TILE_ENTRIES, "cpu", 2000)
         monkeypatch.setitem(coupling._TILE_WORDS, "cpu", 6)
     clips = noise(seed, clips=4)
-    settings = LossSettings(pooling=form, beta=0.3, padding_frames=3 * seed, temperature=0.1)
+    settings = LossSettings(
+        pooling=form, beta=0.3, padding_frames=3 * seed, temperature=0.1, symmetric=seed == 2
+    )
     ours, wanted = jegal_loss(packed(clips), settings), written_out(clips, settings)
-    torch.testing.assert_close(torch.stack(ours), torch.stack(wanted), atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(torch.stack(ours[:3]), torch.stack(wanted), atol=1e-5, rtol=1e-5)
 
     leaves = [tensor for clip in clips for tensor in clip[:2]]
     gradients = (torch.autograd.grad(loss, leaves) for loss in (ours.total, wanted[0]))

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from jegal.corpus.clips import training_clips
+from jegal.corpus.clips import Clip, training_clips
 from jegal.corpus.samples import SampleReader
 from jegal.errors import JegalError
 from jegal.models.audio import MaskedBatchNorm
 from jegal.models.folder import load_network, read_description
 from jegal.models.motion import describe_motion
 from jegal.models.transformer import Dropout
+from jegal.pipelines.course import Course
 from jegal.pipelines.first_weights import new_network
 from jegal.settings import TrainingSettings
 from jegal.tasks.encoder import Encoder
@@ -84,3 +85,22 @@ def test_a_damaged_or_newer_folder_is_refused_with_its_cause(model_folder, tmp_p
     (folder / "model.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(JegalError, match="upgrade jegal"):
         read_description(folder)
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ["shallow=true", "fusion=average", "fusion=pairwise_text", "fusion=pairwise_audio"],
+)
+def test_each_form_trains_and_fuses_as_it_says(corpus, text_encoder, choice):
+    settings = tiny_settings(text_encoder, f"model.{choice}", "training.epochs=1")
+    network = new_network(corpus, settings, None)
+    watched = [network.text_output.weight, network.audio_encoder.output.weight]
+    before = [weight.clone() for weight in watched]
+    list(Course(network, corpus, None, settings, torch.device("cpu")).run())
+    assert min((a - b).abs().max() for a, b in zip(watched, before, strict=True)) > 1e-4
+
+    (sample,) = SampleReader(corpus.root, None)([Clip(corpus.tracks()[0], 0, 50, slice(3))])
+    given = [sample, replace(sample, audio=None), replace(sample, text=None)]
+    both, text, audio = network.eval().embed_content(network.pack_content(given)).chunk(3)
+    same = [torch.allclose(both, alone, atol=1e-5) for alone in (text, audio)]
+    assert same == [choice.endswith("_text"), choice.endswith("_audio")]

@@ -5,7 +5,7 @@ import pytest
 
 from jegal.errors import JegalError
 from jegal.settings import Settings
-from jegal.settings.space import Axis, grid_points, search_space
+from jegal.settings.space import ABLATIONS, Axis, grid_points, search_space
 from tests.servers import running, wait_for
 from tests.small import JEGAL, jegal, tiny_options
 
@@ -26,6 +26,14 @@ def test_the_search_space():
         Axis("choice", ["literal", "candidate"]),
         Axis("linear", [1, 4]),
     ]
+
+
+def test_the_ablations_are_whole_grids():
+    sizes = {
+        name: len(grid_points(search_space([over], Settings()), 16, 0))
+        for name, over in ABLATIONS.items()
+    }
+    assert sizes == {"losses": 3, "fusion": 4, "modality-drop": 4}
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,13 @@ from tests.small import tiny_settings
 
 RECIPES = {
     "default": [],
-    "paper": ["model.audio_norm=batch", "model.audio_bands=lowest", "loss.pooling=literal"],
+    "paper": [
+        "model.audio_norm=batch",
+        "model.audio_bands=lowest",
+        "loss.pooling=literal",
+        "loss.symmetric=false",
+        "model.sync_head=false",
+    ],
 }
 
 
@@ -35,7 +41,7 @@ def gradient(root, folder, rank=0, workers=1, micro=None, frozen_statistics=Fals
     )
     losses = compute_gradients(network, shared.share(batch), description.settings)
     gradients = (p.grad.flatten() for p in network.parameters() if p.requires_grad)
-    return torch.cat([torch.stack(list(losses.values())), *gradients])
+    return torch.cat([torch.tensor([*losses.values(), 0][:4]), *gradients])
 
 
 def in_group(rank, scratch, root, folders):
@@ -66,8 +72,9 @@ def folders(corpus, text_encoder, tmp_path_factory):
 
 
 def assert_same(ours, wanted):
-    torch.testing.assert_close(ours[:3], wanted[:3], rtol=1e-5, atol=1e-6)
-    assert (ours[3:] - wanted[3:]).norm() < 1e-5 * wanted[3:].norm()
+    count = 4  # the losses
+    torch.testing.assert_close(ours[:count], wanted[:count], rtol=1e-5, atol=1e-6)
+    assert (ours[count:] - wanted[count:]).norm() < 1e-5 * wanted[count:].norm()
 
 
 @pytest.mark.parametrize("name", RECIPES)

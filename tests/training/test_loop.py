@@ -41,7 +41,10 @@ def test_the_loss_falls_well_below_chance(start, device):
         "training.epochs=24", "training.precision=auto", scores=range(24), device=device
     )
     list(run())
-    assert loop.progress.history[-1]["loss"] < 0.85 * math.log(10)  # batches hold 10 to 12 clips
+    last = loop.progress.history[-1]
+    assert (last["phrase_loss"] + last["coupling_loss"]) / 2 < 0.85 * math.log(
+        10
+    )  # batches hold 10 to 12 clips
 
 
 def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(
@@ -49,7 +52,12 @@ def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(
 ):
     monkeypatch.setattr(loop_module, "_STEPS_BETWEEN_CHECKPOINTS", 2)
     settings, scores = (
-        ["training.epochs=4", "training.micro_batch_size=6", "training.warmup_steps=3"],
+        [
+            "training.epochs=4",
+            "training.micro_batch_size=6",
+            "training.warmup_steps=3",
+            "training.averaging_steps=4",
+        ],
         [3.0, 1.0, 2.0, 2.5],
     )
     unbroken, run = start(*settings, scores=scores)
@@ -99,3 +107,15 @@ def test_a_short_run_still_reaches_its_temperature_before_any_plateau(start):
     loop, run = start("training.epochs=6", "training.warmup_steps=1000", "training.plateaus=1")
     temperatures = [warmed(loop.settings.loss, loop.warmup_left()).temperature for _ in run()]
     assert temperatures == pytest.approx([0.07**0.5, 0.07, 0.07, 0.07, 0.07])
+
+
+def test_the_model_is_the_running_average_and_training_goes_on_from_the_last_weights(start):
+    plain, run = start("training.epochs=2")
+    steps, step = [], plain.step
+    plain.step = lambda parts: [step(parts), steps.append(plain.network.text_output.bias.clone())]
+    list(run())
+    averaged, run = start("training.epochs=2", "training.averaging_steps=1000")
+    list(run())
+    assert torch.equal(averaged.network.text_output.bias, steps[-1])
+    best = averaged.progress.best_weights["text_output.bias"]
+    torch.testing.assert_close(best, torch.stack(steps).mean(0))

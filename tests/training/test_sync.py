@@ -24,7 +24,6 @@ def test_each_input_learns_sync_and_not_with_the_sound_of_another_clip(kind):
         Speakers(range(24), 450, rgb), f"sync.input={kind}", f"training.epochs={epochs}"
     )
     metrics = scores(network, Speakers(range(100, 108), 300, rgb))
-    print(kind, metrics)
     assert metrics["sync_100_chance"] == pytest.approx(CHANCE)
     assert metrics["sync_100"] > 60
     assert metrics["voice_2"] > 75
