@@ -4,11 +4,15 @@ import logging
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jegal.cli.interrupts import interruptible
 from jegal.errors import JegalError, StorageError, one_line, storage_fault
 
+if TYPE_CHECKING:
+    from cyclopts import App
+
+app: "App"  # imported on first use
 # Other commands keep nothing until they have finished.
 _RESUMING = (
     *("demo", "run", "preprocess", "pretrain", "train", "sweep"),

@@ -71,7 +71,7 @@ def _read(content: bytes, name: str) -> dict[str, Any]:
         raise JegalError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(tree, Mapping):
         raise JegalError(f"{name} should hold sections of settings, such as `loss: {{beta: 0.3}}`")
-    values = {}
+    values: dict[str, Any] = {}
     for key, entry in tree.items():
         if isinstance(entry, Mapping):
             values |= {f"{key}.{inner}": value for inner, value in entry.items()}
