@@ -37,7 +37,9 @@ def read_description(root: Location) -> dict[str, Any]:
     try:
         description = json.loads((root / format.DESCRIPTION).read_bytes())
         version = int(description["format_version"])
-    except (ValueError, KeyError, TypeError) as error:
+        if version <= format.FORMAT_VERSION:
+            PreprocessSettings(**description["settings"]["preprocess"])
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise JegalError(f"{root / format.DESCRIPTION} is damaged, or not jegal's") from error
     if version > format.FORMAT_VERSION:
         raise JegalError(f"{root} has corpus format {version}: upgrade jegal to open it")

@@ -15,6 +15,7 @@ import numpy as np
 from jegal.media.audio import write_wav
 from jegal.media.clock import FRAME_RATE, SAMPLE_RATE, to_frames
 from jegal.people import skeleton
+from jegal.storage import Location
 from jegal.words.word import Word
 
 GESTURED = """big small up down left right round flat open closed push pull wave stop me you
@@ -89,7 +90,7 @@ def write_demo_sources(
             files = (f"{name}.{suffix}" for suffix in ("npy", "wav", "json"))
             rows.append([*files, f"synthetic-{number:02}", split, " ".join(GESTURED), "true"])
     header = ["keypoints", "audio", "transcript", "speaker", "split", "gestured", "synthetic"]
-    with (folder / "manifest.csv").open("w", newline="") as file:
+    with Location.of(folder / "manifest.csv").writing() as path, path.open("w", newline="") as file:
         csv.writer(file).writerows([header, *rows])
     return folder / "manifest.csv"
 

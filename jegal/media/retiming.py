@@ -25,7 +25,7 @@ def copy_with_sound_earlier(source: Path, target: Path, suffix: str, frames: int
                 copies = {s.index: writer.add_stream_from_template(s, opaque=True) for s in kept}
                 for stream in kept:
                     copies[stream.index].metadata.update(stream.metadata)
-                    copies[stream.index].disposition = stream.disposition.value
+                    copies[stream.index].disposition = stream.disposition
                 for packet in reader.demux(*kept):
                     if not packet.size:  # the mark of a stream's end
                         continue

@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 
 from pydantic import BaseModel, ValidationError, model_validator
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from jegal.errors import JegalError
@@ -64,7 +64,8 @@ def save_model(folder: Path, description: Description, weights: Mapping[str, Ten
 def save_weights(path: Path, weights: Mapping[str, Tensor], steady_mask: bool = False) -> None:
     """`steady_mask` marks a backbone file, which has to describe itself."""
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    save_file(tensors, path, {"mask": "steady"} if steady_mask else None)
+    # Not `save_file`, whose files only their owner can read.
+    path.write_bytes(save(tensors, {"mask": "steady"} if steady_mask else None))
 
 
 def read_description(folder: Path) -> Description:

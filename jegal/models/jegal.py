@@ -1,12 +1,12 @@
 """JEGAL: gesture frames and spoken words, embedded in one space."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 from torch import Tensor, nn
 
 from jegal.errors import JegalError
@@ -34,11 +34,18 @@ class Inputs(BaseModel, frozen=True):
     """What the data and the backbones fix about a network, as opposed to its settings."""
 
     visual: Literal["keypoints", "features", "rgb"]
-    visual_shape: tuple[int, ...]  # of one frame: (K, 3) or (D,)
-    text_width: int
+    # Of one frame: (K, 3) or (D,).
+    visual_shape: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field(min_length=1)
+    text_width: int = Field(ge=0, le=16_384)
     # Of a GestSync network that is part of this one. A frozen one of the released shape is not:
     # its features are computed once, and `visual_shape` is theirs.
     backbone: SyncSettings | None = None
+
+    @model_validator(mode="after")
+    def _is_a_frame(self) -> Self:
+        if self.visual != "rgb" and self.visual_shape[1:] not in ((), (3,)):
+            raise ValueError("visual_shape is neither keypoints nor features")
+        return self
 
     @property
     def stores_features(self) -> bool:

@@ -43,7 +43,8 @@ def prepare(
         return _pictures(visual, settings, mirrored, rng)
     points = _centred(visual.astype(np.float32))
     if mirrored and skeleton_layout(points.shape[1]):
-        points = points[:, _other_side(points.shape[1])] * np.float32([-1, 1, 1])
+        points = points[:, _other_side(points.shape[1])]
+        points[..., 0] *= -1
     if rng is not None:
         moved = _random_move(settings, rng)
         points[..., :2] = points[..., :2] @ moved[:, :2].T + moved[:, 2]

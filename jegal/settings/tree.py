@@ -35,21 +35,21 @@ class ModelSettings(Section):
     keypoints is trained with the rest."""
     tune_backbone: bool = False
     """Fine-tune that network, instead of keeping it frozen."""
-    width: int = Field(default=512, ge=8, multiple_of=8)
+    width: int = Field(default=512, ge=8, le=4096, multiple_of=8)
     """The width of the gesture head and of the shared embedding."""
     heads: int = Field(default=8, ge=1)
     """Attention heads in each layer."""
-    gesture_layers: int = Field(default=6, ge=0)
+    gesture_layers: int = Field(default=6, ge=0, le=64)
     """Transformer layers in the gesture head."""
     text_encoder: str = "FacebookAI/xlm-roberta-base"
     """The frozen text backbone: any Hugging Face encoder, by name or folder."""
     text_depth: int | None = Field(default=None, ge=0)
     """How many of its layers are used. By default, all."""
-    text_layers: int = Field(default=3, ge=0)
+    text_layers: int = Field(default=3, ge=0, le=64)
     """Transformer layers in the text head."""
     last_word_includes_end: bool = False
     """Average the end-of-sentence token into the last word, as the released weights expect."""
-    audio_channels: int = Field(default=256, ge=8, multiple_of=8)
+    audio_channels: int = Field(default=256, ge=8, le=4096, multiple_of=8)
     """Channels in the widest layers of the audio CNN."""
     audio_norm: Literal["layer", "batch"] = "layer"
     """`batch` is the paper's, and ties a clip to its batch during training."""
@@ -96,9 +96,9 @@ class SyncSettings(Section):
     """What `pretrain`'s network sees: coordinates, a drawn skeleton, or masked crops."""
     network: Literal["light", "paper"] = "light"
     """`light` convolves over time, and takes pictures at 80 × 45. `paper` is GestSync's own."""
-    width: int = Field(default=256, ge=16, multiple_of=16)
+    width: int = Field(default=256, ge=16, le=4096, multiple_of=16)
     """The width of its layers."""
-    layers: int = Field(default=6, ge=0)
+    layers: int = Field(default=6, ge=0, le=64)
     """Transformer layers in the `paper` networks."""
     window_frames: int = Field(default=25, ge=5, le=50)
     """The frames that make up one score. The supplement tries 5, 15, 25 and 50."""

@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 from uuid import uuid4
 
 import faiss
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from jegal.errors import JegalError
 from jegal.models import folder
@@ -47,6 +47,7 @@ ENTRY_SCHEMA = pa.schema(
     }
 )
 _ROWS_AT_ONCE = 50_000
+_Name = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
 
 class _Version(BaseModel, frozen=True):
@@ -59,9 +60,15 @@ class Description(_Version, frozen=True):
     format_version: int = FORMAT_VERSION
     model: str  # as the user named it
     weights: str  # their identity
-    recordings: str | None = None
+    recordings: _Name | None = None
     replaced: int = 0  # of the recordings
-    parts: dict[Kind, list[str]] = {kind: [] for kind in KINDS}
+    parts: dict[Kind, list[_Name]] = {kind: [] for kind in KINDS}
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if len(self.parts) < len(KINDS) or (any(self.parts.values()) and not self.recordings):
+            raise ValueError("files are left out")
+        return self
 
 
 class Entries(NamedTuple):

@@ -5,6 +5,7 @@ is then to make them identical, and the loss stays at chance for hundreds of ste
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +27,7 @@ def initialise(network: Jegal, samples: Sequence[Sample]) -> None:
     left_alone = (*paired, network.gesture_encoder, network.text_encoder, network.backbone)
     inner = {layer for module in filter(None, left_alone) for layer in module.modules()}
     for layers in paired:
-        _start_as_linear_map(layers)
+        _start_as_linear_map(cast(nn.Sequential, layers))
     plain = [m for m in network.modules() if isinstance(m, nn.Linear) and m not in inner]
     hooks = [layer.register_forward_hook(_standardise) for layer in plain]
     network.train().embed_gestures(gestures)

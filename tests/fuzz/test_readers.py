@@ -120,6 +120,14 @@ REFUSED = [
     ("settings/a.yaml", "0.3", "{a: " * 1000),
     ("settings/a.yaml", "{beta: 0.3}", "&itself {beta: *itself}"),
     ("settings/a.yaml", "loss: {beta: 0.3}\n", f"a0: &a0 1\n{ALIASES}"),
+    ("model/model.json", '"text_width": 384', f'"text_width": {384 * 10**16}'),
+    ("model/model.json", '"gesture_layers": 1', f'"gesture_layers": {10**9}'),
+    ("model/model.json", "75,\n      3", "75, 1"),
+    ("corpus/corpus.json", '"format_version": 1', '"format_version": 1e999'),
+    ("corpus/corpus.json", '"preprocess"', '"other"'),
+    ("corpus/corpus.json", "0.15", "-1"),
+    ("index/index.json", '"recordings"', '"other"'),
+    ("index/index.json", '"recordings": "', f'"recordings": "{HUGE}'),
 ]
 READ = [
     ("webvtt/a.vtt", "and<", "<u>" * MANY + "and<"),
