@@ -73,7 +73,8 @@ def embed_input(
 
 
 def likely_seconds(source: Source) -> float:
-    return 1 + (source.video.info().size / _BYTES_PER_SECOND if source.video else 0)
+    files = filter(None, (source.video, source.audio, source.keypoints, source.features))
+    return 1 + max((file.info().size for file in files), default=0) / _BYTES_PER_SECOND
 
 
 def stored_backbone(folder: Path, corpus: Corpus) -> str | None:

@@ -28,12 +28,15 @@ def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
             try:
                 if (corpus := _corpus_to_score(version, tags, tracking)) is None:
                     continue
+                tracking.tag(
+                    version, {"scored_by": "evaluate-new"}
+                )  # a refusal comes before the work
                 log.info("Scoring %s on %s.", version.uri, corpus.root)
                 result = score((version.uri, corpus.root), _SECONDS_FOR_A_VERSION)
                 if isinstance(result, Failure):
                     raise JegalError(result.reason)
                 if not _has_scores(tracking.version_tags(version), corpus):
-                    raise JegalError("its scores were not recorded: this login may not change it")
+                    raise JegalError("its scores were not recorded")
                 scored.append(version.uri)
             except Exception as error:
                 failed[version.uri] = one_line(error)

@@ -5,6 +5,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -24,8 +25,9 @@ from jegal.pipelines.embed import likely_seconds, stored_backbone, track_words
 from jegal.pipelines.isolation import Failure
 from jegal.pipelines.mapping import map_items
 from jegal.pipelines.shipping import Shipped
+from jegal.platform.cluster import ray_session
 from jegal.platform.loading import fetched
-from jegal.platform.workspace import check_lasting, exclusively, workspace_at
+from jegal.platform.workspace import check_lasting, check_shared, exclusively, workspace_at
 from jegal.storage import Location
 from jegal.tasks.cast import Appearance, Scene
 from jegal.tasks.index_entries import Collector, Indexer
@@ -108,14 +110,22 @@ def add_to_index(
             summary.skipped = len(jobs) - len(wanted)
             if wanted:
                 worker = partial(_worker, Shipped.of(stored.folder), precision, asr, options)
-                _store(_results(worker, wanted), writer, summary)
+                with ray_session() if len(wanted) > 1 else nullcontext():
+                    if len(wanted) > 1:
+                        check_shared(Location.of(source), writable=False)
+                    _store(_results(worker, wanted), writer, summary)
     return summary
 
 
 def _sources(sources: list[Source], options: _Options, summary: Indexed) -> list[_Job]:
-    jobs = []
+    jobs, speakers = [], dict[str, str | None]()
     for source in sources:
         entry = identify(source)
+        if speakers.setdefault(entry.source, source.speaker) != source.speaker:
+            raise JegalError(
+                f"{source.name} is listed for two speakers with nothing to tell them apart: give "
+                "each row its own start and end, face, tier or transcript"
+            )
         if entry.reason:
             summary.rejected.append({"video": source.name, "reason": entry.reason})
             continue

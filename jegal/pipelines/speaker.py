@@ -16,6 +16,7 @@ from jegal.media.video import probe
 from jegal.platform.loading import fetched
 from jegal.platform.workspace import check_lasting, workspace_at
 from jegal.reports import turns
+from jegal.reports.overwriting import is_among, protect_transcripts
 from jegal.storage import Location
 from jegal.tasks.cast import Cast
 from jegal.tasks.model import open_model
@@ -88,11 +89,9 @@ def _target(out: File, source: Source) -> Location:
         raise JegalError(f"--out must end in {' or '.join(turns.TURN_SUFFIXES)}, not {str(out)!r}")
     if suffix(target) == ".mp4" and not source.video:
         raise JegalError(f"{source.name} has no pictures to make {target.name} of")
-    inputs = (source.video, source.audio, source.transcript)
-    if any(
-        file and Path(file.address).resolve() == Path(target.address).resolve() for file in inputs
-    ):
+    if is_among(target, (source.video, source.audio, source.transcript)):
         raise JegalError(f"{target.name} belongs to the recording: give --out another name")
+    protect_transcripts(target, [source], "speaker")
     check_lasting(target, "--out")
     return target
 

@@ -8,17 +8,19 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, storage_fault
 from jegal.ingest.companions import suffix
 from jegal.ingest.source import Source
 from jegal.ingest.sources import list_sources
 from jegal.ingest.survey import main_file
 from jegal.platform.workspace import check_lasting
 from jegal.reports.elan import read_own
+from jegal.reports.overwriting import is_among
 from jegal.reports.spot_clips import cut_clips
 from jegal.reports.spot_files import check_output, save_spotting
 from jegal.reports.spot_tables import spot_document
 from jegal.storage import Location
+from jegal.tasks.cast import read_people
 from jegal.tasks.labels import fit_threshold, read_labels
 from jegal.tasks.model import Model
 from jegal.tasks.spotted import Spotting
@@ -63,7 +65,8 @@ class Recording(NamedTuple):
 def plan(request: Request) -> list[Recording]:
     """The recordings to work on. It checks all that it can, so that no work is wasted."""
     _check_options(request)
-    sources = [_with(request, found) for video in request.videos for found in _listed(video)]
+    listed = [found for video in request.videos for found in _listed(video)]
+    sources = [_with(request, found) for found in listed]
     if len(sources) > 1:
         if request.words or request.audio:
             raise JegalError("--words and --audio go with one recording; for many, use a manifest")
@@ -72,7 +75,10 @@ def plan(request: Request) -> list[Recording]:
                 raise JegalError(f"with several recordings, put {NAME} in the name of {option}")
     if request.clips:
         check_lasting(Location.of(request.clips), "--clips")
-    inputs = {Location.of(video) for video in request.videos}
+        for features in filter(None, (source.features for source in sources)):
+            if read_people(features).ndim != 4:
+                raise JegalError(f"{features.name} holds features, which have no pictures to cut")
+    inputs = [*map(Location.of, request.videos), *(source.transcript for source in listed)]
     recordings: list[Recording] = []
     for name, source in zip(_names(sources), sources, strict=True):
         labels = _file(request.labels, name) if request.labels else None
@@ -87,7 +93,7 @@ def plan(request: Request) -> list[Recording]:
             if NAME in out or not recordings:
                 check_lasting(target := _file(out, name), "--out")
                 check_output(target, 1 if NAME in out else len(sources), sources)
-                if target == labels or target in inputs:
+                if is_among(target, [labels, *inputs]):
                     raise JegalError(f"--out would overwrite {target.name}, which is an input")
                 if request.add_to and suffix(target) == ".eaf":
                     read_own(_file(request.add_to, name), target)
@@ -101,21 +107,30 @@ def plan(request: Request) -> list[Recording]:
 def run(model: Model, request: Request, recordings: list[Recording]) -> dict[str, Any]:
     """Write what was asked for, and return the document that `--json` prints."""
     done: list[tuple[Recording, Spotting]] = []
-    rejected = []
-    for recording in recordings:
-        try:
-            found = spot_source(
-                model, recording.source, request.word, request.person, request.beats
-            )
-            done.append((recording, found))
-        except (JegalError, OSError) as error:
-            if len(recordings) == 1:
-                raise
-            rejected.append({"video": recording.source.name, "reason": str(error)})
-    if not done:
-        raise JegalError(f"no recording could be used. The first: {rejected[0]['reason']}")
+    rejected: list[dict[str, str]] = []
     threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
     extra: dict[str, Any] = {"rejected": rejected}
+    try:
+        for recording in recordings:
+            try:
+                found = spot_source(
+                    model, recording.source, request.word, request.person, request.beats
+                )
+                done.append((recording, found))
+            except (JegalError, OSError) as error:
+                if len(recordings) == 1 or storage_fault(error):
+                    raise
+                rejected.append({"video": recording.source.name, "reason": str(error)})
+    except BaseException:
+        # A file for each recording is whole. One for all would pass for complete, and is not.
+        own_files = replace(
+            request, out=tuple(out for out in request.out if NAME in out), clips=None
+        )
+        if not request.labels:
+            _write(own_files, {recording.name: found.at(threshold) for recording, found in done})
+        raise
+    if not done:
+        raise JegalError(f"no recording could be used. The first: {rejected[0]['reason']}")
     try:
         if request.labels:
             fit = fit_threshold([(found, recording.labels) for recording, found in done])

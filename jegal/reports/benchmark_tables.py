@@ -10,6 +10,7 @@ from rich.table import Table as Grid
 
 from jegal.evaluation.benchmarks.results import ListResult, ModelResult
 from jegal.evaluation.benchmarks.scores import CONTROLS, Score, Table
+from jegal.reports.spreadsheet import as_text
 
 
 def document(results: Sequence[ModelResult]) -> dict[str, Any]:
@@ -74,11 +75,15 @@ def spreadsheet(results: Sequence[ModelResult]) -> str:
     figures = ["value", "low", "high", *CONTROLS, "found", "listed", "published"]
     writer.writerow(["model", "benchmark", "metric", *figures])
     for result in results:
-        # A spreadsheet would take such a name for a formula.
-        model = f"./{result.model}" if result.model.startswith(tuple("=+-@")) else result.model
         writer.writerows(
             [
-                *(model, listed.benchmark.kind, score.name, score.value, *score.interval),
+                *(
+                    as_text(result.model),
+                    listed.benchmark.kind,
+                    score.name,
+                    score.value,
+                    *score.interval,
+                ),
                 *(*score.controls.values(), score.found, score.listed),
                 listed.published.get(score.task, {}).get(score.modality),
             ]

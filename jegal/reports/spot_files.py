@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jegal.errors import JegalError
-from jegal.ingest.companions import stem, suffix
+from jegal.ingest.companions import suffix
 from jegal.ingest.source import Source
 from jegal.reports.elan import write_elan
 from jegal.reports.heatmap import draw_spotting
+from jegal.reports.overwriting import protect_transcripts
 from jegal.reports.spot_page import spot_page
 from jegal.reports.spot_tables import spot_csv, spot_document, spot_tiers
 from jegal.reports.textgrid import write_textgrid
 from jegal.storage import Location
 from jegal.tasks.spotted import Spotting
-from jegal.words.transcripts import TRANSCRIPT_SUFFIXES
 
 ONE_RECORDING_SUFFIXES = (".eaf", ".textgrid", ".png")
 SPOT_SUFFIXES = (*ONE_RECORDING_SUFFIXES, ".csv", ".json", ".html")
@@ -58,11 +58,4 @@ def check_output(out: Location, recordings: int, sources: Sequence[Source]) -> N
         raise JegalError(f"{out} is a folder")
     if recordings > 1 and kind in ONE_RECORDING_SUFFIXES:
         raise JegalError(f"a {kind} file holds one recording: put {{name}} in the name of --out")
-    for source in sources:
-        main = source.keypoints or source.features or source.video
-        beside = main and (main.parent, stem(main)) == (out.parent, stem(out))
-        if out == source.transcript or (beside and kind in TRANSCRIPT_SUFFIXES):
-            raise JegalError(
-                f"{out.name} is the name of a transcript of {source.name}: call it "
-                f"{stem(out)}.spot{Path(out.name).suffix}"
-            )
+    protect_transcripts(out, sources, "spot")

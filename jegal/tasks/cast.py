@@ -39,19 +39,14 @@ class Appearance:
     track: PersonTrack | None = None  # from a video only, as is the next
     video: Location | None = None
 
-    @property
-    def boxes(self) -> np.ndarray | None:
-        """[T, 4]: left, top, right and bottom of the person's crop, in pixels of the video."""
-        return None if self.track is None else self.track.framing.boxes
-
-    def crops(self) -> Iterator[np.ndarray]:
+    def crops(self, steady_mask: bool = False) -> Iterator[np.ndarray]:
         """Decode the masked crops, uint8 [270, 480, 3] each."""
         from jegal.people.crops import masked_crops
 
         if self.video is None or self.track is None:
             raise JegalError("an array of keypoints or features has no pictures to crop")
         with self.video.local_copy() as path:
-            yield from masked_crops(path, self.track)
+            yield from masked_crops(path, self.track, steady_mask)
 
     def hands_in_view(self) -> np.ndarray:
         """bool [T]: whether a wrist shows; in a layout other than MediaPipe's, any point."""

@@ -15,15 +15,15 @@ from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.tasks.cast import Appearance, Cast, Scene
 from jegal.tasks.credit import credit_words
 from jegal.tasks.index_format import ENTRY_SCHEMA, KINDS, Contents, Entries, Kind
+from jegal.tasks.judging import MIN_SEEN_SHARE, bounded_spans
 from jegal.tasks.lone_words import embed_alone, reference_words
 from jegal.tasks.model import Model
 from jegal.tasks.strokes import CONTEXT_FRAMES, Strokes, find_strokes
 from jegal.words.languages import language_code
 from jegal.words.text import is_unspaced
-from jegal.words.word import Word, word_spans
+from jegal.words.word import Word
 
 _MIN_CLIP_FRAMES = FRAME_RATE // 2  # less is a glimpse, unless it is the whole recording
-_MIN_SEEN_SHARE = 0.25  # of an entry's frames show a hand
 
 
 def mean_direction(vectors: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ class Collector:
         if words and np.isnan(words[0].start):
             self._add_untimed(scene, embed, _sentence(words))
             return
-        embed, spans = cache(embed), word_spans(words)
+        embed, spans = cache(embed), bounded_spans(words)
         middles = spans.sum(1) // 2
         inside = np.flatnonzero((scene.frames.start <= middles) & (middles < scene.frames.stop))
         words, spans = [words[index] for index in inside.tolist()], spans[inside]
@@ -149,7 +149,7 @@ class Collector:
         strokes: Strokes,
         alone: bool,
     ) -> None:
-        add, spans = self._entries_of(seen, vectors), word_spans(words)
+        add, spans = self._entries_of(seen, vectors), bounded_spans(words)
         moments, gestured = seen.first + strokes.stroke, strokes.score >= self._indexer.threshold
         for n in np.flatnonzero(gestured):
             gesture = range(seen.first + strokes.first[n], seen.first + strokes.stop[n])
@@ -169,7 +169,7 @@ class Collector:
 
         def add(kind: Kind, frames: range, stroke: int | None, text: str, speaks: bool) -> None:
             rows = slice(frames.start - seen.first, frames.stop - seen.first)
-            if hands[rows].mean() < _MIN_SEEN_SHARE:
+            if hands[rows].mean() < MIN_SEEN_SHARE:
                 return
             if stroke is None:  # with no gestured word, it is the person's least usual frame
                 stroke = frames[np.where(hands[rows], vectors[rows] @ usual, np.inf).argmin()]

@@ -69,7 +69,14 @@ class IndexReader:
         self, query: np.ndarray, kind: Kind = "clips", top: int = 10, filters: Filters = Filters()
     ) -> list[Hit]:
         """`query` is a unit vector. The best hit is first."""
-        query = np.ascontiguousarray(query, np.float32)
+        while True:
+            try:
+                return self._nearest(np.ascontiguousarray(query, np.float32), kind, top, filters)
+            except JegalError:  # an append may have merged away a part that was not yet open
+                if format.read_description(self._root, self._weights) == self._description:
+                    raise
+
+    def _nearest(self, query: np.ndarray, kind: Kind, top: int, filters: Filters) -> list[Hit]:
         found: list[tuple[float, Part, int]] = []
         for part, recordings in self._of(kind, filters):
             if query.shape != part.vectors.shape[1:]:

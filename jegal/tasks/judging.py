@@ -23,7 +23,7 @@ NO_ONE = "nobody is in view"
 NO_SPEAKER = "nobody in view is plainly the speaker"
 NO_HANDS = "the hands are out of view"
 _MAX_WORD_FRAMES = 10 * FRAME_RATE  # a longer word has absorbed a pause
-_MIN_SEEN_SHARE = 0.25  # of the frames near a word: hands may come into view just to gesture
+MIN_SEEN_SHARE = 0.25  # of the frames near a word: hands may come into view just to gesture
 
 
 class Judge:
@@ -65,7 +65,7 @@ class Judge:
                 return unseen(word, NO_SPEAKER if anyone else NO_ONE)
             seen = scene.appearances[owners[index]]
             near = (spans[index] - seen.first + [-TOLERANCE_FRAMES, TOLERANCE_FRAMES]).clip(0)
-            if hands(seen)[slice(*near)].mean() < _MIN_SEEN_SHARE:
+            if hands(seen)[slice(*near)].mean() < MIN_SEEN_SHARE:
                 return unseen(word, NO_HANDS, seen.person)
             return _scored(word, seen, Strokes(*(each[index] for each in strokes(seen))))
 
@@ -91,7 +91,7 @@ def _scored(word: Word, seen: Appearance, found: Strokes) -> SpottedWord:
         int(seen.first + frame) / FRAME_RATE for frame in (found.first, found.stop, found.stroke)
     )
     match = Match(start, end, stroke, found.curve.copy(), box)
-    score = round(float(found.score), 2)  # so that the figure shown is the figure judged
+    score = round(float(found.score), 2)
     return SpottedWord(**_spoken(word), person=seen.person, score=score, match=match)
 
 

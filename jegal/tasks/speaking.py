@@ -101,10 +101,7 @@ def _voiced_frames(audio: np.ndarray, frames: int) -> np.ndarray:
 def _shown(synchrony: Synchrony, seen: Appearance) -> np.ndarray | Iterator[np.ndarray]:
     if not synchrony.reads_crops or seen.track is None or seen.video is None:
         return seen.motion
-    from jegal.people.crops import masked_crops
-
-    with seen.video.local_copy() as path:
-        return masked_crops(path, seen.track, steady_mask=True)  # or its edge would show the jaw
+    return seen.crops(steady_mask=True)  # or its edge would show the jaw
 
 
 def _places(scene: Scene) -> Iterator[Place]:

@@ -65,5 +65,5 @@ def _stroke(
     curve = np.full(2 * CONTEXT_FRAMES, np.nan, np.float16)
     missing = CONTEXT_FRAMES - (start - around.start)
     curve[missing:][: len(heights)] = heights[: len(curve) - missing].clip(-99, 99)
-    score = max(0.0, float(heights[peak]))
+    score = round(max(0.0, float(heights[peak])), 2)  # the figure shown is the figure judged
     return score, around.start + peak, around.start + first, around.start + end, curve

@@ -9,7 +9,6 @@ spec:
   podFailurePolicy:
     rules:
       - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
-      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}  # a mistake in the arguments
   activeDeadlineSeconds: 43200
   ttlSecondsAfterFinished: 604800
   template:

@@ -70,6 +70,24 @@ def test_of_many_recordings_a_bad_one_is_rejected_and_names_stay_apart(cli, mode
     assert sorted(map(str, Path().glob("*.eaf"))) == ["=talk-2.spot.eaf", "=talk.spot.eaf"]
 
 
+def test_an_outage_ends_a_batch_and_keeps_the_files_that_are_whole(
+    cli, model_folder, talk, monkeypatch
+):
+    from jegal.errors import StorageError
+    from jegal.pipelines import spot
+
+    def until_the_outage(*arguments, first=[spot.spot_source]):  # noqa: B006
+        if not first:
+            raise StorageError("S3 cannot be reached")
+        return first.pop()(*arguments)
+
+    monkeypatch.setattr(spot, "spot_source", until_the_outage)
+    outs = ["--out", "each/{name}.csv", "--out", "all.csv"]
+    assert "cannot be reached" in cli("spot", model_folder, talk, talk, *outs, status=2).err
+    assert len(list(Path("each").iterdir())) == 1
+    assert not Path("all.csv").exists()
+
+
 def test_a_corrected_spreadsheet_sets_the_threshold(cli, model_folder, talk):
     cli("spot", model_folder, talk, "--threshold", 0, "--out", "labels.csv")
     output = cli("spot", model_folder, talk, "--labels", "labels.csv")

@@ -89,6 +89,7 @@ def test_elan_and_rttm_read_back_with_the_same_times(tmp_path):
         (("a.npy", "--out", "a.txt"), "must end in .rttm"),
         (("a.npy", "--out", "a.mp4"), "no pictures"),
         (("a.npy", "--out", "a.eaf"), "belongs to the recording"),
+        (("a.npy", "--out", "a.json"), "is the name of a transcript"),
         (("a.npy", "--confidence", "70"), "between 0 and 1"),
     ],
 )

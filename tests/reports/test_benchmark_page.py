@@ -42,7 +42,7 @@ def test_the_terminal_and_the_spreadsheet_label_what_is_published(results, capsy
     assert (shown.count("Published"), "63.6" in shown, "76.8" in shown) == (4, True, False)
     assert "…" not in shown
     rows = {(r["model"], r["metric"]): r for r in csv.DictReader(spreadsheet(results).splitlines())}
-    row = rows[f"./={MARKUP}", "spotting_text"]
+    row = rows[f"'={MARKUP}", "spotting_text"]
     assert [row[key] for key in ("value", "found", "published")] == ["100.0", "6", "61.0"]
     assert rows["noise", "speaker_2"]["published"] == ""
 

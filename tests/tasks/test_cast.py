@@ -43,7 +43,7 @@ def test_labels_last_across_segments_scenes_and_a_cut(model, networks, video):
     assert who(early) == [("person 1", 0, 100), ("person 2", 0, 100), ("person 2", 100, 130)]
     assert who(late) == [("person 2", 110, 190)]
     seen = late.appearances[0]
-    assert len(seen.boxes) == len(list(seen.crops())) == len(cast.embed(seen)) == 80
+    assert len(list(seen.crops())) == len(cast.embed(seen)) == 80
     # Margins cost no tracking.
     poses = networks.calls.pop("pose")
     tracking.PersonTracker().tracks(video)
