@@ -3,7 +3,9 @@
 import string
 from collections.abc import Sequence
 from functools import cache, cached_property
+from importlib import import_module
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -44,8 +46,7 @@ class TextBackbone:
             return self._load("AutoModel", config=config).float().eval().requires_grad_(False)
 
     def _load(self, auto_class: str, **options: Any) -> Any:
-        import transformers  # slow, and gesture-only work never needs it
-
+        transformers = _transformers()
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         folder = fetch_model(self.name)
@@ -75,6 +76,21 @@ class TextBackbone:
             with torch.inference_mode(False):
                 self._network.to(tokens.device)
         return self._network(input_ids=tokens, attention_mask=mask.long()).last_hidden_state
+
+
+@cache
+def _transformers() -> Any:
+    """Slow to import, and gesture-only work never needs it."""
+    import transformers
+
+    # Loading any model imports scikit-learn, with pandas and scipy.stats, for one function that
+    # only text generation calls. That import takes over a second, so it is put off until the call.
+    with patch("transformers.utils.import_utils._sklearn_available", False, create=True):
+        from transformers.generation import candidate_generator
+    vars(candidate_generator).setdefault(
+        "roc_curve", lambda *given: import_module("sklearn.metrics").roc_curve(*given)
+    )
+    return transformers
 
 
 @cache
