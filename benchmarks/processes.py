@@ -1,10 +1,12 @@
 """Time and peak memory of a whole command, with every process that it starts."""
 
+import resource
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import av
 import psutil
@@ -12,18 +14,50 @@ import psutil
 JEGAL = str(Path(sys.executable).with_name("jegal"))
 
 
-def measure(command: list[object]) -> tuple[float, float]:
-    """Seconds, and the largest sum of private resident memory in MiB, sampled twice a second."""
-    began, peak = time.perf_counter(), 0
-    process = psutil.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    mebibytes: float  # the largest sum of private resident memory
+
+
+def cost(command: list[object], server: int | None = None, **options: Any) -> Cost:
+    """Sampled twice a second. What the `server` process and its own do meanwhile counts too."""
+    roots = [psutil.Process(server)] if server else []
+    cpu: dict[int, float] = {}
+    peak = _sample(roots, cpu)
+    earlier, reaped, began = sum(cpu.values()), _reaped_seconds(), time.perf_counter()
+    process = psutil.Popen(list(map(str, command)), **{"stdout": subprocess.DEVNULL} | options)
     while True:
         with suppress(psutil.TimeoutExpired):
             if process.wait(0.5):
                 raise SystemExit(f"{command} failed")
-            return time.perf_counter() - began, peak / 2**20
+            # Samples miss each process's last moments, and the exact count misses orphans.
+            used = max(sum(cpu.values()) - earlier, _reaped_seconds() - reaped)
+            return Cost(time.perf_counter() - began, used, peak / 2**20)
+        peak = max(peak, _sample([process, *roots], cpu))
+
+
+def measure(command: list[object]) -> tuple[float, float]:
+    """Seconds and peak MiB."""
+    found = cost(command)
+    return found.seconds, found.mebibytes
+
+
+def _sample(roots: list[psutil.Process], cpu: dict[int, float]) -> int:
+    """Note each process's CPU seconds so far, and return the bytes that they hold."""
+    held = 0
+    for root in roots:
         with suppress(psutil.NoSuchProcess):
-            family = [member.memory_info() for member in [process, *process.children(True)]]
-            peak = max(peak, sum(memory.rss - memory.shared for memory in family))
+            for member in [root, *root.children(True)]:
+                with suppress(psutil.NoSuchProcess):
+                    cpu[member.pid] = sum(member.cpu_times()[:2])
+                    memory = member.memory_info()
+                    held += memory.rss - memory.shared
+    return held
+
+
+def _reaped_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def repeat_video(clip: Path, out: Path, seconds: float) -> Path:
