@@ -1,5 +1,7 @@
 """The `jegal` command. Each command imports what it needs when it runs, so help is instant."""
 
+import atexit
+import gc
 import logging
 import re
 import sys
@@ -28,6 +30,9 @@ class _ToStandardError(logging.Handler):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for a user's mistake, which is then one line."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    # Full collections, during the imports and again at exit, are much of a short command's time.
+    gc.set_threshold(700, 10, 200)
+    atexit.register(gc.freeze)
     log = logging.getLogger("jegal")
     log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)

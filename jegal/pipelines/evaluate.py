@@ -1,7 +1,6 @@
 """A model's scores on a corpus. Many clips, or a cluster at hand, go through Ray Data."""
 
 import logging
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -167,10 +166,8 @@ def _sync_scorer(folder: Path, read: SampleReader) -> Callable[[Any], Any]:
 def _remote_scorer(
     scorer: Scorer, parcel: Shipped, root: Location, features: str | None
 ) -> Callable[[tuple[int, Any]], Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in parcel.files.items():
-            Path(folder, name).write_bytes(content)
-        score = scorer(Path(folder), SampleReader(root, features))
+    with parcel.unpacked() as folder:
+        score = scorer(folder, SampleReader(root, features))
     return lambda numbered: score(numbered[1])
 
 

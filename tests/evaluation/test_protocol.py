@@ -1,6 +1,7 @@
 """The scores of encoders whose right scores are known."""
 
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,7 +24,11 @@ def read(clips):
     return samples
 
 
-class Oracle:
+class WithoutSyncHead:
+    network = SimpleNamespace(sync=None, inputs=SimpleNamespace(visual_shape=(256,)))
+
+
+class Oracle(WithoutSyncHead):
     def gestures(self, samples):
         return [sample.visual / 16 for sample in samples]
 
@@ -34,7 +39,7 @@ class Oracle:
         ]
 
 
-class Clock:
+class Clock(WithoutSyncHead):
     """Sees nothing but how long a clip is."""
 
     def gestures(self, samples):

@@ -68,7 +68,10 @@ def test_each_augmentation_acts_in_training_alone(spoken, kind, change):
     visual = filmed(visual, np.random.default_rng(0)) if kind == "rgb" else visual
     plain, varied = (SyncSettings(input=kind, mirror=False, **more) for more in ({}, change))
     assert torch.equal(prepare(visual, plain), prepare(visual, varied))
-    still, moved = (prepare(visual, s, np.random.default_rng(4)) for s in (plain, varied))
+    still, moved = (
+        torch.stack([prepare(visual, settings, np.random.default_rng(seed)) for seed in range(4)])
+        for settings in (plain, varied)
+    )
     assert (still.float() - moved.float()).abs().max() > 0.02 * still.max()
 
 

@@ -12,8 +12,10 @@ from jegal.corpus.reading import CROPS
 from jegal.corpus.writing import read_contents, write_tracks
 from jegal.media.video import encode_frames
 from jegal.models.folder import load_network, load_trainable, read_description, save_model
+from jegal.pipelines import evaluate
 from jegal.pipelines.course import Course
 from jegal.pipelines.first_weights import write_first_model, write_first_sync_model
+from jegal.platform.cluster import ray_session
 from jegal.settings import PreprocessSettings
 from tests import small
 from tests.syncing import CPU, QUICK, filmed, sync_settings
@@ -121,3 +123,13 @@ def test_pretrain_on_two_workers_registers_a_model_that_learned(wordless, tmp_pa
     row = small.read_manifest(Path(wordless.root.parent.path, "manifest.csv"))[0]
     found = pyfunc.predict([{"video": row["keypoints"], "audio": row["audio"]}])
     assert found.frames[0] == 0
+
+
+@pytest.mark.slow
+def test_scores_on_ray_equal_those_in_one_process(corpus, model_folder, cli, monkeypatch):
+    command = ["evaluate", model_folder, corpus.root, "--set", "evaluation.sync=true", "--json"]
+    here = json.loads(cli(*command).out)["metrics"]
+    monkeypatch.setattr(evaluate, "_CLIPS_WORTH_STARTING_RAY", 0)
+    with ray_session():
+        assert json.loads(cli(*command).out)["metrics"] == pytest.approx(here, abs=0.5)
+    assert {"sync_100", "voice_2", "spotting"} <= here.keys()

@@ -1,4 +1,5 @@
 import json
+from itertools import permutations
 
 import av
 import numpy as np
@@ -35,8 +36,10 @@ def test_the_offset_is_found_to_the_frame_and_is_positive_when_the_sound_is_late
 
 
 def test_other_sound_silence_still_hands_and_an_offset_out_of_reach_cannot_be_told(model):
-    others = [audio for _, audio in Speakers(range(300, 320), 750).data.values()]
-    assert sum(model.sync(KEYPOINTS, audio).frames is not None for audio in others) <= 2
+    people, synchrony = Speakers(range(200, 212), 750).data.values(), model.synchrony
+    seen = [(synchrony.moving(moves), synchrony.sounding(audio)) for moves, audio in people]
+    unrelated = [offset.best_offset([(0, a[0])], b[1], 50) for a, b in permutations(seen, 2)]
+    assert np.mean([found.frames is not None for found in unrelated]) < 0.05
     assert model.sync(KEYPOINTS, np.zeros_like(AUDIO)).frames is None
     assert model.sync(KEYPOINTS[[0] * 750], AUDIO).frames is None
     assert model.sync(KEYPOINTS, later(AUDIO, 90)).frames is None
