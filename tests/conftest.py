@@ -1,11 +1,14 @@
 import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 import jegal  # noqa: F401 (turns telemetry off before any test imports a library)
 
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="test-key",

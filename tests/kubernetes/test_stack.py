@@ -157,7 +157,9 @@ def test_the_registry_page_shows_the_version_and_wants_a_login(cluster, evaluate
         expect(page.get_by_text("champion")).to_be_visible(timeout=60_000)
         expect(page.get_by_text("Gestures can reveal what is said")).to_be_visible()
         score = f"{evaluated['metrics']['spotting']:.1f}"
-        expect(page.get_by_role("row", name=f"{SCORED} {score}")).to_be_in_viewport()
+        row = page.get_by_role("row", name=f"{SCORED} {score}")
+        row.scroll_into_view_if_needed()  # the table shows five tags at a time
+        expect(row).to_be_in_viewport()
         page.screenshot(path=cluster.folder / "registry.png", animations="disabled")
 
 
