@@ -90,10 +90,12 @@ def draw_skeleton(points: Tensor, shown: list[int], size: tuple[int, int]) -> Te
     pixel = (y * columns + x) * 3 + bones[:, 2, None, None]
     canvas = points.new_zeros(len(points), rows * columns * 3)
     canvas = canvas.scatter_add_(1, pixel.flatten(1), ink.flatten(1)).view(-1, rows, columns, 3)
+    planes = canvas.clamp(max=1).permute(0, 3, 1, 2)
     if reach := rows // 100:  # thicker lines in a large picture
-        canvas = F.max_pool2d(canvas.permute(0, 3, 1, 2), 2 * reach + 1, 1, reach)
-        canvas = canvas.permute(0, 2, 3, 1)
-    return (canvas.clamp(max=1) * 255).to(torch.uint8)
+        planes = F.max_pool2d(planes, 2 * reach + 1, 1, reach)
+    else:  # in a small one, a sharp line's jitter would look like a stroke
+        planes = F.avg_pool2d(planes, 3, 1, 1)
+    return (planes.permute(0, 2, 3, 1) * 255).to(torch.uint8)
 
 
 def _centred(keypoints: np.ndarray) -> np.ndarray:

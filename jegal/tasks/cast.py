@@ -12,7 +12,7 @@ import numpy as np
 from jegal.errors import JegalError
 from jegal.ingest.arrays import check_motion, finite_motion
 from jegal.people import skeleton
-from jegal.people.activity import true_runs
+from jegal.people.activity import active_spans, true_runs
 from jegal.people.roster import Roster, person_label
 from jegal.people.track import PersonTrack, join_tracks
 from jegal.storage import Location
@@ -48,6 +48,13 @@ class Appearance:
         with self.video.local_copy() as path:
             yield from masked_crops(path, self.track, steady_mask)
 
+    def idle(self, min_activity: float) -> np.ndarray:
+        """bool [T]: the long rests that preprocessing drops, of which a model knows nothing."""
+        idle = np.full(len(self.motion), self.motion.ndim == 3)
+        for first, stop in active_spans(self.motion, min_activity) if idle.any() else []:
+            idle[first:stop] = False
+        return idle
+
     def hands_in_view(self) -> np.ndarray:
         """bool [T]: whether a wrist shows; in a layout other than MediaPipe's, any point."""
         if self.motion.ndim == 2:
@@ -74,6 +81,7 @@ class Cast:
         self, model: Model | SyncModel, recording: str | Path | Location | np.ndarray
     ) -> None:
         self._model, self._roster = model, Roster()
+        self.min_activity = model.settings.preprocess.min_activity
         self.array: np.ndarray | None = None  # with people along its second axis
         self.video: Location | None = None
         self._name = "the array"

@@ -99,7 +99,8 @@ class Collector:
         @cache
         def strokes(seen: Appearance) -> Strokes:
             reference = self._indexer.reference if words else None
-            return find_strokes(embed(seen), vectors, spans - seen.first, reference)
+            idle = seen.idle(self._indexer.model.settings.preprocess.min_activity)
+            return find_strokes(embed(seen), vectors, spans - seen.first, reference, idle)
 
         owners = np.zeros(0, int)
         if words:

@@ -48,8 +48,8 @@ class Judge:
 
         @cache  # on demand, so that a listener costs no network
         def strokes(seen: Appearance) -> Strokes:
-            frames = self._cast.embed(seen)
-            return find_strokes(frames, vectors, spans - seen.first, self._reference)
+            frames, idle = self._cast.embed(seen), seen.idle(self._cast.min_activity)
+            return find_strokes(frames, vectors, spans - seen.first, self._reference, idle)
 
         owners = credit_words(
             scene, spans, audio, lambda seen: strokes(seen).score, self._source.face, self._person

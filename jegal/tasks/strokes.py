@@ -26,7 +26,11 @@ class Strokes(NamedTuple):
 
 
 def find_strokes(
-    frames: np.ndarray, words: np.ndarray, spans: np.ndarray, reference: np.ndarray | None = None
+    frames: np.ndarray,
+    words: np.ndarray,
+    spans: np.ndarray,
+    reference: np.ndarray | None = None,
+    idle: np.ndarray | None = None,
 ) -> Strokes:
     """Of one person's unit `frames` [T, D], and unit `words` [W, D] with half-open `spans` [W, 2].
 
@@ -34,7 +38,8 @@ def find_strokes(
     stays above half that height. A match is measured against those of the unit words `reference`
     [R, D], in their standard deviations, and the score is its height over the word's usual match
     around that time. So it depends neither on a model's scale of cosines nor on the other words.
-    `tasks.lone_words` makes both. Without `reference`, `words` stand in for it.
+    `tasks.lone_words` makes both. Without `reference`, `words` stand in for it. A stroke in a frame
+    that `idle` [T] marks scores 0.
     """
     if not len(words):
         none = np.zeros(0, np.int64)
@@ -48,7 +53,10 @@ def find_strokes(
     starts = spans[:, 0].clip(0, len(frames) - 1)
     stops = spans[:, 1].clip(starts + 1, len(frames))
     found = [_stroke(smooth, variances, *word) for word in zip(words, starts, stops, strict=True)]
-    return Strokes(*map(np.array, zip(*found, strict=True)))
+    strokes = Strokes(*map(np.array, zip(*found, strict=True)))
+    return (
+        strokes if idle is None else strokes._replace(score=strokes.score * ~idle[strokes.stroke])
+    )
 
 
 def _stroke(

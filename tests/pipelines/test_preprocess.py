@@ -72,6 +72,7 @@ def test_killed_and_rerun_locally(sources, tmp_path, cli):
     assert (again["processed"], again["skipped"]) == (0, 61)
 
 
+@pytest.mark.long
 def test_killed_and_rerun_on_s3(sources, tmp_path):
     (tmp_path / "s3").mkdir()
     with seaweed(tmp_path / "s3") as endpoint:

@@ -130,6 +130,7 @@ def test_scores_on_ray_equal_those_in_one_process(corpus, model_folder, cli, mon
     command = ["evaluate", model_folder, corpus.root, "--set", "evaluation.sync=true", "--json"]
     here = json.loads(cli(*command).out)["metrics"]
     monkeypatch.setattr(evaluate, "_CLIPS_WORTH_STARTING_RAY", 0)
-    with ray_session():
-        assert json.loads(cli(*command).out)["metrics"] == pytest.approx(here, abs=0.5)
+    with ray_session():  # which takes standard output for Ray's log
+        cli(*command, "--out", "there.json")
+    assert json.loads(Path("there.json").read_text())["metrics"] == pytest.approx(here, abs=0.5)
     assert {"sync_100", "voice_2", "spotting"} <= here.keys()

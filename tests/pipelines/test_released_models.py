@@ -57,6 +57,7 @@ def test_the_imported_model_matches_the_authors_program(shared, workspace):
     assert relative_error(from_file, wanted["sample2_gesture"]) < 0.06
 
 
+@pytest.mark.long
 def test_preprocess_train_fine_tune_and_embed_on_rgb(
     shared, workspace, text_encoder, cli, tmp_path
 ):

@@ -54,6 +54,7 @@ def test_a_bad_space_is_refused(given):
 
 @pytest.mark.slow
 @pytest.mark.timeout(480)
+@pytest.mark.long
 def test_a_killed_sweep_resumes_and_registers_its_best_trial_once(corpus, text_encoder, tmp_path):
     import mlflow
 
