@@ -4,6 +4,10 @@ import json
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 # One process for all, as importing torch takes seconds.
 RUN_EACH = """
 import json, pathlib, sys

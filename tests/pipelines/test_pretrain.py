@@ -20,6 +20,8 @@ from jegal.settings import PreprocessSettings
 from tests import small
 from tests.syncing import CPU, QUICK, filmed, sync_settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def wordless(manifest, tmp_path_factory):
@@ -83,7 +85,6 @@ def test_a_pretrained_model_is_a_backbone(corpus, sync_model_folder, text_encode
             model.sync(np.ones((60, 75, 3)), np.zeros(40_000, np.int16))
 
 
-@pytest.mark.slow
 def test_stored_crops_pretrain_and_then_tune_an_rgb_backbone(manifest, text_encoder, tmp_path):
     rows = [row | {"end": "5.2"} for row in small.read_manifest(manifest)[2:6]]
     listing = small.write_manifest(tmp_path / "manifest.csv", rows)
@@ -104,7 +105,6 @@ def test_stored_crops_pretrain_and_then_tune_an_rgb_backbone(manifest, text_enco
     assert model.embed(frames[:30]).gesture.shape == (30, 32)
 
 
-@pytest.mark.slow
 def test_pretrain_on_two_workers_registers_a_model_that_learned(wordless, tmp_path):
     import mlflow
 
@@ -125,7 +125,6 @@ def test_pretrain_on_two_workers_registers_a_model_that_learned(wordless, tmp_pa
     assert found.frames[0] == 0
 
 
-@pytest.mark.slow
 def test_scores_on_ray_equal_those_in_one_process(corpus, model_folder, cli, monkeypatch):
     command = ["evaluate", model_folder, corpus.root, "--set", "evaluation.sync=true", "--json"]
     here = json.loads(cli(*command).out)["metrics"]

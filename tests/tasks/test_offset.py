@@ -14,6 +14,8 @@ from jegal.media.video import read_frames
 from jegal.tasks import offset
 from tests.syncing import Speakers
 
+pytestmark = pytest.mark.slow
+
 KEYPOINTS, AUDIO = Speakers([200], 750).data["200"]
 
 

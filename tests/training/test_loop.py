@@ -35,6 +35,7 @@ def start(corpus, text_encoder):
     return start
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_loss_falls_well_below_chance(start, device):
     loop, run = start(

@@ -13,10 +13,10 @@ from jegal.training.sync import SyncBatches, sync_gradients
 from tests.syncing import Speakers, pretrained, scores, sync_settings
 
 CHANCE = 100 * 5 / 21
-PICTURES = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("keypoint_image", "rgb")]
 
 
-@pytest.mark.parametrize("kind", ["keypoint_vector", *PICTURES])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["keypoint_vector", "keypoint_image", "rgb"])
 def test_each_input_learns_sync_and_not_with_the_sound_of_another_clip(kind):
     rgb = kind == "rgb"
     epochs = 1 if kind == "keypoint_vector" else 2
@@ -31,6 +31,7 @@ def test_each_input_learns_sync_and_not_with_the_sound_of_another_clip(kind):
         assert sum(metrics[f"sync_{f}_{control}"] for f in (25, 50, 75, 100)) / 4 < CHANCE + 12
 
 
+@pytest.mark.slow
 def test_nothing_is_learned_from_gestures_that_belong_to_other_speech():
     network = pretrained(Speakers(range(24), 500, shuffled=True))
     metrics = scores(network, Speakers(range(100, 116), 300, shuffled=True))
