@@ -186,7 +186,7 @@ def main() -> None:
     print(f"{dtype}, {np.mean([clip.frames for clip in clips]) / 25:.1f} s a clip")
     print(f"plain form          {len(clips) / baseline:8.1f} clips/s")
     for preset in ("paper", "keypoints"):
-        settings = resolve_settings(preset, None, given)
+        settings = resolve_settings(preset, None, [*given, "model.sync_head=false"])  # as above
         network = Jegal(settings.model, Inputs(visual="rgb", visual_shape=(1024,), text_width=768))
         loop = Loop(network, settings, device)
         share = Batches(
