@@ -1,6 +1,7 @@
 """What was said, from WhisperX: Whisper on each stretch of speech."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,12 @@ with quietly():
     from faster_whisper.tokenizer import Tokenizer
     from faster_whisper.transcribe import get_compression_ratio
     from whisperx import asr as whisperx_asr
+
+# WhisperX brings SpeechBrain, whose lazy modules raise ImportError when asked for their file. That
+# breaks any later code that looks through `sys.modules`, as test tools and reloaders do.
+for _name, _module in list(sys.modules.items()):
+    if _name.startswith("speechbrain."):
+        vars(_module).setdefault("__file__", None)
 
 _SOUND_DESCRIPTION = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*")
 

@@ -186,3 +186,10 @@ class TestNetworks:
         lengths = np.diff(stretches)
         assert lengths.max() <= 30 * SECOND and lengths.sum() > 0.95 * len(audio)
         assert (np.diff(stretches.ravel()) >= 0).all()
+
+
+def test_loading_whisper_leaves_every_module_safe_to_inspect():
+    import jegal.words.recogniser as recogniser
+
+    files = [getattr(module, "__file__", None) for module in list(sys.modules.values())]
+    assert recogniser.__file__ in files
