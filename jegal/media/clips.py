@@ -21,17 +21,26 @@ def moments(frames: Iterable[np.ndarray], audio: np.ndarray | None) -> Iterable[
 
 
 def write_clip(
-    path: Path, content: Iterable[Moment], max_side: int | None = None, crf: int = 20
-) -> None:
-    """The size is the first frame's, or at most `max_side`. A higher `crf` gives a smaller file."""
-    converter = VideoReformatter()
+    path: Path,
+    content: Iterable[Moment],
+    max_side: int | None = None,
+    crf: int = 20,
+    audio_bit_rate: int = 32_000,
+) -> int:
+    """The size is the first frame's, or at most `max_side`. A higher `crf` gives a smaller file.
+
+    Returns the number of frames.
+    """
+    converter, written = VideoReformatter(), 0
     with av.open(str(path), "w", "mp4", container_options={"movflags": "faststart"}) as container:
         options = {"preset": "veryfast", "crf": str(crf), "g": str(2 * FRAME_RATE)}
         video = container.add_stream("libx264", rate=FRAME_RATE, options=options)
-        audio = container.add_stream("aac", rate=SAMPLE_RATE, layout="mono", bit_rate=32_000)
+        audio = container.add_stream(
+            "aac", rate=SAMPLE_RATE, layout="mono", bit_rate=audio_bit_rate
+        )
         video.pix_fmt, video.codec_context.thread_count = "yuv420p", 1
-        for index, (frame, samples) in enumerate(content):
-            if index == 0:
+        for frame, samples in content:
+            if not written:
                 scale = min(1, (max_side or np.inf) / max(frame.shape[:2]))
                 video.height, video.width = (
                     max(2, int(n * scale) // 2 * 2) for n in frame.shape[:2]
@@ -40,6 +49,8 @@ def write_clip(
             picture = converter.reformat(picture, video.width, video.height, "yuv420p", threads=1)
             sound = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
             sound.sample_rate = SAMPLE_RATE
-            picture.pts, sound.pts = index, index * SAMPLES_PER_FRAME
+            picture.pts, sound.pts = written, written * SAMPLES_PER_FRAME
             container.mux([*video.encode(picture), *audio.encode(sound)])
+            written += 1
         container.mux([*video.encode(None), *audio.encode(None)])
+    return written

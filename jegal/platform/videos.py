@@ -1,15 +1,13 @@
 """Downloading a video with yt-dlp, and cutting clips from it. Neither needs an ffmpeg program."""
 
 import logging
-from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 
-import av
-
 from jegal.errors import JegalError
 from jegal.media.audio import read_audio
-from jegal.media.clock import FRAME_RATE, SAMPLE_RATE
+from jegal.media.clips import moments, write_clip
+from jegal.media.clock import FRAME_RATE
 from jegal.media.video import probe, read_frames
 
 log = logging.getLogger(__name__)
@@ -74,18 +72,9 @@ def cut_clip(streams: list[Path], first: int, stop: int, target: Path) -> None:
     too_short = JegalError(f"the video ends before {stop / FRAME_RATE:g} s")
     if (head := next(frames, None)) is None or sound is None or not len(sound):
         raise too_short
-    with av.open(str(target), "w", format="mp4") as container:
-        video = container.add_stream("libx264", FRAME_RATE, {"preset": "veryfast", "crf": "16"})
-        video.height, video.width = (side - side % 2 for side in head.shape[:2])
-        audio = container.add_stream("aac", SAMPLE_RATE, layout="mono", bit_rate=96_000)
-        written = 0
-        for frame in chain([head], frames):
-            even = frame[: video.height, : video.width]
-            container.mux(video.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))
-            written += 1
-        if written < stop - first - _MAY_END_EARLY_FRAMES:
-            raise too_short
-        samples = av.AudioFrame.from_ndarray(sound[None], format="s16", layout="mono")
-        samples.sample_rate, samples.pts = SAMPLE_RATE, 0
-        samples.time_base = Fraction(1, SAMPLE_RATE)
-        container.mux([*video.encode(None), *audio.encode(samples), *audio.encode(None)])
+    # Cropped, since scaling to an even size would blur every pixel.
+    height, width = (side - side % 2 for side in head.shape[:2])
+    content = moments((frame[:height, :width] for frame in chain([head], frames)), sound)
+    written = write_clip(target, content, crf=16, audio_bit_rate=96_000)
+    if written < stop - first - _MAY_END_EARLY_FRAMES:
+        raise too_short
