@@ -28,6 +28,6 @@ def spotted(shares: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 
 def overlap(spans: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """[n]: intersection over union of half-open spans [n, 2]."""
+    """[n]: intersection over union of half-open spans [n, 2]. It is 0 where both are empty."""
     shared = (np.minimum(spans, truth)[:, 1] - np.maximum(spans, truth)[:, 0]).clip(0)
-    return shared / (np.diff(spans)[:, 0] + np.diff(truth)[:, 0] - shared)
+    return shared / (np.diff(spans)[:, 0] + np.diff(truth)[:, 0] - shared).clip(1e-9)

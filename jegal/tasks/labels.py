@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jegal.errors import JegalError
+from jegal.metrics.spotting import overlap
 from jegal.storage import Location
 from jegal.tasks.spotted import GESTURED, NOT_GESTURED, NOT_VISIBLE, SpottedWord, Spotting
 from jegal.words.cues import checked
@@ -88,12 +89,6 @@ def fit_threshold(labelled: Sequence[tuple[Spotting, Sequence[Word]]]) -> Fit:
     )
 
 
-def overlap(one: tuple[float, float], other: tuple[float, float]) -> float:
-    """Intersection over union."""
-    union = max(one[1], other[1]) - min(one[0], other[0])
-    return max(0, min(one[1], other[1]) - max(one[0], other[0])) / union if union else 0.0
-
-
 def _compared(spotting: Spotting, labels: Sequence[Word]) -> tuple[list[SpottedWord], list[Word]]:
     """Only the time that both cover, as people label a part of a recording, and spot a part."""
     if not labels or not spotting.words:
@@ -129,8 +124,8 @@ def _fits(word: SpottedWord, label: Word) -> float:
     """Some people mark the movement, and others mark the word that is gestured."""
     assert word.match is not None
     named = bare(label.text).casefold() == bare(word.text).casefold()
-    as_word = overlap((word.start, word.end), label[1:]) if named else 0.0
-    return max(as_word, overlap((word.match.start, word.match.end), label[1:]))
+    spans = [(word.match.start, word.match.end), *([(word.start, word.end)] if named else [])]
+    return float(overlap(np.array(spans), np.array([label[1:]])).max())
 
 
 def _best(scores: np.ndarray, right: np.ndarray, labels: int) -> float:
