@@ -61,10 +61,6 @@ class IndexReader:
         self._parts: dict[str, Part] = {}
         self._open(format.read_description(root, weights))
 
-    def count(self, kind: Kind) -> int:
-        masks = [(part, self._allowed(part, live, Filters())) for part, live in self._of(kind)]
-        return sum(len(part.table) if mask is None else int(mask.sum()) for part, mask in masks)
-
     def nearest(
         self, query: np.ndarray, kind: Kind = "clips", top: int = 10, filters: Filters = Filters()
     ) -> list[Hit]:
@@ -103,7 +99,7 @@ class IndexReader:
         self._parts = {name: self._parts.get(name) or Part(self._root, name) for name in names}
         self._description = description
 
-    def _of(self, kind: Kind, filters: Filters = Filters()) -> list[tuple[Part, np.ndarray | None]]:
+    def _of(self, kind: Kind, filters: Filters) -> list[tuple[Part, np.ndarray | None]]:
         """Today's parts, each with the recordings that may give a hit. None stands for all."""
         if (latest := format.read_description(self._root, self._weights)) != self._description:
             self._open(latest)

@@ -85,7 +85,7 @@ def corpus(path):
 
 def index(path):
     reader = IndexReader(Location.of(beside("index-1", path)), json.loads(INDEX)["weights"])
-    return reader.count("clips") + reader.count("words") + len(reader.nearest(np.ones(8)))
+    return sum(len(reader.nearest(np.ones(8), kind)) for kind in ("clips", "words"))
 
 
 INDEX = (FORMATS / "index-1/index.json").read_text()
