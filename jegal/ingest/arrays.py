@@ -6,16 +6,32 @@ from jegal.errors import JegalError
 from jegal.storage import Location
 
 MAX_VALUES_PER_FRAME = 16_384
+MAX_PEOPLE = 32
 
 
 def read_motion(file: Location, keypoints: bool | None = None) -> np.ndarray:
     """Keypoints [T, K, 3] or features [T, D], mapped and not yet read. None accepts either."""
-    with file.local_copy() as path:  # a mapping outlives its file
-        try:
-            array = np.lib.format.open_memmap(path, mode="r")
-        except ValueError as error:
-            raise JegalError(f"{file.name}: not a .npy array of numbers, or cut off") from error
+    array = _mapped(file)
     check_motion(array, file.name, keypoints)
+    return array
+
+
+def read_people(file: Location) -> np.ndarray:
+    """`by_person` of a file, mapped and not yet read."""
+    return by_person(_mapped(file), file.name)
+
+
+def by_person(array: np.ndarray, name: str) -> np.ndarray:
+    """One person's keypoints or features, or several people's keypoints, as [T, people, ...]."""
+    if array.ndim != 4:
+        check_motion(array, name)
+        return array[:, None]
+    if not 1 <= array.shape[1] <= MAX_PEOPLE:
+        raise JegalError(
+            f"{name}: holds {list(array.shape)}; several people's keypoints are [frames, people, "
+            f"points, 3], with at most {MAX_PEOPLE} people"
+        )
+    check_motion(array[:, 0], name, keypoints=True)
     return array
 
 
@@ -39,3 +55,11 @@ def finite_motion(array: np.ndarray, name: str) -> np.ndarray:
         raise JegalError(f"{name}: some features are NaN or infinite; fill or cut those frames")
     motion[missing] = 0
     return motion
+
+
+def _mapped(file: Location) -> np.ndarray:
+    with file.local_copy() as path:  # a mapping outlives its file
+        try:
+            return np.lib.format.open_memmap(path, mode="r")
+        except ValueError as error:
+            raise JegalError(f"{file.name}: not a .npy array of numbers, or cut off") from error

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from pyarrow import fs
 
-from jegal.ingest.source import Source
+from jegal.ingest.source import Source, main_file
 from jegal.storage import Location
 from jegal.words.transcripts import TRANSCRIPT_SUFFIXES
 
@@ -40,8 +40,7 @@ class Companions:
 
     def attach(self, source: Source) -> Source:
         """`source` with the transcript and audio it lacks, where they lie beside it."""
-        main = source.video or source.keypoints or source.features
-        assert main is not None
+        main = main_file(source)
         self._list(main.parent)
         key = (main.parent, stem(main))
         beside = self._by_stem.get(key, {})
@@ -64,11 +63,8 @@ class Companions:
         self._listed.add(folder)
         try:
             found = folder.filesystem.get_file_info(fs.FileSelector(folder.path))
-        except (
-            OSError,
-            ValueError,
-        ):  # missing or unreadable: each of its recordings is rejected later
-            return
+        except (OSError, ValueError):
+            return  # missing or unreadable: each of its recordings is rejected later
         self._add(sorted(folder / info.base_name for info in found if info.is_file))
 
     def _add(self, files: Iterable[Location]) -> None:

@@ -15,9 +15,9 @@ from jegal.corpus.format import AUDIO_TYPE
 from jegal.corpus.writing import Dropped
 from jegal.errors import JegalError
 from jegal.ingest.arrays import finite_motion, read_motion
-from jegal.ingest.source import Source
+from jegal.ingest.source import Source, main_file
 from jegal.ingest.speech import Speech, middle, source_audio
-from jegal.ingest.survey import Survey, main_file
+from jegal.ingest.survey import Survey
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME, to_frames
 from jegal.people.activity import active_spans, true_runs
 from jegal.settings import PreprocessSettings

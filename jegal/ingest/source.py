@@ -31,3 +31,9 @@ class Source:
     end: float | None = None
     face: tuple[float, float] | None = None  # the speaker's, as x and y from 0 to 1
     labels: dict[str, str] = field(default_factory=dict, hash=False)  # a manifest's other columns
+
+
+def main_file(source: Source) -> Location:
+    file = source.keypoints or source.features or source.video
+    assert file is not None
+    return file

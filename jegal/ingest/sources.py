@@ -1,6 +1,10 @@
 """From what the user names (a video, a folder, a manifest or a dataset's list) to sources."""
 
 import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from jegal.errors import JegalError
 from jegal.ingest.companions import Companions, suffix
@@ -11,8 +15,6 @@ from jegal.ingest.source import Source
 from jegal.storage import Location
 from jegal.words.encoding import decode
 from jegal.words.tables import read_table
-
-__all__ = ["Source", "list_sources"]
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,28 @@ def list_sources(source: str) -> list[Source]:
     except OSError as error:
         raise JegalError(f"cannot read {source}: {' '.join(str(error).split())}") from error
     return sorted(sources, key=_order)
+
+
+def one_source(
+    recording: str | Path | np.ndarray,
+    audio: str | Path | None = None,
+    transcript: str | Path | None = None,
+) -> Source:
+    """A file, with what lies beside it where nothing else is given; or an array, which has none."""
+    file = None if isinstance(recording, np.ndarray) else _file(recording)
+    source = replace(
+        source_of(file, file.name) if file else Source(name="the array"),
+        audio=_file(audio) if audio else None,
+        transcript=_file(transcript) if transcript else None,
+    )
+    return Companions().attach(source) if file else source
+
+
+def _file(given: str | Path) -> Location:
+    file = Location.of(given)
+    if not file.info().is_file:
+        raise JegalError(f"{file} {'is a folder' if file.exists() else 'does not exist'}")
+    return file
 
 
 def _order(source: Source) -> tuple[object, ...]:

@@ -2,17 +2,19 @@
 
 import hashlib
 import json
-from dataclasses import fields
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 from jegal.corpus.format import LABELS
 from jegal.corpus.writing import Entry
 from jegal.errors import JegalError
 from jegal.ingest.arrays import read_motion
-from jegal.ingest.source import Source
+from jegal.ingest.source import Source, main_file
 from jegal.ingest.speech import given_transcript, language_of
 from jegal.media.clock import to_frames
-from jegal.media.video import probe
+from jegal.media.video import MediaInfo, probe
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
 from jegal.words.languages import check_language
@@ -29,12 +31,6 @@ class Survey(NamedTuple):
     one_text: bool  # text with no times at all, which can be aligned only as a whole
     fingerprint: str
     wordless: bool = False  # it has no text, and none is wanted
-
-
-def main_file(source: Source) -> Location:
-    file = source.keypoints or source.features or source.video
-    assert file is not None
-    return file
 
 
 def identify(source: Source) -> Entry:
@@ -57,21 +53,42 @@ def identify(source: Source) -> Entry:
     )
 
 
-def survey(source: Source, settings: PreprocessSettings) -> Survey:
-    """Raises whatever can be known to be wrong before the slow work starts."""
-    frames, has_audio = None, False
+def identify_all(sources: Sequence[Source]) -> list[Entry]:
+    """Refuses a recording whose speech would be credited to two speakers."""
+    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
+        entries = list(pool.map(identify, sources))
+    first: dict[str, Entry] = {}
+    for entry in entries:
+        if first.setdefault(entry.source, entry) != entry:
+            raise JegalError(
+                f"{entry.video} is listed for two speakers with nothing to tell them apart: give "
+                "each row its own start and end, face, tier or transcript"
+            )
+    return entries
+
+
+def probe_source(source: Source) -> MediaInfo:
+    """What its video and its sound file hold between them. A bad one is refused."""
+    info = MediaInfo(has_video=False, has_audio=False, frames=None)
     if source.video:
         with source.video.local_copy() as path:
             info = probe(path)
         if not info.has_video:
             raise JegalError(f"{source.video.name}: the file has sound but no video")
-        frames, has_audio = info.frames, info.has_audio
-    if source.keypoints or source.features:
-        frames = len(read_motion(main_file(source), keypoints=bool(source.keypoints)))
     if source.audio:
         with source.audio.local_copy() as path:
-            if not (has_audio := probe(path).has_audio):
+            if not probe(path).has_audio:
                 raise JegalError(f"{source.audio.name}: the file has no sound")
+        info = replace(info, has_audio=True)
+    return info
+
+
+def survey(source: Source, settings: PreprocessSettings) -> Survey:
+    """Raises whatever can be known to be wrong before the slow work starts."""
+    media = probe_source(source)
+    frames, has_audio = media.frames, media.has_audio
+    if source.keypoints or source.features:
+        frames = len(read_motion(main_file(source), keypoints=bool(source.keypoints)))
     transcript = given_transcript(source)
     if transcript is None and not has_audio:
         raise JegalError("it has no sound and no text, so there is nothing to pair gestures with")

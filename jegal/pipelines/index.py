@@ -16,9 +16,9 @@ import numpy as np
 from jegal.corpus import format as corpus_format
 from jegal.corpus.reading import Corpus, read_row, read_track
 from jegal.errors import JegalError
-from jegal.ingest.source import Source
+from jegal.ingest.source import Source, main_file
 from jegal.ingest.sources import list_sources
-from jegal.ingest.survey import identify, main_file
+from jegal.ingest.survey import identify_all
 from jegal.media.clock import to_frames
 from jegal.people.roster import person_label
 from jegal.pipelines.embed import likely_seconds, stored_backbone, track_words
@@ -118,14 +118,8 @@ def add_to_index(
 
 
 def _sources(sources: list[Source], options: _Options, summary: Indexed) -> list[_Job]:
-    jobs, speakers = [], dict[str, str | None]()
-    for source in sources:
-        entry = identify(source)
-        if speakers.setdefault(entry.source, source.speaker) != source.speaker:
-            raise JegalError(
-                f"{source.name} is listed for two speakers with nothing to tell them apart: give "
-                "each row its own start and end, face, tier or transcript"
-            )
+    jobs = []
+    for source, entry in zip(sources, identify_all(sources), strict=True):
         if entry.reason:
             summary.rejected.append({"video": source.name, "reason": entry.reason})
             continue

@@ -6,7 +6,6 @@ no core waits for a slower stage and no worker holds two stages' models.
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -19,12 +18,11 @@ from jegal.corpus.writing import (
     stored_sources,
     write_catalogue,
 )
-from jegal.errors import JegalError
 from jegal.ingest.recording import Part, plan_parts
 from jegal.ingest.source import Source
 from jegal.ingest.sources import list_sources
 from jegal.ingest.stages import Stages, part_file, speech_file, staging
-from jegal.ingest.survey import identify, survey
+from jegal.ingest.survey import identify_all, survey
 from jegal.pipelines.isolation import Failure
 from jegal.pipelines.mapping import map_here, map_items
 from jegal.platform.cluster import ray_session
@@ -49,15 +47,8 @@ class Preprocessed:
 def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Preprocessed:
     check_lasting(root, "--out")
     sources = list_sources(source)
-    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
-        identified = list(pool.map(identify, sources))
+    identified = identify_all(sources)
     listed = {entry.source: (entry, item) for entry, item in zip(identified, sources, strict=True)}
-    for entry in identified:
-        if entry != listed[entry.source][0]:
-            raise JegalError(
-                f"{entry.video} is listed for two speakers with nothing to tell them apart: give "
-                "each row its own start and end, face, tier or transcript"
-            )
     found = sum(entry.reason is None for entry in identified)
     if len(sources) > 1:
         log.info("Found %d of the %d listed sources.", found, len(sources))

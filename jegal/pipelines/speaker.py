@@ -1,18 +1,16 @@
 """Who speaks when in one recording, and the files that say so."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from jegal.errors import JegalError
-from jegal.ingest.companions import Companions, suffix
-from jegal.ingest.folders import source_of
-from jegal.ingest.source import Source
+from jegal.ingest.companions import suffix
+from jegal.ingest.source import Source, main_file
+from jegal.ingest.sources import one_source
 from jegal.ingest.speech import source_audio
-from jegal.ingest.survey import main_file
-from jegal.media.video import probe
+from jegal.ingest.survey import probe_source
 from jegal.platform.loading import fetched
 from jegal.platform.workspace import check_lasting, workspace_at
 from jegal.reports import turns
@@ -44,7 +42,9 @@ def who_speaks(
     """
     if not 0 < confidence < 1:
         raise JegalError(f"the confidence is a chance between 0 and 1, not {confidence:g}")
-    source = _source(video, audio)
+    source = one_source(video, audio)
+    if not probe_source(source).has_audio:
+        raise JegalError(f"{source.name} has no sound: give a sound file as the audio")
     targets = [_target(file, source) for file in ([out] if isinstance(out, File) else out)]
     with fetched(model, workspace_at(workspace)) as stored:
         opened = open_model(stored.folder, precision)
@@ -62,25 +62,6 @@ def who_speaks(
     for target in targets:
         _write(target, speaking, source, show_faces)
     return speaking
-
-
-def _source(video: File | np.ndarray, audio: File | None) -> Source:
-    """Whatever is wrong with the files shows here, before the slow work."""
-    source = Source(name="the array", audio=Location.of(audio) if audio else None)
-    file = None if isinstance(video, np.ndarray) else Location.of(video)
-    for given in (file, source.audio):
-        if given and not given.info().is_file:
-            raise JegalError(f"{given} {'is a folder' if given.exists() else 'does not exist'}")
-    if file:
-        source = Companions().attach(replace(source_of(file, file.name), audio=source.audio))
-    if source.video:
-        with source.video.local_copy() as path:
-            if not probe(path).has_video:
-                raise JegalError(f"{source.name} has sound but no video")
-    if source_audio(source, 0, 1) is None:
-        silent = source.audio.name if source.audio else source.name
-        raise JegalError(f"{silent} has no sound: give a sound file as the audio")
-    return source
 
 
 def _target(out: File, source: Source) -> Location:

@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from jegal.errors import JegalError, storage_fault
+from jegal.ingest.arrays import read_people
 from jegal.ingest.companions import suffix
-from jegal.ingest.source import Source
+from jegal.ingest.source import Source, main_file
 from jegal.ingest.sources import list_sources
-from jegal.ingest.survey import main_file
 from jegal.platform.workspace import check_lasting
 from jegal.reports.elan import read_own
 from jegal.reports.overwriting import is_among
@@ -20,7 +20,6 @@ from jegal.reports.spot_clips import cut_clips
 from jegal.reports.spot_files import check_output, save_spotting
 from jegal.reports.spot_tables import spot_document
 from jegal.storage import Location
-from jegal.tasks.cast import read_people
 from jegal.tasks.labels import fit_threshold, read_labels
 from jegal.tasks.model import Model
 from jegal.tasks.spotted import Spotting

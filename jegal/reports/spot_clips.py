@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from jegal.errors import JegalError
-from jegal.ingest.arrays import finite_motion
+from jegal.ingest.arrays import finite_motion, read_people
 from jegal.ingest.speech import source_audio
 from jegal.media.clips import Moment, moments, write_clip
 from jegal.media.clock import to_frames
@@ -16,7 +16,6 @@ from jegal.media.video import read_frames
 from jegal.people import skeleton
 from jegal.reports.contact_sheets import box_around, draw_points
 from jegal.storage import Location
-from jegal.tasks.cast import read_people
 from jegal.tasks.spotted import SpottedWord, Spotting
 
 _MARGIN_FRAMES = 10

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jegal.errors import JegalError
-from jegal.ingest.arrays import check_motion, finite_motion
+from jegal.ingest.arrays import by_person, finite_motion, read_people
 from jegal.people import skeleton
 from jegal.people.activity import active_spans, true_runs
 from jegal.people.roster import Roster, person_label
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from jegal.people.tracking import PersonTracker
 
 SCENE_FRAMES = 3000
-MAX_ARRAY_PEOPLE = 32
 _MAX_GAP_FRAMES = 12  # in an array; a longer drop-out ends an appearance, as it ends a track
 
 _Labelled = tuple[range, list[tuple[str, PersonTrack]]]
@@ -86,7 +85,7 @@ class Cast:
         self.video: Location | None = None
         self._name = "the array"
         if isinstance(recording, np.ndarray):
-            self.array = _by_person(recording, self._name)
+            self.array = by_person(recording, self._name)
             return
         file = recording if isinstance(recording, Location) else Location.of(recording)
         if not file.exists():
@@ -182,30 +181,6 @@ def _check_reads_video(model: Model | SyncModel) -> None:
             f"this model was trained on {inputs.visual} of its user's own, so it takes those as a "
             ".npy file and not a video"
         )
-
-
-def read_people(file: Location) -> np.ndarray:
-    """A `.npy` file with people along its second axis, mapped and not yet read."""
-    with file.local_copy() as path:
-        try:
-            array = np.lib.format.open_memmap(path, mode="r")
-        except ValueError as error:
-            raise JegalError(f"{file.name}: not a .npy array of numbers, or cut off") from error
-    return _by_person(array, file.name)
-
-
-def _by_person(array: np.ndarray, name: str) -> np.ndarray:
-    """With people along the second axis."""
-    if array.ndim != 4:
-        check_motion(array, name)
-        return array[:, None]
-    if not 1 <= array.shape[1] <= MAX_ARRAY_PEOPLE:
-        raise JegalError(
-            f"{name}: holds {list(array.shape)}; several people's keypoints are [frames, people, "
-            f"points, 3], with at most {MAX_ARRAY_PEOPLE} people"
-        )
-    check_motion(array[:, 0], name, keypoints=True)
-    return array
 
 
 def _in_view(motion: np.ndarray) -> list[tuple[int, int]]:

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from jegal.errors import JegalError
-from jegal.ingest.source import Source
+from jegal.ingest.source import Source, main_file
 from jegal.ingest.speech import Speech, find_speech, source_audio
-from jegal.ingest.survey import main_file
+from jegal.ingest.survey import probe_source
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.tasks.cast import Appearance, Cast, Scene
 from jegal.tasks.credit import credit_words
@@ -60,7 +60,10 @@ class Indexer:
 
     def source(self, source: Source) -> Contents:
         cast, found = Cast(self.model, main_file(source)), Collector(self)
-        speech = find_speech(source, self.model.transcriber) if self.words else Speech([], None)
+        speech = Speech([], None)
+        if self.words:
+            probe_source(source)  # before it is transcribed
+            speech = find_speech(source, self.model.transcriber)
         stop = None if source.end is None else to_frames(source.end)
         for scene in cast.scenes(to_frames(source.start or 0), stop, CONTEXT_FRAMES):
             heard = scene.frames.start, scene.frames.stop

@@ -16,8 +16,8 @@ from jegal.ingest.speech import (
     middle,
     source_audio,
 )
+from jegal.ingest.survey import probe_source
 from jegal.media.clock import FRAME_RATE, to_frames
-from jegal.media.video import probe
 from jegal.people.activity import true_runs
 from jegal.tasks.strokes import CONTEXT_FRAMES
 from jegal.words.cues import Cue, timed_words
@@ -35,7 +35,7 @@ def spoken_words(
     first, last = source.start or 0, math.inf if source.end is None else source.end
     if not 0 <= first < last:
         raise JegalError(f"{source.name}: `start` must be 0 or more, and before `end`")
-    has_sound = _has_sound(source)
+    has_sound = probe_source(source).has_audio
     if words is not None:
         if any(isinstance(word, str) for word in words):
             raise JegalError("`words` takes jegal.Word(text, start, end)")
@@ -53,22 +53,6 @@ def spoken_words(
             )
     inside = [word for word in speech.words if first <= max(0, middle(word)) <= last]
     return speech._replace(words=sorted(inside, key=lambda word: word.start))
-
-
-def _has_sound(source: Source) -> bool:
-    """Whatever is wrong with the media shows here, before the slow work."""
-    has_sound = False
-    if source.video:
-        with source.video.local_copy() as path:
-            info = probe(path)
-        if not info.has_video:
-            raise JegalError(f"{source.name} has sound but no video")
-        has_sound = info.has_audio
-    if source.audio:
-        with source.audio.local_copy() as path:
-            if not (has_sound := probe(path).has_audio):
-                raise JegalError(f"{source.audio.name}: the file has no sound")
-    return has_sound
 
 
 def _near_mentions(model: "Model", source: Source, wanted: Sequence[str]) -> Speech | None:

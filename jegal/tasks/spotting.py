@@ -10,12 +10,9 @@ import numpy as np
 from tqdm import tqdm
 
 from jegal.errors import JegalError
-from jegal.ingest.companions import Companions
-from jegal.ingest.folders import source_of
-from jegal.ingest.source import Source
-from jegal.ingest.survey import main_file
+from jegal.ingest.source import Source, main_file
+from jegal.ingest.sources import one_source
 from jegal.people.roster import person_label
-from jegal.storage import Location
 from jegal.tasks.cast import SCENE_FRAMES, Cast
 from jegal.tasks.judging import PAST_THE_END, Judge, bounded_spans, unseen
 from jegal.tasks.spoken import spoken_words
@@ -55,19 +52,9 @@ def spot(
     With `beats`, a word's sound counts beside its text, so a beat on a stressed word is a gesture.
     """
     array = video if isinstance(video, np.ndarray) else None
-    source = Source(
-        name="the array",
-        audio=Location.of(audio) if audio else None,
-        transcript=Location.of(words) if isinstance(words, str | Path) else None,
-    )
-    if not isinstance(video, np.ndarray):
-        file = Location.of(video)
-        source = replace(
-            source_of(file, file.name), audio=source.audio, transcript=source.transcript
-        )
-        source = Companions().attach(source)
+    source = one_source(video, audio, words if isinstance(words, File) else None)
     source = replace(source, language=language, tier=tier, start=start, end=end)
-    listed = None if words is None or isinstance(words, str | Path) else words
+    listed = None if words is None or isinstance(words, File) else words
     wanted = (word,) if isinstance(word, str) else tuple(word)
     return spot_source(model, source, wanted, person, beats, array, listed).at(threshold)
 
