@@ -31,7 +31,7 @@ from jegal.platform.workspace import check_lasting, check_shared, exclusively, w
 from jegal.storage import Location
 from jegal.tasks.cast import Appearance, Scene
 from jegal.tasks.index_entries import Collector, Indexer
-from jegal.tasks.index_format import Contents, weights_identity
+from jegal.tasks.index_format import Contents, is_own, weights_identity
 from jegal.tasks.index_writing import IndexWriter, Recording, check_target
 from jegal.tasks.strokes import DEFAULT_THRESHOLD
 from jegal.words.languages import language_code
@@ -102,7 +102,8 @@ def add_to_index(
         if (Location.of(source) / corpus_format.DESCRIPTION).exists():
             jobs = _tracks(stored.folder, Corpus(source), options)
         else:
-            jobs = _sources(list_sources(str(source)), options, summary)
+            listed = [s for s in list_sources(str(source)) if not is_own(root, main_file(s))]
+            jobs = _sources(listed, options, summary)
         with exclusively(root):
             writer = IndexWriter(root, stored.name, weights)
             missing = writer.missing([job.recording for job in jobs])

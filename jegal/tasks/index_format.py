@@ -1,6 +1,7 @@
 """The files of a search index. docs/search.md describes them for users."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -96,7 +97,7 @@ def weights_identity(model: Path) -> str:
 
 
 def read_description(root: Location, weights: str) -> Description:
-    """Refuses an index that was made with other `weights`."""
+    """Refuses an index that holds the vectors of other `weights`."""
     file = root / DESCRIPTION
     if not root.is_folder() or not file.exists():
         cause = f"it has no {DESCRIPTION}" if root.exists() else "it does not exist"
@@ -108,7 +109,7 @@ def read_description(root: Location, weights: str) -> Description:
         description = Description.model_validate_json(content)
     except ValidationError as error:
         raise JegalError(f"{file} is damaged, or not jegal's") from error
-    if description.weights != weights:
+    if description.recordings and description.weights != weights:
         raise JegalError(
             f"{root} was made with another model, {description.model}, whose vectors cannot be "
             "compared with this one's: use that model, or make a new index"
@@ -122,6 +123,12 @@ def data_file(root: Location, name: str, suffix: str) -> Location:
 
 def keypoints_file(root: Location, key: str) -> Location:
     return root / f"keypoints/{key}.npy"
+
+
+def is_own(root: Location, file: Location) -> bool:
+    """Whether the index made this file. Users keep theirs beside and inside it."""
+    named = re.fullmatch(r"\.?[0-9a-f]{20,32}\.(arrow|npy|faiss|partial)", file.name)
+    return bool(named) and file.parent in (root / "data", root / "keypoints")
 
 
 def read_array(file: Location) -> np.ndarray:

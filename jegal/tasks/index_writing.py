@@ -41,11 +41,13 @@ class IndexWriter:
     def __init__(self, root: Location, model: str, weights: str) -> None:
         check_target(root, weights)
         self._root = root
-        if not (root / format.DESCRIPTION).exists():
+        exists = (root / format.DESCRIPTION).exists()
+        if not exists or not format.read_description(root, weights).recordings:
             self._describe(Description(model=model, weights=weights))
         self._description = format.read_description(root, weights)
         table = format.read_table(root, self._description.recordings, format.RECORDING_SCHEMA)
         self._recordings = [Recording(**row) for row in table.to_pylist()]
+        self._by_place = {old.place: old for old in self._recordings if not old.replaced}
         self._listed: Collection[str] = ()
         self._waiting: list[tuple[Recording, dict[Kind, Entries]]] = []
         self.waiting_rows = 0
@@ -55,9 +57,7 @@ class IndexWriter:
         wanted = {recording.key: recording for recording in listed}
         self._listed = wanted.keys()
         recordings = [
-            replace(new, language=new.language or old.language)  # it may have been detected
-            if not old.replaced and (new := wanted.get(old.key))
-            else old
+            _inheriting(new, old) if not old.replaced and (new := wanted.get(old.key)) else old
             for old in self._recordings
         ]
         if recordings != self._recordings:
@@ -70,8 +70,9 @@ class IndexWriter:
             file = format.keypoints_file(self._root, recording.key)
             with file.writing() as path, path.open("wb") as stream:
                 np.save(stream, contents.keypoints)
-        language = recording.language or contents.language
-        self._waiting.append((replace(recording, language=language), contents.entries))
+        recording = replace(recording, language=recording.language or contents.language)
+        earlier = self._by_place.get(recording.place, recording)
+        self._waiting.append((_inheriting(recording, earlier), contents.entries))
         self.waiting_rows += sum(len(entries.table) for entries in contents.entries.values())
 
     def commit(self) -> None:
@@ -116,7 +117,7 @@ class IndexWriter:
         self._recordings = recordings
         used = {name, *(part for names in parts.values() for part in names)}
         for file in (self._root / "data").files():  # and whatever a killed append left
-            if file.name.split(".")[0] not in used:
+            if format.is_own(self._root, file) and file.name.split(".")[0] not in used:
                 file.delete()
 
     def _describe(self, description: Description) -> None:
@@ -124,6 +125,11 @@ class IndexWriter:
             description.model_dump_json(indent=2).encode()
         )
         self._description = description
+
+
+def _inheriting(new: Recording, old: Recording) -> Recording:
+    """A folder names no speaker, and a language may have been detected: neither is forgotten."""
+    return replace(new, speaker=new.speaker or old.speaker, language=new.language or old.language)
 
 
 def _numbered(entries: Entries, recording: int) -> Entries:

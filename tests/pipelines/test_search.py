@@ -101,6 +101,13 @@ def test_a_bad_query_is_named(cli, model_folder, indexed, arguments, cause):
     assert cause in cli("search", model_folder, indexed[0], *arguments, status=2).err
 
 
+def test_an_index_inside_the_indexed_folder_does_not_index_itself(model_folder, tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((50, 75, 3)))
+    assert add_to_index(model_folder, tmp_path, tmp_path / "index").indexed == 1
+    again = add_to_index(model_folder, tmp_path, tmp_path / "index")
+    assert (again.indexed, again.skipped, again.rejected) == (0, 1, [])
+
+
 def test_everyone_in_view_is_indexed_over_a_long_recording(model_folder, tmp_path):
     rng = np.random.default_rng(0)
     people = np.stack([monologue(new_speaker(rng), rng, 3200).keypoints for _ in range(2)], 1)

@@ -79,11 +79,28 @@ def test_a_recording_is_skipped_relabelled_or_replaced(root):
     reader = IndexReader(root, "weights")
     append(root, "old", vectors[:20], place="talk", speaker="Bo")
     assert [hit.speaker for hit in reader.nearest(vectors[0], top=99)] == ["Bo"] * 20
+    append(root, "old", vectors[:20], place="talk")  # as from a folder, which names no speaker
+    assert {hit.speaker for hit in reader.nearest(vectors[0])} == {"Bo"}
     append(root, "new", vectors[20:22], place="talk")
-    assert {hit.video for hit in reader.nearest(vectors[0])} == {"new"}
+    assert {(hit.video, hit.speaker) for hit in reader.nearest(vectors[0])} == {("new", "Bo")}
     assert [file.name for file in (root / "keypoints").files()] == ["new.npy"]
     append(root, "old", vectors[:20], place="talk")  # the edit is undone
     assert sorted(found(root, vectors[0], 99)) == [("old", row) for row in range(20)]
+
+
+def test_a_user_s_files_inside_the_index_are_left_alone(root):
+    append(root, "a", vectors_of(4, 2))
+    mine = [root / "data/talk.npy", root / f"data/new/{32 * 'a'}.npy"]
+    for file in mine:
+        file.write_bytes(b"mine")
+    append(root, "b", vectors_of(5, 2))
+    assert all(file.exists() for file in mine)
+
+
+def test_a_first_try_that_stored_nothing_does_not_tie_the_index_to_its_model(root):
+    IndexWriter(root, "a mistake", "other weights")
+    append(root, "a", vectors := vectors_of(6, 1))
+    assert found(root, vectors[0]) == [("a", 0)]
 
 
 @pytest.mark.parametrize("failing_write", range(1, 6))
