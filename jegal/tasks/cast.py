@@ -1,9 +1,9 @@
 """Everyone in a recording of any length, a bounded range of frames at a time."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -99,15 +99,19 @@ class Cast:
             self.video, self._segment = file, lru_cache(4)(self._follow)
 
     def scenes(self, first: int = 0, stop: int | None = None, margin: int = 0) -> Iterator[Scene]:
-        """From `first` to `stop` or the end, two minutes at a time, with `margin` more frames."""
-        starts = count(first, SCENE_FRAMES) if stop is None else range(first, stop, SCENE_FRAMES)
-        for start in starts:
-            end = start + SCENE_FRAMES if stop is None else min(start + SCENE_FRAMES, stop)
-            frames, appearances = self.between(max(0, start - margin), end + margin)
-            if frames.stop > start:
-                yield Scene(range(start, min(end, frames.stop)), appearances)
-            if frames.stop < end:
-                return
+        """From `first` to `stop` or the end, two minutes at a time, with `margin` more frames.
+
+        An end that lies within a scene's margin belongs to that scene.
+        """
+        last = sys.maxsize if stop is None else stop
+        while first < last:
+            end = last if last < first + SCENE_FRAMES + margin else first + SCENE_FRAMES
+            frames, appearances = self.between(max(0, first - margin), end + margin)
+            if frames.stop < end + margin:  # the recording has ended
+                end = last = min(last, frames.stop)
+            if first < end:
+                yield Scene(range(first, end), appearances)
+            first = end
 
     def between(self, first: int, stop: int, exact: bool = True) -> Scene:
         """One range, held in memory whole. For `exact`, see `PersonTracker.follow`."""

@@ -76,3 +76,12 @@ def test_arrays_of_one_person_or_several(model, tmp_path):
     assert who(Cast(model, np.zeros((30, 7))).between(0, 99)) == [("person 1", 0, 30)]
     with pytest.raises(JegalError, match="frames, people, points, 3"):
         Cast(model, np.zeros((2, 270, 480, 3), np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("frames", "stop", "ends"),
+    [(123, None, [123]), (500, 123, [123]), (125, 123, [123]), (130, None, [120, 130])],
+)
+def test_a_short_end_joins_the_scene_before_it(model, networks, frames, stop, ends):
+    scenes = Cast(model, np.ones((frames, 7))).scenes(0, stop, margin=10)
+    assert [found.frames.stop for found in scenes] == ends
