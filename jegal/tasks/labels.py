@@ -13,7 +13,7 @@ from jegal.tasks.spotted import GESTURED, NOT_GESTURED, NOT_VISIBLE, SpottedWord
 from jegal.words.cues import checked
 from jegal.words.encoding import decode
 from jegal.words.formats.table import find_columns, read_cue
-from jegal.words.formats.tiers import elan_tiers, textgrid_tiers
+from jegal.words.formats.tiers import Tiers, elan_tiers, textgrid_tiers
 from jegal.words.mentions import bare
 from jegal.words.tables import read_table
 from jegal.words.word import Word
@@ -123,7 +123,7 @@ def _matches(words: list[SpottedWord], labels: list[Word]) -> list[Word | None]:
 def _fits(word: SpottedWord, label: Word) -> float:
     """Some people mark the movement, and others mark the word that is gestured."""
     assert word.match is not None
-    named = bare(label.text).casefold() == bare(word.text).casefold()
+    named = bare(label.text).casefold() in (bare(word.text).casefold(), GESTURED)
     spans = [(word.match.start, word.match.end), *([(word.start, word.end)] if named else [])]
     return float(overlap(np.array(spans), np.array([label[1:]])).max())
 
@@ -149,8 +149,11 @@ def _read(path: Path, tier: str | None) -> list[Word]:
         tiers = textgrid_tiers(decode(path.read_bytes()))
         tiers = {name: [cue for cue in cues if cue.text.strip()] for name, cues in tiers.items()}
     else:
-        return _read_rows(decode(path.read_bytes()))
+        tiers = _table_tiers(decode(path.read_bytes()))
+        tier = None if tiers.keys() == {""} else tier
     used = [name for name, cues in tiers.items() if cues]
+    if not used:
+        return []
     if tier is None and len(used) == 1:
         (tier,) = used
     if tier not in tiers:
@@ -159,7 +162,8 @@ def _read(path: Path, tier: str | None) -> list[Word]:
     return [Word(t.strip(), a, b) for t, a, b in marked if a is not None and b is not None]
 
 
-def _read_rows(text: str) -> list[Word]:
+def _table_tiers(text: str) -> Tiers:
+    """A table without a `tier` column has one tier, with no name."""
     table = read_table(text, lambda keys: None not in find_columns(keys)[1:])
     if table is None:
         raise JegalError(
@@ -167,14 +171,15 @@ def _read_rows(text: str) -> list[Word]:
         )
     if len({row.get("video") for row in table.rows}) > 1:
         raise JegalError("it labels several videos: give each its own file")
-    labels, columns = [], [name or "" for name in find_columns(list(table.titles))]
+    tiers: Tiers = {}
+    columns = [name or "" for name in find_columns(list(table.titles))]
     for row in table.rows:
-        text, start, end = read_cue(row, *columns)
-        if start is None or end is None or end < start:
-            raise row.error("it needs a start and an end, in that order")
+        cue = read_cue(row, *columns)
+        if cue.start is None or cue.end is None:
+            raise row.error("it needs a start and an end")
         verdict = (row.get("verdict") or GESTURED).lower()
         if verdict not in (GESTURED, NOT_GESTURED, NOT_VISIBLE):
             raise row.error(f"the verdict {verdict!r} is not {GESTURED!r} or {NOT_GESTURED!r}")
         if verdict == GESTURED:
-            labels.append(Word(text, start, end))
-    return labels
+            tiers.setdefault(row.get("tier") or "", []).append(cue)
+    return tiers

@@ -30,7 +30,8 @@ def test_the_threshold_separates_the_labelled_part_and_ignores_the_rest():
     found = spotting([1.2, 0.4] * 10 + [9.0] * 5)
     movements = [Word("stroke", n + 0.2, n + 1.2) for n in range(0, 40, 4)]
     words = [Word(word.text.upper(), word.start, word.end) for word in found.words[:20:2]]
-    for labels in (movements, words):
+    verdicts = [word._replace(text="Gestured") for word in words]  # as in ELAN, from --out
+    for labels in (movements, words, verdicts):
         assert fit_threshold([(found, labels)]) == (0.8, 10, (100, 100, 100), (100, 100, 100))
 
 
@@ -56,3 +57,10 @@ def test_each_format_gives_the_same_labels(tmp_path):
         assert read_labels(tmp_path / name, "G") == [("big", 1.5, 2.25)]
     with pytest.raises(JegalError, match="--label-tier: 'words', 'G'"):
         read_labels(tmp_path / "a.eaf")
+
+
+def test_a_table_of_several_tiers_gives_only_the_one_named(tmp_path):
+    (table := tmp_path / "a.csv").write_text("tier,start,end,text\nwords,0,1,so\nG,2,3,big\n")
+    assert read_labels(table, "G") == [("big", 2, 3)]
+    with pytest.raises(JegalError, match="--label-tier: 'words', 'G'"):
+        read_labels(table)
