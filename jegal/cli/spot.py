@@ -57,7 +57,7 @@ def spot(
     audio
         A sound file, in place of the video's own sound.
     language
-        The language spoken, if the transcript does not say.
+        The language spoken, if the transcript does not say. It also chooses among subtitles.
     start
         Skip the words before this many seconds.
     end
@@ -91,7 +91,7 @@ def spot(
     )  # fmt: skip
     recordings = plan(request)
     with fetched(model, workspace_at(workspace)) as stored:
-        document = run(Model(stored.folder, precision, asr=asr), request, recordings)
+        document = run(Model(stored.folder, precision, asr=asr), request, recordings, _report)
     if json:
         print_json(document | {"model": stored.name})
     elif not out and document["words"]:
@@ -116,12 +116,16 @@ def _lines(words: list[dict[str, Any]], named: bool) -> list[str]:
     return list(map(printable, lines))
 
 
+def _report(row: dict[str, str]) -> None:
+    log.warning("Rejected %s", rejection(row))
+
+
 def _summarise(document: dict[str, Any]) -> None:
-    for row in document["rejected"]:
-        log.warning("Rejected %s", rejection(row))
     counts = Counter(word["verdict"] for word in document["words"])
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items()))
     log.info("Words: %s.", verdicts or "none found")
+    if document["rejected"]:
+        log.warning("Recordings rejected: %d.", len(document["rejected"]))
     if fit := document.get("fit"):
         log.info("--threshold %g fits the %d labels best.", document["threshold"], fit["labels"])
         for name, key in (("On those labels", "fitted"), ("Cross-validated", "held_out")):

@@ -11,6 +11,7 @@ from pyarrow import fs
 
 from jegal.ingest.source import Source, main_file
 from jegal.storage import Location
+from jegal.words.languages import language_code
 from jegal.words.transcripts import TRANSCRIPT_SUFFIXES
 
 # Downloaders name subtitles talk.en.vtt or talk.pt-BR.srt.
@@ -48,7 +49,7 @@ class Companions:
         # Subtitles in several languages include translations, which are not what was said.
         subtitles = self._subtitles.get(key, {})
         if transcript is None and source.language:
-            transcript = subtitles.get(source.language)
+            transcript = subtitles.get(language_code(source.language))
         elif transcript is None and len(subtitles) == 1:
             (transcript,) = subtitles.values()
         return replace(

@@ -35,16 +35,14 @@ def visible_files(folder: Location) -> list[Location]:
     ]
 
 
-def list_folder(folder: Location, files: list[Location]) -> list[Source]:
+def list_folder(folder: Location, files: list[Location], language: str | None) -> list[Source]:
     """Its videos; or, if it has none, its arrays of keypoints or features."""
     companions = Companions(files)
     recordings = [file for file in files if suffix(file) in VIDEO_SUFFIXES] or [
         file for file in files if suffix(file) == ".npy"
     ]
-    return [
-        _with_lrs_facts(companions.attach(source_of(file, relative_name(file, folder))))
-        for file in recordings
-    ]
+    sources = (source_of(file, relative_name(file, folder)) for file in recordings)
+    return [_with_lrs_facts(companions.attach(replace(s, language=language))) for s in sources]
 
 
 def source_of(file: Location, name: str) -> Source:

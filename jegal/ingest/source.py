@@ -32,6 +32,11 @@ class Source:
     face: tuple[float, float] | None = None  # the speaker's, as x and y from 0 to 1
     labels: dict[str, str] = field(default_factory=dict, hash=False)  # a manifest's other columns
 
+    @property
+    def media(self) -> list[Location]:
+        """What a player can open, the video first."""
+        return [file for file in (self.video, self.audio) if file]
+
 
 def main_file(source: Source) -> Location:
     file = source.keypoints or source.features or source.video

@@ -30,10 +30,11 @@ _NOT_SOURCES = {
 }
 
 
-def list_sources(source: str) -> list[Source]:
+def list_sources(source: str, language: str | None = None) -> list[Source]:
     """Everything that `source` stands for, in an order that depends on the content alone.
 
     A listed file that is missing still gives a source, so that it is rejected with a reason.
+    `language` is that of a file or a folder, and chooses among subtitles; a table gives its own.
     """
     if not source.strip():
         raise JegalError("the source is empty: name a video, a folder or a manifest")
@@ -42,13 +43,13 @@ def list_sources(source: str) -> list[Source]:
         if not location.exists():
             raise JegalError(f"{source} does not exist")
         if location.is_folder():
-            sources = _list_folder(location, source)
+            sources = _list_folder(location, source, language)
         elif suffix(location) in _TABLE_SUFFIXES:
             sources = _list_table(location, source)
         elif suffix(location) in _NOT_SOURCES:
             raise JegalError(f"{source} {_NOT_SOURCES[suffix(location)]}")
         else:
-            sources = [Companions().attach(source_of(location, location.name))]
+            sources = [one_source(location.address, language=language)]
     except OSError as error:
         raise JegalError(f"cannot read {source}: {' '.join(str(error).split())}") from error
     return sorted(sources, key=_order)
@@ -58,6 +59,7 @@ def one_source(
     recording: str | Path | np.ndarray,
     audio: str | Path | None = None,
     transcript: str | Path | None = None,
+    language: str | None = None,
 ) -> Source:
     """A file, with what lies beside it where nothing else is given; or an array, which has none."""
     file = None if isinstance(recording, np.ndarray) else _file(recording)
@@ -65,6 +67,7 @@ def one_source(
         source_of(file, file.name) if file else Source(name="the array"),
         audio=_file(audio) if audio else None,
         transcript=_file(transcript) if transcript else None,
+        language=language,
     )
     return Companions().attach(source) if file else source
 
@@ -72,7 +75,7 @@ def one_source(
 def _file(given: str | Path) -> Location:
     file = Location.of(given)
     if not file.info().is_file:
-        raise JegalError(f"{file} {'is a folder' if file.exists() else 'does not exist'}")
+        raise JegalError(f"{file} {'is a folder' if file.is_folder() else 'does not exist'}")
     return file
 
 
@@ -83,9 +86,9 @@ def _order(source: Source) -> tuple[object, ...]:
     )  # fmt: skip
 
 
-def _list_folder(folder: Location, given: str) -> list[Source]:
+def _list_folder(folder: Location, given: str, language: str | None) -> list[Source]:
     files = visible_files(folder)
-    sources = list_folder(folder, files)
+    sources = list_folder(folder, files, language)
     transcripts = {source.transcript for source in sources}
     tables = [
         f"{given.rstrip('/')}/{relative_name(file, folder)}"

@@ -1,7 +1,6 @@
 """Who speaks when in one recording, and the files that say so."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
@@ -14,13 +13,11 @@ from jegal.ingest.survey import probe_source
 from jegal.platform.loading import fetched
 from jegal.platform.workspace import check_lasting, workspace_at
 from jegal.reports import turns
-from jegal.reports.overwriting import is_among, protect_transcripts
+from jegal.reports.overwriting import Inputs
 from jegal.storage import Location
 from jegal.tasks.cast import Cast
-from jegal.tasks.model import open_model
+from jegal.tasks.model import File, open_model
 from jegal.tasks.speaking import DEFAULT_CONFIDENCE, Speaking, find_turns
-
-File = str | Path
 
 
 def who_speaks(
@@ -59,7 +56,7 @@ def who_speaks(
 
     cast = Cast(opened, video if isinstance(video, np.ndarray) else main_file(source))
     speaking = find_turns(synchrony, cast, listen, confidence)
-    for target in targets:
+    for target in sorted(targets, key=lambda file: suffix(file) == ".mp4"):  # which is slow
         _write(target, speaking, source, show_faces)
     return speaking
 
@@ -70,9 +67,7 @@ def _target(out: File, source: Source) -> Location:
         raise JegalError(f"--out must end in {' or '.join(turns.TURN_SUFFIXES)}, not {str(out)!r}")
     if suffix(target) == ".mp4" and not source.video:
         raise JegalError(f"{source.name} has no pictures to make {target.name} of")
-    if is_among(target, (source.video, source.audio, source.transcript)):
-        raise JegalError(f"{target.name} belongs to the recording: give --out another name")
-    protect_transcripts(target, [source], "speaker")
+    Inputs("speaker", [source]).check(target)
     check_lasting(target, "--out")
     return target
 
@@ -83,7 +78,7 @@ def _write(target: Location, speaking: Speaking, source: Source, show_faces: boo
     elif suffix(target) == ".json":
         turns.write_json(target, speaking, source.name)
     elif suffix(target) == ".eaf":
-        turns.write_tiers(target, speaking, [f for f in (source.video, source.audio) if f])
+        turns.write_tiers(target, speaking, source.media)
     else:
         with main_file(source).local_copy() as path:
             turns.write_video(target, speaking, path, source_audio(source, 0, None), show_faces)

@@ -3,21 +3,21 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from jegal.errors import JegalError, storage_fault
-from jegal.ingest.arrays import read_people
+from jegal.errors import JegalError, one_line, storage_fault
 from jegal.ingest.companions import suffix
 from jegal.ingest.source import Source, main_file
 from jegal.ingest.sources import list_sources
 from jegal.platform.workspace import check_lasting
 from jegal.reports.elan import read_own
-from jegal.reports.overwriting import is_among
-from jegal.reports.spot_clips import cut_clips
-from jegal.reports.spot_files import check_output, save_spotting
+from jegal.reports.overwriting import Inputs
+from jegal.reports.spot_clips import cut_clips, has_pictures
+from jegal.reports.spot_files import check_format, save_spotting
 from jegal.reports.spot_tables import spot_document
 from jegal.storage import Location
 from jegal.tasks.labels import fit_threshold, read_labels
@@ -64,93 +64,115 @@ class Recording(NamedTuple):
 def plan(request: Request) -> list[Recording]:
     """The recordings to work on. It checks all that it can, so that no work is wasted."""
     _check_options(request)
-    listed = [found for video in request.videos for found in _listed(video)]
+    listed = [found for video in request.videos for found in _listed(video, request.language)]
     sources = [_with(request, found) for found in listed]
-    if len(sources) > 1:
+    named = dict(zip(_names(sources), sources, strict=True))
+    if several := len(sources) > 1:
         if request.words or request.audio:
             raise JegalError("--words and --audio go with one recording; for many, use a manifest")
         for option, path in (("--labels", request.labels), ("--add-to", request.add_to)):
             if path and NAME not in path:
                 raise JegalError(f"with several recordings, put {NAME} in the name of {option}")
-    if request.clips:
-        check_lasting(Location.of(request.clips), "--clips")
-        for features in filter(None, (source.features for source in sources)):
-            if read_people(features).ndim != 4:
-                raise JegalError(f"{features.name} holds features, which have no pictures to cut")
-    inputs = [*map(Location.of, request.videos), *(source.transcript for source in listed)]
-    recordings: list[Recording] = []
-    for name, source in zip(_names(sources), sources, strict=True):
-        labels = _file(request.labels, name) if request.labels else None
-        if labels and len(sources) > 1 and not labels.exists():
-            labels = None  # people label a few recordings, and spot many
-        if labels and labels == source.transcript and not (request.words or source.tier):
-            raise JegalError(
-                f"{labels.name} holds the labels, but is named like the transcript: say where the "
-                "words are with --tier or --words, or use --transcribe"
-            )
-        for out in request.out:
-            if NAME in out or not recordings:
-                check_lasting(target := _file(out, name), "--out")
-                check_output(target, 1 if NAME in out else len(sources), sources)
-                if is_among(target, [labels, *inputs]):
-                    raise JegalError(f"--out would overwrite {target.name}, which is an input")
-                if request.add_to and suffix(target) == ".eaf":
-                    read_own(_file(request.add_to, name), target)
-        marked = read_labels(labels, request.label_tier) if labels else []
-        recordings.append(Recording(name, source, marked))
+    _check_outputs(request, named, [source.transcript for source in listed])
+    recordings = [
+        Recording(name, source, _labels(request, name, source, several))
+        for name, source in named.items()
+    ]
     if request.labels and not any(recording.labels for recording in recordings):
         raise JegalError(f"{request.labels} exists for none of the recordings")
     return recordings
 
 
-def run(model: Model, request: Request, recordings: list[Recording]) -> dict[str, Any]:
-    """Write what was asked for, and return the document that `--json` prints."""
-    done: list[tuple[Recording, Spotting]] = []
+def run(
+    model: Model,
+    request: Request,
+    recordings: list[Recording],
+    report: Callable[[dict[str, str]], None],
+) -> dict[str, Any]:
+    """Write what was asked for, and return the document that `--json` prints.
+
+    A recording that fails is given to `report` at once. Another's own files are written as soon as
+    the threshold is known, so that an interruption loses little.
+    """
+    done: dict[str, Spotting] = {}
     rejected: list[dict[str, str]] = []
-    threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
     extra: dict[str, Any] = {"rejected": rejected}
-    try:
-        for recording in recordings:
-            try:
-                found = spot_source(
-                    model, recording.source, request.word, request.person, request.beats
-                )
-                done.append((recording, found))
-            except (JegalError, OSError) as error:
-                if len(recordings) == 1 or storage_fault(error):
-                    raise
-                rejected.append({"video": recording.source.name, "reason": str(error)})
-    except BaseException:
-        # A file for each recording is whole. One for all would pass for complete, and is not.
-        own_files = replace(
-            request, out=tuple(out for out in request.out if NAME in out), clips=None
-        )
+    threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
+    # Whatever holds footage comes last, as it is slow.
+    outs = sorted(request.out, key=lambda out: out.lower().endswith(".html"))
+    own = [out for out in outs if NAME in out or len(recordings) == 1]
+    for name, source, _ in recordings:
+        try:
+            done[name] = _spot(model, request, source).at(threshold)
+        except Exception as error:
+            if len(recordings) == 1 or storage_fault(error):
+                raise
+            rejected.append({"video": source.name, "reason": one_line(error)})
+            report(rejected[-1])
+            continue
         if not request.labels:
-            _write(own_files, {recording.name: found.at(threshold) for recording, found in done})
-        raise
+            _write_own(request, own, name, done[name])
     if not done:
         raise JegalError(f"no recording could be used. The first: {rejected[0]['reason']}")
     try:
         if request.labels:
-            fit = fit_threshold([(found, recording.labels) for recording, found in done])
-            threshold = fit.threshold
+            fit = fit_threshold([(done[n], labels) for n, _, labels in recordings if n in done])
+            done = {name: found.at(fit.threshold) for name, found in done.items()}
             shares = {"fitted": fit.fitted._asdict(), "held_out": fit.held_out._asdict()}
             extra["fit"] = {"labels": fit.labels, **shares}
     finally:  # labels that do not fit must not cost the user the work
-        named = {recording.name: found.at(threshold) for recording, found in done}
-        _write(request, named)
-    return spot_document(list(named.values())) | extra
+        for name, found in done.items() if request.labels else ():
+            _write_own(request, own, name, found)
+        for out in outs:
+            if out not in own:
+                save_spotting(list(done.values()), out)
+    return spot_document(list(done.values())) | extra
 
 
-def _write(request: Request, named: dict[str, Spotting]) -> None:
-    for out in request.out:
-        for name in named if NAME in out else list(named)[:1]:
-            own = _file(request.add_to, name) if request.add_to else None
-            save_spotting(named[name] if NAME in out else [*named.values()], _file(out, name), own)
+def _spot(model: Model, request: Request, source: Source) -> Spotting:
+    if request.clips and not has_pictures(source):
+        raise JegalError(f"{source.name} holds features, which have no pictures to cut")
+    return spot_source(model, source, request.word, request.person, request.beats)
+
+
+def _write_own(request: Request, outs: list[str], name: str, found: Spotting) -> None:
+    add_to = _file(request.add_to, name) if request.add_to else None
+    for out in outs:
+        save_spotting(found, _file(out, name), add_to)
+    if request.clips and (clips := cut_clips(found, Location.of(request.clips), name)):
+        log.info("Cut %d clips of %s into %s.", len(clips), found.source.name, request.clips)
+
+
+def _check_outputs(
+    request: Request, named: dict[str, Source], transcripts: list[Location | None]
+) -> None:
+    """`transcripts` are the recordings' own, which count also where the request replaces them."""
     if request.clips:
-        folder = Location.of(request.clips)
-        count = sum(len(cut_clips(found, folder, name)) for name, found in named.items())
-        log.info("Cut %d clips into %s.", count, folder)
+        check_lasting(Location.of(request.clips), "--clips")
+    patterns = filter(None, (request.labels, request.add_to))
+    read = [_file(pattern, name) for pattern in patterns for name in named]
+    inputs = Inputs(
+        "spot", named.values(), [*map(Location.of, request.videos), *transcripts, *read]
+    )
+    for out in request.out:
+        for name, source in islice(named.items(), None if NAME in out else 1):
+            check_lasting(target := _file(out, name), "--out")
+            check_format(target, 1 if NAME in out else len(named))
+            if request.add_to and suffix(target) == ".eaf":
+                read_own(_file(request.add_to, name), target, source.media)
+            inputs.check(target)
+
+
+def _labels(request: Request, name: str, source: Source, several: bool) -> list[Word]:
+    file = _file(request.labels, name) if request.labels else None
+    if file is None or (several and not file.exists()):  # people label a few, and spot many
+        return []
+    if file == source.transcript and not (request.words or source.tier):
+        raise JegalError(
+            f"{file.name} holds the labels, but is named like the transcript: say where the "
+            "words are with --tier or --words, or use --transcribe"
+        )
+    return read_labels(file, request.label_tier)
 
 
 def _check_options(request: Request) -> None:
@@ -168,11 +190,11 @@ def _check_options(request: Request) -> None:
         raise JegalError("--add-to needs an --out that ends in .eaf, for the copy")
 
 
-def _listed(video: str) -> list[Source]:
+def _listed(video: str, language: str | None) -> list[Source]:
     """A file is known by the path that was typed, as two folders may hold one name."""
     return [
         replace(source, name=video) if main_file(source) == Location.of(video) else source
-        for source in list_sources(video)
+        for source in list_sources(video, language)
     ]
 
 

@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from jegal.errors import JegalError
+from jegal.reports.overwriting import real_path
 from jegal.reports.tiers import Lane, Tiers, lanes, printable
 from jegal.storage import Location
 from jegal.words.formats.tiers import time_origin
@@ -31,15 +32,11 @@ def write_elan(
 
     With `own`, they are added to a copy of that file, which keeps its own media if it has any.
     """
-    root = _new_document() if own is None else read_own(own, out)
+    root, origin = (_new_document(), 0) if own is None else read_own(own, out, media)
     header = _child(root, "HEADER")
-    linked = header.findall("MEDIA_DESCRIPTOR")
-    origin = time_origin(
-        [item.attrib for item in linked], Path(media[0].name).stem if media else ""
-    )
     if own is not None:
         _keep_links(header, own, out)
-    if not linked:
+    if header.find("MEDIA_DESCRIPTOR") is None:
         header[:0] = [_media_descriptor(file, out) for file in media]
     # ELAN cannot show what comes before the offset at which the user's file starts the video.
     shift = origin / 1000
@@ -52,11 +49,14 @@ def write_elan(
     out.write_bytes(ElementTree.tostring(root, "UTF-8", xml_declaration=True))
 
 
-def read_own(own: Location, out: Location) -> Element:
-    """The user's document. Call it before long work too, to refuse a bad file early."""
+def read_own(own: Location, out: Location, media: Sequence[Location]) -> tuple[Element, int]:
+    """The user's document, and the millisecond of `media` at which it starts.
+
+    Call it before long work too, to refuse a bad file early.
+    """
     if not own.exists():
         raise JegalError(f"{own} does not exist")
-    if Path(own.address).resolve() == Path(out.address).resolve():
+    if real_path(own) == real_path(out):
         raise JegalError(f"tiers are added to a copy of {own.name}: give --out another name")
     try:
         parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
@@ -65,7 +65,11 @@ def read_own(own: Location, out: Location) -> Element:
         raise JegalError(f"{own.name} is damaged, or is not an ELAN file") from error
     if root.find("HEADER") is None or root.find("TIME_ORDER") is None:
         raise JegalError(f"{own.name} is not an ELAN file")
-    return root
+    linked = [item.attrib for item in root.iterfind("HEADER/MEDIA_DESCRIPTOR")]
+    try:
+        return root, time_origin(linked, Path(media[0].name).stem if media else "")
+    except JegalError as error:
+        raise JegalError(f"{own.name}: {error}") from error
 
 
 def _new_document() -> Element:

@@ -10,20 +10,34 @@ from jegal.storage import Location
 from jegal.words.transcripts import TRANSCRIPT_SUFFIXES
 
 
-def is_among(out: Location, files: Iterable[Location | None]) -> bool:
-    """Also under another name, through a link."""
-    return any(
-        file and Path(file.address).resolve() == Path(out.address).resolve() for file in files
-    )
+class Inputs:
+    """What `command` reads: the files of `sources`, and `others`."""
 
+    def __init__(
+        self, command: str, sources: Iterable[Source], others: Iterable[Location | None] = ()
+    ) -> None:
+        self._command, files = command, list(others)
+        self._recordings: dict[tuple[Path, str], str] = {}  # names, by folder and stem
+        for source in sources:
+            for main in filter(None, (source.video, source.keypoints, source.features)):
+                self._recordings[real_path(main.parent), stem(main)] = source.name
+            files += [*source.media, source.transcript]
+        self._files = set(map(real_path, filter(None, files)))
 
-def protect_transcripts(out: Location, sources: Iterable[Source], command: str) -> None:
-    """Refuse a transcript's name, and one that a later command would take for a transcript."""
-    for source in sources:
-        main = source.keypoints or source.features or source.video
-        beside = main and stem(main) == stem(out) and is_among(out.parent, [main.parent])
-        if is_among(out, [source.transcript]) or (beside and suffix(out) in TRANSCRIPT_SUFFIXES):
+    def check(self, out: Location) -> None:
+        """Refuse a folder, an input, and a name that would later pass for a transcript."""
+        if out.is_folder():
+            raise JegalError(f"{out} is a folder")
+        beside = self._recordings.get((real_path(out.parent), stem(out)))
+        if beside and suffix(out) in TRANSCRIPT_SUFFIXES:
             raise JegalError(
-                f"{out.name} is the name of a transcript of {source.name}: call it "
-                f"{stem(out)}.{command}{Path(out.name).suffix}"
+                f"{out.name} is the name of a transcript of {beside}: call it "
+                f"{stem(out)}.{self._command}{Path(out.name).suffix}"
             )
+        if real_path(out) in self._files:
+            raise JegalError(f"--out would overwrite {out.name}, which is an input")
+
+
+def real_path(file: Location) -> Path:
+    """The same under every name that links give it."""
+    return Path(file.address).resolve()

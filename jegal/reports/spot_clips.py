@@ -7,8 +7,8 @@ from itertools import chain
 import numpy as np
 from PIL import Image
 
-from jegal.errors import JegalError
 from jegal.ingest.arrays import finite_motion, read_people
+from jegal.ingest.source import Source
 from jegal.ingest.speech import source_audio
 from jegal.media.clips import Moment, moments, write_clip
 from jegal.media.clock import to_frames
@@ -23,8 +23,9 @@ _MAX_CLIP_FRAMES = 300
 _DRAWN_SIZE = (640, 360)
 
 
-def has_pictures(spotting: Spotting) -> bool:
-    people = _people(spotting)
+def has_pictures(source: Source, array: np.ndarray | None = None) -> bool:
+    """A user's features have none."""
+    people = _people(source, array)
     return people is None or people.ndim == 4
 
 
@@ -42,7 +43,7 @@ def word_frames(word: SpottedWord) -> range:
 def footage(spotting: Spotting, frames: range) -> Iterator[Moment]:
     """Fewer than `frames` if the recording ends."""
     audio = source_audio(spotting.source, frames.start, frames.stop)
-    if (people := _people(spotting)) is not None:
+    if (people := _people(spotting.source, spotting.array)) is not None:
         people = finite_motion(people[frames.start : frames.stop], spotting.source.name)
         yield from moments(_skeletons(people), audio)
     elif spotting.source.video:
@@ -52,8 +53,6 @@ def footage(spotting: Spotting, frames: range) -> Iterator[Moment]:
 
 def cut_clips(spotting: Spotting, folder: Location, name: str) -> list[Location]:
     """One MP4 for each gestured word; or, if certain words were wanted, for each mention."""
-    if not has_pictures(spotting):
-        raise JegalError(f"{spotting.source.name} holds features, which have no pictures to cut")
     written = []
     for word in spotting.words if spotting.wanted else spotting.gestured:
         parts = (re.sub(r"\W+", "-", text).strip("-")[:30] for text in (word.text, word.verdict))
@@ -66,9 +65,9 @@ def cut_clips(spotting: Spotting, folder: Location, name: str) -> list[Location]
     return written
 
 
-def _people(spotting: Spotting) -> np.ndarray | None:
-    file = spotting.source.keypoints or spotting.source.features
-    return read_people(file) if file else spotting.array
+def _people(source: Source, array: np.ndarray | None) -> np.ndarray | None:
+    file = source.keypoints or source.features
+    return read_people(file) if file else array
 
 
 def _skeletons(people: np.ndarray) -> Iterable[np.ndarray]:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from jegal.errors import JegalError
 from jegal.ingest.companions import suffix
-from jegal.ingest.source import Source
 from jegal.reports.elan import write_elan
 from jegal.reports.heatmap import draw_spotting
-from jegal.reports.overwriting import protect_transcripts
+from jegal.reports.overwriting import Inputs
 from jegal.reports.spot_page import spot_page
 from jegal.reports.spot_tables import spot_csv, spot_document, spot_tiers
 from jegal.reports.textgrid import write_textgrid
@@ -31,11 +30,13 @@ def save_spotting(
     """
     spottings = [found] if isinstance(found, Spotting) else found
     target, own = Location.of(str(out)), Location.of(str(add_to)) if add_to else None
+    if not spottings:
+        raise JegalError(f"there is no recording to write to {target.name}")
     kind, first = suffix(target), spottings[0]
-    check_output(target, len(spottings), [spotting.source for spotting in spottings])
+    check_format(target, len(spottings))
+    Inputs("spot", [spotting.source for spotting in spottings]).check(target)
     if kind == ".eaf":
-        media = [file for file in (first.source.video, first.source.audio) if file]
-        write_elan(target, spot_tiers(first), media, own)
+        write_elan(target, spot_tiers(first), first.source.media, own)
     elif kind == ".textgrid":
         write_textgrid(target, spot_tiers(first))
     elif kind == ".png":
@@ -49,13 +50,10 @@ def save_spotting(
         target.write_bytes(spot_page(spottings, target))
 
 
-def check_output(out: Location, recordings: int, sources: Sequence[Source]) -> None:
-    """Refuse a file that cannot hold that many `recordings`, or would harm any of `sources`."""
+def check_format(out: Location, recordings: int) -> None:
+    """Refuse a file that cannot hold that many `recordings`."""
     kind = suffix(out)
     if kind not in SPOT_SUFFIXES:
         raise JegalError(f"{out.name} must end in .eaf, .TextGrid, .png, .csv, .json or .html")
-    if out.is_folder():
-        raise JegalError(f"{out} is a folder")
     if recordings > 1 and kind in ONE_RECORDING_SUFFIXES:
         raise JegalError(f"a {kind} file holds one recording: put {{name}} in the name of --out")
-    protect_transcripts(out, sources, "spot")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,17 +18,15 @@ from jegal.ingest.speech import (
 from jegal.ingest.survey import probe_source
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.people.activity import true_runs
+from jegal.tasks.model import Model
 from jegal.tasks.strokes import CONTEXT_FRAMES
 from jegal.words.cues import Cue, timed_words
 from jegal.words.mentions import find_mentions
 from jegal.words.word import Word
 
-if TYPE_CHECKING:
-    from jegal.tasks.model import Model
-
 
 def spoken_words(
-    model: "Model", source: Source, words: Sequence[Word] | None, wanted: Sequence[str]
+    model: Model, source: Source, words: Sequence[Word] | None, wanted: Sequence[str]
 ) -> Speech:
     """In order: `words` if given, or else the source's. With `wanted`, at least those near them."""
     first, last = source.start or 0, math.inf if source.end is None else source.end
@@ -55,7 +52,7 @@ def spoken_words(
     return speech._replace(words=sorted(inside, key=lambda word: word.start))
 
 
-def _near_mentions(model: "Model", source: Source, wanted: Sequence[str]) -> Speech | None:
+def _near_mentions(model: Model, source: Source, wanted: Sequence[str]) -> Speech | None:
     """Of subtitles, align only the cues around the mentions. None for any other transcript."""
     transcript = given_transcript(source)
     if transcript is None or transcript.words is not None:

@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from tqdm import tqdm
@@ -15,22 +13,18 @@ from jegal.ingest.sources import one_source
 from jegal.people.roster import person_label
 from jegal.tasks.cast import SCENE_FRAMES, Cast
 from jegal.tasks.judging import PAST_THE_END, Judge, bounded_spans, unseen
+from jegal.tasks.model import File, Model
 from jegal.tasks.spoken import spoken_words
 from jegal.tasks.spotted import SpottedWord, Spotting
 from jegal.tasks.strokes import CONTEXT_FRAMES, DEFAULT_THRESHOLD
 from jegal.words.mentions import find_mentions
 from jegal.words.word import Word
 
-if TYPE_CHECKING:
-    from jegal.tasks.model import Model
-
 log = logging.getLogger(__name__)
-
-File = str | Path
 
 
 def spot(
-    model: "Model",
+    model: Model,
     video: File | np.ndarray,
     words: File | Sequence[Word] | None = None,
     *,
@@ -51,16 +45,18 @@ def spot(
     mentions are judged, and only the seconds around them are decoded. `person` says who speaks.
     With `beats`, a word's sound counts beside its text, so a beat on a stressed word is a gesture.
     """
+    if not isinstance(model, Model):
+        raise JegalError("`spot` takes a JEGAL model, as `jegal.load` returns it")
     array = video if isinstance(video, np.ndarray) else None
-    source = one_source(video, audio, words if isinstance(words, File) else None)
-    source = replace(source, language=language, tier=tier, start=start, end=end)
+    source = one_source(video, audio, words if isinstance(words, File) else None, language)
+    source = replace(source, tier=tier, start=start, end=end)
     listed = None if words is None or isinstance(words, File) else words
     wanted = (word,) if isinstance(word, str) else tuple(word)
     return spot_source(model, source, wanted, person, beats, array, listed).at(threshold)
 
 
 def spot_source(
-    model: "Model",
+    model: Model,
     source: Source,
     wanted: tuple[str, ...] = (),
     person: int | None = None,
@@ -69,6 +65,8 @@ def spot_source(
     words: Sequence[Word] | None = None,
 ) -> Spotting:
     """`spot` of a listed recording, with `array` or `words` in place of its own if given."""
+    if person is not None and person < 1:
+        raise JegalError(f"people count from 1, so there is no person {person}")
     cast = Cast(model, main_file(source) if array is None else array)
     spoken, language = spoken_words(model, source, words, wanted)
     targets = find_mentions(spoken, wanted, language) if wanted else spoken

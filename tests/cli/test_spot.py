@@ -65,7 +65,8 @@ def test_of_many_recordings_a_bad_one_is_rejected_and_names_stay_apart(cli, mode
     for file in Path().glob("=talk.*"):
         shutil.copy(file, "other")
     Path("other/empty.npy").touch()
-    output = cli("spot", model_folder, talk, "other", "--out", "{name}.spot.eaf", "--json")
+    options = ["--out", "{name}.spot.eaf", "--clips", "clips", "--threshold", 99, "--json"]
+    output = cli("spot", model_folder, talk, "other", *options)
     assert [row["video"] for row in json.loads(output.out)["rejected"]] == ["empty.npy"]
     assert sorted(map(str, Path().glob("*.eaf"))) == ["=talk-2.spot.eaf", "=talk.spot.eaf"]
 
@@ -78,6 +79,7 @@ def test_an_outage_ends_a_batch_and_keeps_the_files_that_are_whole(
 
     def until_the_outage(*arguments, first=[spot.spot_source]):  # noqa: B006
         if not first:
+            assert Path("each/=talk.csv").exists()  # already, or a kill would lose it
             raise StorageError("S3 cannot be reached")
         return first.pop()(*arguments)
 
@@ -86,6 +88,42 @@ def test_an_outage_ends_a_batch_and_keeps_the_files_that_are_whole(
     assert "cannot be reached" in cli("spot", model_folder, talk, talk, *outs, status=2).err
     assert len(list(Path("each").iterdir())) == 1
     assert not Path("all.csv").exists()
+
+
+def test_any_fault_in_one_recording_is_reported_also_when_labels_do_not_fit(
+    cli, model_folder, talk, monkeypatch
+):
+    from jegal.pipelines import spot
+
+    def all_but_the_first(*arguments, calls=[None, spot.spot_source]):  # noqa: B006
+        return calls.pop(0)(*arguments)
+
+    monkeypatch.setattr(spot, "spot_source", all_but_the_first)
+    Path("=talk.labels.csv").write_text("start,end\n1,2\n")
+    options = ["--labels", "{name}.labels.csv", "--out", "all.csv"]
+    errors = cli("spot", model_folder, talk, talk, *options, status=2).err
+    assert "Rejected =talk.npy: TypeError" in errors
+    assert "at least 5 labels" in errors
+    assert "person 1" in Path("all.csv").read_text()
+
+
+def test_checking_the_outputs_takes_work_in_step_with_the_recordings(cli, monkeypatch):
+    for number in range(50):
+        Path(f"{number}.mp4").touch()
+        Path(f"{number}.srt").touch()
+    calls, resolve = [], Path.resolve
+    monkeypatch.setattr(Path, "resolve", lambda path: calls.append(path) or resolve(path))
+    assert "not a model" in cli("spot", "no-model", ".", "--out", "{name}.spot.eaf", status=2).err
+    assert len(calls) < 10 * 50
+
+
+def test_a_copy_that_cannot_be_timed_is_refused_before_the_work(cli, talk):
+    own = Eaf()
+    for origin in (100, 900):
+        own.add_linked_file(f"file:///{origin}.mp4", mimetype="video/mp4", time_origin=origin)
+    own.to_file("own.eaf")
+    output = cli("spot", "no-model", talk, "--add-to", "own.eaf", "--out", "a.eaf", status=2)
+    assert "own.eaf: its videos have different time offsets" in output.err
 
 
 def test_a_corrected_spreadsheet_sets_the_threshold(cli, model_folder, talk):
@@ -114,6 +152,7 @@ def test_transcribe_ignores_the_transcript(cli, model_folder, talk):
         (["--add-to", "own.eaf"], "needs an --out"),
         (["--add-to", "own.eaf", "--out", "a.eaf"], "own.eaf does not exist"),
         (["--labels", "a.csv", "--out", "a.csv"], "would overwrite"),
+        (["=talk.npy", "--labels", "{name}.l.csv", "--out", "=talk-2.l.csv"], "would overwrite"),
         (["--labels", "=talk.json"], "is named like the transcript"),
         (["--labels", "a.csv"], "cannot read the labels"),
         (["--labels", "a.csv", "--threshold", "1"], "leave out --threshold"),

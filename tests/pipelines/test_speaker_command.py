@@ -88,7 +88,8 @@ def test_elan_and_rttm_read_back_with_the_same_times(tmp_path):
         (("a.wav",), "has sound but no video"),
         (("a.npy", "--out", "a.txt"), "must end in .rttm"),
         (("a.npy", "--out", "a.mp4"), "no pictures"),
-        (("a.npy", "--out", "a.eaf"), "belongs to the recording"),
+        (("a.npy", "--out", "a.eaf"), "call it a.speaker.eaf"),
+        (("a.npy", "--out", "folder.rttm"), "folder.rttm is a folder"),
         (("a.npy", "--out", "a.json"), "is the name of a transcript"),
         (("a.npy", "--confidence", "70"), "between 0 and 1"),
     ],
@@ -97,7 +98,20 @@ def test_a_mistake_is_named(cli, model_folder, held, arguments, cause):
     held.save(Path("a.npy"))
     np.save("mute.npy", held.keypoints)
     pympi.Eaf().to_file("a.eaf")
+    Path("folder.rttm").mkdir()
     assert cause in cli("speaker", model_folder, *arguments, status=2).err
+
+
+def test_the_video_is_never_overwritten_and_comes_after_the_turns(cli, model_folder, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    write_clip(Path("a.mp4"), moments([np.zeros((16, 16, 3), np.uint8)], None))
+    assert "overwrite" in cli("speaker", model_folder, "a.mp4", "--out", "a.mp4", status=2).err
+    monkeypatch.setattr("jegal.pipelines.speaker.find_turns", lambda *_: Speaking([], [], []))
+    monkeypatch.setattr(turns, "write_video", interrupt)
+    cli("speaker", model_folder, "a.mp4", "--out", "b.mp4", "--out", "b.json", status=130)
+    assert Path("b.json").exists()
 
 
 @pytest.mark.slow

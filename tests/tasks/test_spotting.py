@@ -72,12 +72,27 @@ def test_a_wanted_word_decodes_only_around_itself(model, tmp_path, monkeypatch):
         ({"words": ["big"]}, "takes jegal.Word"),
         ({"words": [Word("big", 2, 1)]}, "has no times"),
         ({"words": [Word("big", 0, 1)], "person": 2}, "no person 2, only person 1"),
+        ({"words": [], "person": 0}, "count from 1"),
         ({"words": [], "start": 3, "end": 2}, "before `end`"),
     ],
 )
 def test_mistakes(model, given, cause):
     with pytest.raises(JegalError, match=cause):
         spot(model, np.ones((50, 75, 3)), **given)
+
+
+def test_a_model_that_is_not_loaded_is_named(model_folder):
+    with pytest.raises(JegalError, match=r"jegal\.load"):
+        spot(model_folder, np.ones((50, 75, 3)), [])
+
+
+def test_the_language_chooses_among_subtitles(model, cli, model_folder, tmp_path):
+    np.save("a.npy", np.ones((50, 75, 3)))
+    for code, said in (("en", "big"), ("de", "groß")):
+        (tmp_path / f"a.{code}.srt").write_text(f"1\n00:00:01,000 --> 00:00:01,300\n{said}\n")
+    assert [word.text for word in spot(model, "a.npy", language="German").words] == ["groß"]
+    for given in ("a.npy", "."):
+        assert "groß" in cli("spot", model_folder, given, "--language", "de").out
 
 
 @pytest.mark.slow
