@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from jegal.platform.reservations import release
 from jegal.platform.tracking import Tracking
 from jegal.platform.workspace import check_shared, copy_folder
 from jegal.reports.sweep import TASKS, short, write_report
-from jegal.settings.space import Axis, grid_points
+from jegal.settings.space import Axis, Plan, plan_trials
 from jegal.storage import Location
 from jegal.training.history import SCORE, best_epoch, standing
 
@@ -31,7 +31,6 @@ _TUNE_ENVIRONMENT = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",  # --init may be a relative path
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would register the best trial so far
 }
 
 
@@ -47,45 +46,78 @@ def sweep(
     """The same request resumes a sweep that was cut short."""
     if trials < 1:
         raise JegalError("--trials must be at least 1")
-    tracking = Tracking(request.workspace)
-    with ExitStack() as stack, ray_session():
-        searched = {"over": json.dumps(space, sort_keys=True)}
+    tracking, searched = Tracking(request.workspace), {"over": json.dumps(space, sort_keys=True)}
+    with ExitStack() as stack:
         folder = prepare(corpus, request, stack, "sweep", searched).run
         parent = mlflow_run(folder, tracking, corpus, request, searched)
-        check_shared(corpus.root, writable=False)
-        check_shared(folder.root, writable=True)
-        workers = request.settings.training.workers or 1
-        slots = sum(node_resources("GPU")) or sum(node_resources("CPU"))
-        at_once = max(1, min(trials, slots // workers))
-        shared = Sweep(
-            folder=folder,
-            corpus=corpus.root,
-            request=request,
-            parent_run=parent,
-            placement=place_workers(workers * at_once, 0)._replace(workers=workers),
-            tracking_uri=os.environ.get("MLFLOW_TRACKING_URI"),
+        plan = plan_trials(
+            space, trials, folder.read("trials") or [], request.settings.training.seed
         )
-        log.info("Sweeping %s: %d trials, %d at a time.", folder.root.name, trials, at_once)
-        _search(shared, space, trials, at_once, stop_early)
-        logs = log_folder()
-        rows = [_close(folder, values, tracking) for values in folder.read("trials")]
+        try:
+            tracking.set_status(parent, "RUNNING")
+            with ray_session():
+                shared, at_once = _share_out(folder, corpus, request, parent, plan.count)
+                name = folder.root.name
+                log.info("Sweeping %s: %d trials, %d at a time.", name, plan.count, at_once)
+                _search(shared, space, plan, at_once, stop_early)
+                logs = log_folder()
+            return _conclude(shared, corpus, space, tracking, logs)
+        except BaseException as error:
+            with suppress(JegalError):
+                _abandon(folder, tracking, "FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+
+
+def _share_out(
+    folder: RunFolder, corpus: Corpus, request: Request, parent: str, trials: int
+) -> tuple[Sweep, int]:
+    """What the trials have in common, and how many of them fit the cluster at once."""
+    check_shared(corpus.root, writable=False)
+    check_shared(folder.root, writable=True)
+    workers = request.settings.training.workers or 1
+    slots = sum(node_resources("GPU")) or sum(node_resources("CPU"))
+    at_once = max(1, min(trials, slots // workers))
+    shared = Sweep(
+        folder=folder,
+        corpus=corpus.root,
+        request=request,
+        parent_run=parent,
+        placement=place_workers(workers * at_once, 0)._replace(workers=workers),
+        tracking_uri=os.environ.get("MLFLOW_TRACKING_URI"),
+    )
+    return shared, at_once
+
+
+def _conclude(
+    shared: Sweep, corpus: Corpus, space: dict[str, Axis], tracking: Tracking, logs: Path
+) -> Swept:
+    """Write the report, and register the best trial."""
+    folder, parent, name = shared.folder, shared.parent_run, shared.request.register_as
+    rows = [_close(folder, values, tracking) for values in folder.read("trials")]
     rows.sort(key=lambda row: (row["status"] != "finished", -row[SCORE]))
     if rows[0]["status"] != "finished":
         cause = next((row["failure"] for row in rows if row["failure"]), f"the logs are in {logs}")
-        tracking.set_status(parent, "FAILED")
         raise JegalError(f"no trial finished: {cause}")
     with tempfile.TemporaryDirectory() as scratch:
         tracking.log_files(parent, write_report(Path(scratch), rows, space, corpus.synthetic))
         copy_folder(Location.of(scratch), folder.root)
     best = trial_run(folder, rows[0]["settings"])
-    version = register_run(best, best.read("mlflow"), corpus, request.register_as, tracking)
+    version = register_run(best, best.read("mlflow"), corpus, name, tracking)
     tracking.log_metrics(parent, {f"best_{SCORE}": rows[0][SCORE]})
     tracking.set_status(parent, "FINISHED")
     return Swept(version.uri, rows, folder.root)
 
 
+def _abandon(folder: RunFolder, tracking: Tracking, status: str) -> None:
+    """Or MLflow would show the sweep, and the trials that ended with it, as running for ever."""
+    trials = [trial_run(folder, values) for values in folder.read("trials") or []]
+    for run in (folder, *trials):
+        if (run_id := run.read("mlflow")) and not run.finished and not run.read("failure"):
+            tracking.set_status(run_id, status if run is folder else "KILLED")
+
+
 def _search(
-    shared: Sweep, space: dict[str, Axis], trials: int, at_once: int, stop_early: bool
+    shared: Sweep, space: dict[str, Axis], plan: Plan, at_once: int, stop_early: bool
 ) -> None:
     for name, value in _TUNE_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
@@ -95,14 +127,10 @@ def _search(
     from ray.tune.search.optuna import OptunaSearch
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    earlier = shared.folder.read("trials") or []
     training = shared.request.settings.training
-    # Optuna would propose one point of a grid twice, and two trials would share a run.
-    grid = grid_points(space, trials, training.seed)
-    planned = earlier + [values for values in grid if values not in earlier]
     # With the first seed, a resumed sweep would draw its first trials again.
     sampler = optuna.samplers.TPESampler(
-        n_startup_trials=_RANDOM_TRIALS, seed=training.seed + len(earlier), constant_liar=True
+        n_startup_trials=_RANDOM_TRIALS, seed=training.seed + len(plan.first), constant_liar=True
     )
     # A trial's own process only waits for its workers, so it holds no CPU that they need.
     waiting = tune.PlacementGroupFactory([{"memory": 2**20}])
@@ -113,14 +141,14 @@ def _search(
             tune_config=tune.TuneConfig(
                 metric=SCORE,
                 mode="max",
-                search_alg=OptunaSearch(points_to_evaluate=planned, sampler=sampler),
+                search_alg=OptunaSearch(points_to_evaluate=plan.first, sampler=sampler),
                 scheduler=ASHAScheduler(
                     time_attr="epoch",
                     max_t=2**16,  # a run ends by itself, once it has saved its model
                     grace_period=max(1, training.epochs // 4) if stop_early else 2**16,
                     reduction_factor=2,
                 ),
-                num_samples=len(planned) if grid else max(trials, len(earlier)),
+                num_samples=plan.count,
                 max_concurrent_trials=at_once,
             ),
             run_config=tune.RunConfig(

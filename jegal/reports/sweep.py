@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rich import box
-from rich.table import Table
+from rich.table import Column, Table
 
 from jegal.settings.space import Axis
 from jegal.training.history import SCORE
@@ -26,7 +26,10 @@ def short(value: Any) -> str:
 def trial_table(rows: Rows) -> Table:
     keys = list(rows[0]["settings"])
     names = (key.split(".")[1] for key in keys)
-    table = Table("Score", *TASKS.values(), "Epochs", *names, "", box=box.SIMPLE)
+    titles = ("Score", *TASKS.values(), "Epochs", *names, "")
+    # In a narrow terminal, or a job's log, a cut value or status would say nothing.
+    columns = (Column(title, overflow="fold") for title in titles)
+    table = Table(*columns, box=box.SIMPLE, padding=0)
     for row in rows:
         values = (short(row["settings"][key]) for key in keys)
         score = "" if row["status"] == "failed" else f"{row[SCORE]:.1f}"

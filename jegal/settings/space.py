@@ -27,6 +27,11 @@ class Axis(NamedTuple):
     values: list[Any]  # the two ends, or the choices
 
 
+class Plan(NamedTuple):
+    first: list[dict[str, Any]]  # the values of the first trials; the searcher proposes the rest
+    count: int
+
+
 def search_space(specifications: Sequence[str], settings: Settings) -> dict[str, Axis]:
     """From `KEY=LOW:HIGH`, `KEY=log:LOW:HIGH` or `KEY=A,B,C`. Every value named is checked."""
     space = {}
@@ -48,6 +53,16 @@ def search_space(specifications: Sequence[str], settings: Settings) -> dict[str,
             )
         space[key] = axis
     return space
+
+
+def plan_trials(
+    space: dict[str, Axis], wanted: int, earlier: list[dict[str, Any]], seed: int
+) -> Plan:
+    """A resumed sweep keeps its `earlier` trials, and a finite space has no more than it holds."""
+    # Optuna would propose one point of a grid twice, and two trials would share a run.
+    grid = grid_points(space, wanted, seed)
+    first = earlier + [values for values in grid if values not in earlier]
+    return Plan(first, len(first) if grid else max(wanted, len(earlier)))
 
 
 def grid_points(space: dict[str, Axis], count: int, seed: int) -> list[dict[str, Any]]:

@@ -1,11 +1,15 @@
 import csv
 import json
+import os
+import signal
 
 import pytest
 
+from jegal.cli.options import show
 from jegal.errors import JegalError
+from jegal.reports.sweep import TASKS, trial_table
 from jegal.settings import Settings
-from jegal.settings.space import ABLATIONS, Axis, grid_points, search_space
+from jegal.settings.space import ABLATIONS, Axis, grid_points, plan_trials, search_space
 from tests.servers import running, wait_for
 from tests.small import JEGAL, jegal, tiny_options
 
@@ -30,7 +34,7 @@ def test_the_search_space():
 
 def test_the_ablations_are_whole_grids():
     sizes = {
-        name: len(grid_points(search_space([over], Settings()), 16, 0))
+        name: plan_trials(search_space([over], Settings()), 16, [], 0).count
         for name, over in ABLATIONS.items()
     }
     assert sizes == {"losses": 3, "fusion": 4, "modality-drop": 4}
@@ -96,3 +100,46 @@ def test_a_finite_space_gives_each_point_once():
     assert len({tuple(point.values()) for point in every}) == len(every) == 6
     assert grid_points(space, 4, seed=0) == every[:4]
     assert grid_points(search_space([], Settings()), 16, seed=0) == []
+
+
+def test_a_resumed_sweep_keeps_its_trials_whatever_number_is_asked():
+    earlier, space = (
+        [{"loss.beta": 0.2}, {"loss.beta": 0.7}],
+        {"loss.beta": Axis("linear", [0.0, 1.0])},
+    )
+    assert [plan_trials(space, n, earlier, 0) for n in (1, 5)] == [(earlier, 2), (earlier, 5)]
+
+
+def test_the_table_of_trials_cuts_nothing_in_80_columns(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    values = dict(zip(search_space([], Settings()), (0.442, 11, 0.0886), strict=True))
+    row = {"settings": values, "status": "stopped early", "failure": None, "epoch": 1}
+    show(trial_table([row | dict.fromkeys([*TASKS, "validation_score"], 31.2)]))
+    assert {"Spotting", "temperature", "0.0886", "stopped"} <= set(capsys.readouterr().out.split())
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(480)
+@pytest.mark.long
+def test_ctrl_c_closes_the_runs_of_a_grid_and_the_same_command_finishes_it(
+    corpus, text_encoder, tmp_path
+):
+    import mlflow
+
+    options = [*tiny_options(text_encoder), "--over=loss.beta=0.2,0.8", "--name=s"]
+    arguments, log = ["sweep", corpus.root, *options, "--workspace", tmp_path], tmp_path / "log"
+    with running([JEGAL, *arguments], log, start_new_session=True) as process:
+        wait_for(lambda: list(tmp_path.glob("runs/s-*/started.json")), "a trial")
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        assert process.wait() == 130
+    first, last = log.read_text().splitlines()
+    assert first.startswith("Sweeping s: 2 trials")
+    assert last == "jegal: interrupted; the same command carries on from here"
+    client = mlflow.MlflowClient(*[f"sqlite:///{tmp_path}/mlflow.db"] * 2)
+    experiments = [client.get_experiment_by_name("jegal").experiment_id]
+    assert {run.info.status for run in client.search_runs(experiments)} == {"KILLED"}
+
+    result = json.loads(jegal(*arguments, "--json").stdout)
+    assert (result["model"], len(result["trials"])) == ("models:/jegal/1", 2)
+    statuses = {run.info.run_name: run.info.status for run in client.search_runs(experiments)}
+    assert (len(statuses), statuses["s"]) == (3, "FINISHED")
