@@ -7,7 +7,7 @@ import numpy as np
 from jegal.corpus.clips import Clip, equal_clips, training_clips
 from jegal.corpus.reading import Track
 from jegal.evaluation.embedding import MODALITIES, Chunk, ChunkResult
-from jegal.metrics.ranking import accuracy_among, recall_at
+from jegal.metrics.ranking import accuracy_among, beaten_share, recall_at, standing
 from jegal.settings import TrainingSettings
 
 MATCHED_FRAMES = (75, 50, 25)  # the first that gives a gallery
@@ -68,8 +68,10 @@ def summarise(results: Iterable[ChunkResult]) -> dict[str, float]:
 def validation_score(metrics: dict[str, float]) -> float:
     """The three tasks' mean margin over their controls, in points."""
     retrieval = "retrieval_r10_matched" if "retrieval_r10" not in metrics else "retrieval_r10"
-    speaker = [name for n in SPEAKER_CHOICES if (name := f"speaker_{n}") in metrics][-1:]
-    margins = [metrics[task] - metrics[f"{task}_chance"] for task in (retrieval, *speaker)]
+    # Without word times there is no speaker task, and R@10 alone is 100 for ten clips or fewer.
+    choices = ("retrieval_of_2", *(f"speaker_{n}" for n in SPEAKER_CHOICES))
+    choice = [name for name in choices if name in metrics][-1]
+    margins = [metrics[task] - metrics[f"{task}_chance"] for task in (retrieval, choice)]
     if "spotting" in metrics:
         margins.append(metrics["spotting"] - metrics["spotting_swapped"])
     return float(np.mean(margins))
@@ -91,7 +93,8 @@ def _score_gallery(gallery: list[ChunkResult], modality: str) -> dict[str, Seque
         for rank, values in zip(RANKS, recalls, strict=True):
             tasks[f"{name}_r{rank}{'_matched' if matched else ''}"] = values
     if not matched:
-        return tasks
+        right, control = (beaten_share(standing(scores)).mean() for scores in (own, swapped))
+        return tasks | {"retrieval_of_2": (right, 0.5, control)}
     if len(outcomes := joined(lambda r: r.spotting[modality])):
         tasks["spotting"] = outcomes.mean(0).tolist()
     if modality != "text" and all(result.timing is not None for result in gallery):

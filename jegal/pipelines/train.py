@@ -11,6 +11,7 @@ import numpy as np
 
 from jegal.corpus.clips import sync_batches, training_clips
 from jegal.corpus.reading import Corpus
+from jegal.corpus.track import Track
 from jegal.errors import JegalError
 from jegal.evaluation.protocol import plan_chunks
 from jegal.evaluation.sync import plan_sync
@@ -30,7 +31,7 @@ from jegal.pipelines.runs import Request, RunFolder, digest
 from jegal.pipelines.train_cluster import Trial, run_workers
 from jegal.platform.tracking import Tracking
 from jegal.platform.workspace import copy_folder, exclusively
-from jegal.settings import SyncSettings, flatten
+from jegal.settings import SyncSettings, TrainingSettings, flatten
 from jegal.storage import Location
 
 log = logging.getLogger(__name__)
@@ -142,14 +143,20 @@ def check_splits(corpus: Corpus, request: Request, scored: str = "validation") -
         )
     elif not plan_chunks(corpus.tracks(scored), limit=2):
         lacking = f"two clips for its {scored} split"
-    elif not training_clips(corpus.tracks("train"), settings.training, np.random.default_rng(0)):
-        lacking = f"a clip of {settings.training.min_clip_seconds:g} s for its train split"
+    elif not _has_negatives(corpus.tracks("train"), settings.training):
+        lacking = f"two clips of {settings.training.min_clip_seconds:g} s for its train split"
     if lacking:
         count = len(set(corpus.index["recording"].to_pylist()))
         raise JegalError(
             f"the corpus is too small to split: its {count} usable recording(s) do not give "
             f"{lacking}. Training needs at least 3 recordings, each with a few seconds of speech"
         )
+
+
+def _has_negatives(tracks: list[Track], settings: TrainingSettings) -> bool:
+    """A lone clip has nothing to be told from. Lengths are random, so a few epochs are drawn."""
+    rng = np.random.default_rng(0)
+    return any(len(training_clips(tracks, settings, rng)) > 1 for _ in range(20))
 
 
 def _check_sync_input(corpus: Corpus, settings: SyncSettings) -> None:

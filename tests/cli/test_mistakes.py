@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.small import ingest, read_manifest, write_manifest
@@ -38,6 +39,15 @@ def test_one_line(cli, arguments, cause):
     (line,) = output.err.splitlines()
     assert cause in line
     assert not output.out
+
+
+def test_a_train_split_of_one_clip_is_refused(cli, tmp_path):
+    rows = []
+    for number, split in enumerate(["train", "validation", "validation"]):
+        np.save(file := tmp_path / f"{number}.npy", np.random.default_rng(number).random((30, 4)))
+        rows.append({"features": file, "text": "a big wave", "split": split})
+    ingest(write_manifest(tmp_path / "three.csv", rows), "corpus")
+    assert "two clips of 2 s for its train split" in cli("train", "corpus", status=2).err
 
 
 def test_a_corpus_too_small_to_split(cli, manifest, model_folder, tmp_path):

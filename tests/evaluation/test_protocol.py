@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from jegal.evaluation.embedding import embed_chunk
+from jegal.evaluation.embedding import ChunkResult, embed_chunk
 from jegal.evaluation.protocol import plan_chunks, summarise, validation_score
 from jegal.models.inputs import Sample
 
@@ -71,6 +71,14 @@ def test_a_perfect_model_scores_100_and_its_controls_do_not(corpus):
         assert metrics[f"{task}_swapped"] < metrics[f"{task}_chance"] + 10
         assert metrics[f"{task}_text"] <= metrics[f"{task}_chance"] + 3
     assert validation_score(metrics) > 70
+
+
+def test_a_few_clips_without_word_times_still_tell_epochs_apart():
+    def score(gestures):
+        result = ChunkResult(False, ["a"] * 5, gestures, {"both": np.eye(5)}, {})
+        return validation_score(summarise([result]))
+
+    assert score(np.eye(5)) > score(np.ones((5, 5))) == 0 > score(-np.eye(5))
 
 
 def test_duration_gives_the_natural_gallery_away_but_not_the_matched_one(corpus):
