@@ -36,7 +36,7 @@ from jegal.tasks.index_writing import IndexWriter, Recording, check_target
 from jegal.tasks.strokes import DEFAULT_THRESHOLD
 from jegal.words.languages import language_code
 
-# What an interruption can lose, and what waits in memory.
+# What a kill can lose, and what waits in memory.
 _COMMIT_SECONDS, _COMMIT_ROWS = 60, 100_000
 
 
@@ -173,18 +173,20 @@ def _store(
     results: Iterable[tuple[_Job, Contents | Failure]], writer: IndexWriter, summary: Indexed
 ) -> None:
     committed = time.monotonic()
-    for job, result in results:
-        if isinstance(result, Failure):
-            summary.rejected.append({"video": job.recording.video, "reason": result.reason})
-            continue
-        writer.add(job.recording, result)
-        summary.indexed += 1
-        summary.clips += len(result.entries["clips"].table)
-        summary.words += len(result.entries["words"].table)
-        if writer.waiting_rows > _COMMIT_ROWS or time.monotonic() > committed + _COMMIT_SECONDS:
-            writer.commit()
-            committed = time.monotonic()
-    writer.commit()
+    try:
+        for job, result in results:
+            if isinstance(result, Failure):
+                summary.rejected.append({"video": job.recording.video, "reason": result.reason})
+                continue
+            writer.add(job.recording, result)
+            summary.indexed += 1
+            summary.clips += len(result.entries["clips"].table)
+            summary.words += len(result.entries["words"].table)
+            if writer.waiting_rows > _COMMIT_ROWS or time.monotonic() > committed + _COMMIT_SECONDS:
+                writer.commit()
+                committed = time.monotonic()
+    finally:  # what arrived in the last minute can be hours of work
+        writer.commit()
 
 
 def _worker(

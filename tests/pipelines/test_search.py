@@ -108,6 +108,19 @@ def test_an_index_inside_the_indexed_folder_does_not_index_itself(model_folder, 
     assert (again.indexed, again.skipped, again.rejected) == (0, 1, [])
 
 
+def test_an_interruption_keeps_the_recordings_that_were_finished(cli, model_folder, monkeypatch):
+    from jegal.pipelines import index
+
+    def then_interrupted(*arguments, results=index._results):
+        yield from results(*arguments)
+        raise KeyboardInterrupt
+
+    np.save("a.npy", np.ones((50, 75, 3)))
+    monkeypatch.setattr(index, "_results", then_interrupted)
+    cli("index", model_folder, "a.npy", "--out", "index", status=130)
+    assert "a.npy" in cli("search", model_folder, "index", "big").out
+
+
 def test_everyone_in_view_is_indexed_over_a_long_recording(model_folder, tmp_path):
     rng = np.random.default_rng(0)
     people = np.stack([monologue(new_speaker(rng), rng, 3200).keypoints for _ in range(2)], 1)
