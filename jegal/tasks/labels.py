@@ -177,7 +177,7 @@ def _table_tiers(text: str) -> Tiers:
         cue = read_cue(row, *columns)
         if cue.start is None or cue.end is None:
             raise row.error("it needs a start and an end")
-        verdict = (row.get("verdict") or GESTURED).lower()
+        verdict = (row.get("verdict") or "").lower() if "verdict" in table.titles else GESTURED
         if verdict not in (GESTURED, NOT_GESTURED, NOT_VISIBLE):
             raise row.error(f"the verdict {verdict!r} is not {GESTURED!r} or {NOT_GESTURED!r}")
         if verdict == GESTURED:

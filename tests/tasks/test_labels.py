@@ -64,3 +64,9 @@ def test_a_table_of_several_tiers_gives_only_the_one_named(tmp_path):
     assert read_labels(table, "G") == [("big", 2, 3)]
     with pytest.raises(JegalError, match="--label-tier: 'words', 'G'"):
         read_labels(table)
+
+
+def test_a_verdict_that_was_rubbed_out_is_no_gesture(tmp_path):
+    (table := tmp_path / "a.csv").write_text("start,end,verdict\n0,1,gestured\n2,3,\n")
+    with pytest.raises(JegalError, match="row 3: the verdict ''"):
+        read_labels(table)
