@@ -98,7 +98,7 @@ def run(
     rejected: list[dict[str, str]] = []
     extra: dict[str, Any] = {"rejected": rejected}
     threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
-    # Whatever holds footage comes last, as it is slow.
+    # A page holds footage and is slow to make, so it comes last.
     outs = sorted(request.out, key=lambda out: out.lower().endswith(".html"))
     own = [out for out in outs if NAME in out or len(recordings) == 1]
     for name, source, _ in recordings:
@@ -140,7 +140,7 @@ def _write_own(request: Request, outs: list[str], name: str, found: Spotting) ->
     for out in outs:
         save_spotting(found, _file(out, name), add_to)
     if request.clips and (clips := cut_clips(found, Location.of(request.clips), name)):
-        log.info("Cut %d clips of %s into %s.", len(clips), found.source.name, request.clips)
+        log.info("Clips of %s in %s: %d.", found.source.name, request.clips, len(clips))
 
 
 def _check_outputs(
@@ -151,9 +151,8 @@ def _check_outputs(
         check_lasting(Location.of(request.clips), "--clips")
     patterns = filter(None, (request.labels, request.add_to))
     read = [_file(pattern, name) for pattern in patterns for name in named]
-    inputs = Inputs(
-        "spot", named.values(), [*map(Location.of, request.videos), *transcripts, *read]
-    )
+    listings = map(Location.of, request.videos)
+    inputs = Inputs("spot", named.values(), [*listings, *transcripts, *read])
     for out in request.out:
         for name, source in islice(named.items(), None if NAME in out else 1):
             check_lasting(target := _file(out, name), "--out")

@@ -1,11 +1,13 @@
 """The words to spot, and their times."""
 
+import logging
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from jegal.errors import JegalError
+from jegal.ingest.companions import suffix
 from jegal.ingest.source import Source
 from jegal.ingest.speech import (
     Speech,
@@ -24,6 +26,10 @@ from jegal.words.cues import Cue, timed_words
 from jegal.words.mentions import find_mentions
 from jegal.words.word import Word
 
+log = logging.getLogger(__name__)
+
+_WITHOUT_TIERS = (".json", ".srt", ".vtt")
+
 
 def spoken_words(
     model: Model, source: Source, words: Sequence[Word] | None, wanted: Sequence[str]
@@ -33,6 +39,9 @@ def spoken_words(
     if not 0 <= first < last:
         raise JegalError(f"{source.name}: `start` must be 0 or more, and before `end`")
     has_sound = probe_source(source).has_audio
+    if source.tier and (not source.transcript or suffix(source.transcript) in _WITHOUT_TIERS):
+        problem = "%s has no transcript with tiers: all its words count, not only those of %r."
+        log.warning(problem, source.name, source.tier)
     if words is not None:
         if any(isinstance(word, str) for word in words):
             raise JegalError("`words` takes jegal.Word(text, start, end)")

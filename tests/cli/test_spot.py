@@ -137,6 +137,10 @@ def test_a_corrected_spreadsheet_sets_the_threshold(cli, model_folder, talk):
     assert Path("kept.csv").exists()
 
 
+def test_a_tier_that_the_transcript_cannot_have_is_not_ignored_in_silence(cli, model_folder, talk):
+    assert "not only those of 'Anna'" in cli("spot", model_folder, talk, "--tier", "Anna").err
+
+
 def test_transcribe_ignores_the_transcript(cli, model_folder, talk):
     Path("=talk.wav").unlink()
     assert "no transcript" in cli("spot", model_folder, talk, "--transcribe", status=2).err
