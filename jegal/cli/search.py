@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from jegal.cli.corpora import rejection
-from jegal.cli.options import Asr, Json, Workspace, output_file, print_json, show
+from jegal.cli.options import Asr, Json, Workspace, print_json, show
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
@@ -136,11 +136,14 @@ def search(
         raise JegalError("give a sentence to search by, or --audio or --video")
     if keypoints and not keypoints.lower().endswith(".npz"):
         raise JegalError(f"--keypoints must end in .npz, not {keypoints!r}")
-    target = output_file(keypoints, [".npz"])[0] if keypoints else None
     import numpy as np
 
     from jegal.pipelines.search import open_index
+    from jegal.platform.workspace import check_lasting
+    from jegal.storage import Location
 
+    if target := Location.of(keypoints) if keypoints else None:
+        check_lasting(target, "--keypoints")
     opened = open_index(model, index, asr=asr, precision=precision, workspace=workspace)
     hits = opened.search(
         text,
