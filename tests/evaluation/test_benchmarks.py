@@ -218,3 +218,10 @@ def test_one_clip_has_coverage_and_no_scores(made):
     for benchmark in made.values():
         result = scored(benchmark, perfect, absent=benchmark.clips[1:])
         assert (result["metrics"], result["coverage"]) == ({}, {"found": 1, "listed": 8})
+
+
+@pytest.mark.parametrize("name", ["ret", "asd"])
+def test_vectors_of_zeros_score_chance(made, name):
+    result = scored(made[name], lambda *asked: [0 * each for each in constant(*asked)])
+    for task in result["intervals"].keys() & result["metrics"].keys():
+        assert result["metrics"][task] == result["metrics"][f"{task}_chance"]

@@ -129,6 +129,15 @@ def test_a_clip_that_cannot_be_the_listed_one_has_a_reason(model, second, tmp_pa
             embed(wrong)
 
 
+def test_a_model_whose_vectors_are_not_numbers_gets_no_score(model_folder, second):
+    broken = Model(model_folder, "float32")
+    for name, weight in broken.encoder.network.named_parameters():
+        if name.startswith("gesture_output"):
+            weight.data.fill_(np.nan)
+    with pytest.raises(JegalError, match="not numbers"):
+        ClipEmbedder([broken])(job(second))
+
+
 def test_an_rgb_model_reads_the_authors_crop_as_it_is(shared, model_folder, tmp_path):
     described = read_description(shutil.copytree(model_folder, folder := tmp_path / "rgb"))
     inputs = described.inputs.model_copy(update={"visual": "rgb", "visual_shape": (1024,)})

@@ -90,14 +90,21 @@ class ClipEmbedder:
 def _gestures(model: Model, seen: np.ndarray, visible: bool) -> np.ndarray:
     if not visible:
         return np.zeros((len(seen), model.settings.model.width), np.float32)
-    return np.asarray(model.embed(video=seen).gesture)
+    return _numbers(model.embed(video=seen).gesture)
 
 
 def _contents(model: Model, phrase: Phrase, audio: np.ndarray | None) -> dict[str, np.ndarray]:
     return {
-        modality: np.asarray(model.embed(audio=audio, words=phrase, use=use).content)
+        modality: _numbers(model.embed(audio=audio, words=phrase, use=use).content)
         for modality, use in _USES.items()
     }
+
+
+def _numbers(vectors: np.ndarray | None) -> np.ndarray:
+    """No rival beats NaN, so a broken model would rank first."""
+    if vectors is None or not np.isfinite(vectors).all():
+        raise JegalError("a model's vectors of it are not numbers")
+    return vectors
 
 
 class _BoxedTracker(PersonTracker):
