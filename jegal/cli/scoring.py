@@ -112,11 +112,12 @@ def _on_benchmarks(
     from jegal.evaluation.benchmarks.lists import read_benchmarks
     from jegal.platform.loading import fetched
     from jegal.platform.workspace import workspace_at
+    from jegal.reports.overwriting import Inputs
     from jegal.storage import Location
 
     targets = [output_file(name, (".json", ".csv", ".html")) for name in out]
-    if {target for target, _ in targets} & set(map(Location.of, lists)):
-        raise JegalError("--out would overwrite a benchmark's list: give it another name")
+    for target, _ in targets:
+        Inputs("evaluate", [], map(Location.of, lists)).check(target)
     benchmarks, folder = read_benchmarks(lists), Location.of(videos)
     clips = [clip for benchmark in benchmarks for clip in benchmark.clips]
     if not (files := find_files(clips, folder)):

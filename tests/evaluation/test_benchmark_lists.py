@@ -70,6 +70,8 @@ def test_a_bad_row_is_named(cli, lists, name, cells, cause):
         ("--benchmark ret.csv --videos . --split all", "for a corpus"),
         ("--benchmark ret.csv --videos . --out scores.pdf", "--out must end in"),
         ("--benchmark ret.csv --videos . --out ret.csv", "overwrite"),
+        ("--benchmark ret.csv --videos . --out link.csv", "overwrite"),
+        ("--benchmark ret.csv --videos . --out folder.html", "is a folder"),
         ("--benchmark ret.csv ret.csv --videos .", "one at a time"),
         ("--benchmark nothing.csv --videos .", "is not a file"),
         ("--benchmark other.csv --videos .", "not a benchmark list"),
@@ -79,6 +81,8 @@ def test_a_bad_row_is_named(cli, lists, name, cells, cause):
 )
 def test_a_mistake_is_refused_before_any_model_is_opened(cli, lists, arguments, cause):
     Path("other.csv").write_text("video,text\na.mp4,hello\n")
+    Path("link.csv").symlink_to("ret.csv")
+    Path("folder.html").mkdir()
     assert cause in cli("evaluate", "model", *arguments.split(), status=2).err
 
 
