@@ -1,16 +1,18 @@
 """Filling a folder with the clips that benchmark lists name. A rerun gets only what is missing."""
 
 import logging
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, StorageError, storage_fault
 from jegal.evaluation.benchmarks.files import download_of, find_files
 from jegal.evaluation.benchmarks.lists import Clip, read_benchmark
 from jegal.media.clock import to_frames
 from jegal.platform.download import download_list
+from jegal.platform.tracking_store import without_password
 from jegal.platform.videos import Downloader, cut_clip
 from jegal.platform.workspace import exclusively
 from jegal.storage import Location
@@ -71,7 +73,11 @@ def _fetch_video(downloader: Downloader, clips: list[Clip], folder: Location) ->
     try:
         streams = downloader.download(clips[0].video_id, scratch)
     except JegalError as error:
-        return {clip.stem: str(error) for clip in clips}  # what did arrive is kept for a rerun
+        if fault := storage_fault(error):
+            raise StorageError(f"cannot write {folder}: {fault}") from error
+        # A mirror's address may hold a login, or a token in its query.
+        reason = re.sub(r"(://[^\s?]+)\?\S+", r"\1", without_password(str(error)))
+        return {clip.stem: reason for clip in clips}  # what did arrive is kept for a rerun
     failures = {}
     for clip in clips:
         first = to_frames(clip.start)

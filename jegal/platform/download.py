@@ -12,6 +12,7 @@ from jegal.errors import JegalError
 from jegal.evaluation.benchmarks.lists import read_benchmark
 from jegal.hub import cache_folder
 from jegal.models.released import read_checkpoint
+from jegal.platform.tracking_store import without_password
 from jegal.storage import Location
 
 RELEASED_URL = "https://www.robots.ox.ac.uk/~vgg/research/jegal/checkpoints/"
@@ -32,24 +33,26 @@ def download_released(base_url: str = RELEASED_URL) -> tuple[Path, Path]:
             cause = _cause(error, "checkpoint")
             raise JegalError(
                 f"could not download {path.name} ({cause}): fetch {gestsync.name} and "
-                f"{jegal.name} from {base_url}/ by hand, then run "
+                f"{jegal.name} from {without_password(base_url)}/ by hand, then run "
                 "`jegal import-released --gestsync FILE --jegal FILE`"
             ) from error
     return gestsync, jegal
 
 
 def download_list(url: str, folder: Location) -> Location:
-    """The list at `url`, kept in `folder` under its own name."""
+    """The list at `url`, kept in `folder` under its own name, unless another has that name."""
     target = folder / f"{PurePosixPath(urlsplit(url).path).stem}.csv"
-    try:
-        with target.writing() as path:
+    with target.writing() as path:
+        try:
             _download(url, path, lambda partial: read_benchmark(Location.of(partial)))
-    except (OSError, ValueError) as error:
-        cause = _cause(error, "benchmark list")
-        raise JegalError(
-            f"could not download {target.name} ({cause}): give the address of the raw file, or "
-            "fetch it by hand and give its path"
-        ) from error
+        except (OSError, ValueError) as error:
+            cause = _cause(error, "benchmark list")
+            raise JegalError(
+                f"could not download {target.name} ({cause}): give the address of the raw file, "
+                "or fetch it by hand and give its path"
+            ) from error
+        if target.exists() and target.read_bytes() != path.read_bytes():
+            raise JegalError(f"{target} is another list of the same name: rename it first")
     return target
 
 

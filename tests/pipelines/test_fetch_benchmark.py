@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from jegal.errors import JegalError
 from jegal.media.audio import read_audio
 from jegal.media.video import read_frames
+from jegal.platform.videos import Downloader
 from tests.benchmark_lists import mirror_of, write_lists
 from tests.media.recordings import Sound, beep, beep_frame, flash, flash_frame, write
 
@@ -95,3 +97,32 @@ def test_what_cannot_be_fetched_is_one_line(fetch, host, monkeypatch):
     assert not list(Path("clips").glob("*.csv"))
     monkeypatch.setitem(sys.modules, "yt_dlp", None)
     assert "jegal[download]" in fetch(listed, status=2).err
+
+
+def test_a_list_does_not_replace_another_of_its_name(fetch, host):
+    for video in ("a", "b"):
+        (host.folder / video).mkdir()
+        write_lists(host.folder / video, [("-one", 3), (video, 0)])
+    first, second = (f"{host.url}/{video}/ret.csv" for video in "ab")
+    assert "ret.csv is another list" in fetch(first, second, status=2).err
+    assert Path("clips/ret.csv").read_bytes() == (host.folder / "a/ret.csv").read_bytes()
+    assert json.loads(fetch(first).out)["downloaded"] == 1
+
+
+def test_a_mirrors_password_and_token_are_not_written_down(cli, host):
+    listed = write_lists(host.folder, [("page", 0)])["ret"]
+    (host.folder / "page.html").write_text("<html>Please sign in</html>")
+    mirror = host.url.replace("//", "//me:a-secret@") + "/{id}.html?token=a-secret"
+    said = cli("fetch-benchmark", listed, "--videos=clips", "--mirror", mirror, status=2).err
+    for text in (said, Path("clips/failures.txt").read_text()):
+        assert (f"{host.url}/page.html" in text, "a-secret" in text) == (True, False)
+
+
+def test_a_full_disk_is_not_put_down_to_each_video(fetch, host, monkeypatch):
+    def as_on_a_full_disk(*_):
+        raise JegalError("unable to write data: [Errno 28] No space left on device")
+
+    monkeypatch.setattr(Downloader, "download", as_on_a_full_disk)
+    listed = write_lists(host.folder, [("-one", 3), ("next", 0)])["ret"]
+    said = fetch(listed, status=2).err
+    assert said == f"jegal: cannot write {Path('clips').absolute()}: the disk is full\n"

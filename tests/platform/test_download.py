@@ -97,7 +97,7 @@ def test_an_unreachable_host_says_how_to_fetch_by_hand():
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/"
         with pytest.raises(JegalError, match=f"connection failed.* from {url} by hand"):
-            download_released(url)
+            download_released(url.replace("//", "//me:a-password@"))
 
 
 def test_an_address_without_a_scheme_is_named():
