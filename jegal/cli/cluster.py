@@ -86,7 +86,7 @@ def submit(
         _show_jobs(place)
     elif cancel:
         place.delete(place.find_job(cancel))
-        log.info("Removed %s. The same command carries on from where it was.", cancel)
+        log.info("Removed %s. What it had saved is kept.", cancel)
     elif follow:
         _follow(place, place.find_job(follow))
     else:
@@ -100,7 +100,10 @@ def _check(command: tuple[str, ...]) -> None:
 
     if command[0] == "submit" or command[0].startswith("-"):
         raise JegalError(f"{command[0]} is no command for a job: see `jegal submit --help`")
-    app.parse_args(command, print_error=False, exit_on_error=False)
+    given = app.parse_args(command, print_error=False, exit_on_error=False)[1].arguments
+    choices, init = given.get("choices"), getattr(given.get("options"), "init", None)
+    if choices and not (choices.config or init):  # whose settings only the cluster can read
+        choices.resolve()
     for argument in command[1:]:
         if os.path.lexists(argument):
             log.warning("If %s means a file on this machine, the job cannot see it.", argument)

@@ -40,9 +40,10 @@ class Namespace:
                 config.load_incluster_config(settings)
             else:
                 config.load_kube_config(file, context, settings)
-        except (config.ConfigException, yaml.YAMLError) as error:
-            # YAML's own message would quote the file, which holds keys.
-            cause = "It is not YAML" if isinstance(error, yaml.YAMLError) else error
+        except (config.ConfigException, yaml.YAMLError, TypeError, UnicodeError) as error:
+            # The other messages could quote the file, which holds keys.
+            explained = isinstance(error, config.ConfigException)
+            cause = error if explained else "It is not YAML of a kubeconfig's form, in UTF-8"
             raise JegalError(f"no cluster is configured: set KUBECONFIG. {cause}") from error
         self._host, api = settings.host, client.ApiClient(settings)
         self._objects, self._core = client.CustomObjectsApi(api), client.CoreV1Api(api)

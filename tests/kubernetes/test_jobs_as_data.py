@@ -74,6 +74,8 @@ def test_a_dry_run_needs_no_cluster_and_passes_on_options_that_it_does_not_know(
         (["--cancel", "train-1", "--dry-run"], "--dry-run goes with a command"),
         (["trian", "c"], "trian"),
         (["train", "c", "--sett", "a=1"], "--sett"),
+        (["train", "c", "--set", "loss.bta=1"], "loss.beta"),
+        (["preprocess", "v", "--out", "s3://b/c", "--preset", "smal"], "smal"),
         (["train", "c", "--cpus", "0"], "--cpus"),
         (["--gpu", "1", "train", "c"], "--gpu"),
     ],
@@ -81,3 +83,18 @@ def test_a_dry_run_needs_no_cluster_and_passes_on_options_that_it_does_not_know(
 def test_a_mistake_is_refused_before_the_cluster_is_asked(cli, no_cluster, arguments, named):
     (line,) = cli("submit", *arguments, status=2).err.splitlines()
     assert named in line
+
+
+@pytest.mark.parametrize(
+    "options", [["--config=/cache/a.yaml"], ["--init=m", "--set=model.heads=7"]]
+)
+def test_settings_that_only_the_cluster_can_read_are_left_to_it(cli, no_cluster, options):
+    assert "kind: RayJob" in cli("submit", "train", "c", *options, "--dry-run").out
+
+
+@pytest.mark.parametrize("content", [b"a-secret", b"- a-secret", "a-secret".encode("utf-16")])
+def test_a_file_that_is_no_kubeconfig_is_one_line(cli, monkeypatch, tmp_path, content):
+    (tmp_path / "config").write_bytes(content)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+    (line,) = cli("submit", "--list", status=2).err.splitlines()
+    assert ("KUBECONFIG" in line, "a-secret" in line) == (True, False)
