@@ -21,6 +21,8 @@ from jegal.pipelines.first_weights import check_fits
 from jegal.pipelines.isolation import Failure
 from jegal.pipelines.mapping import map_items
 from jegal.pipelines.shipping import Shipped
+from jegal.platform.cluster import ray_session
+from jegal.platform.workspace import check_shared
 from jegal.storage import Location
 from jegal.tasks.content import embed_words
 from jegal.tasks.model import Embedding, Model, check_modalities
@@ -69,7 +71,7 @@ def embed_input(
     read_description(folder)
     if is_corpus:
         return False, _embed_corpus(folder, Corpus(origin), use, precision)
-    return False, _embed_sources(folder, sources, use, given.cropped, precision, asr)
+    return False, _embed_sources(folder, origin, sources, use, given.cropped, precision, asr)
 
 
 def likely_seconds(source: Source) -> float:
@@ -104,6 +106,7 @@ def _with(given: Given, source: Source) -> Source:
 
 def _embed_sources(
     folder: Path,
+    origin: Location,
     sources: list[Source],
     use: Collection[str],
     cropped: bool,
@@ -116,10 +119,14 @@ def _embed_sources(
             yield source.name, Failure(failure)
         else:
             present.append(source)
+    if not present:
+        return
     seconds = list(map(likely_seconds, present))
     worker = partial(_source_embedder, Shipped.of(folder), precision, asr, use, cropped)
-    for source, result in map_items(worker, present, "Embedding", seconds, gpu=True):
-        yield source.name, result
+    with ray_session():
+        check_shared(origin, writable=False)
+        for source, result in map_items(worker, present, "Embedding", seconds, gpu=True):
+            yield source.name, result
 
 
 def _embed_corpus(
@@ -129,8 +136,10 @@ def _embed_corpus(
     tracks = corpus.index.select(["source", "row", "video", "start", "end", "words"]).to_pylist()
     seconds = [track["end"] - track["start"] for track in tracks]
     worker = partial(_track_embedder, Shipped.of(folder), precision, corpus.root, backbone, use)
-    for track, result in map_items(worker, tracks, "Embedding", seconds, gpu=True):
-        yield track["video"], result
+    with ray_session():
+        check_shared(corpus.root, writable=False)
+        for track, result in map_items(worker, tracks, "Embedding", seconds, gpu=True):
+            yield track["video"], result
 
 
 def _source_embedder(
