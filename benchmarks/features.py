@@ -43,7 +43,7 @@ FLOOR = (
     "torch.optim:AdamW.step",
     "jegal.models.jegal:Jegal.embed_gestures",
     "jegal.models.jegal:Jegal.embed_content",
-    "jegal.tasks.speaking:_voiced",
+    "jegal.tasks.speaking:voiced_spans",
     "ai_edge_litert.interpreter:Interpreter.invoke",
     "jegal.media.audio:_mono_blocks",
     "jegal.media.video:_on_the_clock",

@@ -12,7 +12,7 @@ from jegal.people.activity import true_runs
 from jegal.tasks.cast import Appearance, Cast, Scene
 from jegal.tasks.synchrony import Synchrony, agreement
 from jegal.tasks.turn_taking import FAR_SHIFTS, evidence, speaker_chances
-from jegal.words.voice import _voiced
+from jegal.words.voice import voiced_spans
 
 NOBODY, UNKNOWN = "nobody", "unknown"
 DEFAULT_CONFIDENCE = 0.7
@@ -90,7 +90,7 @@ def _voiced_frames(audio: np.ndarray, frames: int) -> np.ndarray:
     voiced = np.zeros(frames, bool)
     for start in range(0, frames, _VOICE_FRAMES):
         sound = audio[start * SAMPLES_PER_FRAME :][: _VOICE_FRAMES * SAMPLES_PER_FRAME]
-        for span in _voiced(np.pad(sound, (_QUIET_FRAMES * SAMPLES_PER_FRAME, 0))):
+        for span in voiced_spans(np.pad(sound, (_QUIET_FRAMES * SAMPLES_PER_FRAME, 0))):
             first, stop = (max(0, round(n / SAMPLES_PER_FRAME) - _QUIET_FRAMES) for n in span)
             voiced[start + first : start + stop] = True
     for first, stop in true_runs(~voiced):

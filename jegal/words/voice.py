@@ -25,7 +25,7 @@ _LONGEST_PAUSE_SAMPLES = 3 * SAMPLE_RATE
 def speech_stretches(audio: np.ndarray) -> list[tuple[int, int]]:
     """The samples that hold speech, joined into stretches that Whisper can hear at once."""
     stretches: list[tuple[int, int]] = []
-    for first, stop in _voiced(audio):
+    for first, stop in voiced_spans(audio):
         if (
             stretches
             and stop - stretches[-1][0] <= _WHISPER_SAMPLES
@@ -36,7 +36,7 @@ def speech_stretches(audio: np.ndarray) -> list[tuple[int, int]]:
     return stretches
 
 
-def _voiced(audio: np.ndarray) -> Iterator[tuple[int, int]]:
+def voiced_spans(audio: np.ndarray) -> Iterator[tuple[int, int]]:
     offset = 0
     while offset < len(audio):
         stop = offset + _DETECTOR_SAMPLES
