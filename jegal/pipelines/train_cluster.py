@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jegal.corpus.reading import Corpus
 from jegal.errors import JegalError
 from jegal.pipelines.runs import RunFolder
-from jegal.platform.cluster import Placement, log_folder, place_workers, ray_session
+from jegal.platform.cluster import Placement, is_configured, log_folder, place_workers, ray_session
 from jegal.platform.workspace import check_shared
 from jegal.settings import Settings
 
@@ -58,7 +58,7 @@ def run_workers(
         )
         run.divergence.delete()
         new_trainer = partial(
-            _without_cleaner(TorchTrainer) if trial else TorchTrainer,
+            _lean(TorchTrainer, cleans=is_configured() and not trial),
             train_worker,
             train_loop_config={"job": job, "threads": max(1, int(place.cpus))},
             scaling_config=train.ScalingConfig(
@@ -104,12 +104,16 @@ def _fit_through_outages(new_trainer: Callable[[], Any], run: RunFolder) -> None
             run.root.exists()  # which keeps trying for minutes
 
 
-def _without_cleaner(trainer: Any) -> Any:
-    """A sweep releases its trials' CPUs itself. Ray's cleaner process would outlive each trial."""
+def _lean(trainer: Any, cleans: bool) -> Any:
+    """Without the helper processes that have nothing to do here. Each takes seconds to start.
+
+    The workers read the corpus themselves. A sweep releases its trials' CPUs itself, and a Ray of
+    our own ends with the command, so neither needs the cleaner.
+    """
+    idle = {"DatasetsCallback"} | (set() if cleans else {"PlacementGroupCleanerCallback"})
 
     class Trainer(trainer):
         def _create_default_callbacks(self) -> list[Any]:
-            callbacks = super()._create_default_callbacks()
-            return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
+            return [c for c in super()._create_default_callbacks() if type(c).__name__ not in idle]
 
     return Trainer

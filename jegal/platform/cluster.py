@@ -27,6 +27,7 @@ _ENVIRONMENT = {
 }
 _LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # stay on 127.0.0.1
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # nothing drains this node
     # With no dashboard to show them, these only take time from the work.
     "RAY_enable_metrics_collection": "false",
     "RAY_task_events_report_interval_ms": "0",
