@@ -56,9 +56,9 @@ def sweep(
         try:
             tracking.set_status(parent, "RUNNING")
             with ray_session():
-                shared, at_once = _share_out(folder, corpus, request, parent, plan.count)
+                shared, at_once = _share_out(folder, corpus, request, parent, plan.total)
                 name = folder.root.name
-                log.info("Sweeping %s: %d trials, %d at a time.", name, plan.count, at_once)
+                log.info("Sweeping %s: %d trials, %d at a time.", name, plan.total, at_once)
                 _search(shared, space, plan, at_once, stop_early)
                 logs = log_folder()
             return _conclude(shared, corpus, space, tracking, logs)
@@ -148,7 +148,7 @@ def _search(
                     grace_period=max(1, training.epochs // 4) if stop_early else 2**16,
                     reduction_factor=2,
                 ),
-                num_samples=plan.count,
+                num_samples=plan.total,
                 max_concurrent_trials=at_once,
             ),
             run_config=tune.RunConfig(

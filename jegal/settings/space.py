@@ -29,7 +29,7 @@ class Axis(NamedTuple):
 
 class Plan(NamedTuple):
     first: list[dict[str, Any]]  # the values of the first trials; the searcher proposes the rest
-    count: int
+    total: int
 
 
 def search_space(specifications: Sequence[str], settings: Settings) -> dict[str, Axis]:

@@ -34,7 +34,7 @@ def test_the_search_space():
 
 def test_the_ablations_are_whole_grids():
     sizes = {
-        name: plan_trials(search_space([over], Settings()), 16, [], 0).count
+        name: plan_trials(search_space([over], Settings()), 16, [], 0).total
         for name, over in ABLATIONS.items()
     }
     assert sizes == {"losses": 3, "fusion": 4, "modality-drop": 4}
