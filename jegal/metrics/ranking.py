@@ -21,7 +21,8 @@ def standing_against(
 ) -> Standing:
     """`standing` of the right answers' scores [n] against `others` [n, m]."""
     margin = others - right[:, None]
-    outcomes = (margin > _TIE, abs(margin) <= _TIE, margin < -_TIE)
+    # Put this way round, a score that is not a number loses.
+    outcomes = (~(margin <= _TIE), abs(margin) <= _TIE, margin < -_TIE)
     return tuple((outcome & rivals).sum(1) for outcome in outcomes)
 
 

@@ -37,3 +37,7 @@ def test_a_word_is_spotted_within_nine_frames_of_where_it_is_spoken(peak, hit):
 def test_an_unsure_peak_is_no_hit():
     shares = word_shares(np.ones((10, 3)) / 3**0.5, np.eye(3))
     assert not spotted(shares, np.array([[0, 10]] * 3)).any()
+
+
+def test_a_score_that_is_not_a_number_never_wins():
+    assert recall_at(np.full((4, 4), np.nan), (1, 3)) == [0, 0]
