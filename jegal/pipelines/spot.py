@@ -148,7 +148,7 @@ def _check_outputs(
 ) -> None:
     """`transcripts` are the recordings' own, which count also where the request replaces them."""
     if request.clips:
-        check_lasting(Location.of(request.clips), "--clips")
+        check_lasting(Location.of(request.clips) / "clip", "--clips")
     patterns = filter(None, (request.labels, request.add_to))
     read = [_file(pattern, name) for pattern in patterns for name in named]
     listings = map(Location.of, request.videos)

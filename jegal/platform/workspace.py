@@ -39,6 +39,8 @@ def check_lasting(location: Location, option: str) -> None:
             f"a submitted job runs in a temporary folder, so give {option} as an absolute path "
             "or an s3:// address"
         )
+    if file := next(filter(Path.is_file, path.parents), None):
+        raise JegalError(f"{file} is a file and not a folder, so give another {option}")
     folder = next(filter(Path.is_dir, (path, *path.parents[:-1])), None)
     if folder and not os.access(folder, os.W_OK):
         raise JegalError(f"{folder} is read-only, so give another {option}")

@@ -71,3 +71,12 @@ def test_a_read_only_folder_is_refused_before_any_work(cli, mounted, command):
     folder = mounted(READ_ONLY)
     said = cli(*command.format(folder).split(), status=2).err
     assert said == f"jegal: {folder} is read-only, so give another {command.split()[-2]}\n"
+
+
+@pytest.mark.parametrize("option", [["--out", "notes/talk.csv"], ["--clips", "notes"]])
+def test_a_file_in_place_of_a_folder_is_refused_before_any_work(
+    cli, model_folder, manifest, option
+):
+    Path("notes").write_text("mine")
+    said = cli("spot", model_folder, next(manifest.parent.glob("*.npy")), *option, status=2).err
+    assert said.endswith(f"notes is a file and not a folder, so give another {option[0]}\n")
