@@ -44,7 +44,8 @@ def train(corpus: Corpus, request: Request) -> str:
     """Returns the registered version. A run that was cut short resumes; a finished one stands."""
     tracking = Tracking(request.workspace)
     run, run_id = fit(corpus, request, tracking)
-    return register_run(run, run_id, corpus, request.register_as, tracking).uri
+    with exclusively(run.root):  # or a second command could register it too
+        return register_run(run, run_id, corpus, request.register_as, tracking).uri
 
 
 class Prepared(NamedTuple):

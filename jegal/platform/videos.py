@@ -51,7 +51,7 @@ class Downloader:
         try:
             with self._yt_dlp.YoutubeDL(options) as client:
                 found = client.extract_info(self._address.replace("{id}", video_id))
-        except self._yt_dlp.utils.DownloadError as error:
+        except self._yt_dlp.utils.YoutubeDLError as error:
             raise JegalError(" ".join(str(error).split()).removeprefix("ERROR: ")[:300]) from error
         return [Path(part["filepath"]) for part in found.get("requested_downloads", [])]
 
