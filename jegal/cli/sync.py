@@ -1,6 +1,7 @@
 """Finding, and mending, a recording's audio offset."""
 
 import logging
+import math
 from typing import Literal
 
 from jegal.cli.options import Json, Workspace, output_file, print_json, show
@@ -38,16 +39,19 @@ def sync(
     precision
         auto is bfloat16 where the hardware has it.
     """
-    from jegal.media.retiming import CONTAINERS, copy_with_sound_earlier
+    from jegal.media.retiming import CONTAINERS, check_copy, copy_with_sound_earlier
     from jegal.platform.loading import fetched
     from jegal.platform.workspace import workspace_at
+    from jegal.reports.overwriting import Inputs
     from jegal.storage import Location
 
     target = output_file(out, CONTAINERS) if out else None
     if target and audio:
         raise JegalError("--out corrects a video's own sound, so it does not go with --audio")
-    if target and target[0] == Location.of(video):
-        raise JegalError("--out would overwrite the video: choose another name")
+    if target:
+        Inputs("sync", [], [Location.of(video)]).check(target[0])
+        with Location.of(video).local_copy() as source:
+            check_copy(source, target[1])
     from jegal.tasks.offset import find_offset
     from jegal.tasks.synchrony import open_synchrony
 
@@ -74,7 +78,8 @@ def sync(
             }
         )
     elif offset.frames is None:
-        show(f"Cannot tell (confidence {offset.confidence:.2f}).")
+        # Rounded down, so that it never reads as high as the threshold that it missed.
+        show(f"Cannot tell (confidence {math.floor(100 * offset.confidence) / 100:.2f}).")
     else:
         side = "late" if offset.frames > 0 else "early" if offset.frames else "in time"
         show(
