@@ -104,7 +104,9 @@ def _centred(keypoints: np.ndarray) -> np.ndarray:
     known = points[seen[..., 0]] if seen.any() else np.zeros((1, 2), np.float32)
     centre, scale = known.mean(0), (known - known.mean(0)).std()
     if skeleton_layout(points.shape[1]):
-        shoulders = points[:, skeleton.SHOULDERS]
+        # Where they were not found, they lie at (0, 0).
+        found = (keypoints[:, skeleton.SHOULDERS, 2] > 0).all(1)
+        shoulders = points[found if found.any() else ~found][:, skeleton.SHOULDERS]
         centre = shoulders.mean((0, 1))
         scale = np.quantile(np.linalg.norm(shoulders[:, 0] - shoulders[:, 1], axis=1), 0.9)
     return np.concatenate([(points - centre) / (scale or 1) * seen, seen], 2, dtype=np.float32)

@@ -114,3 +114,10 @@ def test_the_trainable_rgb_network_equals_its_fast_frozen_form(spoken, steady):
         ours = network.features(prepare(frames, network.settings)[None], torch.arange(6))[0]
     fast = VisualFeatures(network, CPU, torch.float32)(frames)
     assert np.linalg.norm(ours.numpy() - fast) < 1e-4 * np.linalg.norm(fast)
+
+
+def test_frames_with_nobody_do_not_move_the_body_in_the_others():
+    body = np.random.default_rng(0).uniform(400, 600, (40, 75, 3)).astype(np.float32)
+    body[..., 2] = 1
+    with_gap = prepare(np.concatenate([body, 0 * body]), SyncSettings())
+    torch.testing.assert_close(with_gap[:40], prepare(body, SyncSettings()))
