@@ -113,21 +113,27 @@ def _with_sync(
 ) -> Scores:
     if not (chunks := sync.plan_sync(tracks, limit)):
         raise _too_small(scores.split, "no 5 s in one shot, with sound,")
-    crops = check_crops(corpus) if read_description(folder).inputs.visual == "rgb" else None
-    seconds = sum(track.frames for chunk in chunks for track in chunk.tracks) // FRAME_RATE
-    outcomes = sync.joined(_score(_sync_scorer, chunks, seconds, folder, corpus.root, crops))
-    if read_description(folder).kind == "jegal":  # which has a speaker task of its own
-        outcomes = {k: v for k, v in outcomes.items() if not k.startswith("speaker")}
-    by = {}
-    for value, members in groups.items():
-        own = sync.of_tracks(outcomes, members)
-        by[value] = {"metrics": sync.sync_metrics(own), "intervals": sync.sync_intervals(own)}
+    description, too_short = read_description(folder), sync.too_short(tracks)
+    crops = check_crops(corpus) if description.inputs.visual == "rgb" else None
+    # A group has its own sample, so that a small one is not left out, and its own rival voices.
+    plans = [chunks, *(sync.plan_sync(members, limit) for members in groups.values())]
+    everything = [chunk for plan in plans for chunk in plan]
+    seconds = sum(track.frames for chunk in everything for track in chunk.tracks) // FRAME_RATE
+    results = iter(_score(_sync_scorer, everything, seconds, folder, corpus.root, crops))
+    joined = [sync.joined(islice(results, len(plan))) for plan in plans]
+    if description.kind == "jegal":  # which has a speaker task of its own
+        joined = [{k: v for k, v in own.items() if not k.startswith("speaker")} for own in joined]
+    outcomes, *parts = joined
+    by = {
+        value: {"metrics": sync.sync_metrics(own), "intervals": sync.sync_intervals(own)}
+        for value, own in zip(groups, parts, strict=True)
+    }
     return replace(
         scores,
         metrics=sync.sync_metrics(outcomes),
         intervals=sync.sync_intervals(outcomes),
-        clips={name: len(outcomes[name][0]) for name in sync.too_short([]) if name in outcomes},
-        too_short=sync.too_short(tracks),
+        clips={name: len(outcomes[name][0]) for name in too_short if name in outcomes},
+        too_short=too_short,
         by=by,
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rich import box
 from rich.console import Group
-from rich.table import Table
+from rich.table import Column, Table
 
 from jegal.reports.spreadsheet import as_text
 
@@ -18,7 +18,7 @@ _SYNC_ROWS = {
     **{f"sync_{frames}": f"Sync, F = {frames}" for frames in (25, 50, 75, 100)},
     **{f"voice_{count}": f"Voice of {count}" for count in (2, 4, 6)},
 }
-_BY_GROUP = ("retrieval_r10_matched", "spotting", "speaker_2", "sync_25", "sync_100", "voice_2")
+_BY_GROUP = ("spotting", "speaker_2", "sync_25", "sync_100", "voice_2")
 _ROWS = {
     "retrieval_r10": "Retrieval, R@10",
     "retrieval_r10_matched": "Retrieval, R@10, one duration",
@@ -59,8 +59,8 @@ def _sync_table(scores: Scores, title: str) -> Table:
     table = Table(
         *("Percent", "Score (95%)", "Reversed", "Other sound", "Chance"),
         title=title,
-        caption=f"Tracks too short for all shifts: {', '.join(map(str, left_out.values()))}, "
-        "from the shortest F to the longest.",
+        caption="Tracks without sound, or too short for all shifts: "
+        f"{', '.join(map(str, left_out.values()))}, from the shortest F to the longest.",
         box=box.SIMPLE,
     )
     rows = _SYNC_ROWS if scores.spotting_targets else _SYNC_ROWS | _SPEAKER_ROWS
@@ -72,10 +72,15 @@ def _sync_table(scores: Scores, title: str) -> Table:
 
 
 def _group_table(scores: Scores) -> Table:
-    tasks = [task for task in _BY_GROUP if task in scores.metrics]
-    table = Table("", *tasks, box=box.SIMPLE)
+    # Clips with no word times have no gallery of one duration.
+    retrieval = "retrieval_r10" + ("_matched" if "retrieval_r10_matched" in scores.metrics else "")
+    # Its chance differs between groups, and is 100 in a small one.
+    names = [n for n in (retrieval, f"{retrieval}_chance", *_BY_GROUP) if n in scores.metrics]
+    titles = _ROWS | _SYNC_ROWS | {f"{retrieval}_chance": "Its chance"}
+    # Cut short, two values could look alike.
+    table = Table(Column("Percent", overflow="fold"), *(titles[n] for n in names), box=box.SIMPLE)
     for value, group in scores.by.items():
-        table.add_row(value, *(_cell(t, group["metrics"], group["intervals"]) for t in tasks))
+        table.add_row(value, *(_cell(n, group["metrics"], group["intervals"]) for n in names))
     return table
 
 

@@ -59,6 +59,14 @@ def test_a_corpus_without_words_is_scored_by_any_column(wordless, sync_model_fol
     assert "has no words" in cli("train", wordless.root, status=2).err
 
 
+def test_a_group_outside_the_whole_splits_sample_is_scored_too(wordless, sync_model_folder, cli):
+    limit = ["--set", "evaluation.max_clips=20", "--json"]
+    result = json.loads(
+        cli("evaluate", sync_model_folder, wordless.root, "--by", "language", *limit).out
+    )
+    assert [("sync_100" in group["metrics"]) for group in result["by"].values()] == [True, True]
+
+
 def trained_on(backbone, corpus, features, settings, folder):
     """A JEGAL model after an epoch, and whether its backbone's weights moved."""
     write_first_model(folder, corpus, settings, None, backbone, {}, features)
