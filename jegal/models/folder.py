@@ -95,6 +95,14 @@ def load_network(folder: Path, description: Description) -> Jegal:
     return network.eval()
 
 
+def has_frozen_backbone(folder: Path, description: Description) -> bool:
+    """A JEGAL model that reads its features must have the file. A GestSync model may."""
+    needed = description.inputs.stores_features
+    if needed and not (folder / BACKBONE).is_file():
+        raise JegalError(f"{folder / BACKBONE} is missing: copy the whole model folder")
+    return needed or (description.kind == "gestsync" and (folder / BACKBONE).is_file())
+
+
 def load_backbone(folder: Path) -> GestSync:
     backbone = GestSync()
     load_weights(folder / BACKBONE, backbone)
@@ -106,7 +114,7 @@ def load_backbone(folder: Path) -> GestSync:
 def load_sync_network(folder: Path, description: Description) -> SyncNetwork:
     """The network that `description.backbone` describes."""
     if description.backbone is None:
-        raise JegalError("it has no GestSync network")
+        raise JegalError("the model has no GestSync network: `jegal pretrain` makes one")
     if description.inputs.backbone:
         return cast(SyncNetwork, load_network(folder, description).backbone).requires_grad_()
     settings, file = description.backbone, WEIGHTS

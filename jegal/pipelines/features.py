@@ -12,7 +12,13 @@ from jegal.corpus import format
 from jegal.corpus.reading import CROPS, Corpus, read_row
 from jegal.errors import JegalError
 from jegal.media.video import decode_frames
-from jegal.models.folder import BACKBONE, backbone_identity, load_backbone, read_description
+from jegal.models.folder import (
+    BACKBONE,
+    backbone_identity,
+    has_frozen_backbone,
+    load_backbone,
+    read_description,
+)
 from jegal.models.gestsync_fast import VisualFeatures
 from jegal.models.precision import compute_dtype, default_device
 from jegal.pipelines.mapping import map_items, successes
@@ -55,10 +61,11 @@ def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> s
     A frozen backbone's features are computed where they are missing, and named by its identity.
     A user's own features are read as they are.
     """
-    if read_description(model_folder).inputs.visual != "rgb" or len(corpus.motion_shape) == 1:
+    description = read_description(model_folder)
+    if description.inputs.visual != "rgb" or len(corpus.motion_shape) == 1:
         return None
     crops = check_crops(corpus)
-    if not (model_folder / BACKBONE).exists():
+    if not has_frozen_backbone(model_folder, description):
         return crops
     backbone = backbone_identity(model_folder)
     stored = set((corpus.root / f"features/{backbone}").files())

@@ -10,7 +10,8 @@ import numpy as np
 
 from jegal.errors import JegalError
 from jegal.ingest.arrays import check_motion, finite_motion, read_motion
-from jegal.models.gestsync import FRAME_SHAPE, GestSync
+from jegal.media.clock import FRAME_RATE
+from jegal.models.gestsync import GestSync
 from jegal.models.gestsync_fast import VisualFeatures
 from jegal.models.inputs import Sample
 from jegal.people import skeleton
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from jegal.people.tracking import PersonTracker
 
 Stretch = tuple[np.ndarray, bool]  # unit vectors [frames, width], and whether a person is in view
-_CHUNK_FRAMES = 250
 
 
 class GestureEmbedder:
@@ -52,34 +52,45 @@ class GestureEmbedder:
         stop: int | None = None,
         face: tuple[float, float] | None = None,
     ) -> Iterator[Stretch]:
+        if stop is not None and stop <= first:
+            raise JegalError(
+                f"the start and the end are less than a frame, 1/{FRAME_RATE} s, apart"
+            )
         if isinstance(video, np.ndarray):
-            yield from self._of_array(video[first:stop], "the array")
-        elif not video.exists():
-            raise JegalError(f"{video} does not exist")
-        elif video.name.lower().endswith(".npy"):
-            yield from self._of_array(read_motion(video)[first:stop], video.name)
+            yield from self._of_array(video, "the array", first, stop)
+        elif existing(video).name.lower().endswith(".npy"):
+            yield from self._of_array(read_motion(video), video.name, first, stop)
         else:
             with video.local_copy() as path:
                 yield from self._of_file(path, cropped, first, stop, face)
 
-    def _of_array(self, array: np.ndarray, name: str) -> Iterator[Stretch]:
-        if array.ndim == 4:
-            if self._inputs.visual != "rgb" or array.shape[1:] != FRAME_SHAPE:
-                raise JegalError(
-                    f"{name} has frames of shape {list(array.shape[1:])}, but this model reads "
-                    f"{self._inputs.visual} of shape {list(self._inputs.frame_shape)}"
-                )
-            return self.of_frames(array)
-        check_motion(array, name)
-        if array.shape[1:] != self._inputs.visual_shape:
+    def _of_array(
+        self, array: np.ndarray, name: str, first: int, stop: int | None
+    ) -> Iterator[Stretch]:
+        pictures = array.ndim == 4
+        if not pictures:
+            check_motion(array, name)
+        shape = self._inputs.frame_shape if pictures else self._inputs.visual_shape
+        if array.shape[1:] != shape:
             raise JegalError(
                 f"{name} has frames of shape {list(array.shape[1:])}, but this model reads "
-                f"{self._inputs.visual} of shape {list(self._inputs.visual_shape)}"
+                f"{self._inputs.visual} of shape {list(shape)}"
             )
-        starts = range(0, len(array), _CHUNK_FRAMES)
-        return self._windows(
-            (finite_motion(array[s : s + _CHUNK_FRAMES], name) for s in starts), True
-        )
+        if pictures and array.dtype != np.uint8:
+            raise JegalError(f"{name} holds {array.dtype}, and masked frames are uint8, 0 to 255")
+        if first >= len(array):
+            raise _past_the_end(name, first)
+        if pictures:
+            yield from self.of_frames(array[first:stop])
+            return
+        done = first
+        for vectors, _ in self._windows(
+            (finite_motion(chunk, name) for chunk in in_chunks(array[first:stop])), True
+        ):
+            seen = in_view(array[done : done + len(vectors)])
+            starts = np.flatnonzero(np.diff(seen, prepend=not seen[0]))
+            yield from zip(np.split(vectors, starts[1:]), seen[starts].tolist(), strict=True)
+            done += len(vectors)
 
     def _of_file(
         self,
@@ -89,7 +100,7 @@ class GestureEmbedder:
         stop: int | None,
         face: tuple[float, float] | None,
     ) -> Iterator[Stretch]:
-        from jegal.media.video import probe
+        from jegal.media.video import read_frames
         from jegal.people.crops import masked_frames
         from jegal.tasks.watching import watch
 
@@ -99,7 +110,8 @@ class GestureEmbedder:
                 f"this model was trained on {self._inputs.visual} of its user's own, so it takes "
                 "those as a .npy file and not a video"
             )
-        probe(path)
+        if next(read_frames(path, first), None) is None:
+            raise _past_the_end(path.name, first)
         if rgb and cropped:
             frames = islice(masked_frames(path, self._tracker), first, stop)
             yield from self.of_frames(frames)
@@ -122,3 +134,20 @@ class GestureEmbedder:
             chunks, embed, self._encoder.network.settings.window_frames
         ):
             yield vectors, visible
+
+
+def existing(file: Location) -> Location:
+    if not file.info().is_file:
+        raise JegalError(f"{file} {'is a folder' if file.is_folder() else 'does not exist'}")
+    return file
+
+
+def in_view(motion: np.ndarray) -> np.ndarray:
+    """[T]: the frames in which any keypoint was found. Features cannot say, so all count."""
+    if motion.ndim == 2:
+        return np.ones(len(motion), bool)
+    return (np.isfinite(motion).all(2) & (motion[..., 2] > 0)).any(1)
+
+
+def _past_the_end(name: str, first: int) -> JegalError:
+    return JegalError(f"the start, {first / FRAME_RATE:g} s, is past the end of {name}")

@@ -15,6 +15,7 @@ from jegal.ingest.speech import read_samples
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
 from jegal.people import skeleton
 from jegal.storage import Location
+from jegal.tasks.gestures import existing, in_view
 from jegal.tasks.synchrony import Synchrony, agreement
 
 REACH_FRAMES = 50
@@ -50,16 +51,16 @@ def find_offset(
     if not 1 <= reach_frames <= MAX_REACH_FRAMES:
         raise JegalError(f"the search reaches 1 to {MAX_REACH_FRAMES} frames, not {reach_frames}")
     if not isinstance(video, np.ndarray) and Path(video).suffix.lower() == ".npy":
-        video = read_motion(_existing(video))
+        video = read_motion(existing(Location.of(video)))
     if audio is None and isinstance(video, np.ndarray):
         raise JegalError("keypoints have no sound: give it as `audio`")
     sound = video if audio is None else audio
     with ExitStack() as stack:
         if isinstance(video, np.ndarray):
             check_motion(video, "the array")
-            stretches = [(0, synchrony.moving(finite_motion(video[:_ENOUGH_FRAMES], "the array")))]
+            stretches = list(_given(synchrony, video))
         else:
-            path = stack.enter_context(_existing(video).local_copy())
+            path = stack.enter_context(existing(Location.of(video)).local_copy())
             read_samples(sound, stop=1)  # a silent film is refused before it is watched
             stretches = list(_watched(synchrony, path))
     if not stretches:
@@ -107,10 +108,16 @@ def _confidence(peak: float, null: np.ndarray, searched: int) -> float:
     return float(special.stdtr(freedom, height) * np.exp(-searched * rate))
 
 
-def _existing(file: str | Path) -> Location:
-    if not (location := Location.of(file)).exists():
-        raise JegalError(f"{location} does not exist")
-    return location
+def _given(synchrony: Synchrony, motion: np.ndarray) -> Iterator[Stretch]:
+    """A tracker's short lapses stay inside a stretch. A whole second with nobody ends it."""
+    synchrony.check_frames(motion)
+    seconds = range(0, len(motion), FRAME_RATE)
+    seen = (first for first in seconds if in_view(motion[first : first + FRAME_RATE]).any())
+    numbered = enumerate(islice(seen, _ENOUGH_FRAMES // FRAME_RATE))
+    for _, run in groupby(numbered, key=lambda pair: pair[1] - pair[0] * FRAME_RATE):
+        firsts = [first for _, first in run]
+        frames = finite_motion(motion[firsts[0] : firsts[-1] + FRAME_RATE], "the array")
+        yield firsts[0], synchrony.moving(frames)
 
 
 def _watched(synchrony: Synchrony, path: Path) -> Iterator[Stretch]:

@@ -12,8 +12,8 @@ from jegal.errors import JegalError
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.models.audio import COLUMNS_PER_FRAME
 from jegal.models.folder import (
-    BACKBONE,
     Description,
+    has_frozen_backbone,
     load_backbone,
     load_trainable,
     read_description,
@@ -50,13 +50,17 @@ class Synchrony:
         self.reads_crops = len(frame_shape) == 3
         self._network, self._device, self._dtype, self._features = network, device, dtype, features
 
-    def moving(self, frames: np.ndarray | Iterable[np.ndarray]) -> np.ndarray:
-        """Keypoints or masked crops of any length → [T, parts of the body, D]."""
-        if isinstance(frames, np.ndarray) and frames.shape[1:] != self.frame_shape:
+    def check_frames(self, frames: np.ndarray) -> None:
+        if frames.shape[1:] != self.frame_shape:
             raise JegalError(
                 f"the frames have shape {list(frames.shape[1:])}, but this model reads "
                 f"{list(self.frame_shape)}"
             )
+
+    def moving(self, frames: np.ndarray | Iterable[np.ndarray]) -> np.ndarray:
+        """Keypoints or masked crops of any length → [T, parts of the body, D]."""
+        if isinstance(frames, np.ndarray):
+            self.check_frames(frames)
         if self._features is None:
             return _windowed(in_chunks(frames), self._moving)
         chunks = self._features.stream(frames)
@@ -111,7 +115,7 @@ class Synchrony:
 def open_synchrony(folder: Path, precision: str = "auto", device: str | None = None) -> Synchrony:
     description = read_description(folder)
     place = torch.device(device) if device else default_device()
-    frozen = load_backbone(folder) if (folder / BACKBONE).exists() else None
+    frozen = load_backbone(folder) if has_frozen_backbone(folder, description) else None
     network = load_trainable(folder, description)
     return synchrony_of(network, frozen, description, place, compute_dtype(precision, place))
 

@@ -115,3 +115,20 @@ def test_the_command_corrects_a_shifted_copy(sync_model_folder, cli, tmp_path, m
     first = cli("sync", sync_model_folder, "late.mkv", "--out", "mended.mkv", "--json")
     assert json.loads(first.out)["offset_frames"] == 9
     assert cli("sync", sync_model_folder, "mended.mkv").out.startswith("Offset +0 frames")
+
+
+def test_keypoints_are_judged_where_somebody_is_in_view(model):
+    entering = np.concatenate([np.full((3110, 75, 3), np.nan, np.float32), KEYPOINTS])
+    entering[3400:3500] = 0
+    found = model.sync(entering, later(AUDIO, 3110 + 4))
+    assert (found.frames, found.watched_frames) == (4, 660)
+    with pytest.raises(JegalError, match="no person"):
+        model.sync(0 * KEYPOINTS, AUDIO)
+
+
+def test_a_confidence_just_under_the_threshold_does_not_read_as_it(
+    sync_model_folder, cli, monkeypatch
+):
+    unsure = offset.Offset(frames=None, confidence=0.988, searched_frames=50, watched_frames=500)
+    monkeypatch.setattr(offset, "find_offset", lambda *_: unsure)
+    assert "confidence 0.98" in cli("sync", sync_model_folder, "talk.mp4").out
