@@ -81,13 +81,17 @@ def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> No
     """
     from jegal.corpus.reading import Corpus
     from jegal.corpus.summary import list_tracks, summarise_corpus
+    from jegal.reports.overwriting import Inputs
 
+    target = output_file(out, [".html"])[0] if out else None
+    if target:
+        Inputs("inspect", []).check(target)
     opened = Corpus(corpus)
     summary = summarise_corpus(opened)
-    if out:
+    if target:
         from jegal.reports.corpus_page import corpus_page
 
-        output_file(out, [".html"])[0].write_bytes(corpus_page(opened, summary).encode())
+        target.write_bytes(corpus_page(opened, summary).encode())
     if json:
         print_json(summary | {"tracks": list_tracks(opened)})
     else:

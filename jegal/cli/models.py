@@ -58,12 +58,17 @@ def embed(
     precision
         auto is bfloat16 where the hardware has it.
     """
+    from jegal.corpus.format import INDEX, SOURCES
     from jegal.pipelines.embed import Given, embed_input
     from jegal.platform.loading import fetched
     from jegal.platform.workspace import workspace_at
     from jegal.reports.embeddings import EMBEDDING_SUFFIXES, write_npz, write_parquet
+    from jegal.reports.overwriting import Inputs
+    from jegal.storage import Location
 
     target, suffix = output_file(out, EMBEDDING_SUFFIXES)
+    tables = [Location.of(source) / name for name in (INDEX, SOURCES)] if source else []
+    Inputs("embed", [], [table for table in tables if table.exists()]).check(target)
     given = Given(
         source=source,
         audio=audio,

@@ -46,14 +46,16 @@ def fetched(model: str | Path, workspace: Location) -> Iterator[StoredModel]:
     if location.is_local and not is_mlflow_uri(model):
         yield StoredModel(str(model), Path(location.path))
         return
+    from jegal.models.folder import DESCRIPTION
+
     with tempfile.TemporaryDirectory(prefix="jegal-") as scratch:
         if is_mlflow_uri(model):
             tracking = Tracking(workspace, create=False)
             version = tracking.find(str(model))
             uri = version.uri if version else str(model)
             yield StoredModel(uri, tracking.download(uri, Path(scratch)), version)
-        elif location.is_folder():
+        elif (location / DESCRIPTION).exists():  # a corpus, named by mistake, is not fetched
             copy_folder(location, Location.of(scratch))
             yield StoredModel(str(model), Path(scratch))
         else:
-            raise JegalError(f"{model} is not a model folder")
+            raise JegalError(f"{model} is not a model folder: it has no {DESCRIPTION}")

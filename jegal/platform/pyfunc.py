@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jegal.errors import JegalError
@@ -21,11 +22,9 @@ class Embedder:
 
         A GestSync model takes `video` and `audio`, and gives the fields of an `Offset`.
         """
-        if isinstance(model_input, dict) and not any(
-            isinstance(value, list) for value in model_input.values()
-        ):
+        if isinstance(model_input, dict) and not any(map(_is_column, model_input.values())):
             model_input = [model_input]
-        table = pd.DataFrame(model_input)
+        table = pd.DataFrame([model_input] if isinstance(model_input, str) else model_input)
         if not (known := [column for column in COLUMNS if column in table]):
             raise JegalError(f"the input needs one of the columns {', '.join(COLUMNS[:-1])}")
         rows = []
@@ -40,6 +39,13 @@ class Embedder:
             words = [word.text for word in result.words]
             rows.append({"gesture": result.gesture, "content": result.content, "words": words})
         return pd.DataFrame(rows, index=table.index)
+
+
+def _is_column(value: Any) -> bool:
+    """A list of `Word`s, like an array of numbers, is one row's value."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "UO"
+    return isinstance(value, list | pd.Series) and not any(isinstance(v, tuple) for v in value)
 
 
 def _load_pyfunc(folder: str) -> Embedder:

@@ -1,9 +1,10 @@
 """A trained or imported model, as `jegal.load` returns it."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +77,9 @@ class Model(_FindsOffsets):
     ) -> None:
         self.description = read_description(folder)
         self.settings = self.description.settings
-        self._asr = asr or self.settings.preprocess.asr or DEFAULT_ASR
+        # Even with none, Whisper may have to tell the language of a text that is to be aligned.
+        self._transcribes = asr is None or asr.strip().lower() not in ("none", "null")
+        self._asr = (self._transcribes and asr) or self.settings.preprocess.asr or DEFAULT_ASR
         place = torch.device(device) if device else default_device()
         dtype = compute_dtype(precision, place)
         self.encoder = Encoder(load_network(folder, self.description).to(place), place, dtype)
@@ -137,7 +140,7 @@ class Model(_FindsOffsets):
         stop = None if source.end is None else to_frames(source.end)
         gesture = visible = content = None
         found = []
-        if "audio" in use or "text" in use:
+        if ("audio" in use or "text" in use) and self._may_find_words(source):
             found = find_speech(source, self.transcriber).words
             sound = source_audio(source, first, stop) if "audio" in use else None
             if "text" in use or sound is not None:
@@ -145,10 +148,14 @@ class Model(_FindsOffsets):
         if "video" in use and (file := source.keypoints or source.features or source.video):
             gesture, visible = _joined(self.gestures(file, cropped, first, stop, source.face))
         if gesture is None and (content is None or not found):
-            raise JegalError(f"{source.name} has no speech to embed")
+            lack = "speech" if "audio" in use or "text" in use else "video"
+            raise JegalError(f"{source.name} has no {lack} to embed")
         return Embedding(
             gesture=gesture, visible=visible, content=content, words=found, first_frame=first
         )
+
+    def _may_find_words(self, source: Source) -> bool:
+        return self._transcribes or bool(source.transcript or source.text)
 
     @cached_property
     def transcriber(self) -> Transcriber:
@@ -171,6 +178,8 @@ class Model(_FindsOffsets):
             return _checked(words)
         elif text is None:
             assert sound is not None
+            if not self._transcribes:
+                raise JegalError("sound needs word times: give a transcript, or an --asr model")
             return self.transcriber.transcribe(sound, language)[0]
         else:
             cues = [Cue(text)]
@@ -195,11 +204,13 @@ def check_modalities(use: Collection[str]) -> list[str]:
 
 
 def _checked(words: Sequence[Word]) -> list[Word]:
-    if any(isinstance(word, str) for word in words):
+    given = list(words)
+    if any(isinstance(word, str | Mapping) or len(word) != len(Word._fields) for word in given):
         raise JegalError("`words` takes jegal.Word(text, start, end); without times, use `text`")
-    checked = [Word(*word) for word in words]
+    checked = [Word(*word) for word in given]
     for word in checked:
-        if not (math.isfinite(word.start + word.end) and 0 <= word.start <= word.end):
+        numbers = isinstance(word.start, Real) and isinstance(word.end, Real)
+        if not (numbers and 0 <= word.start <= word.end < math.inf):
             raise JegalError(f"{word} needs a start and an end in seconds, in that order")
     return checked
 

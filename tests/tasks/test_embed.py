@@ -1,12 +1,20 @@
+import json
+import shutil
 from itertools import product
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import fs
 
 import jegal
+from jegal import storage
 from jegal.media.audio import read_audio
+from jegal.platform.pyfunc import Embedder
+from jegal.storage import Location
+from jegal.tasks.synchrony import open_synchrony
 from jegal.tasks.windows import over_frame_windows, word_windows
+from tests.media.recordings import write
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +103,10 @@ def test_every_frame_and_word_is_kept_once_with_context_around_it(seed):
         ({}, "nothing to embed"),
         ({"video": "absent.mp4"}, "does not exist"),
         ({"video": np.zeros((9, 5))}, r"shape \[5\], but this model reads keypoints"),
+        ({"video": np.zeros((9, 75, 3))}, "no person"),
+        ({"video": "."}, "is a folder"),
+        ({"words": [{"word": "big", "start": 0, "end": 1}]}, "takes jegal.Word"),
+        ({"words": [("big", None, None)]}, "needs a start and an end"),
         ({"text": "?!"}, "no words"),
         ({"words": ["big", "one"]}, "use `text`"),
         (
@@ -107,6 +119,71 @@ def test_every_frame_and_word_is_kept_once_with_context_around_it(seed):
 def test_a_mistake_is_named(model, arguments, message):
     with pytest.raises(jegal.JegalError, match=message):
         model.embed(**arguments)
+
+
+def test_a_start_past_the_end_is_called_that(model, files, tmp_path):
+    film = write(tmp_path / "a.mp4", [(n / 25, np.zeros((32, 32, 3), np.uint8)) for n in range(5)])
+    for file in (files["video"], film):
+        with pytest.raises(jegal.JegalError, match=f"start, 99 s, is past the end of {file.name}"):
+            list(model.gestures(Location.of(file), first=99 * 25))
+    with pytest.raises(jegal.JegalError, match="less than a frame"):
+        list(model.gestures(Location.of(files["video"]), first=25, stop=25))
+
+
+def test_keypoints_of_nobody_are_not_visible(model, files):
+    keypoints = np.load(files["video"])
+    keypoints[:3], keypoints[190:420] = 0, np.nan
+    result = model.embed(keypoints)
+    assert np.flatnonzero(~result.visible).tolist() == [0, 1, 2, *range(190, 420)]
+    assert len(result.gesture) == len(keypoints)
+
+
+def test_words_can_be_any_iterable_and_one_row_for_mlflow(model, files):
+    words = jegal.read_words(files["words"])[:3]
+    assert model.embed(words=iter(words)).words == words
+    (row,) = Embedder(model).predict({"words": words}).to_dict("records")
+    assert row["words"] == [word.text for word in words]
+    assert len(Embedder(model).predict({"text": np.array(["a big one", "small"])})) == 2
+    with pytest.raises(jegal.JegalError, match="needs one of the columns"):
+        Embedder(model).predict("talk.mp4")
+
+
+def test_with_no_recogniser_nothing_is_transcribed(cli, model_folder, files, tmp_path):
+    for kind in ("video", "audio"):
+        shutil.copy(files[kind], tmp_path)
+    command = ["embed", model_folder, "--asr", "none", "--out", "a.npz"]
+    cli(*command, files["video"].name)
+    with np.load("a.npz") as arrays:
+        assert set(arrays) == {"gesture", "visible", "time"}
+    assert "give a transcript" in cli(*command, "--audio", files["audio"], status=2).err
+    assert "no video to" in cli(*command, files["audio"], "--use", "video", status=2).err
+
+
+def test_an_output_is_refused_before_the_work(cli, corpus, tmp_path):
+    index = corpus.root / "index.parquet"
+    assert "overwrite" in cli("embed", "no-model", corpus.root, "--out", index, status=2).err
+    for command in (
+        ["embed", "no-model", "--out", "a.parquet"],
+        ["inspect", "x", "--out", "a.html"],
+    ):
+        (tmp_path / command[-1]).mkdir()
+        assert "is a folder" in cli(*command, status=2).err
+
+
+def test_a_folder_on_s3_that_is_no_model_is_not_fetched(tmp_path, monkeypatch):
+    (tmp_path / "bucket/corpus").mkdir(parents=True)
+    bucket = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
+    monkeypatch.setattr(storage, "_s3", lambda: bucket)
+    with pytest.raises(jegal.JegalError, match="s3://bucket/corpus is not a model folder"):
+        jegal.load("s3://bucket/corpus")
+
+
+def test_a_lost_backbone_is_named(model_folder, tmp_path):
+    described = json.loads((model_folder / "model.json").read_text())
+    described["inputs"] |= {"visual": "rgb", "visual_shape": [1024]}
+    (tmp_path / "model.json").write_text(json.dumps(described))
+    with pytest.raises(jegal.JegalError, match=r"backbone\.safetensors is missing"):
+        open_synchrony(tmp_path)
 
 
 def test_the_command_writes_what_python_gives(cli, model, model_folder, files):
