@@ -120,14 +120,14 @@ def _add_copy(writer: OutputContainer, stream: Any, suffix: str) -> Any:
 def _moved(reader: InputContainer, streams: list[Any], frames: int) -> Iterator[av.Packet]:
     start = Fraction(reader.start_time or 0, av.time_base)
     # A broadcast's clock can start at any hour, for which a player would wait. Chapters keep it.
-    lead = 0 if reader.chapters() else max(start, 0)
+    lead = start if start > 0 and not reader.chapters() else Fraction(0)
     for packet in reader.demux(*streams):
         if not packet.size:  # the mark of a stream's end
             continue
-        early = Fraction(frames, FRAME_RATE) if packet.stream.type == "audio" else 0
+        early = Fraction(frames if packet.stream.type == "audio" else 0, FRAME_RATE)
         if packet.pts is not None:
             # What the source hides before its start must not come into play either.
-            if early and packet.pts * packet.time_base - max(early, 0) < start:
+            if early and packet.pts * packet.time_base - max(early, Fraction(0)) < start:
                 continue
             ticks = round((lead + early) / packet.time_base)
             packet.pts -= ticks
@@ -137,4 +137,5 @@ def _moved(reader: InputContainer, streams: list[Any], frames: int) -> Iterator[
 
 def _pixel_shape(path: Path) -> Fraction:
     with open_media(path) as container:
-        return getattr(default_stream(container, "video"), "sample_aspect_ratio", 0) or Fraction(1)
+        shape = getattr(default_stream(container, "video"), "sample_aspect_ratio", None)
+    return shape or Fraction(1)
