@@ -55,12 +55,13 @@ def score_table(scores: Scores) -> Group:
 
 
 def _sync_table(scores: Scores, title: str) -> Table:
-    metrics, left_out = scores.metrics, scores.too_short
+    metrics, left_out = scores.metrics, ", ".join(map(str, scores.too_short.values()))
+    trials = ", ".join(str(scores.clips.get(name, 0)) for name in scores.too_short)
     table = Table(
         *("Percent", "Score (95%)", "Reversed", "Other sound", "Chance"),
         title=title,
-        caption="Tracks without sound, or too short for all shifts: "
-        f"{', '.join(map(str, left_out.values()))}, from the shortest F to the longest.",
+        caption=f"From the shortest F to the longest: {trials} trials. Tracks without sound, or "
+        f"too short for all shifts: {left_out}.",
         box=box.SIMPLE,
     )
     rows = _SYNC_ROWS if scores.spotting_targets else _SYNC_ROWS | _SPEAKER_ROWS

@@ -52,7 +52,9 @@ def test_a_corpus_without_words_is_scored_by_any_column(wordless, sync_model_fol
     halves = [result["by"][language]["metrics"]["sync_25"] for language in ("it", "ko")]
     assert np.mean(halves) == pytest.approx(metrics["sync_25"])
 
-    assert "Sync, F = 100" in cli(*command, "room", "--out", "scores.csv").out
+    printed = cli(*command, "room", "--out", "scores.csv").out
+    assert "Sync, F = 100" in printed
+    assert f"{result['clips']['sync_100']} trials" in " ".join(printed.split())
     with (tmp_path / "scores.csv").open() as file:
         assert {row["group"] for row in csv.DictReader(file)} == {"", "'=1+1"}
     assert "--by takes gestured, language" in cli(*command, "dialect", status=2).err
