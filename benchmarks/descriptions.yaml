@@ -1,17 +1,19 @@
 # For twenty minutes of short gestures with text alone. Chosen on the development pairs.
 model:
   shallow: true
-  width: 256
+  width: 512
+  text_encoder: sentence-transformers/all-mpnet-base-v2
   text_depth: 0
-  input_dropout: 0.2
+  input_dropout: 0.3
   audio_channels: 8
+  sync_head: false
 loss:
   beta: 1
-  temperature: 0.15
+  temperature: 0.3
 training:
+  epochs: 14
   batch_size: 128
-  learning_rate: 3.0e-3
   weight_decay: 0.1
   warmup_steps: 0
-  averaging_steps: 20
-  plateau_epochs: 15
+  averaging_steps: 30
+  plateau_epochs: 14

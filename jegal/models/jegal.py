@@ -95,10 +95,7 @@ class Jegal(nn.Module):
         self.text_encoder = Encoder(inputs.text_width, settings.text_layers, heads, dropout)
         self.text_output = nn.Linear(inputs.text_width, width // 2)
         self.audio_encoder = AudioEncoder(settings)
-        if settings.shallow:
-            self.fusion = nn.Sequential(nn.ReLU(), nn.Linear(width, width))
-        else:
-            self.fusion = two_layers(width, width)
+        self.fusion = nn.Identity() if settings.shallow else two_layers(width, width)
         self.content_alignment = nn.Identity() if settings.shallow else two_layers(width, width)
         self.sync = SyncHead(width) if settings.sync_head else None
 

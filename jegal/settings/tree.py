@@ -61,7 +61,7 @@ class ModelSettings(Section):
     sync_head: bool = True
     """Also learn which frames of gesture and sound go together, for `sync` and `speaker`."""
     shallow: bool = False
-    """Leave out the alignment networks and the gesture head, for under an hour of gestures."""
+    """Leave out the gesture head, fusion and alignment networks, for under an hour of gestures."""
     input_dropout: float = Field(default=0, ge=0, lt=1)
     """Dropout on what the gesture and text heads are given, for small corpora."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
