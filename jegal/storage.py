@@ -115,6 +115,12 @@ class Location:
     def is_folder(self) -> bool:
         return self.info().type == fs.FileType.Directory
 
+    def as_file(self) -> "Location":
+        """Itself, or an error that says why it is no file to read."""
+        if not self.info().is_file:
+            raise JegalError(f"{self} {'is a folder' if self.is_folder() else 'does not exist'}")
+        return self
+
     def files(self) -> list["Location"]:
         """Every file below this folder, sorted."""
         selector = fs.FileSelector(self.path, recursive=True, allow_not_found=True)

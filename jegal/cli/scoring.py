@@ -71,12 +71,18 @@ def _on_corpus(
     json: bool,
 ) -> None:
     settings = choices.resolve()
+    from jegal.corpus.format import DESCRIPTION
     from jegal.corpus.reading import Corpus
     from jegal.platform.loading import fetched
     from jegal.platform.workspace import workspace_at
+    from jegal.reports.overwriting import Inputs
     from jegal.reports.scores import SCORE_SUFFIXES, write_scores
+    from jegal.storage import Location
 
     targets, opened = [output_file(name, SCORE_SUFFIXES) for name in out], Corpus(corpus)
+    for target, _ in targets:
+        manifests = map(Location.of, {source["origin"] for source in opened.sources()})
+        Inputs("evaluate", [], [*manifests, opened.root / DESCRIPTION]).check(target)
     with fetched(model, workspace_at(workspace)) as stored:
         from jegal.pipelines.evaluate import evaluate
 

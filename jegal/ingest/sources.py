@@ -62,21 +62,14 @@ def one_source(
     language: str | None = None,
 ) -> Source:
     """A file, with what lies beside it where nothing else is given; or an array, which has none."""
-    file = None if isinstance(recording, np.ndarray) else _file(recording)
+    file = None if isinstance(recording, np.ndarray) else Location.of(recording).as_file()
     source = replace(
         source_of(file, file.name) if file else Source(name="the array"),
-        audio=_file(audio) if audio else None,
-        transcript=_file(transcript) if transcript else None,
+        audio=Location.of(audio).as_file() if audio else None,
+        transcript=Location.of(transcript).as_file() if transcript else None,
         language=language,
     )
     return Companions().attach(source) if file else source
-
-
-def _file(given: str | Path) -> Location:
-    file = Location.of(given)
-    if not file.info().is_file:
-        raise JegalError(f"{file} {'is a folder' if file.is_folder() else 'does not exist'}")
-    return file
 
 
 def _order(source: Source) -> tuple[object, ...]:

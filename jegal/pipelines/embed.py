@@ -57,7 +57,7 @@ def embed_input(
         )
         return True, [(given.audio or given.words or "", result)]
     is_corpus = (origin / format.DESCRIPTION).exists()
-    sources = [] if is_corpus else list_sources(given.source)
+    sources = [] if is_corpus else list_sources(given.source, given.language)
     sources = [replace(source, language=given.language or source.language) for source in sources]
     if len(sources) == 1 and main_file(sources[0]) == origin:
         model = Model(folder, precision, asr=asr)

@@ -58,7 +58,7 @@ class GestureEmbedder:
             )
         if isinstance(video, np.ndarray):
             yield from self._of_array(video, "the array", first, stop)
-        elif existing(video).name.lower().endswith(".npy"):
+        elif video.as_file().name.lower().endswith(".npy"):
             yield from self._of_array(read_motion(video), video.name, first, stop)
         else:
             with video.local_copy() as path:
@@ -134,12 +134,6 @@ class GestureEmbedder:
             chunks, embed, self._encoder.network.settings.window_frames
         ):
             yield vectors, visible
-
-
-def existing(file: Location) -> Location:
-    if not file.info().is_file:
-        raise JegalError(f"{file} {'is a folder' if file.is_folder() else 'does not exist'}")
-    return file
 
 
 def in_view(motion: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from jegal.ingest.speech import read_samples
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
 from jegal.people import skeleton
 from jegal.storage import Location
-from jegal.tasks.gestures import existing, in_view
+from jegal.tasks.gestures import in_view
 from jegal.tasks.synchrony import Synchrony, agreement
 
 REACH_FRAMES = 50
@@ -51,7 +51,7 @@ def find_offset(
     if not 1 <= reach_frames <= MAX_REACH_FRAMES:
         raise JegalError(f"the search reaches 1 to {MAX_REACH_FRAMES} frames, not {reach_frames}")
     if not isinstance(video, np.ndarray) and Path(video).suffix.lower() == ".npy":
-        video = read_motion(existing(Location.of(video)))
+        video = read_motion(Location.of(video).as_file())
     if audio is None and isinstance(video, np.ndarray):
         raise JegalError("keypoints have no sound: give it as `audio`")
     sound = video if audio is None else audio
@@ -60,7 +60,7 @@ def find_offset(
             check_motion(video, "the array")
             stretches = list(_given(synchrony, video))
         else:
-            path = stack.enter_context(existing(Location.of(video)).local_copy())
+            path = stack.enter_context(Location.of(video).as_file().local_copy())
             read_samples(sound, stop=1)  # a silent film is refused before it is watched
             stretches = list(_watched(synchrony, path))
     if not stretches:

@@ -41,6 +41,12 @@ def test_one_line(cli, arguments, cause):
     assert not output.out
 
 
+def test_scores_do_not_replace_the_corpus_or_its_manifest(cli, corpus, manifest):
+    for kept in (manifest, corpus.root / "corpus.json"):
+        said = cli("evaluate", "absent", corpus.root, "--out", kept, status=2).err
+        assert f"would overwrite {kept.name}" in said
+
+
 def test_a_train_split_of_one_clip_is_refused(cli, tmp_path):
     rows = []
     for number, split in enumerate(["train", "validation", "validation"]):
