@@ -1,4 +1,4 @@
-"""Each feature through each interface, on an input and on one ten times larger, in CPU seconds.
+"""Each feature through each interface, on an input and on one ten times larger, in seconds.
 
 python benchmarks/features.py MODEL FOLDER [--clip VIDEO] [--rows spot:command:1 sync ...]
 
@@ -35,7 +35,10 @@ TOOLS = ("embed", "spot", "speaker", "sync", "index", "search", "evaluate", "emb
 ROWS = [
     *((tool, interface) for tool in TOOLS for interface in ("command", "python")),
     ("embed", "pyfunc"),
+    *((tool, "command") for tool in ("embed-many", "index-many", "benchmark-video")),
     *((job, way) for job in ("train", "pretrain") for way in ("command", "python", "submit")),
+    *((job, way) for job in ("preprocess-video", "sweep") for way in ("command", "submit")),
+    ("evaluate", "submit"),
 ]
 FLOOR = (
     "torch.nn:Module.__call__",
@@ -56,6 +59,7 @@ def write_inputs(model: str, size: int, clip: Path | None) -> None:
 
     from jegal.ingest import synthetic
     from jegal.media.audio import write_wav
+    from tests.benchmark_lists import write_lists
     from tests.small import ingest
 
     def write_words(name: str, words: list[Any]) -> None:
@@ -70,6 +74,11 @@ def write_inputs(model: str, size: int, clip: Path | None) -> None:
     if clip:
         repeat_video(clip, Path(f"video-{size}.mp4"), 3 * size)
         write_words(f"video-{size}.json", [word for word in words if word.end < 3 * size - 0.5])
+        (listed := Path(f"listed-{size}")).mkdir()
+        names = [f"video{number:06}" for number in range(3 * size)]
+        write_lists(listed, [(name, 0) for name in names])
+        for name in names:
+            repeat_video(clip, listed / f"{name}_0.000000-3.000000.mp4", 3)
     speakers = {"train": size, "validation": 1, "test": size}
     sources = synthetic.write_demo_sources(
         Path(f"sources-{size}").absolute(), 7002, False, speakers
@@ -79,7 +88,8 @@ def write_inputs(model: str, size: int, clip: Path | None) -> None:
 
 
 def arguments(feature: str, model: str, size: int, out: str) -> list[object]:
-    corpus = Path(f"corpus-{size}").absolute()
+    corpus, video = (Path(name).absolute() for name in (f"corpus-{size}", f"video-{size}.mp4"))
+    many, listed = f"sources-{size}/manifest.csv", f"listed-{size}"
     training = [corpus, "--preset=small", *(f"--set={s}" for s in TINY), f"--workspace={out}"]
     return {
         "embed": ["embed", model, f"{size}.npy", f"--out={out}/out.npz"],
@@ -90,6 +100,11 @@ def arguments(feature: str, model: str, size: int, out: str) -> list[object]:
         "index": ["index", model, f"{size}.npy", f"--out={out}/index"],
         "search": ["search", model, f"index-{size}", QUERY],
         "evaluate": ["evaluate", model, corpus],
+        "embed-many": ["embed", model, many, f"--out={out}/out.parquet"],
+        "index-many": ["index", model, many, f"--out={out}/index"],
+        "benchmark-video": ["evaluate", model, f"--benchmark={listed}/ret.csv", "--videos", listed],
+        "preprocess-video": ["preprocess", video, f"--out={out}/corpus"],
+        "sweep": ["sweep", *training, "--trials=2"],
         "train": ["train", *training],
         "pretrain": ["pretrain", *training],
     }[feature]
@@ -224,7 +239,8 @@ def row(model: str, feature: str, interface: str, sizes: list[int]) -> str:
         with tempfile.TemporaryDirectory() as out:
             if interface in ("command", "submit"):
                 used = time_command(model, feature, interface, size, Path(out))
-                cells.append(f"×{size} {used.cpu_seconds:.1f} s, {used.mebibytes:.0f} MiB")
+                times = f"{used.seconds:.1f} s, CPU {used.cpu_seconds:.1f} s"
+                cells.append(f"×{size} {times}, {used.mebibytes:.0f} MiB")
             else:
                 report = Path(out, "report")
                 inside = ["--inside", feature, interface, report]
@@ -253,7 +269,7 @@ def main() -> None:
             write_inputs(options.model, size, options.clip)
     for wanted in [name.split(":") for name in options.rows] if options.rows else [[]]:
         for names in ROWS:
-            possible = names[0] != "embed-video" or Path("video-1.mp4").exists()
+            possible = not names[0].endswith("-video") or Path("video-1.mp4").exists()
             if possible and all(a == b for a, b in zip(wanted, names, strict=False)):
                 print(row(options.model, *names, [*map(int, wanted[2:] or SIZES)]), flush=True)
 
