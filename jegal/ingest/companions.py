@@ -14,6 +14,10 @@ from jegal.storage import Location
 from jegal.words.languages import language_code
 from jegal.words.transcripts import TRANSCRIPT_SUFFIXES
 
+VIDEO_SUFFIXES = frozenset({
+    ".3gp", ".asf", ".avi", ".dv", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg",
+    ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv",
+})  # fmt: skip
 # Downloaders name subtitles talk.en.vtt or talk.pt-BR.srt.
 _SUBTITLES_IN_LANGUAGE = re.compile(r"(.+)\.([a-z]{2})(?:-\w+)?\.(?:vtt|srt)")
 
@@ -47,7 +51,11 @@ class Companions:
         beside = self._by_stem.get(key, {})
         transcript = next((beside[kind] for kind in TRANSCRIPT_SUFFIXES if kind in beside), None)
         # Subtitles in several languages include translations, which are not what was said.
-        subtitles = self._subtitles.get(key, {})
+        subtitles = {
+            language: file
+            for language, file in self._subtitles.get(key, {}).items()
+            if not self._has_own_recording(file)
+        }
         if transcript is None and source.language:
             transcript = subtitles.get(language_code(source.language))
         elif transcript is None and len(subtitles) == 1:
@@ -57,6 +65,11 @@ class Companions:
             transcript=source.transcript or transcript,
             audio=source.audio or beside.get(".wav"),
         )
+
+    def _has_own_recording(self, subtitles: Location) -> bool:
+        """p01.ab.srt belongs to p01.ab.mp4, if there is one, and not to p01.mp4."""
+        namesakes = self._by_stem[subtitles.parent, stem(subtitles)]
+        return not namesakes.keys().isdisjoint({*VIDEO_SUFFIXES, ".npy"})
 
     def _list(self, folder: Location) -> None:
         if self._complete or folder in self._listed:

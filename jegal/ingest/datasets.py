@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from itertools import dropwhile
 
-from jegal.ingest.companions import Companions, stem, suffix
-from jegal.ingest.folders import VIDEO_SUFFIXES, relative_name, visible_files
+from jegal.ingest.companions import VIDEO_SUFFIXES, Companions, stem, suffix
+from jegal.ingest.folders import relative_name, visible_files
 from jegal.ingest.manifest import read_face, read_split, read_stretch
 from jegal.ingest.source import SPLITS, Source
 from jegal.storage import Location

@@ -5,15 +5,11 @@ from dataclasses import replace
 
 from numpy.lib import format as npy
 
-from jegal.ingest.companions import Companions, suffix
+from jegal.ingest.companions import VIDEO_SUFFIXES, Companions, suffix
 from jegal.ingest.source import SPLITS, Source
 from jegal.storage import Location
 from jegal.words.languages import language_named
 
-VIDEO_SUFFIXES = frozenset({
-    ".3gp", ".asf", ".avi", ".dv", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg",
-    ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv",
-})  # fmt: skip
 _LITTER_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "@eaDir"}
 # A YouTube id, then the number of a clip.
 _LRS_CLIP = re.compile(r"(?:^|/)([\w-]{11})/\d{5}\.mp4$")
@@ -75,4 +71,5 @@ def _with_lrs_facts(source: Source) -> Source:
     language = next(filter(None, map(language_named, above)), None)
     if split is None and language is None:
         return source
+    language = language or source.language
     return replace(source, speaker=clip[1], recording=clip[1], split=split, language=language)

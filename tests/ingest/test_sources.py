@@ -57,6 +57,12 @@ def test_subtitles_in_several_languages_are_used_only_for_a_known_language(tmp_p
     assert listed(tmp_path, "video,language\nb.mp4,pt\n")[0].transcript.name == "b.pt-BR.vtt"
 
 
+def test_one_videos_subtitles_are_not_anothers_in_some_language(tmp_path):
+    touch(tmp_path, "p01.mp4", "p01.ab.mp4", "p01.ab.srt")
+    own, other = list_sources(str(tmp_path))
+    assert (own.transcript.name, other.transcript) == ("p01.ab.srt", None)
+
+
 def test_a_manifest_is_neither_used_unasked_nor_taken_for_a_transcript(tmp_path, caplog):
     touch(tmp_path, "a.mp4", "b.mp4")
     assert listed(tmp_path, "video\na.mp4\n", name="a.csv")[0].transcript is None
@@ -191,6 +197,7 @@ def test_lrs_trees(tmp_path, folder, split, language):
         assert (source.split, source.language) == (split, language)
         assert source.speaker == source.recording == "0Fi83BHQsMA"
         assert source.transcript.name == "00002.txt"
+        assert list_sources(str(root), "en")[0].language == (language or "en")
 
 
 def test_avspeech_rows_find_clips_or_whole_videos(tmp_path):
