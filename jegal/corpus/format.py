@@ -1,5 +1,7 @@
 """The files of a corpus and their columns. docs/corpus.md describes them for users."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -81,12 +83,18 @@ def row_writer(path: Any, schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-def read_table(file: Location) -> pa.Table:
+@contextmanager
+def opened(file: Location) -> Iterator[pa.NativeFile]:
     with file.open() as stream:
         try:
-            return pq.ParquetFile(stream).read()
+            yield stream
         except pa.ArrowInvalid as error:
             raise JegalError(f"{file} is damaged: delete it and preprocess again") from error
+
+
+def read_table(file: Location) -> pa.Table:
+    with opened(file) as stream:
+        return pq.ParquetFile(stream).read()
 
 
 def write_table(file: Location, table: pa.Table) -> None:

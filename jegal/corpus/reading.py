@@ -155,15 +155,18 @@ class _Crops:
 
 
 @lru_cache(2048)
-def _footer(file: Location) -> pq.FileMetaData:
-    """For a long recording it costs more than a row does. A file never changes under its name."""
+def _footer(file: Location, _size: int) -> pq.FileMetaData:
+    """For a long recording it costs more than a row does.
+
+    The size tells a file from its namesake in a corpus that was made again with other settings.
+    """
     with file.open() as stream:
         return pq.read_metadata(stream)
 
 
 def read_row(file: Location, row: int, columns: list[str]) -> dict[str, pa.Scalar]:
-    with file.open() as stream:
-        table = pq.ParquetFile(stream, metadata=_footer(file)).read_row_group(
+    with format.opened(file) as stream:
+        table = pq.ParquetFile(stream, metadata=_footer(file, stream.size())).read_row_group(
             row, columns, use_threads=False
         )
     return {name: table[name][0] for name in columns}
