@@ -1,6 +1,7 @@
 """Adding to a corpus. A source is one file, which appears whole or not at all."""
 
 import json
+import logging
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from jegal.corpus.splits import Member, assign_splits
 from jegal.errors import JegalError
 from jegal.settings import PreprocessSettings, differences
 from jegal.storage import Location
+
+log = logging.getLogger(__name__)
 
 
 class Dropped(NamedTuple):
@@ -38,9 +41,9 @@ class Entry(NamedTuple):
 
 
 def check_target(root: Location) -> None:
-    if root.exists() and not (
-        root.is_folder() and ((root / format.DESCRIPTION).exists() or not _visible_files(root))
-    ):
+    if root.is_folder() and (root / format.DESCRIPTION).exists():
+        read_description(root)  # another program's file may have this name
+    elif root.exists() and (not root.is_folder() or _visible_files(root)):
         raise JegalError(f"{root} exists and is not a corpus: choose a new or empty folder")
 
 
@@ -78,7 +81,7 @@ def write_tracks(file: Location, contents: Iterable[dict[str, Any] | Dropped]) -
 
 def read_contents(file: Location) -> Iterable[dict[str, Any] | Dropped]:
     """What `write_tracks` was given."""
-    with file.open() as stream:
+    with format.opened(file) as stream:
         parquet = pq.ParquetFile(stream)
         yield from _dropped(parquet)
         for row in range(parquet.num_row_groups):
@@ -109,8 +112,9 @@ def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> lis
         for row in earlier
         if row["origin"] != origin and row["source"] not in keys and row["place"] not in places
     ]
+    recordings = _recordings([entry for entry, _ in entries])
     with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
-        described = list(pool.map(lambda pair: _describe(root, stored, *pair), entries))
+        described = list(pool.map(lambda pair: _describe(root, stored, recordings, *pair), entries))
     sources = sorted((row for row, _ in described), key=lambda row: (row["video"], row["source"]))
     index = pa.concat_tables([format.INDEX_SCHEMA.empty_table(), *(rows for _, rows in described)])
     format.write_table(root / format.INDEX, _with_splits(index))
@@ -118,19 +122,61 @@ def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> lis
     # Set aside, not deleted: a disk that was not mounted must not cost hours of work.
     for key in stored & {row["source"] for row in earlier} - {row["source"] for row in sources}:
         format.tracks_file(root, key).move_to(root / f"unlisted/{key}.parquet")
+    _report_losses(earlier, sources, stored, origin)
     return sources
 
 
+def _report_losses(
+    earlier: list[dict[str, Any]], sources: list[dict[str, Any]], stored: set[str], origin: str
+) -> None:
+    now = {row[name]: row for name in ("place", "source") for row in sources}
+    gone, unlabelled = [], []
+    for old in (row for row in earlier if row["source"] in stored):
+        if not (new := now.get(old["source"]) or now.get(old["place"])):
+            gone.append(old["video"])
+        elif old["origin"] != new["origin"] and any(
+            old[name] and not new[name] for name in ("speaker", "split", "labels")
+        ):
+            unlabelled.append(old)
+    if gone:
+        log.warning(
+            "Moved to unlisted/ what %s no longer lists: %d of its sources, such as %s.",
+            origin, len(gone), gone[0],
+        )  # fmt: skip
+    if unlabelled:
+        log.warning(
+            "%s gives %d of its sources fewer labels (speaker, split or others) than they had: "
+            "preprocess %s again to get them back.",
+            origin, len(unlabelled), unlabelled[0]["origin"],
+        )  # fmt: skip
+
+
+def _recordings(entries: list[Entry]) -> dict[str, str]:
+    """Each source's recording. Without one, it shares that of its file's other stretches.
+
+    Its name stands in for a missing one, and one file may be listed under several names.
+    """
+    files = {entry.source: json.loads(entry.place)[0] for entry in entries}
+    of_file: dict[str, str] = {}
+    for entry in sorted(entries, key=lambda e: (e.recording == e.video, e.recording)):
+        of_file.setdefault(files[entry.source], entry.recording)
+    return {
+        e.source: of_file[files[e.source]] if e.recording == e.video else e.recording
+        for e in entries
+    }
+
+
 def _describe(
-    root: Location, stored: set[str], entry: Entry, origin: str
+    root: Location, stored: set[str], recordings: dict[str, str], entry: Entry, origin: str
 ) -> tuple[dict[str, Any], pa.Table]:
     rows, dropped, reason = format.INDEX_SCHEMA.empty_table(), [], entry.reason
     if entry.source in stored:
-        with format.tracks_file(root, entry.source).open() as stream:
+        with format.opened(format.tracks_file(root, entry.source)) as stream:
             parquet = pq.ParquetFile(stream)
             rows, dropped = parquet.read(list(format.SMALL_COLUMNS)), _dropped(parquet)
+        labelled = entry._replace(recording=recordings[entry.source])
         for name, kind in format.LABELS.items():
-            rows = rows.append_column(name, pa.array([getattr(entry, name)] * len(rows), kind))
+            rows = rows.append_column(name, pa.array([getattr(labelled, name)] * len(rows), kind))
         rows = rows.cast(format.INDEX_SCHEMA)
         longest_first = sorted(dropped, key=lambda part: part.start - part.end)
         reason = None if len(rows) else longest_first[0].reason
