@@ -1,12 +1,14 @@
 """A source's sound and words: as the user gives them, or found by WhisperX."""
 
 import math
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from jegal.errors import JegalError
+from jegal.ingest.companions import suffix
 from jegal.ingest.source import Source
 from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
@@ -49,11 +51,24 @@ def given_transcript(source: Source) -> Transcript | None:
     """Word times come first, then the manifest's text, then a transcript without word times."""
     transcript = None
     if source.transcript:
-        with source.transcript.local_copy() as path:
-            transcript = read_transcript(path, source.tier)
+        info = source.transcript.info()
+        transcript = _transcript(source.transcript, source.tier, (info.size, info.mtime_ns))
     if source.text and (transcript is None or transcript.words is None):
         return Transcript(None, [Cue(source.text)])
     return transcript
+
+
+@lru_cache(4)
+def _transcript(file: Location, tier: str | None, _version: object) -> Transcript:
+    """The last few are kept, as a manifest may list hundreds of stretches of one recording."""
+    with file.local_copy() as path:
+        return read_transcript(path, tier)
+
+
+def ignores_tier(source: Source) -> bool:
+    """Whether it names a tier, and has no transcript of a kind that has any."""
+    kind = source.transcript and suffix(source.transcript)
+    return bool(source.tier) and kind in (None, ".json", ".srt", ".vtt")
 
 
 def language_of(source: Source, transcript: Transcript | None) -> str | None:

@@ -41,7 +41,8 @@ def identify(source: Source) -> Entry:
         if isinstance(value, Location):
             info = value.info()
             if not info.is_file:
-                failure = failure or f"the {field.name} file {value} does not exist"
+                problem = "is a folder" if value.is_folder() else "does not exist"
+                failure = failure or f"the {field.name} file {value} {problem}"
             value = (value.name, info.size, info.mtime_ns)
         if value is not None and field.name not in LABELS:
             facts[field.name] = value
