@@ -5,6 +5,7 @@ no core waits for a slower stage and no worker holds two stages' models.
 """
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from jegal.corpus.writing import (
 from jegal.ingest.recording import Part, plan_parts
 from jegal.ingest.source import Source
 from jegal.ingest.sources import list_sources
+from jegal.ingest.speech import ignores_tier
 from jegal.ingest.stages import Stages, part_file, speech_file, staging
 from jegal.ingest.survey import identify_all, survey
 from jegal.pipelines.isolation import Failure
@@ -34,6 +36,7 @@ from jegal.words.speech import fetch_speech_models
 log = logging.getLogger(__name__)
 
 _SOURCES_CHECKED_WITHOUT_RAY = 300
+_SOURCE_KEY = re.compile("[0-9a-f]{20}")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,11 @@ def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Pre
     found = sum(entry.reason is None for entry in identified)
     if len(sources) > 1:
         log.info("Found %d of the %d listed sources.", found, len(sources))
+    if untiered := [item.name for item in sources if ignores_tier(item)]:
+        log.warning(
+            "All the words count, whatever `tier` says, where no transcript has tiers: "
+            "%d of the sources, such as %s.", len(untiered), untiered[0],
+        )  # fmt: skip
 
     check_target(root)  # before a lock is left in it
     with exclusively(root):
@@ -150,10 +158,11 @@ def _fetch_shared_models(parts: list[Part], settings: PreprocessSettings) -> Non
 
 
 def _clear_staging(root: Location, keep: set[str]) -> None:
-    """What was done of a failed source stays for the next try."""
+    """What was done of a failed source stays for the next try, and so do a user's own files."""
     folders = {file.parent for file in staging(root).files()}
-    kept = {folder for folder in folders if folder.name in keep}
-    for folder in folders - kept if kept else [staging(root)]:
+    keys = {folder.name for folder in folders if _SOURCE_KEY.fullmatch(folder.name)}
+    spent = folders & {staging(root, key) for key in keys - keep}
+    for folder in [staging(root)] if spent == folders else spent:
         folder.delete()
     for file in (root / "tracks").files():
         if file.name.endswith(".partial"):  # left by a killed run
