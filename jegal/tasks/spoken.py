@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from jegal.errors import JegalError
-from jegal.ingest.companions import suffix
 from jegal.ingest.source import Source
 from jegal.ingest.speech import (
     Speech,
     find_speech,
     given_transcript,
+    ignores_tier,
     language_of,
     middle,
     source_audio,
@@ -28,8 +28,6 @@ from jegal.words.word import Word
 
 log = logging.getLogger(__name__)
 
-_WITHOUT_TIERS = (".json", ".srt", ".vtt")
-
 
 def spoken_words(
     model: Model, source: Source, words: Sequence[Word] | None, wanted: Sequence[str]
@@ -39,7 +37,7 @@ def spoken_words(
     if not 0 <= first < last:
         raise JegalError(f"{source.name}: `start` must be 0 or more, and before `end`")
     has_sound = probe_source(source).has_audio
-    if source.tier and (not source.transcript or suffix(source.transcript) in _WITHOUT_TIERS):
+    if ignores_tier(source):
         problem = "%s has no transcript with tiers: all its words count, not only those of %r."
         log.warning(problem, source.name, source.tier)
     if words is not None:
