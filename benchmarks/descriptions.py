@@ -23,7 +23,6 @@ from jegal.metrics.intervals import bootstrap_interval
 from jegal.metrics.ranking import standing_against, within_rank
 
 RIDGE_PENALTY = 300  # the best of 30, 300 and 3,000 on the development pairs
-VALIDATION_GESTURES = 50
 COLUMNS = ("JEGAL", "linear", "swapped gestures", "chance")
 
 
@@ -85,7 +84,7 @@ def main() -> None:
     development = [p for f in folds for p in scrambled(p for p in fold_of if fold_of[p] == f)[:2]]
     sizes = Counter(row["pair"] for row in rows)
     for fold in folds:
-        usable = (p for p in development if fold_of[p] != fold and sizes[p] >= VALIDATION_GESTURES)
+        usable = (p for p in development if fold_of[p] != fold)
 
         def split_of(row: dict, fold: str = fold, held: str = min(usable, key=sizes.get)) -> str:
             held_back = "validation" if row["recording"] == held else "train"

@@ -11,9 +11,10 @@ loss:
   beta: 1
   temperature: 0.3
 training:
-  epochs: 14
+  epochs: 10
+  min_epochs: 10 # one pair of speakers is too few to choose an epoch
   batch_size: 128
   weight_decay: 0.1
   warmup_steps: 0
   averaging_steps: 30
-  plateau_epochs: 14
+  plateau_epochs: 10

@@ -143,6 +143,8 @@ SYNC_SHAPE = {"input", "network", "width", "layers", "window_frames", "hands", "
 class TrainingSettings(Section):
     epochs: int = Field(default=30, ge=1)
     """The most passes over the training split."""
+    min_epochs: int = Field(default=1, ge=1)
+    """The best epoch is chosen from this one on, for a validation split too small to trust."""
     batch_size: int = Field(default=64, ge=2)
     """Clips in a step, over all workers. They are each other's negatives."""
     micro_batch_size: int | None = Field(default=None, ge=1)

@@ -1,12 +1,17 @@
 """A run's record: one row of figures for each epoch."""
 
 SCORE = "validation_score"
+KEPT = "kept"  # 1 where the epoch's weights became the model
 WORST_SCORE = -100.0
 
 
 def best_epoch(history: list[dict[str, float]]) -> dict[str, float]:
-    """Of equal scores the later, which has trained for longer."""
-    return max(reversed(history), key=lambda row: row[SCORE])
+    return next(row for row in reversed(history) if row[KEPT])
+
+
+def is_new_best(history: list[dict[str, float]], score: float, min_epochs: int) -> bool:
+    """Of the epoch after `history`. Of equal scores the later wins, as it has trained longer."""
+    return len(history) < min_epochs or score >= best_epoch(history)[SCORE]
 
 
 def standing(history: list[dict[str, float]]) -> dict[str, float]:

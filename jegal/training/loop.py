@@ -17,7 +17,7 @@ from jegal.losses.gather import is_distributed
 from jegal.models.inputs import to_device
 from jegal.models.precision import compute_dtype
 from jegal.settings import Settings
-from jegal.training.history import SCORE, best_epoch
+from jegal.training.history import KEPT, SCORE, is_new_best
 from jegal.training.step import Moment, compute_gradients
 
 Gradients = Callable[[Any, Any, Settings, Moment], dict[str, Tensor]]
@@ -143,15 +143,17 @@ class Loop:
 
     def _end_epoch(self, scores: dict[str, float], seconds: float) -> None:
         progress = self.progress
+        kept = is_new_best(progress.history, scores[SCORE], self.settings.training.min_epochs)
         row = {
             "epoch": progress.epoch + 1,
             "seconds": seconds,
             "learning_rate": self.optimizer.param_groups[0]["lr"],
             **{name: total / progress.step for name, total in progress.loss_totals.items()},
             **scores,
+            KEPT: int(kept),
         }
         progress.history.append(row)
-        if best_epoch(progress.history) is row:
+        if kept:
             weights = self.network.state_dict()
             progress.best_weights = {name: t.to("cpu", copy=True) for name, t in weights.items()}
         if not self.warmup_left():

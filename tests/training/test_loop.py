@@ -7,7 +7,7 @@ from jegal.corpus.samples import SampleReader
 from jegal.pipelines.first_weights import new_network
 from jegal.training import loop as loop_module
 from jegal.training.batches import Batches
-from jegal.training.history import SCORE
+from jegal.training.history import SCORE, best_epoch
 from jegal.training.loop import Diverged, Loop
 from jegal.training.step import warmed
 from tests.small import tiny_settings
@@ -88,6 +88,13 @@ def test_the_rate_falls_fivefold_after_two_epochs_without_gain_and_the_best_epoc
         [1e-3] * 4 + [2e-4]
     )
     assert torch.equal(loop.progress.best_weights["text_output.weight"], weights[1])
+
+
+def test_a_lucky_epoch_before_min_epochs_is_not_kept(start):
+    loop, run = start("training.epochs=4", "training.min_epochs=2", scores=[9.0, 1.0, 2.0, 1.5])
+    weights = [loop.network.text_output.weight.detach().clone() for _ in run()]
+    assert best_epoch(loop.progress.history)["epoch"] == 3
+    assert torch.equal(loop.progress.best_weights["text_output.weight"], weights[2])
 
 
 def test_the_run_ends_at_its_last_plateau(start):
