@@ -101,7 +101,7 @@ def _contents(model: Model, phrase: Phrase, audio: np.ndarray | None) -> dict[st
 
 
 def _numbers(vectors: np.ndarray | None) -> np.ndarray:
-    """No rival beats NaN, so a broken model would rank first."""
+    """A broken model should be named as such, and not merely score low."""
     if vectors is None or not np.isfinite(vectors).all():
         raise JegalError("a model's vectors of it are not numbers")
     return vectors

@@ -168,5 +168,5 @@ def _similarities(evidence: Evidence, gallery: Sequence[Clip], modality: str) ->
 
 def _clip_vectors(clips: Iterable[np.ndarray]) -> np.ndarray:
     means = np.stack([rows.mean(0, dtype=np.float64) for rows in clips])
-    # Zeros would become NaN, which no rival beats.
+    # Zeros stay zeros, and so tie.
     return means / np.linalg.norm(means, axis=1, keepdims=True).clip(1e-12)
