@@ -1,4 +1,4 @@
-"""Embeddings of one input in this process, or of many recordings or a corpus on Ray Data."""
+"""Embeddings of one input, of many recordings or of a corpus."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jegal.corpus import format
-from jegal.corpus.reading import Corpus, read_track
+from jegal.corpus.reading import CROPS, Corpus, read_track
 from jegal.errors import JegalError
 from jegal.ingest.source import Source
 from jegal.ingest.sources import list_sources
@@ -19,17 +19,14 @@ from jegal.models.folder import read_description
 from jegal.pipelines.features import ensure_features
 from jegal.pipelines.first_weights import check_fits
 from jegal.pipelines.isolation import Failure
-from jegal.pipelines.mapping import map_items
+from jegal.pipelines.recordings import Work, is_light, likely_seconds, map_recordings
 from jegal.pipelines.shipping import Shipped
-from jegal.platform.cluster import ray_session
-from jegal.platform.workspace import check_shared
 from jegal.storage import Location
 from jegal.tasks.content import embed_words
 from jegal.tasks.model import Embedding, Model, check_modalities
 from jegal.words.word import Word
 
 Named = tuple[str, Embedding | Failure]
-_BYTES_PER_SECOND = 20_000  # a low rate, to guess a generous time limit from a file's size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,11 +71,6 @@ def embed_input(
     return False, _embed_sources(folder, origin, sources, use, given.cropped, precision, asr)
 
 
-def likely_seconds(source: Source) -> float:
-    files = filter(None, (source.video, source.audio, source.keypoints, source.features))
-    return 1 + max((file.info().size for file in files), default=0) / _BYTES_PER_SECOND
-
-
 def stored_backbone(folder: Path, corpus: Corpus) -> str | None:
     """Ready the corpus for this model, and name the features that it reads there, if any."""
     inputs = read_description(folder).inputs
@@ -119,14 +111,10 @@ def _embed_sources(
             yield source.name, Failure(failure)
         else:
             present.append(source)
-    if not present:
-        return
-    seconds = list(map(likely_seconds, present))
+    work = Work(present, list(map(likely_seconds, present)), map(is_light, present))
     worker = partial(_source_embedder, Shipped.of(folder), precision, asr, use, cropped)
-    with ray_session():
-        check_shared(origin, writable=False)
-        for source, result in map_items(worker, present, "Embedding", seconds, gpu=True):
-            yield source.name, result
+    for source, result in map_recordings(worker, work, "Embedding", origin):
+        yield source.name, result
 
 
 def _embed_corpus(
@@ -134,12 +122,10 @@ def _embed_corpus(
 ) -> Iterator[Named]:
     backbone = stored_backbone(folder, corpus)
     tracks = corpus.index.select(["source", "row", "video", "start", "end", "words"]).to_pylist()
-    seconds = [track["end"] - track["start"] for track in tracks]
+    work = Work(tracks, [track["end"] - track["start"] for track in tracks], [backbone != CROPS])
     worker = partial(_track_embedder, Shipped.of(folder), precision, corpus.root, backbone, use)
-    with ray_session():
-        check_shared(corpus.root, writable=False)
-        for track, result in map_items(worker, tracks, "Embedding", seconds, gpu=True):
-            yield track["video"], result
+    for track, result in map_recordings(worker, work, "Embedding", corpus.root):
+        yield track["video"], result
 
 
 def _source_embedder(

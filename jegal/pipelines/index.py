@@ -4,8 +4,8 @@ import hashlib
 import json
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,20 +14,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jegal.corpus import format as corpus_format
-from jegal.corpus.reading import Corpus, read_row, read_track
+from jegal.corpus.reading import CROPS, Corpus, read_row, read_track
 from jegal.errors import JegalError
 from jegal.ingest.source import Source, main_file
 from jegal.ingest.sources import list_sources
 from jegal.ingest.survey import identify_all
 from jegal.media.clock import to_frames
 from jegal.people.roster import person_label
-from jegal.pipelines.embed import likely_seconds, stored_backbone, track_words
+from jegal.pipelines.embed import stored_backbone, track_words
 from jegal.pipelines.isolation import Failure
-from jegal.pipelines.mapping import map_items
+from jegal.pipelines.recordings import Work, is_light, likely_seconds, map_recordings
 from jegal.pipelines.shipping import Shipped
-from jegal.platform.cluster import ray_session
 from jegal.platform.loading import fetched
-from jegal.platform.workspace import check_lasting, check_shared, exclusively, workspace_at
+from jegal.platform.workspace import check_lasting, exclusively, workspace_at
 from jegal.storage import Location
 from jegal.tasks.cast import Appearance, Scene
 from jegal.tasks.index_entries import Collector, Indexer
@@ -111,10 +110,9 @@ def add_to_index(
             summary.skipped = len(jobs) - len(wanted)
             if wanted:
                 worker = partial(_worker, Shipped.of(stored.folder), precision, asr, options)
-                with ray_session() if len(wanted) > 1 else nullcontext():
-                    if len(wanted) > 1:
-                        check_shared(Location.of(source), writable=False)
-                    _store(_results(worker, wanted), writer, summary)
+                work = Work(wanted, [job.seconds for job in wanted], map(_is_light, wanted))
+                with closing(map_recordings(worker, work, "Indexing", Location.of(source))) as done:
+                    _store(done, writer, summary)
     return summary
 
 
@@ -157,16 +155,8 @@ def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
     ]
 
 
-def _results(
-    worker: Callable[[], Callable[[_Job], Contents]], jobs: Sequence[_Job]
-) -> Iterable[tuple[_Job, Contents | Failure]]:
-    if len(jobs) > 1:
-        return map_items(worker, jobs, "Indexing", [job.seconds for job in jobs], gpu=True)
-    work = worker()
-    try:
-        return [(jobs[0], work(jobs[0]))]
-    except JegalError as error:
-        return [(jobs[0], Failure(str(error)))]
+def _is_light(job: _Job) -> bool:
+    return is_light(job.work) if isinstance(job.work, Source) else job.work.backbone != CROPS
 
 
 def _store(

@@ -87,16 +87,21 @@ def _answer(pipe: Connection) -> NoReturn:
     make_worker, worker = pipe.recv(), None
     while True:
         item = pipe.recv()
-        try:
-            worker = worker or make_worker()
-            result = worker(item)
-        except JegalError as error:
-            result = Failure(str(error), fatal=worker is None)
-        except Exception as error:
-            if not (fault := storage_fault(error)):
-                traceback.print_exc()
-            result = Failure(one_line(error), expected=False, fatal=worker is None or bool(fault))
-        pipe.send(result)
+        worker = worker or attempt(make_worker)
+        broken = isinstance(worker, Failure)
+        pipe.send(worker._replace(fatal=True) if broken else attempt(worker, item))
+
+
+def attempt(work: Callable[..., Any], *given: Any) -> Any:
+    """The result, or a `Failure`."""
+    try:
+        return work(*given)
+    except JegalError as error:
+        return Failure(str(error))
+    except Exception as error:
+        if not (fault := storage_fault(error)):
+            traceback.print_exc()
+        return Failure(one_line(error), expected=False, fatal=bool(fault))
 
 
 def _end_with(parent: int) -> None:
