@@ -15,7 +15,7 @@ from jegal.storage import Location
 Item = TypeVar("Item")
 _BYTES_PER_SECOND = 20_000  # a low rate, to guess a generous time limit from a file's size
 # Of stored motion with timed words. The networks alone get through that as Ray starts.
-_SECONDS_WORTH_STARTING_RAY = 3600
+_SECONDS_WORTH_STARTING_RAY = 7200
 
 
 class Work(NamedTuple, Generic[Item]):

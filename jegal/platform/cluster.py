@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import IO, NamedTuple
 from unittest.mock import patch
@@ -59,13 +59,29 @@ def is_configured() -> bool:
 @contextmanager
 def ray_session() -> Iterator[None]:
     """Join `RAY_ADDRESS`, or start Ray on this machine. Inside another session, does nothing."""
-    for name, value in (_ENVIRONMENT | ({} if is_configured() else _LOCAL_ENVIRONMENT)).items():
-        os.environ.setdefault(name, value)
+    with _defaults(_ENVIRONMENT | ({} if is_configured() else _LOCAL_ENVIRONMENT)):
+        import ray
+
+        with nullcontext() if ray.is_initialized() else _connected():
+            yield
+
+
+@contextmanager
+def _defaults(variables: dict[str, str]) -> Iterator[None]:
+    """Taken back afterwards, or a cluster that the caller starts later would inherit them."""
+    added = {name: value for name, value in variables.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def _connected() -> Iterator[None]:
     import ray
 
-    if ray.is_initialized():
-        yield
-        return
     with tempfile.TemporaryFile() as start_up, _chatter_to(start_up):
         _connect()
         start_up.seek(0)

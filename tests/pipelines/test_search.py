@@ -1,6 +1,7 @@
 """`jegal index` and `jegal search`, on synthetic speakers and on real clips."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -145,6 +146,7 @@ def test_a_corpus_and_its_manifest_give_the_same_clips_once(
     whole = add_to_index(model_folder, corpus.root.path, tmp_path / "index")
     again = add_to_index(model_folder, corpus.root.path, tmp_path / "index")
     assert (whole.indexed, again.indexed, again.skipped) == (len(corpus.index), 0, whole.indexed)
+    assert "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" not in os.environ  # which forbids a second node
     index = open_index(model_folder, tmp_path / "index")
     before = index.search("big", top=999)
     assert (len(before), len({hit.speaker for hit in before})) == (whole.clips, 3)

@@ -120,7 +120,6 @@ def test_the_table_of_trials_cuts_nothing_in_80_columns(capsys, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.timeout(480)
-@pytest.mark.long
 def test_ctrl_c_closes_the_runs_of_a_grid_and_the_same_command_finishes_it(
     corpus, text_encoder, tmp_path
 ):
