@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 from unittest.mock import patch
@@ -43,6 +43,7 @@ _PASSED_ON = (
 _RAY_LOGGERS = ("ray", "ray.data", "ray.train", "ray.tune")
 _TRAINER = "ray.train.v2.api.data_parallel_trainer.DataParallelTrainer"
 _MAX_CPUS_PER_WORKER = 8
+_SECONDS_TO_EXIT = 1
 
 
 class Placement(NamedTuple):
@@ -80,8 +81,6 @@ def _defaults(variables: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _connected() -> Iterator[None]:
-    import ray
-
     with tempfile.TemporaryFile() as start_up, _chatter_to(start_up):
         _connect()
         start_up.seek(0)
@@ -95,7 +94,22 @@ def _connected() -> Iterator[None]:
                 with patch(f"{_TRAINER}._register_sigint_handler"):
                     yield
             finally:
-                ray.shutdown()
+                _disconnect()
+
+
+def _disconnect() -> None:
+    """Now and then a worker deadlocks as it exits, and would hold its memory for ever."""
+    import psutil
+    import ray
+
+    workers: list[psutil.Process] = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            workers += child.children() if child.name() == "raylet" else []
+    ray.shutdown()
+    for stuck in psutil.wait_procs(workers, _SECONDS_TO_EXIT)[1]:
+        with suppress(psutil.NoSuchProcess):
+            stuck.kill()
 
 
 @contextmanager

@@ -1,7 +1,10 @@
 """A real local Ray that declares GPUs, whether or not this machine has any."""
 
+import ctypes
 import os
+import time
 
+import psutil
 import pytest
 
 from jegal.errors import JegalError
@@ -25,6 +28,27 @@ def test_gpus_are_used_by_default_one_to_a_worker(monkeypatch):
             place_workers(3, most=32)
         seen = {gpu for _, gpu in map_items(visible_gpus, range(8), "Looking", gpu=True)}
     assert seen <= {"0", "1"}
+
+
+@pytest.mark.slow
+def test_a_worker_that_hangs_as_it_exits_does_not_outlive_the_session():
+    class Stuck:
+        def start(self):
+            libc = ctypes.CDLL(None)
+            libc.on_exit(libc.pause, None)  # after Python and Ray have ended
+            return os.getpid()
+
+    with ray_session():
+        import ray
+
+        actor = ray.remote(Stuck).remote()
+        worker = psutil.Process(ray.get(actor.start.remote()))
+        actor.__ray_terminate__.remote()
+        time.sleep(2)
+    left = psutil.wait_procs([worker], 5)[1]
+    for process in left:
+        process.kill()
+    assert not left
 
 
 def test_a_cluster_scaled_to_zero_is_planned_by_what_it_can_grow_to(monkeypatch):
