@@ -46,7 +46,7 @@ FLOOR = (
     "torch.optim:AdamW.step",
     "jegal.models.jegal:Jegal.embed_gestures",
     "jegal.models.jegal:Jegal.embed_content",
-    "jegal.tasks.speaking:voiced_spans",
+    "jegal.diarisation.turns:voiced_spans",
     "ai_edge_litert.interpreter:Interpreter.invoke",
     "jegal.media.audio:_mono_blocks",
     "jegal.media.video:_on_the_clock",
@@ -57,8 +57,8 @@ def write_inputs(model: str, size: int, clip: Path | None) -> None:
     """30 s of a speaker, their index, a corpus of 112 s to a split and 3 s of video, × `size`."""
     import numpy as np
 
-    from jegal.ingest import synthetic
     from jegal.media.audio import write_wav
+    from jegal.recordings import synthetic
     from tests.benchmark_lists import write_lists
     from tests.small import ingest
 
@@ -121,7 +121,7 @@ def calls(model: str, interface: str) -> dict[str, Callable[[int], object]]:
         from mlflow import pyfunc
 
         saved = Path(tempfile.mkdtemp(dir="."), "model")
-        loader = "jegal.platform.pyfunc"
+        loader = "jegal.registry.pyfunc"
         pyfunc.save_model(saved, loader_module=loader, data_path=model, pip_requirements=[])
         return pyfunc.load_model(str(saved))
 
@@ -151,9 +151,9 @@ def train_here(size: int, pretraining: bool) -> None:
 
     from jegal.corpus.reading import Corpus
     from jegal.models.folder import load_trainable, read_description
-    from jegal.pipelines.course import Course
-    from jegal.pipelines.first_weights import write_first_model, write_first_sync_model
     from jegal.settings import resolve_settings
+    from jegal.training.build import write_first_model, write_first_sync_model
+    from jegal.training.trainer import Course
 
     corpus, settings = Corpus(f"corpus-{size}"), resolve_settings("small", None, TINY)
     folder = Path(tempfile.mkdtemp(dir="."))

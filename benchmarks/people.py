@@ -17,11 +17,11 @@ import av
 import numpy as np
 from mediapipe.python.solutions.holistic import Holistic
 
+from jegal.keypoints import skeleton
 from jegal.media.clock import FRAME_RATE
 from jegal.media.video import read_frames
-from jegal.people import skeleton
-from jegal.people.speaker import most_prominent
-from jegal.people.tracking import PersonTracker
+from jegal.tracking.active_speaker import most_prominent
+from jegal.tracking.tracker import PersonTracker
 
 BASELINE, EVERY_FRAME = "Holistic twice", "every frame"
 GROUPS = {

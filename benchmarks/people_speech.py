@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
+from jegal.keypoints.activity import active_spans
 from jegal.media.audio import read_audio
 from jegal.media.video import read_frames
-from jegal.people.activity import active_spans
-from jegal.people.speaker import speaking_parts
-from jegal.people.tracking import PersonTrack, PersonTracker
 from jegal.settings import PreprocessSettings
+from jegal.tracking.active_speaker import speaking_parts
+from jegal.tracking.tracker import PersonTrack, PersonTracker
 
 PAIRED_FRAMES = 200
 

@@ -16,11 +16,12 @@ from pathlib import Path
 from embed_length import timed_words
 from processes import JEGAL, measure, repeat_video
 
-from jegal.ingest.recording import plan_parts
-from jegal.ingest.source import Source
-from jegal.ingest.sources import list_sources
-from jegal.ingest.stages import Stages
-from jegal.ingest.survey import identify, survey
+from jegal.corpus.cutting import plan_parts
+from jegal.corpus.identity import identify
+from jegal.corpus.probing import survey
+from jegal.corpus.stages import Stages
+from jegal.recordings.source import Source
+from jegal.recordings.sources import list_sources
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
 

@@ -20,11 +20,11 @@ from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.evaluation.embedding import embed_chunk
 from jegal.evaluation.protocol import plan_chunks, summarise, validation_score
-from jegal.ingest.synthetic import write_demo_sources
-from jegal.pipelines.course import Course
-from jegal.pipelines.first_weights import new_network
+from jegal.inference.encoder import Encoder
+from jegal.recordings.synthetic import write_demo_sources
 from jegal.settings import resolve_settings
-from jegal.tasks.encoder import Encoder
+from jegal.training.build import new_network
+from jegal.training.trainer import Course
 
 # Every recipe has this size, rate and warm-up. Without a warm-up the paper's would not start.
 SHARED = [

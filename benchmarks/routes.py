@@ -17,19 +17,19 @@ import torch
 from people import holistic_twice
 from visual_features import masked_noise, window_by_window
 
+from jegal.corpus.cutting import Cutter, plan_parts
 from jegal.corpus.format import tracks_file
+from jegal.corpus.probing import survey
 from jegal.corpus.writing import read_contents, write_tracks
-from jegal.ingest.recording import Cutter, plan_parts
-from jegal.ingest.source import Source
-from jegal.ingest.speech import Speech
-from jegal.ingest.survey import survey
+from jegal.jobs.features import FeatureWriter
 from jegal.media.video import read_frames
 from jegal.models.folder import BACKBONE, save_weights
-from jegal.models.gestsync import GestSync
-from jegal.pipelines.features import FeatureWriter
+from jegal.models.gestsync.rgb import GestSync
+from jegal.recordings.source import Source
+from jegal.recordings.speech import Speech
 from jegal.settings import resolve_settings
 from jegal.storage import Location
-from jegal.words.word import Word
+from jegal.transcripts.word import Word
 
 BASELINE_WINDOWS = 12
 SPEECH = Speech([Word("word", 0.4 * n, 0.4 * n + 0.3) for n in range(300)], "en")

@@ -19,10 +19,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from jegal.search.format import ENTRY_SCHEMA, Contents, Entries
+from jegal.search.reading import Filters, IndexReader
+from jegal.search.writing import IndexWriter, Recording
 from jegal.storage import Location
-from jegal.tasks.index_format import ENTRY_SCHEMA, Contents, Entries
-from jegal.tasks.index_reading import Filters, IndexReader
-from jegal.tasks.index_writing import IndexWriter, Recording
 
 TOP, QUERIES, GROUPS, SPEAKERS, CLIPS_PER_RECORDING = 10, 100, 2000, 10, 100
 APPENDS = (0.7, 0.92, 0.99, 1.0)  # the share that is indexed after each

@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from jegal.jobs.speaker import who_speaks
+from jegal.keypoints.activity import gesture_speed
 from jegal.media.clock import FRAME_RATE
-from jegal.people.activity import gesture_speed
-from jegal.pipelines.speaker import who_speaks
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.tasks.meetings import Meeting, by_frame, in_speech, meeting
+from tests.diarisation.meetings import Meeting, by_frame, in_speech, meeting
 
 COLUMNS = (
     "people",

@@ -17,13 +17,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from jegal.ingest.sources import list_sources
 from jegal.media.audio import read_audio
 from jegal.media.clock import SAMPLE_RATE
-from jegal.words.cues import Cue
-from jegal.words.speech import Transcriber
-from jegal.words.whisper_folder import whisper_folder
-from jegal.words.word import Word
+from jegal.recordings.sources import list_sources
+from jegal.speech.transcriber import Transcriber
+from jegal.speech.whisper_folder import whisper_folder
+from jegal.transcripts.cues import Cue
+from jegal.transcripts.word import Word
 
 Clips = list[list[Word]]
 

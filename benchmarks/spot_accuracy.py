@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 import jegal
-from jegal.ingest.synthetic import GESTURED
-from jegal.tasks.spotting import spot
+from jegal.recordings.synthetic import GESTURED
+from jegal.spotting.spot import spot
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.tasks.conversations import conversation, tally
+from tests.spotting.conversations import conversation, tally
 
 RECORDINGS, FRAMES = 3, 7500
 CASES = {"one person": (1, 0), "half are decoys": (1, 0.5), "two people": (2, 0), "four": (4, 0)}

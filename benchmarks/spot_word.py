@@ -17,7 +17,7 @@ from pathlib import Path
 
 from processes import JEGAL, repeat_video
 
-from jegal.ingest.synthetic import PLAIN
+from jegal.recordings.synthetic import PLAIN
 
 HITS = 10
 

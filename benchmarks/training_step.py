@@ -20,11 +20,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from jegal.corpus.clips import Clip, epoch_batches
 from jegal.corpus.reading import Track
+from jegal.corpus.samples import Sample
 from jegal.media.mel import log_mel
-from jegal.models.inputs import Sample, to_device
+from jegal.models.encoders.text import TextBackbone, text_backbone
+from jegal.models.inputs import to_device
 from jegal.models.jegal import Inputs, Jegal
 from jegal.models.precision import autocast, compute_dtype
-from jegal.models.text import TextBackbone, text_backbone
 from jegal.models.transformer import sinusoids, two_layers
 from jegal.settings import resolve_settings
 from jegal.training.batches import Batches

@@ -15,8 +15,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from jegal.models.gestsync import FRAME_SHAPE, WINDOW_FRAMES, GestSync
-from jegal.models.gestsync_fast import VisualFeatures
+from jegal.models.gestsync.frozen import VisualFeatures
+from jegal.models.gestsync.rgb import FRAME_SHAPE, WINDOW_FRAMES, GestSync
 from jegal.models.precision import autocast, compute_dtype
 
 BASELINE_BATCH = {"cpu": 2, "cuda": 32}

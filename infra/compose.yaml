@@ -50,7 +50,7 @@ services:
 
   mlflow:
     <<: *jegal
-    command: [python, -m, jegal.platform.mlflow_server]
+    command: [python, -m, jegal.registry.server]
     environment:
       <<: *client
       PGPASSWORD: ${PGPASSWORD:?run make compose}

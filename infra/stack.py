@@ -131,7 +131,7 @@ class Stack:
             "postgres": Service(postgres, {}, [ports["postgres"]]),
             "s3": Service(seaweed, self.environment, [ports["s3.port"]]),
             "mlflow": Service(
-                ["python", "-m", "jegal.platform.mlflow_server"],
+                ["python", "-m", "jegal.registry.server"],
                 self.environment | self.secrets | mlflow,
                 [ports["mlflow"]],
             ),

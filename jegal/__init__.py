@@ -12,16 +12,16 @@ turn_off_telemetry()
 
 _HOMES = {
     "JegalError": "jegal.errors",
-    "Word": "jegal.words.word",
-    "add_to_index": "jegal.pipelines.index",
-    "fit_threshold": "jegal.tasks.labels",
-    "load": "jegal.platform.loading",
-    "open_index": "jegal.pipelines.search",
-    "read_labels": "jegal.tasks.labels",
-    "read_words": "jegal.words.transcripts",
-    "save_spotting": "jegal.reports.spot_files",
-    "spot": "jegal.tasks.spotting",
-    "who_speaks": "jegal.pipelines.speaker",
+    "Word": "jegal.transcripts.word",
+    "add_to_index": "jegal.jobs.index",
+    "fit_threshold": "jegal.spotting.labels",
+    "load": "jegal.registry.loading",
+    "open_index": "jegal.jobs.search",
+    "read_labels": "jegal.spotting.labels",
+    "read_words": "jegal.transcripts.reading",
+    "save_spotting": "jegal.spotting.files",
+    "spot": "jegal.spotting.spot",
+    "who_speaks": "jegal.jobs.speaker",
 }
 __all__ = [*_HOMES, "losses"]
 

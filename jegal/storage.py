@@ -196,3 +196,8 @@ def _downloaded(file: Location, _version: int) -> tempfile.TemporaryDirectory[st
     folder = tempfile.TemporaryDirectory()
     file.copy_to(Location.of(folder.name) / file.name)
     return folder
+
+
+def real_path(file: Location) -> Path:
+    """The same under every name that links give it."""
+    return Path(file.address).resolve()

@@ -40,7 +40,7 @@ def text_encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def manifest(tmp_path_factory):
     """Twelve synthetic recordings of three speakers, one for each split."""
-    from jegal.ingest.synthetic import write_demo_sources
+    from jegal.recordings.synthetic import write_demo_sources
 
     speakers = {"train": 1, "validation": 1, "test": 1}
     return write_demo_sources(tmp_path_factory.mktemp("synthetic"), speakers=speakers)
@@ -56,7 +56,7 @@ def corpus(manifest, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model_folder(corpus, text_encoder, tmp_path_factory):
     """An untrained model of keypoints."""
-    from jegal.pipelines.first_weights import write_first_model
+    from jegal.training.build import write_first_model
     from tests.small import tiny_settings
 
     folder = tmp_path_factory.mktemp("model")
@@ -70,7 +70,7 @@ def model_folder(corpus, text_encoder, tmp_path_factory):
 def sync_model_folder(corpus, tmp_path_factory):
     """A GestSync model that has learned the beats of synthetic speakers."""
     from jegal.models.folder import WEIGHTS, save_weights
-    from jegal.pipelines.first_weights import write_first_sync_model
+    from jegal.training.build import write_first_sync_model
     from tests.syncing import Speakers, pretrained, sync_settings
 
     folder = tmp_path_factory.mktemp("gestsync")

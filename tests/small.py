@@ -7,14 +7,15 @@ from pathlib import Path
 
 import torch
 
+from jegal.corpus.cutting import plan_parts
+from jegal.corpus.identity import identify
+from jegal.corpus.probing import survey
 from jegal.corpus.reading import Corpus
+from jegal.corpus.stages import Stages, staging
 from jegal.corpus.writing import open_for_writing, write_catalogue
 from jegal.errors import JegalError
-from jegal.ingest.recording import plan_parts
-from jegal.ingest.sources import list_sources
-from jegal.ingest.stages import Stages, staging
-from jegal.ingest.survey import identify, survey
-from jegal.ingest.synthetic import GESTURED, PLAIN
+from jegal.recordings.sources import list_sources
+from jegal.recordings.synthetic import GESTURED, PLAIN
 from jegal.settings import PreprocessSettings, resolve_settings
 from jegal.storage import Location
 

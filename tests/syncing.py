@@ -4,14 +4,14 @@ import cv2
 import numpy as np
 import torch
 
+from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.evaluation import sync
-from jegal.ingest.synthetic import monologue, new_speaker
+from jegal.inference.synchrony import Synchrony
 from jegal.media.clock import SAMPLES_PER_FRAME
-from jegal.models.inputs import Sample
-from jegal.models.sync_networks import sync_network
+from jegal.models.gestsync.networks import sync_network
+from jegal.recordings.synthetic import monologue, new_speaker
 from jegal.settings import resolve_settings
-from jegal.tasks.synchrony import Synchrony
 from jegal.training.history import SCORE
 from jegal.training.loop import Loop
 from jegal.training.sync import SyncBatches, sync_gradients

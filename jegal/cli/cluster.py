@@ -11,8 +11,8 @@ from jegal.cli.options import Json, Workspace, print_json, show
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
-    from jegal.platform.kube import Namespace
-    from jegal.platform.manifests import Manifest
+    from jegal.cluster.kube import Namespace
+    from jegal.cluster.manifests import Manifest
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ def submit(
     if dry_run:
         _print_manifest(command, options, namespace, context)
         return
-    from jegal.platform.kube import Namespace
+    from jegal.cluster.kube import Namespace
 
     place = Namespace(namespace, context)
     if list_jobs:
@@ -112,7 +112,7 @@ def _check(command: tuple[str, ...]) -> None:
 def _manifest(
     command: tuple[str, ...], options: JobOptions, cluster: "Manifest | None"
 ) -> "Manifest":
-    from jegal.platform.manifests import Size, job_manifest, template
+    from jegal.cluster.manifests import Size, job_manifest, template
 
     if cluster is None:
         log.warning("Found no RayCluster %s, so the image and sizes are k8s/base's.", _CLUSTER)
@@ -129,7 +129,7 @@ def _print_manifest(
 ) -> None:
     import yaml
 
-    from jegal.platform.kube import Namespace
+    from jegal.cluster.kube import Namespace
 
     try:
         cluster = Namespace(namespace, context).get("RayCluster", _CLUSTER)
@@ -142,7 +142,7 @@ def _print_manifest(
 
 
 def _follow(place: "Namespace", job: "Manifest") -> None:
-    from jegal.platform.following import follow
+    from jegal.cluster.job_logs import follow
 
     name = job["metadata"]["name"]
     try:
@@ -158,7 +158,7 @@ def _follow(place: "Namespace", job: "Manifest") -> None:
 def _show_jobs(place: "Namespace") -> None:
     from rich.table import Table
 
-    from jegal.platform.job_status import job_status
+    from jegal.cluster.job_status import job_status
 
     table = Table("Name", "Kind", "Status", "Submitted", box=None, pad_edge=False)
     for job in place.jobs():
@@ -171,8 +171,8 @@ def _show_jobs(place: "Namespace") -> None:
 
 def evaluate_new(*, workspace: Workspace = None, json: Json = False) -> None:
     """Score each registered version that has no test scores yet, on the corpus of its run."""
-    from jegal.pipelines.evaluate_new import evaluate_new
-    from jegal.platform.workspace import workspace_at
+    from jegal.jobs.evaluate_new import evaluate_new
+    from jegal.workspace import workspace_at
 
     scored, failed = evaluate_new(workspace_at(workspace))
     if json:

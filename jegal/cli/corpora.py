@@ -8,7 +8,7 @@ from jegal.cli.options import Asr, Choices, Json, Workspace, output_file, print_
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
-    from jegal.pipelines.preprocess import Preprocessed
+    from jegal.jobs.preprocess import Preprocessed
 
 log = logging.getLogger(__name__)
 _LISTED_REJECTIONS = 20
@@ -35,12 +35,12 @@ def preprocess(
     """
     settings = choices.resolve(asr=asr)
     from jegal.corpus.reading import Corpus
-    from jegal.pipelines.preprocess import preprocess
-    from jegal.platform.workspace import workspace_at
+    from jegal.jobs.preprocess import preprocess
     from jegal.storage import Location
+    from jegal.workspace import workspace_at
 
     if settings.model.backbone and settings.preprocess.crops:
-        from jegal.pipelines.features import preprocess_with_features
+        from jegal.jobs.features import preprocess_with_features
 
         result = preprocess_with_features(
             source, Location.of(out), settings, workspace_at(workspace)
@@ -81,7 +81,7 @@ def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> No
     """
     from jegal.corpus.reading import Corpus
     from jegal.corpus.summary import list_tracks, summarise_corpus
-    from jegal.reports.overwriting import Inputs
+    from jegal.recordings.outputs import Inputs
 
     target = output_file(out, [".html"])[0] if out else None
     if target:
@@ -89,7 +89,7 @@ def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> No
     opened = Corpus(corpus)
     summary = summarise_corpus(opened)
     if target:
-        from jegal.reports.corpus_page import corpus_page
+        from jegal.corpus.page import corpus_page
 
         target.write_bytes(corpus_page(opened, summary).encode())
     if json:

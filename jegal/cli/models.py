@@ -10,8 +10,8 @@ from jegal.cli.options import Asr, Choices, Json, Workspace, output_file, print_
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
-    from jegal.pipelines.embed import Named
-    from jegal.tasks.model import Embedding
+    from jegal.inference.model import Embedding
+    from jegal.jobs.embed import Named
 
 log = logging.getLogger(__name__)
 
@@ -59,12 +59,12 @@ def embed(
         auto is bfloat16 where the hardware has it.
     """
     from jegal.corpus.format import INDEX, SOURCES
-    from jegal.pipelines.embed import Given, embed_input
-    from jegal.platform.loading import fetched
-    from jegal.platform.workspace import workspace_at
-    from jegal.reports.embeddings import EMBEDDING_SUFFIXES, write_npz, write_parquet
-    from jegal.reports.overwriting import Inputs
+    from jegal.inference.writing import EMBEDDING_SUFFIXES, write_npz, write_parquet
+    from jegal.jobs.embed import Given, embed_input
+    from jegal.recordings.outputs import Inputs
+    from jegal.registry.loading import fetched
     from jegal.storage import Location
+    from jegal.workspace import workspace_at
 
     target, suffix = output_file(out, EMBEDDING_SUFFIXES)
     tables = [Location.of(source) / name for name in (INDEX, SOURCES)] if source else []
@@ -93,7 +93,7 @@ def embed(
 def _counted(
     results: Iterable["Named"], summary: dict[str, Any]
 ) -> Iterator[tuple[str, "Embedding"]]:
-    from jegal.pipelines.isolation import Failure
+    from jegal.jobs.isolation import Failure
 
     for name, result in results:
         if isinstance(result, Failure):
@@ -131,10 +131,10 @@ def import_released(
     """
     if bool(gestsync) != bool(jegal):
         raise JegalError("give both --gestsync and --jegal, or neither to download them")
-    from jegal.pipelines.import_released import check_target, import_released
-    from jegal.platform.download import RELEASED_URL, download_released
-    from jegal.platform.workspace import workspace_at
+    from jegal.jobs.download import RELEASED_URL, download_released
+    from jegal.jobs.import_released import check_target, import_released
     from jegal.storage import Location
+    from jegal.workspace import workspace_at
 
     target = Location.of(out) if out else None
     check_target(target, workspace_at(workspace))
@@ -160,7 +160,7 @@ def fetch_models(
     settings = choices.resolve(asr=asr)
     from jegal.hub import fetch_model
     from jegal.settings import DEFAULT_ASR
-    from jegal.words.speech import fetch_speech_models
+    from jegal.speech.transcriber import fetch_speech_models
 
     speech = settings.preprocess
     fetch_model(settings.model.text_encoder)

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
-    from jegal.pipelines.runs import Request
+    from jegal.jobs.runs import Request
     from jegal.settings import Settings
     from jegal.storage import Location
 
@@ -66,10 +66,10 @@ class RunOptions:
         register_as: str = "jegal",
         pretraining: bool = False,
     ) -> Iterator["Request"]:
-        from jegal.pipelines.runs import Request
-        from jegal.platform.loading import fetched
-        from jegal.platform.workspace import workspace_at
+        from jegal.jobs.runs import Request
+        from jegal.registry.loading import fetched
         from jegal.settings import SYNC_SHAPE, flatten
+        from jegal.workspace import workspace_at
 
         workspace, defaults = workspace_at(self.workspace), dict(defaults or {})
         with fetched(self.init, workspace) if self.init else nullcontext() as init:
@@ -93,8 +93,8 @@ class RunOptions:
 
 def output_file(out: str, suffixes: Collection[str]) -> tuple["Location", str]:
     """Checked before the work, so that none is wasted."""
-    from jegal.platform.workspace import check_lasting
     from jegal.storage import Location
+    from jegal.workspace import check_lasting
 
     location, suffix = Location.of(out), Path(out).suffix.lower()
     if suffix not in suffixes:

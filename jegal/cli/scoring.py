@@ -11,7 +11,7 @@ from jegal.cli.options import Choices, Json, Workspace, output_file, print_json,
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
-    from jegal.reports.scores import Scores
+    from jegal.evaluation.scores import Scores
 
 _FAILURES_SHOWN = 10
 
@@ -73,18 +73,18 @@ def _on_corpus(
     settings = choices.resolve()
     from jegal.corpus.format import DESCRIPTION
     from jegal.corpus.reading import Corpus
-    from jegal.platform.loading import fetched
-    from jegal.platform.workspace import workspace_at
-    from jegal.reports.overwriting import Inputs
-    from jegal.reports.scores import SCORE_SUFFIXES, write_scores
+    from jegal.evaluation.scores import SCORE_SUFFIXES, write_scores
+    from jegal.recordings.outputs import Inputs
+    from jegal.registry.loading import fetched
     from jegal.storage import Location
+    from jegal.workspace import workspace_at
 
     targets, opened = [output_file(name, SCORE_SUFFIXES) for name in out], Corpus(corpus)
     for target, _ in targets:
         manifests = map(Location.of, {source["origin"] for source in opened.sources()})
         Inputs("evaluate", [], [*manifests, opened.root / DESCRIPTION]).check(target)
     with fetched(model, workspace_at(workspace)) as stored:
-        from jegal.pipelines.evaluate import evaluate
+        from jegal.jobs.evaluate import evaluate
 
         grouped = {"by": by} if by else {}
         scores = evaluate(
@@ -97,7 +97,7 @@ def _on_corpus(
 
 
 def print_scores(scores: "Scores", json: bool, **more: str) -> None:
-    from jegal.reports.scores import score_table
+    from jegal.evaluation.scores import score_table
 
     if json:
         print_json(asdict(scores) | more)
@@ -116,10 +116,10 @@ def _on_benchmarks(
 ) -> None:
     from jegal.evaluation.benchmarks.files import find_files
     from jegal.evaluation.benchmarks.lists import read_benchmarks
-    from jegal.platform.loading import fetched
-    from jegal.platform.workspace import workspace_at
-    from jegal.reports.overwriting import Inputs
+    from jegal.recordings.outputs import Inputs
+    from jegal.registry.loading import fetched
     from jegal.storage import Location
+    from jegal.workspace import workspace_at
 
     targets = [output_file(name, (".json", ".csv", ".html")) for name in out]
     for target, _ in targets:
@@ -131,9 +131,9 @@ def _on_benchmarks(
             f"{folder} has none of the listed clips, such as {clips[0].stem}.mp4: "
             "`jegal fetch-benchmark` downloads them"
         )
-    from jegal.pipelines.benchmark import record, run_benchmarks
-    from jegal.reports.benchmark_page import benchmark_page
-    from jegal.reports.benchmark_tables import document, printed, spreadsheet
+    from jegal.evaluation.benchmarks.page import benchmark_page
+    from jegal.evaluation.benchmarks.tables import document, printed, spreadsheet
+    from jegal.jobs.benchmark import record, run_benchmarks
 
     with ExitStack() as held:
         stored = [held.enter_context(fetched(name, workspace_at(workspace))) for name in models]
@@ -164,9 +164,9 @@ def fetch_benchmark(
     mirror
         In place of YouTube: the address of a folder of files named ID.mp4, or one with {id} in it.
     """
-    from jegal.pipelines.fetch_benchmark import FAILURES, fetch_benchmarks
-    from jegal.platform.workspace import check_lasting
+    from jegal.jobs.fetch_benchmark import FAILURES, fetch_benchmarks
     from jegal.storage import Location
+    from jegal.workspace import check_lasting
 
     folder = Location.of(videos)
     check_lasting(folder, "--videos")

@@ -12,7 +12,7 @@ from jegal.cli.options import Asr, Json, Workspace, print_json, show
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
-    from jegal.tasks.index_reading import Hit
+    from jegal.search.reading import Hit
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +50,8 @@ def index(
     precision
         auto is bfloat16 where the hardware has it.
     """
-    from jegal.pipelines.index import add_to_index
-    from jegal.tasks.strokes import DEFAULT_THRESHOLD
+    from jegal.jobs.index import add_to_index
+    from jegal.spotting.strokes import DEFAULT_THRESHOLD
 
     done = add_to_index(
         model,
@@ -138,9 +138,9 @@ def search(
         raise JegalError(f"--keypoints must end in .npz, not {keypoints!r}")
     import numpy as np
 
-    from jegal.pipelines.search import open_index
-    from jegal.platform.workspace import check_lasting
+    from jegal.jobs.search import open_index
     from jegal.storage import Location
+    from jegal.workspace import check_lasting
 
     if target := Location.of(keypoints) if keypoints else None:
         check_lasting(target, "--keypoints")
@@ -171,7 +171,7 @@ def search(
 
 
 def _line(rank: int, hit: "Hit") -> str:
-    from jegal.reports.tiers import printable
+    from jegal.transcripts.tiers import printable
 
     times = f"{hit.start:.2f} to {hit.end:.2f} s, stroke at {hit.stroke:.2f}"
     parts = [f"{rank:2}", f"{hit.score:.3f}", hit.video, times, hit.speaker or hit.person, hit.text]

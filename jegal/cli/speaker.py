@@ -40,10 +40,10 @@ def speaker(
     precision
         auto is bfloat16 where the hardware has it.
     """
-    from jegal.pipelines.speaker import who_speaks
-    from jegal.reports.turns import turns_document
+    from jegal.diarisation.turns import DEFAULT_CONFIDENCE
+    from jegal.diarisation.writing import turns_document
+    from jegal.jobs.speaker import who_speaks
     from jegal.storage import Location
-    from jegal.tasks.speaking import DEFAULT_CONFIDENCE
 
     speaking = who_speaks(
         model,

@@ -79,10 +79,10 @@ def spot(
     precision
         auto is bfloat16 where the hardware has it.
     """
-    from jegal.pipelines.spot import Request, plan, run
-    from jegal.platform.loading import fetched
-    from jegal.platform.workspace import workspace_at
-    from jegal.tasks.model import Model
+    from jegal.inference.model import Model
+    from jegal.jobs.spot import Request, plan, run
+    from jegal.registry.loading import fetched
+    from jegal.workspace import workspace_at
 
     request = Request(
         videos=videos, out=out, word=word, words=words, tier=tier, audio=audio, language=language,
@@ -100,7 +100,7 @@ def spot(
 
 
 def _lines(words: list[dict[str, Any]], named: bool) -> list[str]:
-    from jegal.reports.tiers import printable
+    from jegal.transcripts.tiers import printable
 
     lines, video = [], None
     for word in words:

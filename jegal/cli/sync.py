@@ -40,10 +40,10 @@ def sync(
         auto is bfloat16 where the hardware has it.
     """
     from jegal.media.retiming import CONTAINERS, check_copy, copy_with_sound_earlier
-    from jegal.platform.loading import fetched
-    from jegal.platform.workspace import workspace_at
-    from jegal.reports.overwriting import Inputs
+    from jegal.recordings.outputs import Inputs
+    from jegal.registry.loading import fetched
     from jegal.storage import Location
+    from jegal.workspace import workspace_at
 
     target = output_file(out, CONTAINERS) if out else None
     if target and audio:
@@ -52,8 +52,8 @@ def sync(
         Inputs("sync", [], [Location.of(video)]).check(target[0])
         with Location.of(video).local_copy() as source:
             check_copy(source, target[1])
-    from jegal.tasks.offset import find_offset
-    from jegal.tasks.synchrony import open_synchrony
+    from jegal.inference.synchrony import open_synchrony
+    from jegal.sync.offset import find_offset
 
     with fetched(model, workspace_at(workspace)) as stored:
         synchrony = open_synchrony(stored.folder, precision)

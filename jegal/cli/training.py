@@ -7,7 +7,7 @@ from jegal.cli.options import Choices, Json, RunOptions, print_json, show
 from jegal.cli.scoring import print_scores
 
 if TYPE_CHECKING:
-    from jegal.pipelines.runs import Request
+    from jegal.jobs.runs import Request
 
 # Where GestSync differs from what a preset says of JEGAL.
 _PRETRAINING: dict[str | None, dict[str, float]] = {
@@ -65,7 +65,7 @@ def _train(corpus: str, request: "Request", json: bool) -> None:
     from jegal.corpus.reading import Corpus
 
     opened = Corpus(corpus)
-    from jegal.pipelines.chain import train_and_score
+    from jegal.jobs.end_to_end import train_and_score
 
     print_scores(train_and_score(opened, request, "validation"), json)
 
@@ -104,9 +104,9 @@ def sweep(
         from jegal.corpus.reading import Corpus
 
         space, opened = search_space(over, request.settings), Corpus(corpus)
-        from jegal.pipelines.chain import score_registered
-        from jegal.pipelines.sweep import sweep
-        from jegal.reports.sweep import trial_table
+        from jegal.jobs.end_to_end import score_registered
+        from jegal.jobs.sweep import sweep
+        from jegal.jobs.sweep_report import trial_table
 
         swept = sweep(opened, request, space, trials, stop_early=not ablation)
         scores = score_registered(swept.model, opened, request, "validation")

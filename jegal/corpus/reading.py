@@ -19,7 +19,7 @@ from jegal.errors import JegalError
 from jegal.media.clock import to_frames
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
-from jegal.words.word import frame_spans
+from jegal.transcripts.word import frame_spans
 
 CROPS = "crops"  # in place of a backbone's identity: the crops themselves, and no features
 

@@ -2,16 +2,28 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import lru_cache, partial
+
+import numpy as np
 
 from jegal.corpus.clips import Clip
 from jegal.corpus.reading import read_stored
 from jegal.media.clock import SAMPLES_PER_FRAME
-from jegal.models.inputs import Sample
 from jegal.storage import Location
 
 _CACHED_TRACKS = 400  # at most about 1 GB
 _REMOTE_READS = 16  # at once, to hide the latency of S3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """One clip. What is None is absent, or has been dropped."""
+
+    visual: np.ndarray | None = None  # keypoints [T, K, 3] or features [T, D]
+    spans: np.ndarray | None = None  # [W, 2], each word's frames in the clip, half open
+    text: Sequence[str] | None = None  # the W words
+    audio: np.ndarray | None = None  # int16, starting at the clip's first frame
 
 
 class SampleReader:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jegal.corpus.clips import Clip
+from jegal.corpus.samples import Sample
+from jegal.inference.encoder import Encoder
 from jegal.metrics.spotting import near_words, spotted, word_shares
-from jegal.models.inputs import Sample
-from jegal.models.text import plain_form
-from jegal.tasks.encoder import Encoder
+from jegal.models.encoders.text import plain_form
 
 MODALITIES = ("both", "text", "audio")
 

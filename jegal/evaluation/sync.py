@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from jegal.corpus.clips import Clip
+from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
+from jegal.inference.synchrony import Synchrony
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.intervals import bootstrap_interval
 from jegal.metrics.ranking import accuracies_among
-from jegal.models.inputs import Sample
-from jegal.tasks.synchrony import Synchrony
 
 LENGTHS = (25, 50, 75, 100)
 REACH = 50

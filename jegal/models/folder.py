@@ -12,10 +12,10 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from jegal.errors import JegalError
-from jegal.models.gestsync import GestSync
+from jegal.models.gestsync.base import SyncNetwork
+from jegal.models.gestsync.networks import RELEASED, sync_network
+from jegal.models.gestsync.rgb import GestSync
 from jegal.models.jegal import Inputs, Jegal
-from jegal.models.sync import SyncNetwork
-from jegal.models.sync_networks import RELEASED, sync_network
 from jegal.settings import Settings, SyncSettings
 
 FORMAT_VERSION = 2

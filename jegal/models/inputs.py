@@ -1,7 +1,6 @@
 """Clips as the network takes them: samples, and batches packed from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,23 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from jegal.corpus.samples import Sample
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.media.mel import log_mel
-from jegal.models.audio import COLUMNS_PER_FRAME
+from jegal.models.encoders.audio import COLUMNS_PER_FRAME
+from jegal.models.encoders.text import TextBackbone
 from jegal.models.packing import Packing
-from jegal.models.text import TextBackbone
 
 MEL_BANDS = 80
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sample:
-    """One clip. What is None is absent, or has been dropped."""
-
-    visual: np.ndarray | None = None  # keypoints [T, K, 3] or features [T, D]
-    spans: np.ndarray | None = None  # [W, 2], each word's frames in the clip, half open
-    text: Sequence[str] | None = None  # the W words
-    audio: np.ndarray | None = None  # int16, starting at the clip's first frame
 
 
 class GestureBatch(NamedTuple):

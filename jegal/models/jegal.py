@@ -9,23 +9,23 @@ import torch.nn.functional as F
 from pydantic import BaseModel, Field, model_validator
 from torch import Tensor, nn
 
+from jegal.corpus.samples import Sample
 from jegal.errors import JegalError
-from jegal.models.audio import AudioEncoder
-from jegal.models.gestsync import FRAME_SHAPE
+from jegal.models.encoders.audio import AudioEncoder
+from jegal.models.encoders.motion import MotionEncoder, describe_motion
+from jegal.models.encoders.text import text_backbone
+from jegal.models.gestsync.inputs import prepare
+from jegal.models.gestsync.networks import sync_network
+from jegal.models.gestsync.rgb import FRAME_SHAPE
 from jegal.models.inputs import (
     ContentBatch,
     GestureBatch,
-    Sample,
     TextBatch,
     pack_content,
     pack_gestures,
 )
-from jegal.models.motion import MotionEncoder, describe_motion
 from jegal.models.packing import mean_by_group
 from jegal.models.sync_head import SyncHead
-from jegal.models.sync_inputs import prepare
-from jegal.models.sync_networks import sync_network
-from jegal.models.text import text_backbone
 from jegal.models.transformer import Dropout, Encoder, sinusoids, two_layers
 from jegal.settings import ModelSettings, SyncSettings
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from jegal.errors import JegalError
-from jegal.models.gestsync import FEATURE_WIDTH, GestSync
+from jegal.models.gestsync.rgb import FEATURE_WIDTH, GestSync
 from jegal.models.jegal import Inputs, Jegal
 from jegal.settings import Settings, resolve_settings
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import torch
 
 from jegal.corpus.clips import Clip, epoch_batches
+from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
-from jegal.models.inputs import Sample
 from jegal.models.jegal import Jegal
 from jegal.settings import TrainingSettings
 from jegal.training.step import MicroBatch

@@ -10,7 +10,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from jegal.models.inputs import Sample
+from jegal.corpus.samples import Sample
 from jegal.models.jegal import Jegal
 
 

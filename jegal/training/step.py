@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from jegal.losses import Embedded, jegal_loss
 from jegal.losses.gather import is_distributed
 from jegal.losses.sync import sync_losses, window_scores
+from jegal.models.gestsync.base import around
 from jegal.models.inputs import ContentBatch, GestureBatch
 from jegal.models.jegal import Jegal
 from jegal.models.packing import Packing
 from jegal.models.precision import autocast
-from jegal.models.sync import around
 from jegal.settings import LossSettings, Settings
 
 _LOSS_NAMES = ("loss", "phrase_loss", "coupling_loss", "sync_loss")

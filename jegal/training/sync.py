@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from jegal.corpus.clips import Clip, sync_batches
+from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.losses.sync import sync_losses, window_scores
-from jegal.models.inputs import Sample
+from jegal.models.gestsync.base import SyncNetwork, around, prepare_sound
+from jegal.models.gestsync.inputs import prepare
 from jegal.models.precision import autocast
-from jegal.models.sync import SyncNetwork, around, prepare_sound
-from jegal.models.sync_inputs import prepare
 from jegal.settings import Settings
 from jegal.training.batches import micro_batches, read_ahead
 from jegal.training.step import Moment, sum_over_workers

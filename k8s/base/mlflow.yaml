@@ -25,7 +25,7 @@ spec:
       containers:
         - name: mlflow
           image: jegal:0.2.0
-          command: [python, -m, jegal.platform.mlflow_server]
+          command: [python, -m, jegal.registry.server]
           envFrom:
             - configMapRef: {name: jegal}
             - secretRef: {name: jegal-postgres}

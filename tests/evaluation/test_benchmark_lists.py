@@ -6,7 +6,7 @@ import pytest
 from jegal.evaluation.benchmarks.files import find_files
 from jegal.evaluation.benchmarks.lists import read_benchmark
 from jegal.storage import Location
-from jegal.words.word import word_spans
+from jegal.transcripts.word import word_spans
 from tests.benchmark_lists import write_lists
 from tests.small import read_manifest, write_manifest
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from jegal.corpus.samples import Sample
 from jegal.evaluation.embedding import ChunkResult, embed_chunk
 from jegal.evaluation.protocol import plan_chunks, summarise, validation_score
-from jegal.models.inputs import Sample
 
 
 def read(clips):

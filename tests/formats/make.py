@@ -17,9 +17,9 @@ from safetensors.torch import load_file, save_file
 
 import jegal
 from jegal.corpus.reading import Corpus, read_track
-from jegal.ingest.synthetic import write_demo_sources
-from jegal.pipelines import first_weights
+from jegal.recordings.synthetic import write_demo_sources
 from jegal.settings import resolve_settings
+from jegal.training import build as first_weights
 from tests.small import ingest, read_manifest, write_manifest
 
 HERE = Path(__file__).parent
@@ -61,7 +61,7 @@ def disturb(folder):
 
 
 def make_index(folder):
-    from jegal.pipelines.index import add_to_index
+    from jegal.jobs.index import add_to_index
 
     model = shutil.copytree(HERE / current("model"), NEUTRAL / "models" / current("model"))
     row = recordings()[0]
@@ -113,7 +113,7 @@ def read_gestsync(folder):
 
 
 def read_index(folder):
-    from jegal.pipelines.search import open_index
+    from jegal.jobs.search import open_index
 
     model = Path(json.loads((folder / "index.json").read_text())["model"]).name
     index, results = open_index(HERE / model, folder, precision="float32"), {}
@@ -129,7 +129,7 @@ KINDS = {
     "corpus": ("jegal.corpus.format", make_corpus, read_corpus),
     "model": ("jegal.models.folder", make_model, read_model),
     "gestsync": ("jegal.models.folder", make_gestsync, read_gestsync),
-    "index": ("jegal.tasks.index_format", make_index, read_index),
+    "index": ("jegal.search.format", make_index, read_index),
 }
 
 

@@ -10,12 +10,12 @@ import torch
 
 import jegal
 from jegal.corpus.reading import Corpus
+from jegal.jobs.index import add_to_index
+from jegal.jobs.search import open_index
 from jegal.models.folder import load_trainable, read_description
-from jegal.pipelines.course import Course
-from jegal.pipelines.first_weights import check_fine_tuning, write_first_model
-from jegal.pipelines.index import add_to_index
-from jegal.pipelines.search import open_index
 from jegal.settings import with_values
+from jegal.training.build import check_fine_tuning, write_first_model
+from jegal.training.trainer import Course
 from tests.formats.make import HERE, KINDS, first_track, version
 from tests.small import tiny_settings
 

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from jegal.corpus.identity import identify
 from jegal.corpus.reading import Corpus
 from jegal.evaluation.benchmarks.lists import read_benchmark
-from jegal.ingest.sources import list_sources
-from jegal.ingest.survey import identify
 from jegal.media.clock import to_frames
 from jegal.models.folder import load_trainable, read_description
+from jegal.recordings.sources import list_sources
+from jegal.search.reading import IndexReader
 from jegal.settings import resolve_settings
+from jegal.spotting.labels import read_labels
 from jegal.storage import Location
-from jegal.tasks.index_reading import IndexReader
-from jegal.tasks.labels import read_labels
-from jegal.words.transcripts import read_transcript
+from jegal.transcripts.reading import read_transcript
 
 FORMATS = Path(__file__).parents[1] / "formats"
 

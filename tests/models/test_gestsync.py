@@ -9,10 +9,10 @@ import torch
 from torch import nn
 
 from jegal.errors import JegalError
-from jegal.models import gestsync_windows
-from jegal.models.gestsync import FRAME_SHAPE, GestSync
-from jegal.models.gestsync_fast import VisualFeatures
-from jegal.models.gestsync_tokens import FrameTokens
+from jegal.models.gestsync import frozen_windows as gestsync_windows
+from jegal.models.gestsync.frozen import VisualFeatures
+from jegal.models.gestsync.frozen_tokens import FrameTokens
+from jegal.models.gestsync.rgb import FRAME_SHAPE, GestSync
 from tests.stand_ins import relative_error
 
 CPU = torch.device("cpu")

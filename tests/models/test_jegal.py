@@ -9,14 +9,14 @@ import torch
 from jegal.corpus.clips import Clip, training_clips
 from jegal.corpus.samples import SampleReader
 from jegal.errors import JegalError
-from jegal.models.audio import MaskedBatchNorm
+from jegal.inference.encoder import Encoder
+from jegal.models.encoders.audio import MaskedBatchNorm
+from jegal.models.encoders.motion import describe_motion
 from jegal.models.folder import load_network, read_description
-from jegal.models.motion import describe_motion
 from jegal.models.transformer import Dropout
-from jegal.pipelines.course import Course
-from jegal.pipelines.first_weights import new_network
 from jegal.settings import TrainingSettings
-from jegal.tasks.encoder import Encoder
+from jegal.training.build import new_network
+from jegal.training.trainer import Course
 from tests.small import tiny_settings
 
 

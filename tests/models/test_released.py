@@ -8,10 +8,10 @@ import pytest
 import torch
 from scipy.io import wavfile
 
+from jegal.corpus.samples import Sample
 from jegal.errors import JegalError
-from jegal.models.gestsync import GestSync
-from jegal.models.gestsync_fast import VisualFeatures
-from jegal.models.inputs import Sample
+from jegal.models.gestsync.frozen import VisualFeatures
+from jegal.models.gestsync.rgb import GestSync
 from jegal.models.released import (
     _GESTSYNC_NAMES,
     _their_names,
@@ -20,8 +20,8 @@ from jegal.models.released import (
     read_checkpoint,
     released_settings,
 )
-from jegal.words.transcripts import read_words
-from jegal.words.word import word_spans
+from jegal.transcripts.reading import read_words
+from jegal.transcripts.word import word_spans
 from tests.stand_ins import expected, masked_sample, relative_error, stand_in, write_checkpoints
 
 CPU = torch.device("cpu")

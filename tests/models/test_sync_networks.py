@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from jegal.ingest.synthetic import monologue, new_speaker
-from jegal.models.gestsync_fast import VisualFeatures
-from jegal.models.masking import steady_mask
-from jegal.models.sync import prepare_sound
-from jegal.models.sync_inputs import describe_points, draw_skeleton, prepare, shown_points
-from jegal.models.sync_networks import RELEASED, sync_network
-from jegal.people import skeleton
+from jegal.keypoints import skeleton
+from jegal.models.gestsync.base import prepare_sound
+from jegal.models.gestsync.frozen import VisualFeatures
+from jegal.models.gestsync.inputs import describe_points, draw_skeleton, prepare, shown_points
+from jegal.models.gestsync.masking import steady_mask
+from jegal.models.gestsync.networks import RELEASED, sync_network
+from jegal.recordings.synthetic import monologue, new_speaker
 from jegal.settings import SyncSettings
 from tests.syncing import CPU, filmed
 

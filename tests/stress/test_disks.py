@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jegal.pipelines.isolation import Failure, Isolated
+from jegal.jobs.isolation import Failure, Isolated
 from jegal.storage import Location
 from tests.servers import need
 

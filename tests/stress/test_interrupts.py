@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from jegal.corpus.writing import read_contents
-from jegal.platform.tracking import Tracking
+from jegal.registry.client import Tracking
 from jegal.storage import Location
 from tests.servers import running, wait_for
 from tests.small import JEGAL
@@ -50,7 +50,7 @@ def press_in_a_destructor(*_):
     [("train corpus", RESUMES), ("embed model video --out a.npz", "jegal: interrupted\n")],
 )
 def test_wherever_it_lands(cli, monkeypatch, moment, command, line):
-    monkeypatch.setattr("jegal.platform.workspace.workspace_at", moment)
+    monkeypatch.setattr("jegal.workspace.workspace_at", moment)
     assert cli(*command.split(), status=130).err == line
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jegal.platform.tracking import Tracking
+from jegal.registry.client import Tracking
 from jegal.storage import Location
 from tests.small import tiny_options
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from jegal.corpus.writing import open_for_writing
-from jegal.platform.workspace import exclusively
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
+from jegal.workspace import exclusively
 from tests.small import tiny_options
 
 

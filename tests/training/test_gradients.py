@@ -10,8 +10,8 @@ from jegal.corpus.clips import epoch_batches
 from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.models.folder import load_network, read_description
-from jegal.pipelines.first_weights import write_first_model
 from jegal.training.batches import Batches
+from jegal.training.build import write_first_model
 from jegal.training.step import compute_gradients
 from tests.small import tiny_settings
 

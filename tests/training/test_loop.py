@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from jegal.corpus.samples import SampleReader
-from jegal.pipelines.first_weights import new_network
 from jegal.training import loop as loop_module
 from jegal.training.batches import Batches
+from jegal.training.build import new_network
 from jegal.training.history import SCORE, best_epoch
 from jegal.training.loop import Diverged, Loop
 from jegal.training.step import warmed

@@ -7,7 +7,7 @@ import torch
 
 from jegal.corpus.clips import sync_batches
 from jegal.losses.sync import sync_losses, window_scores
-from jegal.models.sync_networks import sync_network
+from jegal.models.gestsync.networks import sync_network
 from jegal.training.step import Moment
 from jegal.training.sync import SyncBatches, sync_gradients
 from tests.syncing import Speakers, pretrained, scores, sync_settings

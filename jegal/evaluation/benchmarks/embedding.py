@@ -12,13 +12,13 @@ from jegal.errors import JegalError
 from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import Clip, Phrase
 from jegal.evaluation.benchmarks.scores import Embedded
+from jegal.inference.model import Model
+from jegal.inference.watching import watch
+from jegal.keypoints import skeleton
 from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
-from jegal.people import skeleton
-from jegal.people.crops import masked_frames
-from jegal.people.tracking import PersonTrack, PersonTracker
-from jegal.tasks.model import Model
-from jegal.tasks.watching import watch
+from jegal.tracking.crops import masked_frames
+from jegal.tracking.tracker import PersonTrack, PersonTracker
 
 _USES = {"both": ("text", "audio"), "text": ("text",), "audio": ("audio",)}
 _SLACK_FRAMES = FRAME_RATE  # the authors' own clips are within five frames of their listed length

@@ -6,8 +6,8 @@ from jegal.evaluation.benchmarks.lists import Row
 from jegal.evaluation.benchmarks.scores import Case, Evidence, Findings, Table, count_words, measure
 from jegal.metrics.ranking import roc_area_terms
 from jegal.metrics.spotting import overlap
-from jegal.tasks.strokes import DEFAULT_THRESHOLD, Strokes, find_strokes
-from jegal.words.word import word_spans
+from jegal.spotting.strokes import DEFAULT_THRESHOLD, Strokes, find_strokes
+from jegal.transcripts.word import word_spans
 
 _FLAT_SCORE = 0.01  # below it there is no peak, and so no gesture to draw boundaries around
 _ENOUGH_OVERLAP = 0.5

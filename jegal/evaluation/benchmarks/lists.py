@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from jegal import tables
+from jegal.encoding import decode
 from jegal.errors import JegalError
-from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.media.clock import FRAME_RATE, MAX_SECONDS, to_frames
 from jegal.storage import Location
-from jegal.words import tables
-from jegal.words.encoding import decode
-from jegal.words.word import MAX_SECONDS, Word
+from jegal.transcripts.word import Word
 
 MAX_ROWS = 10_000  # a gallery's scores take memory by the square of its rows
 MAX_CLIP_SECONDS = 60

@@ -15,7 +15,7 @@ from jegal.evaluation.benchmarks.scores import (
     measure,
 )
 from jegal.metrics.spotting import near_words, spotted, word_shares
-from jegal.words.word import word_spans
+from jegal.transcripts.word import word_spans
 
 _SPLITS = {
     "stress_label": ("spotting_{}", "{} words"),

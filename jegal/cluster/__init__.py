@@ -1,0 +1,1 @@
+"""Starting Ray, and submitting jobs to Kubernetes."""

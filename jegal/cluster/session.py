@@ -1,0 +1,280 @@
+"""Starting or joining Ray, and what the cluster has to offer."""
+
+import logging
+import os
+import re
+import signal
+import sys
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+from unittest.mock import patch
+
+from jegal.errors import JegalError
+from jegal.privacy import NO_TELEMETRY
+from jegal.storage import Location
+
+log = logging.getLogger(__name__)
+
+CPU_NODES, GPU_NODES = "JEGAL_CPU_NODES", "JEGAL_GPU_NODES"
+_ENVIRONMENT = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray build a second environment
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
+    "TOKENIZERS_PARALLELISM": "false",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would pass for the end of a sweep
+}
+_LOCAL_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # stay on 127.0.0.1
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # nothing drains this node
+    # With no dashboard to show them, these only take time from the work.
+    "RAY_enable_metrics_collection": "false",
+    "RAY_task_events_report_interval_ms": "0",
+}
+_PASSED_ON = (
+    *NO_TELEMETRY,
+    *_ENVIRONMENT,
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_DEFAULT_REGION",
+    "AWS_REGION",
+)
+_RAY_LOGGERS = ("ray", "ray.data", "ray.train", "ray.tune")
+_TRAINER = "ray.train.v2.api.data_parallel_trainer.DataParallelTrainer"
+_MAX_CPUS_PER_WORKER = 8
+_SECONDS_TO_EXIT = 1
+
+
+class Placement(NamedTuple):
+    workers: int
+    cpus: float  # for each
+    gpu: bool
+
+
+def is_configured() -> bool:
+    """Whether the user points at a cluster of their own, as a submitted job does."""
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Join `RAY_ADDRESS`, or start Ray on this machine. Inside another session, does nothing."""
+    with _defaults(_ENVIRONMENT | ({} if is_configured() else _LOCAL_ENVIRONMENT)):
+        import ray
+
+        with nullcontext() if ray.is_initialized() else _connected():
+            yield
+
+
+@contextmanager
+def _defaults(variables: dict[str, str]) -> Iterator[None]:
+    """Taken back afterwards, or a cluster that the caller starts later would inherit them."""
+    added = {name: value for name, value in variables.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def _connected() -> Iterator[None]:
+    with tempfile.TemporaryFile() as start_up, _chatter_to(start_up):
+        _connect()
+        start_up.seek(0)
+        said = start_up.read()
+    with (log_folder() / f"jegal-driver-{os.getpid()}.log").open("ab", buffering=0) as file:
+        file.write(said)
+        with _chatter_to(file):
+            try:
+                _log_to(file.name)
+                # Ray Train would take Ctrl-C for itself, for good, and exit without a word.
+                with patch(f"{_TRAINER}._register_sigint_handler"):
+                    yield
+            finally:
+                _disconnect()
+
+
+def _disconnect() -> None:
+    """Now and then a worker deadlocks as it exits, and would hold its memory for ever."""
+    import psutil
+    import ray
+
+    workers: list[psutil.Process] = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            workers += child.children() if child.name() == "raylet" else []
+    ray.shutdown()
+    for stuck in psutil.wait_procs(workers, _SECONDS_TO_EXIT)[1]:
+        with suppress(psutil.NoSuchProcess):
+            stuck.kill()
+
+
+@contextmanager
+def _chatter_to(file: IO[bytes]) -> Iterator[None]:
+    """Ray's C++ core writes straight to descriptor 2, so only `sys.stderr` keeps the terminal."""
+    with (
+        os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as terminal,
+        os.fdopen(os.dup(file.fileno()), "w", buffering=1, errors="backslashreplace") as text,
+        redirect_stderr(terminal if sys.stderr is sys.__stderr__ else sys.stderr),
+        redirect_stdout(text),
+    ):
+        os.dup2(file.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(terminal.fileno(), 2)
+
+
+def _connect() -> None:
+    import ray
+
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if is_configured():
+        address = os.environ["RAY_ADDRESS"]
+        if "://" in address:
+            raise JegalError(
+                f"RAY_ADDRESS={address} is for `ray job submit`: use that with workflows/, or on "
+                "a node of the cluster give the head's HOST:6379"
+            )
+        # A submitted job's environment is its own. Keys are not passed: Ray would display them.
+        submitted = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+        passed = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        try:
+            ray.init(runtime_env=None if submitted else {"env_vars": passed}, **quiet)
+        except ConnectionError as error:
+            cause = str(error).strip().splitlines()[0][:200]
+            raise JegalError(f"cannot join Ray at RAY_ADDRESS={address}: {cause}") from error
+        return
+    # Without the dashboard, all this server does is usage statistics, for which it asks the cloud
+    # metadata addresses even when they are turned off.
+    with (
+        patch("ray._private.services.start_api_server", return_value=(None, None)),
+        # One machine has no nodes to add, and its logs stay in their files.
+        patch("ray._private.node.Node.start_monitor"),
+        patch("ray._private.node.Node.start_log_monitor"),
+        _whole_or_stopped(),
+    ):
+        try:
+            ray.init("local", include_dashboard=False, **quiet)
+        except Exception as error:  # Ray raises a bare one
+            if "timed out during startup" not in str(error):
+                raise
+            raise JegalError(
+                "Ray did not start in time, as happens on a very busy machine: try again"
+            ) from error
+
+
+@contextmanager
+def _whole_or_stopped() -> Iterator[None]:
+    """Ctrl-C waits until Ray has started, as one that is half started leaves its agents running."""
+    import ray
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = threading.Event()
+    before = signal.signal(signal.SIGINT, lambda *_: pressed.set())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if pressed.is_set() and before != signal.SIG_IGN:
+            ray.shutdown()
+            raise KeyboardInterrupt
+
+
+def _log_to(path: str) -> None:
+    import ray
+    import ray.data
+    import ray.train
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    handler = logging.FileHandler(path, delay=True)
+    for name in _RAY_LOGGERS:
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [handler], False
+
+
+def log_folder() -> Path:
+    import ray
+
+    return Path(ray._private.worker._global_node.get_logs_dir_path())
+
+
+def node_resources(name: str) -> list[int]:
+    """How many CPUs or GPUs each node has: those that an autoscaler can add, or else the live."""
+    import ray
+
+    nodes = _stated_nodes() or [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [int(node.get(name, 0)) for node in nodes]
+
+
+def batch_cpus() -> int:
+    """CPUs for work that needs no GPU, which must not make an autoscaler add GPU nodes."""
+    plain = sum(node["CPU"] for node in _stated_nodes() if not node["GPU"])
+    return plain or max(1, sum(node_resources("CPU")))
+
+
+def _stated_nodes() -> list[dict[str, int]]:
+    """An autoscaler adds nodes only for work that waits, so a job must be told what to ask for."""
+    nodes = []
+    for variable in (CPU_NODES, GPU_NODES) if is_configured() else ():
+        stated = os.environ.get(variable) or "0x0"
+        if not (match := re.fullmatch(r"(\d+)x(\d+)(?:x(\d+))?", stated.strip())):
+            raise JegalError(f"{variable} must be NODESxCPUS or NODESxCPUSxGPUS, not {stated!r}")
+        count, cpus, gpus = map(int, match.groups("0"))
+        nodes += [{"CPU": cpus, "GPU": gpus}] * count
+    return nodes
+
+
+def place_workers(wanted: int | None, most: int) -> Placement:
+    """A GPU each where there are GPUs, and as many CPUs each as will fit on the nodes."""
+    cpus, gpus = node_resources("CPU"), node_resources("GPU")
+    workers = wanted or max(1, min(most, sum(gpus) or min(4, sum(cpus) // 2)))
+
+    def room(each: float) -> int:
+        fitting = [int(count // each) for count in cpus]
+        return sum(map(min, fitting, gpus)) if any(gpus) else sum(fitting)
+
+    # If nothing fits, the cluster may yet grow; a machine of our own cannot, so workers share.
+    sizes = [*range(_MAX_CPUS_PER_WORKER, 0, -1), *([] if is_configured() else [0.5, 0.25, 0.125])]
+    each = next((size for size in sizes if room(size) >= workers), None)
+    if each is None:
+        kind = f"{sum(gpus)} GPUs" if any(gpus) else f"{sum(cpus)} CPUs"
+        if not is_configured() or _stated_nodes():
+            owner = "job" if is_configured() else "machine"
+            raise JegalError(f"training.workers={workers} is too many for this {owner}'s {kind}")
+        log.warning("Waiting for the cluster to grow: %s cannot hold %d workers.", kind, workers)
+    return Placement(workers, each or 1, any(gpus))
+
+
+def check_shared(location: Location, writable: bool) -> None:
+    """Refuse a local path that another node of the running cluster cannot see."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    if not location.is_local or len(nodes) == 1:
+        return
+    # Another node may have a folder of the same name, so look for a file that only we know.
+    mark = location / f".{uuid.uuid4().hex}" if writable else location
+    if writable:
+        mark.write_bytes(b"")
+    try:
+        exists = ray.remote(num_cpus=0)(lambda path: Path(path).exists())
+        for node in nodes:
+            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            if not ray.get(exists.options(scheduling_strategy=there).remote(mark.path)):
+                raise JegalError(
+                    f"the node {node['NodeManagerAddress']} cannot see {location}: use an s3:// "
+                    "address, or a file system that every node mounts"
+                )
+    finally:
+        if writable:
+            mark.delete()

@@ -1,0 +1,69 @@
+"""A first, quick look at a source: what work it needs."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from jegal.corpus.identity import fingerprint
+from jegal.errors import JegalError
+from jegal.keypoints.arrays import read_motion
+from jegal.media.clock import to_frames
+from jegal.media.video import MediaInfo, probe
+from jegal.recordings.source import Source, main_file
+from jegal.recordings.speech import given_transcript, language_of
+from jegal.settings import PreprocessSettings
+from jegal.transcripts.languages import check_language
+
+
+class Survey(NamedTuple):
+    first: int
+    stop: int | None  # where the user wants it to end
+    expected_stop: int | None  # where it probably does; headers can be wrong
+    timed: bool  # whether its words have times, or will have
+    needs_speech_model: bool
+    one_text: bool  # text with no times at all, which can be aligned only as a whole
+    fingerprint: str
+    wordless: bool = False  # it has no text, and none is wanted
+
+
+def probe_source(source: Source) -> MediaInfo:
+    """What its video and its sound file hold between them. A bad one is refused."""
+    info = MediaInfo(has_video=False, has_audio=False, frames=None)
+    if source.video:
+        with source.video.local_copy() as path:
+            info = probe(path)
+        if not info.has_video:
+            raise JegalError(f"{source.video.name}: the file has sound but no video")
+    if source.audio:
+        with source.audio.local_copy() as path:
+            if not probe(path).has_audio:
+                raise JegalError(f"{source.audio.name}: the file has no sound")
+        info = replace(info, has_audio=True)
+    return info
+
+
+def survey(source: Source, settings: PreprocessSettings) -> Survey:
+    """Raises whatever can be known to be wrong before the slow work starts."""
+    media = probe_source(source)
+    frames, has_audio = media.frames, media.has_audio
+    if source.keypoints or source.features:
+        frames = len(read_motion(main_file(source), keypoints=bool(source.keypoints)))
+    transcript = given_transcript(source)
+    if transcript is None and not has_audio:
+        raise JegalError("it has no sound and no text, so there is nothing to pair gestures with")
+    has_times = transcript is not None and transcript.words is not None
+    wordless = transcript is None and settings.asr is None
+    needs_speech_model = has_audio and not has_times and not wordless
+    if needs_speech_model:
+        check_language(language_of(source, transcript), settings.aligner)
+    stop = None if source.end is None else to_frames(source.end)
+    expected = min((end for end in (stop, frames) if end is not None), default=None)
+    return Survey(
+        first=to_frames(source.start or 0),
+        stop=stop,
+        expected_stop=expected,
+        timed=has_times or has_audio,
+        needs_speech_model=needs_speech_model,
+        one_text=transcript is not None and any(cue.start is None for cue in transcript.cues),
+        fingerprint=fingerprint(source),
+        wordless=wordless,
+    )

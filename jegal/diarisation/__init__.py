@@ -1,0 +1,1 @@
+"""`jegal speaker`: who speaks when."""

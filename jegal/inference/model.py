@@ -1,0 +1,223 @@
+"""A trained or imported model, as `jegal.load` returns it."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from jegal.errors import JegalError
+from jegal.inference.content import embed_words
+from jegal.inference.encoder import Encoder
+from jegal.inference.gestures import GestureEmbedder, Stretch
+from jegal.inference.synchrony import Synchrony, open_synchrony, synchrony_of
+from jegal.media.clock import to_frames
+from jegal.models.folder import load_backbone, load_network, read_description
+from jegal.models.precision import compute_dtype, default_device
+from jegal.recordings.source import Source
+from jegal.recordings.speech import find_speech, read_samples, source_audio, untimed_words
+from jegal.settings import DEFAULT_ASR
+from jegal.speech.transcriber import Transcriber
+from jegal.storage import Location
+from jegal.sync.offset import REACH_FRAMES, Offset, find_offset
+from jegal.transcripts.cues import Cue
+from jegal.transcripts.reading import read_transcript
+from jegal.transcripts.word import Word
+
+MODALITIES = ("video", "audio", "text")
+File = str | Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embedding:
+    """Vectors of unit length. What was not asked for is None."""
+
+    gesture: np.ndarray | None = None  # [frames, width], at 25 frames/s
+    visible: np.ndarray | None = None  # [frames]; where False, `gesture` describes an empty frame
+    content: np.ndarray | None = None  # [words, width]
+    words: list[Word] = field(default_factory=list)  # times are NaN for a plain sentence
+    first_frame: int = 0  # of `gesture`, in the file
+
+
+class _FindsOffsets:
+    synchrony: Synchrony
+
+    def sync(
+        self,
+        video: File | np.ndarray,
+        audio: File | np.ndarray | None = None,
+        reach_frames: int = REACH_FRAMES,
+    ) -> Offset:
+        """How late the sound is. `video` may be keypoints; `audio` replaces a video's own."""
+        return find_offset(self.synchrony, video, audio, reach_frames)
+
+
+class SyncModel(_FindsOffsets):
+    """A pretrained GestSync model."""
+
+    def __init__(self, folder: Path, precision: str = "auto", device: str | None = None) -> None:
+        self.description = read_description(folder)
+        self.settings = self.description.settings
+        self.synchrony = open_synchrony(folder, precision, device)
+
+
+class Model(_FindsOffsets):
+    """A JEGAL model."""
+
+    def __init__(
+        self,
+        folder: Path,
+        precision: str = "auto",
+        device: str | None = None,
+        asr: str | None = None,
+    ) -> None:
+        self.description = read_description(folder)
+        self.settings = self.description.settings
+        # Even with none, Whisper may have to tell the language of a text that is to be aligned.
+        self._transcribes = asr is None or asr.strip().lower() not in ("none", "null")
+        self._asr = (self._transcribes and asr) or self.settings.preprocess.asr or DEFAULT_ASR
+        place = torch.device(device) if device else default_device()
+        dtype = compute_dtype(precision, place)
+        self.encoder = Encoder(load_network(folder, self.description).to(place), place, dtype)
+        self._frozen = load_backbone(folder) if self.description.inputs.stores_features else None
+        self.gestures = GestureEmbedder(self.encoder, self._frozen, self.settings.preprocess.hands)
+
+    @cached_property
+    def synchrony(self) -> Synchrony:  # type: ignore[override]
+        network, device, dtype = self.encoder.network, self.encoder.device, self.encoder.dtype
+        return synchrony_of(network, self._frozen, self.description, device, dtype)
+
+    def visual_features(self, frames: np.ndarray) -> np.ndarray:
+        """Masked uint8 RGB [T, 270, 480, 3] → the frozen backbone's features [T, 1024]."""
+        return self.gestures.visual_features(frames)
+
+    def embed(
+        self,
+        video: File | np.ndarray | None = None,
+        audio: File | np.ndarray | None = None,
+        words: File | Sequence[Word] | None = None,
+        *,
+        text: str | None = None,
+        cropped: bool = False,
+        language: str | None = None,
+        use: Collection[str] = MODALITIES,
+    ) -> Embedding:
+        """Embed any of the inputs given, of any length.
+
+        `video` is a file, or an array of keypoints, features or masked frames; `cropped` says
+        that a file already shows one person, cropped. `audio` is a file, or 16 kHz mono samples.
+        `words` is a transcript or a list; `text` is a sentence without times. Sound with no word
+        times goes through WhisperX to get them. `use=["audio"]` takes only the times of `words`.
+        """
+        use = check_modalities(use)
+        if words is not None and text is not None:
+            raise JegalError("give `words` or `text`, not both")
+        video, audio = (video if "video" in use else None), (audio if "audio" in use else None)
+        written = "text" in use and (words is not None or text is not None)
+        if video is None and audio is None and not written:
+            raise JegalError("there is nothing to embed: give a video, audio, words or text")
+        content, found = None, []
+        if audio is not None or written:
+            sound = None if audio is None else read_samples(audio)
+            found = self._words(words, text, sound, language)
+            written = written and any(word.text for word in found)
+            content = embed_words(self.encoder, found, sound, written)
+        if video is None:
+            return Embedding(content=content, words=found)
+        watched = video if isinstance(video, np.ndarray) else Location.of(video)
+        gesture, visible = _joined(self.gestures(watched, cropped))
+        return Embedding(gesture=gesture, visible=visible, content=content, words=found)
+
+    def embed_source(
+        self, source: Source, use: Collection[str] = MODALITIES, cropped: bool = False
+    ) -> Embedding:
+        """Embed all that a listed recording has of `use`. Speech with no text is transcribed."""
+        first = to_frames(source.start or 0)
+        stop = None if source.end is None else to_frames(source.end)
+        gesture = visible = content = None
+        found = []
+        if ("audio" in use or "text" in use) and self._may_find_words(source):
+            found = find_speech(source, self.transcriber).words
+            sound = source_audio(source, first, stop) if "audio" in use else None
+            if "text" in use or sound is not None:
+                content = embed_words(self.encoder, found, sound, "text" in use, first)
+        if "video" in use and (file := source.keypoints or source.features or source.video):
+            gesture, visible = _joined(self.gestures(file, cropped, first, stop, source.face))
+        if gesture is None and (content is None or not found):
+            lack = "speech" if "audio" in use or "text" in use else "video"
+            raise JegalError(f"{source.name} has no {lack} to embed")
+        return Embedding(
+            gesture=gesture, visible=visible, content=content, words=found, first_frame=first
+        )
+
+    def _may_find_words(self, source: Source) -> bool:
+        return self._transcribes or bool(source.transcript or source.text)
+
+    @cached_property
+    def transcriber(self) -> Transcriber:
+        return Transcriber(self._asr, self.settings.preprocess.aligner, torch.get_num_threads())
+
+    def _words(
+        self,
+        words: File | Sequence[Word] | None,
+        text: str | None,
+        sound: np.ndarray | None,
+        language: str | None,
+    ) -> list[Word]:
+        if isinstance(words, str | Path):
+            with Location.of(words).local_copy() as path:
+                transcript = read_transcript(path)
+            if transcript.words is not None:
+                return transcript.words
+            cues, language = transcript.cues, language or transcript.language
+        elif words is not None:
+            return _checked(words)
+        elif text is None:
+            assert sound is not None
+            if not self._transcribes:
+                raise JegalError("sound needs word times: give a transcript, or an --asr model")
+            return self.transcriber.transcribe(sound, language)[0]
+        else:
+            cues = [Cue(text)]
+        untimed = untimed_words(" ".join(cue.text for cue in cues))
+        if not untimed:
+            raise JegalError("the text has no words")
+        return untimed if sound is None else self.transcriber.align(sound, cues, language)[0]
+
+
+def open_model(
+    folder: Path, precision: str = "auto", device: str | None = None
+) -> Model | SyncModel:
+    kind = Model if read_description(folder).kind == "jegal" else SyncModel
+    return kind(folder, precision, device)
+
+
+def check_modalities(use: Collection[str]) -> list[str]:
+    names = [name.strip() for name in use.split(",")] if isinstance(use, str) else list(use)
+    if not names or not set(names) <= set(MODALITIES):
+        raise JegalError(f"`use` takes any of video, audio and text, not {', '.join(names)!r}")
+    return names
+
+
+def _checked(words: Sequence[Word]) -> list[Word]:
+    given = list(words)
+    if any(isinstance(word, str | Mapping) or len(word) != len(Word._fields) for word in given):
+        raise JegalError("`words` takes jegal.Word(text, start, end); without times, use `text`")
+    checked = [Word(*word) for word in given]
+    for word in checked:
+        numbers = isinstance(word.start, Real) and isinstance(word.end, Real)
+        if not (numbers and 0 <= word.start <= word.end < math.inf):
+            raise JegalError(f"{word} needs a start and an end in seconds, in that order")
+    return checked
+
+
+def _joined(stretches: Iterable[Stretch]) -> tuple[np.ndarray, np.ndarray]:
+    parts = list(stretches)
+    if not any(visible for _, visible in parts):
+        raise JegalError("no person was found in the video")
+    visible = np.concatenate([np.full(len(vectors), seen) for vectors, seen in parts])
+    return np.concatenate([vectors for vectors, _ in parts]), visible

@@ -1,0 +1,171 @@
+"""Whether gestures and sound go together, frame by frame, for every model that can tell."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from jegal.corpus.samples import Sample
+from jegal.errors import JegalError
+from jegal.inference.encoder import Encoder
+from jegal.inference.windows import in_chunks, over_frame_windows
+from jegal.media.clock import SAMPLES_PER_FRAME
+from jegal.models.encoders.audio import COLUMNS_PER_FRAME
+from jegal.models.folder import (
+    Description,
+    has_frozen_backbone,
+    load_backbone,
+    load_trainable,
+    read_description,
+)
+from jegal.models.gestsync.base import SyncNetwork, prepare_sound
+from jegal.models.gestsync.frozen import VisualFeatures
+from jegal.models.gestsync.inputs import prepare
+from jegal.models.gestsync.networks import RELEASED, sync_network
+from jegal.models.gestsync.rgb import GestSync
+from jegal.models.jegal import Jegal
+from jegal.models.precision import autocast, compute_dtype, default_device
+
+_WINDOW_FRAMES = 250
+_CENTRES_AT_ONCE = 32  # for the networks that run once for each window
+
+
+class Synchrony:
+    """Unit vectors for each frame of gestures and of sound, whose cosine is high if in time."""
+
+    def __init__(
+        self,
+        network: SyncNetwork | Jegal,
+        frame_shape: tuple[int, ...],
+        device: torch.device,
+        dtype: torch.dtype,
+        hands: bool = True,
+        features: VisualFeatures | None = None,
+    ) -> None:
+        """`features` turns crops into what a JEGAL `network` reads, or stands for a GestSync's."""
+        self.frame_shape, self.hands = frame_shape, hands
+        self.reads_crops = len(frame_shape) == 3
+        self._network, self._device, self._dtype, self._features = network, device, dtype, features
+
+    def check_frames(self, frames: np.ndarray) -> None:
+        if frames.shape[1:] != self.frame_shape:
+            raise JegalError(
+                f"the frames have shape {list(frames.shape[1:])}, but this model reads "
+                f"{list(self.frame_shape)}"
+            )
+
+    def moving(self, frames: np.ndarray | Iterable[np.ndarray]) -> np.ndarray:
+        """Keypoints or masked crops of any length → [T, parts of the body, D]."""
+        if isinstance(frames, np.ndarray):
+            self.check_frames(frames)
+        if self._features is None:
+            return _windowed(in_chunks(frames), self._moving)
+        chunks = self._features.stream(frames)
+        if isinstance(self._network, Jegal):
+            return _windowed(chunks, self._moving)
+        return _unit(torch.from_numpy(np.concatenate(list(chunks))[:, None]))
+
+    def moving_clips(self, clips: Sequence[np.ndarray]) -> np.ndarray:
+        """`moving` of short clips of one length, [N, T, parts of the body, D]."""
+        network = self._network
+        if self.reads_crops or isinstance(network, Jegal) or network.span_frames == 1:
+            return np.stack([self.moving(clip) for clip in clips])
+        prepared = torch.stack([prepare(clip, network.settings) for clip in clips])
+        return self._each_frame(network.moving, prepared, 1)
+
+    def sounding(self, audio: np.ndarray) -> np.ndarray:
+        """int16 samples of any length → [T, D]."""
+        filled = np.pad(audio, (0, -len(audio) % SAMPLES_PER_FRAME))
+        return _windowed([filled.reshape(-1, SAMPLES_PER_FRAME)], self._sounding)
+
+    def _moving(self, visual: np.ndarray) -> np.ndarray:
+        if isinstance(self._network, SyncNetwork):
+            prepared = prepare(visual, self._network.settings)[None]
+            return self._each_frame(self._network.moving, prepared, 1)[0]
+        encoder = Encoder(self._network, self._device, self._dtype)
+        return encoder.moving(encoder.gestures([Sample(visual=visual)])[0])[:, None]
+
+    def _sounding(self, frames: np.ndarray) -> np.ndarray:
+        if isinstance(self._network, SyncNetwork):
+            mel = prepare_sound(frames.ravel())
+            return self._each_frame(self._network.sounding, mel[None], COLUMNS_PER_FRAME)[0]
+        return Encoder(self._network, self._device, self._dtype).sounding(frames.ravel())
+
+    def _each_frame(
+        self, branch: Callable[[Tensor, Tensor], Tensor], rows: Tensor, rows_per_frame: int
+    ) -> np.ndarray:
+        assert isinstance(self._network, SyncNetwork)
+        frames, reach = (
+            rows.shape[1] // rows_per_frame,
+            self._network.settings.window_frames // 2 + 1,
+        )
+        step = frames if self._network.span_frames > 1 else _CENTRES_AT_ONCE
+        rows, parts = rows.to(self._device), []
+        for first in range(0, frames, step):
+            begin, stop = max(0, first - reach), min(first + step, frames)
+            seen = rows[:, begin * rows_per_frame : (stop + reach) * rows_per_frame]
+            with torch.no_grad(), autocast(self._device, self._dtype):
+                parts.append(branch(seen, torch.arange(first, stop, device=seen.device) - begin))
+        return _unit(torch.cat(parts, dim=1))
+
+
+def open_synchrony(folder: Path, precision: str = "auto", device: str | None = None) -> Synchrony:
+    description = read_description(folder)
+    place = torch.device(device) if device else default_device()
+    frozen = load_backbone(folder) if has_frozen_backbone(folder, description) else None
+    network = load_trainable(folder, description)
+    return synchrony_of(network, frozen, description, place, compute_dtype(precision, place))
+
+
+def synchrony_of(
+    network: SyncNetwork | Jegal,
+    frozen: GestSync | None,
+    description: Description,
+    device: torch.device,
+    dtype: torch.dtype,
+) -> Synchrony:
+    """Of a GestSync model, or else a JEGAL model's sync head, or else its frozen backbone."""
+    if isinstance(network, Jegal) and network.sync is None:
+        if frozen:
+            network = sync_network(RELEASED, 0).eval()
+            network.load_state_dict(frozen.state_dict())
+        elif network.backbone and not network.settings.tune_backbone:
+            network = network.backbone
+        else:
+            raise JegalError(
+                "this model cannot tell whether gestures and sound go together: train one with "
+                "model.sync_head=true, or use `jegal pretrain`"
+            )
+    features = VisualFeatures(frozen, device, dtype) if frozen else None
+    shape, hands = description.inputs.frame_shape, description.settings.preprocess.hands
+    return Synchrony(network.to(device), shape, device, dtype, hands, features)
+
+
+def agreement(
+    moving: np.ndarray, sounding: np.ndarray, shifts: Sequence[int], first: int = 0
+) -> np.ndarray:
+    """[T, shifts]: each gesture frame t against the sound at `first` + t + shift; NaN outside it.
+
+    Of the body's parts, the one that agrees best counts.
+    """
+    scores = np.full((len(moving), len(shifts)), np.nan, np.float32)
+    for column, shift in enumerate(shifts):
+        lead = first + shift
+        begin, stop = max(0, -lead), min(len(moving), len(sounding) - lead)
+        if begin < stop:
+            heard = sounding[begin + lead : stop + lead]
+            scores[begin:stop, column] = np.einsum("tpd,td->tp", moving[begin:stop], heard).max(1)
+    return scores
+
+
+def _windowed(
+    chunks: Iterable[np.ndarray], embed: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    return np.concatenate(list(over_frame_windows(chunks, embed, _WINDOW_FRAMES)))
+
+
+def _unit(vectors: Tensor) -> np.ndarray:
+    return F.normalize(vectors.float(), dim=-1).cpu().numpy()

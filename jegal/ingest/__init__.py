@@ -1,1 +1,0 @@
-"""Sources and manifests; one recording becomes corpus rows."""

@@ -1,0 +1,44 @@
+"""Passing a run's progress to the user and to MLflow, off the training's own path."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jegal.background import repeating
+from jegal.jobs.runs import RunFolder
+from jegal.registry.client import Tracking
+from jegal.training.history import SCORE
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1.0
+
+
+@contextmanager
+def following(run: RunFolder, tracking: Tracking, run_id: str, epochs: int) -> Iterator[None]:
+    """The run's history file is the record, so what MLflow misses while away is sent later."""
+    sent = tracking.logged_steps(run_id, "loss")
+    shown = set(sent)
+
+    def catch_up() -> None:
+        history = run.read("history") or []
+        for row in history:
+            if row["epoch"] not in shown:
+                message = "Epoch %d of %d: loss %.3f, validation score %.1f (%.0f s)"
+                log.info(message, row["epoch"], epochs, row["loss"], row[SCORE], row["seconds"])
+                shown.add(row["epoch"])
+        send_curves(history, tracking, run_id, sent)
+
+    with repeating(catch_up, _POLL_SECONDS):
+        yield
+    catch_up()
+
+
+def send_curves(
+    history: list[dict[str, float]], tracking: Tracking, run_id: str, sent: set[int]
+) -> None:
+    """Log the epochs that are not in `sent`, and add them to it."""
+    for row in history:
+        if (epoch := int(row["epoch"])) not in sent:
+            tracking.log_metrics(run_id, {k: v for k, v in row.items() if k != "epoch"}, epoch)
+            sent.add(epoch)

@@ -1,0 +1,157 @@
+"""Embeddings of one input, of many recordings or of a corpus."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from jegal.corpus import format
+from jegal.corpus.identity import identify
+from jegal.corpus.reading import CROPS, Corpus, read_track
+from jegal.errors import JegalError
+from jegal.inference.content import embed_words
+from jegal.inference.model import Embedding, Model, check_modalities
+from jegal.jobs.features import ensure_features
+from jegal.jobs.isolation import Failure
+from jegal.jobs.recordings import Work, is_light, likely_seconds, map_recordings
+from jegal.jobs.serialised import Shipped
+from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.media.video import probe
+from jegal.models.folder import read_description
+from jegal.recordings.source import Source, main_file
+from jegal.recordings.sources import list_sources
+from jegal.storage import Location
+from jegal.training.build import check_fits
+from jegal.transcripts.word import Word
+
+Named = tuple[str, Embedding | Failure]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Given:
+    """The inputs of `jegal embed`."""
+
+    source: str | None
+    audio: str | None
+    words: str | None
+    text: str | None
+    language: str | None
+    use: str
+    cropped: bool
+
+
+def embed_input(
+    folder: Path, given: Given, precision: str, asr: str | None
+) -> tuple[bool, Iterable[Named]]:
+    """Whether the input is a single one, which needs no Ray, and the results by name."""
+    use, origin = check_modalities(given.use), Location.of(given.source or "")
+    if given.source is None:
+        model = Model(folder, precision, asr=asr)
+        result = model.embed(
+            None, given.audio, given.words, text=given.text, language=given.language, use=use
+        )
+        return True, [(given.audio or given.words or "", result)]
+    is_corpus = (origin / format.DESCRIPTION).exists()
+    sources = [] if is_corpus else list_sources(given.source, given.language)
+    sources = [replace(source, language=given.language or source.language) for source in sources]
+    if len(sources) == 1 and main_file(sources[0]) == origin:
+        model = Model(folder, precision, asr=asr)
+        return True, [
+            (origin.name, model.embed_source(_with(given, sources[0]), use, given.cropped))
+        ]
+    if given.audio or given.words or given.text:
+        raise JegalError(
+            "--audio, --words and --text go with one recording; for many, use a manifest"
+        )
+    read_description(folder)
+    if is_corpus:
+        return False, _embed_corpus(folder, Corpus(origin), use, precision)
+    return False, _embed_sources(folder, origin, sources, use, given.cropped, precision, asr)
+
+
+def stored_backbone(folder: Path, corpus: Corpus) -> str | None:
+    """Ready the corpus for this model, and name the features that it reads there, if any."""
+    inputs = read_description(folder).inputs
+    check_fits(inputs, corpus)
+    return ensure_features(corpus, folder) if inputs.visual == "rgb" else None
+
+
+def track_words(rows: list[dict]) -> list[Word]:
+    """Times that the corpus lacks become NaN."""
+    return [Word(row["text"], *np.array([row["start"], row["end"]], float)) for row in rows]
+
+
+def _with(given: Given, source: Source) -> Source:
+    if source.video:
+        with source.video.local_copy() as path:
+            if not probe(path).has_video:
+                source = replace(source, video=None, audio=source.video)
+    if given.audio:
+        source = replace(source, audio=Location.of(given.audio))
+    if given.words or given.text:
+        transcript = Location.of(given.words) if given.words else None
+        source = replace(source, transcript=transcript, text=given.text)
+    return source
+
+
+def _embed_sources(
+    folder: Path,
+    origin: Location,
+    sources: list[Source],
+    use: Collection[str],
+    cropped: bool,
+    precision: str,
+    asr: str | None,
+) -> Iterator[Named]:
+    present = []
+    for source in sources:
+        if failure := identify(source).reason:
+            yield source.name, Failure(failure)
+        else:
+            present.append(source)
+    work = Work(present, list(map(likely_seconds, present)), map(is_light, present))
+    worker = partial(_source_embedder, Shipped.of(folder), precision, asr, use, cropped)
+    for source, result in map_recordings(worker, work, "Embedding", origin):
+        yield source.name, result
+
+
+def _embed_corpus(
+    folder: Path, corpus: Corpus, use: Collection[str], precision: str
+) -> Iterator[Named]:
+    backbone = stored_backbone(folder, corpus)
+    tracks = corpus.index.select(["source", "row", "video", "start", "end", "words"]).to_pylist()
+    work = Work(tracks, [track["end"] - track["start"] for track in tracks], [backbone != CROPS])
+    worker = partial(_track_embedder, Shipped.of(folder), precision, corpus.root, backbone, use)
+    for track, result in map_recordings(worker, work, "Embedding", corpus.root):
+        yield track["video"], result
+
+
+def _source_embedder(
+    parcel: Shipped, precision: str, asr: str | None, use: Collection[str], cropped: bool
+) -> Callable[[Source], Embedding]:
+    return partial(parcel.open(precision, asr).embed_source, use=use, cropped=cropped)
+
+
+def _track_embedder(
+    parcel: Shipped, precision: str, root: Location, backbone: str | None, use: Collection[str]
+) -> Callable[[dict], Embedding]:
+    return partial(_embed_track, parcel.open(precision), root, backbone, use)
+
+
+def _embed_track(
+    model: Model, root: Location, backbone: str | None, use: Collection[str], track: dict
+) -> Embedding:
+    visual, audio, _ = read_track(root, track["source"], track["row"], backbone)
+    audio, first = audio if "audio" in use else None, to_frames(track["start"])
+    seen = model.embed(video=visual) if "video" in use else Embedding()
+    content, words = None, []
+    if "text" in use or audio is not None:
+        words = track_words(track["words"])
+        content = embed_words(model.encoder, words, audio, "text" in use, first)
+    elif seen.gesture is None:
+        raise JegalError(f"the track at {first / FRAME_RATE:.1f} s has no sound")
+    return Embedding(
+        gesture=seen.gesture, visible=seen.visible, content=content, words=words, first_frame=first
+    )

@@ -1,0 +1,49 @@
+"""The steps after preprocessing, joined: train, register and score."""
+
+import logging
+
+from jegal.corpus.reading import Corpus
+from jegal.evaluation.example import draw_example
+from jegal.evaluation.scores import Scores
+from jegal.hub import fetch_model
+from jegal.inference.model import Model
+from jegal.jobs.evaluate import evaluate
+from jegal.jobs.features import backbone_folder, ensure_features
+from jegal.jobs.runs import Request
+from jegal.jobs.train import check_splits, train
+from jegal.registry.loading import fetched
+from jegal.storage import Location
+
+log = logging.getLogger(__name__)
+
+
+def check_models(request: Request) -> None:
+    """Fail before preprocessing, not after it, if training will lack a pretrained model."""
+    settings = request.settings.model
+    if settings.backbone and not request.init:
+        with backbone_folder(settings.backbone, request.workspace):
+            pass
+    fetch_model(settings.text_encoder)
+
+
+def train_and_score(
+    corpus: Corpus, request: Request, split: str, heatmap: Location | None = None
+) -> Scores:
+    if corpus.split_by == "manifest" and not len(corpus.rows(split)) and split == "test":
+        log.warning("The manifest has no test rows, so the scores are on the validation split.")
+        split = "validation"
+    check_splits(corpus, request, split)
+    return score_registered(train(corpus, request), corpus, request, split, heatmap)
+
+
+def score_registered(
+    uri: str, corpus: Corpus, request: Request, split: str, heatmap: Location | None = None
+) -> Scores:
+    with fetched(uri, request.workspace) as stored:
+        scores = evaluate(stored, corpus, split, request.settings.evaluation, request.workspace)
+        if heatmap:
+            model = Model(stored.folder)
+            backbone = ensure_features(corpus, stored.folder, split)
+            with heatmap.writing() as path:
+                draw_example(path, model.encoder, corpus, split, backbone)
+    return scores

@@ -1,0 +1,72 @@
+"""Scoring the registered versions that have no test scores yet, each on its own corpus."""
+
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
+
+from jegal.corpus.reading import Corpus
+from jegal.errors import JegalError, one_line
+from jegal.jobs.isolation import Failure, Isolated
+from jegal.registry.client import Tracking, Version
+from jegal.registry.loading import fetched
+from jegal.storage import Location
+
+log = logging.getLogger(__name__)
+
+_SPLIT = "test"
+_SECONDS_FOR_A_VERSION = 4 * 3600
+
+
+def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
+    """Returns the versions that were scored, and the reason for each that could not be."""
+    tracking = Tracking(workspace, create=False)
+    scored, failed = [], {}
+    # In a child process, so that a crash or a hang costs one version.
+    with closing(Isolated(partial(_scorer, workspace))) as score:
+        for version, tags in tracking.versions().items():
+            try:
+                if (corpus := _corpus_to_score(version, tags, tracking)) is None:
+                    continue
+                tracking.tag(
+                    version, {"scored_by": "evaluate-new"}
+                )  # a refusal comes before the work
+                log.info("Scoring %s on %s.", version.uri, corpus.root)
+                result = score((version.uri, corpus.root), _SECONDS_FOR_A_VERSION)
+                if isinstance(result, Failure):
+                    raise JegalError(result.reason)
+                if not _has_scores(tracking.version_tags(version), corpus):
+                    raise JegalError("its scores were not recorded")
+                scored.append(version.uri)
+            except Exception as error:
+                failed[version.uri] = one_line(error)
+                log.warning("%s was not scored: %s", version.uri, failed[version.uri])
+    return scored, failed
+
+
+def _corpus_to_score(version: Version, tags: Iterable[str], tracking: Tracking) -> Corpus | None:
+    if _has_scores(tags) or version.run_id is None:
+        return None
+    if not (location := tracking.parameters(version.run_id).get("corpus.location")):
+        return None  # it was imported, and not trained
+    corpus = Corpus(location)
+    return None if _has_scores(tags, corpus) else corpus
+
+
+def _has_scores(tags: Iterable[str], corpus: Corpus | None = None) -> bool:
+    """If the corpus has changed since training, its scores carry its new identity."""
+    prefixes = (f"{_SPLIT}_", *([f"{corpus.identity()}.{_SPLIT}_"] if corpus else []))
+    return any(tag.startswith(prefixes) for tag in tags)
+
+
+def _scorer(workspace: Location) -> Callable[[tuple[str, Location]], None]:
+    from jegal.jobs.evaluate import evaluate
+    from jegal.models.folder import read_description
+
+    def score(item: tuple[str, Location]) -> None:
+        uri, root = item
+        with fetched(uri, workspace) as stored:
+            settings = read_description(stored.folder).settings.evaluation
+            evaluate(stored, Corpus(root), _SPLIT, settings, workspace)
+
+    return score

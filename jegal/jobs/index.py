@@ -1,0 +1,208 @@
+"""Adding recordings to a search index: one in this process, or many on Ray Data."""
+
+import hashlib
+import json
+import math
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jegal.corpus import format as corpus_format
+from jegal.corpus.identity import identify_all
+from jegal.corpus.reading import CROPS, Corpus, read_row, read_track
+from jegal.errors import JegalError
+from jegal.inference.cast import Appearance, Scene
+from jegal.jobs.embed import stored_backbone, track_words
+from jegal.jobs.isolation import Failure
+from jegal.jobs.recordings import Work, is_light, likely_seconds, map_recordings
+from jegal.jobs.serialised import Shipped
+from jegal.media.clock import to_frames
+from jegal.recordings.source import Source, main_file
+from jegal.recordings.sources import list_sources
+from jegal.registry.loading import fetched
+from jegal.search.entries import Collector, Indexer
+from jegal.search.format import Contents, is_own, weights_identity
+from jegal.search.writing import IndexWriter, Recording, check_target
+from jegal.spotting.strokes import DEFAULT_THRESHOLD
+from jegal.storage import Location
+from jegal.tracking.reidentification import person_label
+from jegal.transcripts.languages import language_code
+from jegal.workspace import check_lasting, exclusively, workspace_at
+
+# What a kill can lose, and what waits in memory.
+_COMMIT_SECONDS, _COMMIT_ROWS = 60, 100_000
+
+
+@dataclass
+class Indexed:
+    """Counts of this command's recordings (for a corpus, of its tracks), and of what they gave."""
+
+    indexed: int = 0
+    skipped: int = 0
+    clips: int = 0
+    words: int = 0
+    rejected: list[dict[str, str]] = field(default_factory=list)  # video and reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Options:
+    threshold: float
+    words: bool
+    keypoints: bool
+
+    def key(self, *facts: object) -> str:
+        """With other options, a recording is indexed afresh."""
+        return hashlib.sha256(repr((*facts, *asdict(self).values())).encode()).hexdigest()[:20]
+
+
+class _Track(NamedTuple):
+    corpus: Location
+    backbone: str | None
+    row: dict[str, Any]
+
+
+class _Job(NamedTuple):
+    recording: Recording
+    work: Source | _Track
+    seconds: float
+
+
+def add_to_index(
+    model: str | Path,
+    source: str | Path,
+    index: str | Path,
+    *,
+    threshold: float = DEFAULT_THRESHOLD,
+    words: bool = True,
+    keypoints: bool = True,
+    asr: str | None = None,
+    precision: str = "auto",
+    workspace: str | Path | None = None,
+) -> Indexed:
+    """Add a video, a folder, a manifest or a corpus to `index`, which is made if need be.
+
+    What is there already is skipped. A word counts as gestured from a score of `threshold`.
+    `words=False` reads and transcribes no speech; `keypoints=False` saves their space.
+    """
+    if not math.isfinite(threshold):
+        raise JegalError(f"the threshold must be a number, not {threshold}")
+    root, summary = Location.of(index), Indexed()
+    options = _Options(threshold=float(threshold), words=words, keypoints=keypoints)
+    check_lasting(root, "--out")
+    with fetched(model, workspace_at(workspace)) as stored:
+        weights = weights_identity(stored.folder)
+        check_target(root, weights)
+        if (Location.of(source) / corpus_format.DESCRIPTION).exists():
+            jobs = _tracks(stored.folder, Corpus(source), options)
+        else:
+            listed = [s for s in list_sources(str(source)) if not is_own(root, main_file(s))]
+            jobs = _sources(listed, options, summary)
+        with exclusively(root):
+            writer = IndexWriter(root, stored.name, weights)
+            missing = writer.missing([job.recording for job in jobs])
+            wanted = list({j.recording.key: j for j in jobs if j.recording.key in missing}.values())
+            summary.skipped = len(jobs) - len(wanted)
+            if wanted:
+                worker = partial(_worker, Shipped.of(stored.folder), precision, asr, options)
+                work = Work(wanted, [job.seconds for job in wanted], map(_is_light, wanted))
+                with closing(map_recordings(worker, work, "Indexing", Location.of(source))) as done:
+                    _store(done, writer, summary)
+    return summary
+
+
+def _sources(sources: list[Source], options: _Options, summary: Indexed) -> list[_Job]:
+    jobs = []
+    for source, entry in zip(sources, identify_all(sources), strict=True):
+        if entry.reason:
+            summary.rejected.append({"video": source.name, "reason": entry.reason})
+            continue
+        recording = Recording(
+            key=options.key(entry.source),
+            place=entry.place,
+            video=source.name,
+            path=str(main_file(source)),
+            speaker=source.speaker,
+            language=source.language and language_code(source.language),
+        )
+        jobs.append(_Job(recording, source, likely_seconds(source)))
+    return jobs
+
+
+def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
+    backbone = stored_backbone(folder, corpus)
+    places = {source["source"]: source["place"] for source in corpus.sources()}
+    columns = ["source", "row", "video", "start", "end", "speaker", "language"]
+    return [
+        _Job(
+            Recording(
+                key=options.key(row["source"], row["row"], row["start"], row["end"]),
+                place=places[row["source"]],
+                video=row["video"],
+                path=json.loads(places[row["source"]])[0],
+                speaker=row["speaker"],
+                language=row["language"] and language_code(row["language"]),
+            ),
+            _Track(corpus.root, backbone, row),
+            row["end"] - row["start"],
+        )
+        for row in corpus.index.select(columns).to_pylist()
+    ]
+
+
+def _is_light(job: _Job) -> bool:
+    return is_light(job.work) if isinstance(job.work, Source) else job.work.backbone != CROPS
+
+
+def _store(
+    results: Iterable[tuple[_Job, Contents | Failure]], writer: IndexWriter, summary: Indexed
+) -> None:
+    committed = time.monotonic()
+    try:
+        for job, result in results:
+            if isinstance(result, Failure):
+                summary.rejected.append({"video": job.recording.video, "reason": result.reason})
+                continue
+            writer.add(job.recording, result)
+            summary.indexed += 1
+            summary.clips += len(result.entries["clips"].table)
+            summary.words += len(result.entries["words"].table)
+            if writer.waiting_rows > _COMMIT_ROWS or time.monotonic() > committed + _COMMIT_SECONDS:
+                writer.commit()
+                committed = time.monotonic()
+    finally:  # what arrived in the last minute can be hours of work
+        writer.commit()
+
+
+def _worker(
+    parcel: Shipped, precision: str, asr: str | None, options: _Options
+) -> Callable[[_Job], Contents]:
+    indexer = Indexer(parcel.open(precision, asr), **asdict(options))
+    return lambda job: (
+        indexer.source(job.work)
+        if isinstance(job.work, Source)
+        else _index_track(indexer, job.work)
+    )
+
+
+def _index_track(indexer: Indexer, track: _Track) -> Contents:
+    source, row = track.row["source"], track.row["row"]
+    motion, audio, _ = read_track(track.corpus, source, row, None)
+    visual = (
+        read_track(track.corpus, source, row, track.backbone).visual if track.backbone else motion
+    )
+    spoken = read_row(corpus_format.tracks_file(track.corpus, source), row, ["words"])["words"]
+    first, found = to_frames(track.row["start"]), Collector(indexer)
+    frames = range(first, first + len(motion))
+    found.add(
+        Scene(frames, [Appearance(person_label(0), frames.start, frames.stop, motion)]),
+        lambda _: np.concatenate([vectors for vectors, _ in indexer.model.gestures(visual)]),
+        track_words(spoken.as_py()) if indexer.words else [],
+        audio,
+    )
+    return found.contents()

@@ -1,0 +1,170 @@
+"""Sources → corpus, on Ray Data.
+
+The stages run one after another, each with its own pool of actors on the whole cluster, so that
+no core waits for a slower stage and no worker holds two stages' models.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from jegal.cluster.session import check_shared, ray_session
+from jegal.corpus.cutting import Part, plan_parts
+from jegal.corpus.identity import identify_all
+from jegal.corpus.probing import survey
+from jegal.corpus.stages import Stages, part_file, speech_file, staging
+from jegal.corpus.writing import (
+    Entry,
+    check_target,
+    open_for_writing,
+    stored_sources,
+    write_catalogue,
+)
+from jegal.jobs.isolation import Failure
+from jegal.jobs.mapping import map_here, map_items
+from jegal.recordings.source import Source
+from jegal.recordings.sources import list_sources
+from jegal.recordings.speech import ignores_tier
+from jegal.settings import PreprocessSettings
+from jegal.speech.transcriber import fetch_speech_models
+from jegal.storage import Location
+from jegal.workspace import check_lasting, exclusively
+
+log = logging.getLogger(__name__)
+
+_SOURCES_CHECKED_WITHOUT_RAY = 300
+_SOURCE_KEY = re.compile("[0-9a-f]{20}")
+
+
+@dataclass(frozen=True)
+class Preprocessed:
+    processed: int
+    skipped: int  # already in the corpus, or listed twice
+    rejected: list[dict[str, str]]
+    coverage: dict[str, int]
+
+
+def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Preprocessed:
+    check_lasting(root, "--out")
+    sources = list_sources(source)
+    identified = identify_all(sources)
+    listed = {entry.source: (entry, item) for entry, item in zip(identified, sources, strict=True)}
+    found = sum(entry.reason is None for entry in identified)
+    if len(sources) > 1:
+        log.info("Found %d of the %d listed sources.", found, len(sources))
+    if untiered := [item.name for item in sources if ignores_tier(item)]:
+        log.warning(
+            "All the words count, whatever `tier` says, where no transcript has tiers: "
+            "%d of the sources, such as %s.", len(untiered), untiered[0],
+        )  # fmt: skip
+
+    check_target(root)  # before a lock is left in it
+    with exclusively(root):
+        open_for_writing(root, settings)
+        done = stored_sources(root, set(listed))
+        new = {k: item for k, (entry, item) in listed.items() if k not in done and not entry.reason}
+        failures = _run_stages(new, Location.of(source), root, settings) if new else {}
+        entries: list[Entry] = [
+            entry._replace(reason=entry.reason or failures.get(key))
+            for key, (entry, _) in listed.items()
+        ]
+        catalogue = write_catalogue(root, str(Location.of(source)), entries)
+        _clear_staging(root, keep=set(failures))
+
+    refused = [row for row in catalogue if row["source"] in listed and row["reason"]]
+    processed = len(new.keys() - {row["source"] for row in refused})
+    return Preprocessed(
+        processed=processed,
+        skipped=len(sources) - processed - len(refused),
+        rejected=[{"video": row["video"], "reason": row["reason"]} for row in refused],
+        coverage={"found": found, "listed": len(sources)},
+    )
+
+
+def _run_stages(
+    sources: dict[str, Source], origin: Location, root: Location, settings: PreprocessSettings
+) -> dict[str, str]:
+    """Returns the reason for each source that failed."""
+    failures: dict[str, str] = {}
+    staged = set(staging(root).files())
+
+    def run(stage: str, title: str, items: Sequence[Any], **how: Any) -> None:
+        worker = partial(_stage, stage, root, settings)
+        for item, result in map_items(worker, items, title, **how):
+            if isinstance(result, Failure):
+                failures[(item[0] if isinstance(item, list) else item).key] = result.reason
+
+    with ExitStack() as stack:
+
+        def start_ray() -> None:
+            stack.enter_context(ray_session())
+            check_shared(origin, writable=False)
+            check_shared(root, writable=True)
+
+        # A few sources are checked sooner than Ray starts, and may all turn out to be bad.
+        if many := len(sources) > _SOURCES_CHECKED_WITHOUT_RAY:
+            start_ray()
+        plans = _survey(map_items if many else map_here, sources, settings, failures)
+        if plans and not many:
+            start_ray()
+
+        parts = [part for plan in plans for part in plan if part_file(root, part) not in staged]
+        speaking = dict.fromkeys(p.for_speech for p in parts if p.survey.needs_speech_model)
+        unheard = [part for part in speaking if speech_file(root, part) not in staged]
+        _fetch_shared_models(unheard, settings)
+        run("find_words", "Words", unheard, seconds=[part.seconds for part in unheard], gpu=True)
+
+        parts = [part for part in parts if part.key not in failures]
+        filmed = any(part.source.video for part in parts)
+        lengths = [part.seconds for part in parts] if filmed else None
+        run("find_tracks", "People", parts, seconds=lengths)
+
+        split = [plan for plan in plans if len(plan) > 1 and plan[0].key not in failures]
+        run("join", "Joining", split)
+    return failures
+
+
+def _survey(
+    mapper: Callable[..., Iterable[Any]],
+    sources: dict[str, Source],
+    settings: PreprocessSettings,
+    failures: dict[str, str],
+) -> list[list[Part]]:
+    plans = []
+    worker = partial(_surveyor, settings)
+    for (key, source), result in mapper(worker, list(sources.items()), "Checking"):
+        if isinstance(result, Failure):
+            failures[key] = result.reason
+        else:
+            plans.append(plan_parts(source, key, result))
+    return plans
+
+
+def _surveyor(settings: PreprocessSettings) -> Callable[[tuple[str, Source]], Any]:
+    return lambda item: survey(item[1], settings)
+
+
+def _stage(name: str, root: Location, settings: PreprocessSettings) -> Callable[[Any], None]:
+    return getattr(Stages(root, settings), name)
+
+
+def _fetch_shared_models(parts: list[Part], settings: PreprocessSettings) -> None:
+    """A wrong name for the recogniser is one error here, and not one for every source."""
+    if settings.asr and any(not (part.source.text or part.source.transcript) for part in parts):
+        fetch_speech_models(settings.asr, languages=())
+
+
+def _clear_staging(root: Location, keep: set[str]) -> None:
+    """What was done of a failed source stays for the next try, and so do a user's own files."""
+    folders = {file.parent for file in staging(root).files()}
+    keys = {folder.name for folder in folders if _SOURCE_KEY.fullmatch(folder.name)}
+    spent = folders & {staging(root, key) for key in keys - keep}
+    for folder in [staging(root)] if spent == folders else spent:
+        folder.delete()
+    for file in (root / "tracks").files():
+        if file.name.endswith(".partial"):  # left by a killed run
+            file.delete()

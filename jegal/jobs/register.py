@@ -1,0 +1,60 @@
+"""Putting a model into the registry, and deciding whether it becomes the champion."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+from jegal.corpus.reading import Corpus
+from jegal.evaluation.example import draw_example
+from jegal.inference.model import Model
+from jegal.jobs.runs import RunFolder
+from jegal.models.card import model_card
+from jegal.models.folder import DESCRIPTION, read_description
+from jegal.registry.client import CHAMPION, Tracking, Version
+from jegal.registry.loading import fetched, load
+from jegal.training.history import SCORE, best_epoch
+
+log = logging.getLogger(__name__)
+
+_VALIDATION_DATA = "validation_data"
+
+
+def register_run(
+    run: RunFolder, run_id: str, corpus: Corpus, name: str, tracking: Tracking
+) -> Version:
+    """Once for each run, however often it is asked."""
+    best = best_epoch(run.read("history"))
+    with fetched(str(run.best), run.root) as stored:
+        description = read_description(stored.folder)
+        limit = description.settings.evaluation.max_validation_clips
+        other_score = "" if description.kind == "jegal" else "-sync"
+        tags = {
+            SCORE: best[SCORE],
+            _VALIDATION_DATA: f"{corpus.identity('validation')}-{limit}{other_score}",
+            "corpus": corpus.identity(),
+            "synthetic": corpus.synthetic,
+        }
+        version = tracking.version_of_run(name, run_id) or tracking.register(
+            stored.folder, run_id, name, model_card(description, best), tags
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            # What an alias points at must be known to load, and from the registry itself.
+            model = load(tracking.download(version.uri, Path(scratch)))
+            files = [stored.folder / DESCRIPTION]
+            if isinstance(model, Model):
+                files.append(heatmap := Path(scratch, "heatmap.png"))
+                features = run.read("recipe")["backbone_weights"]
+                draw_example(heatmap, model.encoder, corpus, "validation", features)
+            tracking.log_files(run_id, files)
+    log.info("Registered %s, from epoch %d.", version.uri, best["epoch"])
+    _challenge(version, tags, tracking)
+    return version
+
+
+def _challenge(version: Version, tags: dict, tracking: Tracking) -> None:
+    holder = tracking.champion_tags(version.name)
+    if holder is not None and holder.get(_VALIDATION_DATA) != tags[_VALIDATION_DATA]:
+        log.info("@%s stays where it is: it was validated on other data.", CHAMPION)
+    elif holder is None or tags[SCORE] > float(holder[SCORE]):
+        tracking.crown(version)
+        log.info("It is now models:/%s@%s.", version.name, CHAMPION)

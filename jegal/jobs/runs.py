@@ -1,0 +1,80 @@
+"""A training run: what was asked for, and the folder that its driver and workers both see."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from jegal.errors import JegalError
+from jegal.registry.loading import StoredModel
+from jegal.settings import Settings, differences, flatten
+from jegal.storage import Location
+from jegal.workspace import check_lasting
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:10]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What a user asks of a training run, besides its corpus."""
+
+    settings: Settings
+    workspace: Location
+    name: str | None = None
+    register_as: str = "jegal"
+    init: StoredModel | None = None
+    pretraining: bool = False  # of GestSync, and not JEGAL
+
+    def __post_init__(self) -> None:
+        check_lasting(self.workspace, "--workspace")
+        for option, name in (("--name", self.name), ("--register-as", self.register_as)):
+            if name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", name):
+                raise JegalError(f"{option} takes letters, digits, '.', '-' and '_', not {name!r}")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Location
+
+    @property
+    def start(self) -> Location:
+        """A model folder with the first weights."""
+        return self.root / "start"
+
+    @property
+    def best(self) -> Location:
+        """The finished model folder."""
+        return self.root / "model"
+
+    @property
+    def divergence(self) -> Location:
+        return self.root / "diverged.txt"
+
+    @property
+    def finished(self) -> bool:
+        """The description is written last: with it, `best` is a model."""
+        return (self.best / "model.json").exists()
+
+    def claim(self, recipe: dict[str, Any]) -> None:
+        """A name belongs to one recipe. Using it again resumes, so nothing else may change."""
+        if (earlier := self.read("recipe")) is None:
+            self.write("recipe", recipe)
+        elif flatten(earlier).keys() != flatten(recipe).keys():
+            raise JegalError(
+                f"the run {self.root.name!r} was started by another command or release: choose a "
+                "new --name"
+            )
+        elif changed := differences(earlier, recipe):
+            raise JegalError(
+                f"the run {self.root.name!r} was started otherwise ({changed}): choose a new --name"
+            )
+
+    def read(self, record: str) -> Any:
+        file = self.root / f"{record}.json"
+        return json.loads(file.read_bytes()) if file.exists() else None
+
+    def write(self, record: str, value: Any) -> None:
+        (self.root / f"{record}.json").write_bytes(json.dumps(value, indent=2).encode())

@@ -1,0 +1,113 @@
+"""An index with its model: a sentence, a speech clip or a gesture clip in, and hits out."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from jegal.errors import JegalError
+from jegal.inference.model import File, Model
+from jegal.media.clock import to_frames
+from jegal.recordings.sidecars import Companions
+from jegal.recordings.source import Source
+from jegal.registry.loading import fetched
+from jegal.search.entries import mean_direction
+from jegal.search.format import KINDS, Kind, weights_identity
+from jegal.search.reading import Filters, Hit, IndexReader
+from jegal.storage import Location
+from jegal.transcripts.languages import language_code
+from jegal.workspace import workspace_at
+
+
+def open_index(
+    model: str | Path,
+    index: str | Path,
+    *,
+    asr: str | None = None,
+    precision: str = "auto",
+    workspace: str | Path | None = None,
+) -> "Index":
+    """Open what `add_to_index` made. Any `model` but the one that made it is refused."""
+    with fetched(model, workspace_at(workspace)) as stored:
+        reader = IndexReader(Location.of(index), weights_identity(stored.folder))
+        return Index(Model(stored.folder, precision, asr=asr), reader)
+
+
+class Index:
+    def __init__(self, model: Model, reader: IndexReader) -> None:
+        self.model, self._reader = model, reader
+
+    def search(
+        self,
+        text: str | None = None,
+        *,
+        audio: File | None = None,
+        video: File | np.ndarray | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        find: Kind = "clips",
+        top: int = 10,
+        speaker: str | None = None,
+        language: str | None = None,
+        min_seconds: float = 0,
+        max_seconds: float = math.inf,
+    ) -> list[Hit]:
+        """The `top` clips, or single gestured words, that best match the query, best first.
+
+        The query is a sentence; or the speech in `audio`, whose words `text` may give; or the
+        gestures in `video`, a file or an array. `start` and `end` choose seconds of either.
+        """
+        if find not in KINDS:
+            raise JegalError(f"`find` takes {' or '.join(KINDS)}, not {find!r}")
+        if top < 1:
+            raise JegalError(f"ask for at least one hit, not {top}")
+        if not 0 <= (start or 0) < (math.inf if end is None else end) or end == math.inf:
+            raise JegalError("the query's start and end must be seconds, in that order")
+        filters = Filters(
+            speaker=speaker,
+            language=language and language_code(language),
+            min_seconds=min_seconds,
+            max_seconds=max_seconds,
+        )
+        if video is not None and text is None and audio is None:
+            vectors = self._gestures(video, start, end)
+        elif video is None and audio is not None:
+            vectors = self._speech(Location.of(audio), text, start, end)
+        elif video is None and text is not None and start is None and end is None:
+            vectors = self._sentence(text)
+        else:
+            raise JegalError(
+                "give one query: a sentence, a speech clip or a gesture clip; "
+                "only a clip can have a start and an end"
+            )
+        return self._reader.nearest(mean_direction(vectors), find, top, filters)
+
+    def keypoints(self, hit: Hit) -> np.ndarray:
+        """[frames, points, 3] (x, y, confidence) at 25 frames/s, over the hit's time."""
+        return self._reader.keypoints(hit)
+
+    def _sentence(self, text: str) -> np.ndarray:
+        content = self.model.embed(text=text).content
+        assert content is not None
+        return content
+
+    def _speech(
+        self, file: Location, text: str | None, start: float | None, end: float | None
+    ) -> np.ndarray:
+        if not file.exists():
+            raise JegalError(f"{file} does not exist")
+        source = Source(name=file.name, video=file, audio=file, text=text, start=start, end=end)
+        source = source if text else Companions().attach(source)
+        content = self.model.embed_source(source, ("audio", "text")).content
+        assert content is not None
+        return content
+
+    def _gestures(
+        self, video: File | np.ndarray, start: float | None, end: float | None
+    ) -> np.ndarray:
+        watched = video if isinstance(video, np.ndarray) else Location.of(video)
+        frames = to_frames(start or 0), None if end is None else to_frames(end)
+        seen = [found for found, visible in self.model.gestures(watched, False, *frames) if visible]
+        if not seen:
+            raise JegalError("no person was found in the query")
+        return np.concatenate(seen)

@@ -1,0 +1,223 @@
+"""`jegal spot`: from the names that a user types to the files that they want."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from jegal.errors import JegalError, one_line, storage_fault
+from jegal.inference.model import Model
+from jegal.recordings.outputs import Inputs
+from jegal.recordings.sidecars import suffix
+from jegal.recordings.source import Source, main_file
+from jegal.recordings.sources import list_sources
+from jegal.spotting.clips import cut_clips, has_pictures
+from jegal.spotting.files import check_format, save_spotting
+from jegal.spotting.labels import fit_threshold, read_labels
+from jegal.spotting.results import Spotting
+from jegal.spotting.spot import spot_source
+from jegal.spotting.strokes import DEFAULT_THRESHOLD
+from jegal.spotting.tables import spot_document
+from jegal.storage import Location
+from jegal.transcripts.elan import read_own
+from jegal.transcripts.word import Word
+from jegal.workspace import check_lasting
+
+log = logging.getLogger(__name__)
+
+NAME = "{name}"  # in a path, stands for each recording's name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The options of `jegal spot`."""
+
+    videos: tuple[str, ...]
+    out: tuple[str, ...]
+    word: tuple[str, ...]
+    words: str | None
+    tier: str | None
+    transcribe: bool
+    audio: str | None
+    language: str | None
+    start: float | None
+    end: float | None
+    person: int | None
+    threshold: float | None
+    beats: bool
+    labels: str | None
+    label_tier: str | None
+    add_to: str | None
+    clips: str | None
+
+
+class Recording(NamedTuple):
+    name: str  # distinct, and fit for a file's name
+    source: Source
+    labels: list[Word]
+
+
+def plan(request: Request) -> list[Recording]:
+    """The recordings to work on. It checks all that it can, so that no work is wasted."""
+    _check_options(request)
+    listed = [found for video in request.videos for found in _listed(video, request.language)]
+    sources = [_with(request, found) for found in listed]
+    named = dict(zip(_names(sources), sources, strict=True))
+    if several := len(sources) > 1:
+        if request.words or request.audio:
+            raise JegalError("--words and --audio go with one recording; for many, use a manifest")
+        for option, path in (("--labels", request.labels), ("--add-to", request.add_to)):
+            if path and NAME not in path:
+                raise JegalError(f"with several recordings, put {NAME} in the name of {option}")
+    _check_outputs(request, named, [source.transcript for source in listed])
+    recordings = [
+        Recording(name, source, _labels(request, name, source, several))
+        for name, source in named.items()
+    ]
+    if request.labels and not any(recording.labels for recording in recordings):
+        raise JegalError(f"{request.labels} exists for none of the recordings")
+    return recordings
+
+
+def run(
+    model: Model,
+    request: Request,
+    recordings: list[Recording],
+    report: Callable[[dict[str, str]], None],
+) -> dict[str, Any]:
+    """Write what was asked for, and return the document that `--json` prints.
+
+    A recording that fails is given to `report` at once. Another's own files are written as soon as
+    the threshold is known, so that an interruption loses little.
+    """
+    done: dict[str, Spotting] = {}
+    rejected: list[dict[str, str]] = []
+    extra: dict[str, Any] = {"rejected": rejected}
+    threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
+    # A page holds footage and is slow to make, so it comes last.
+    outs = sorted(request.out, key=lambda out: out.lower().endswith(".html"))
+    own = [out for out in outs if NAME in out or len(recordings) == 1]
+    for name, source, _ in recordings:
+        try:
+            done[name] = _spot(model, request, source).at(threshold)
+        except Exception as error:
+            if len(recordings) == 1 or storage_fault(error):
+                raise
+            rejected.append({"video": source.name, "reason": one_line(error)})
+            report(rejected[-1])
+            continue
+        if not request.labels:
+            _write_own(request, own, name, done[name])
+    if not done:
+        raise JegalError(f"no recording could be used. The first: {rejected[0]['reason']}")
+    try:
+        if request.labels:
+            fit = fit_threshold([(done[n], labels) for n, _, labels in recordings if n in done])
+            done = {name: found.at(fit.threshold) for name, found in done.items()}
+            shares = {"fitted": fit.fitted._asdict(), "held_out": fit.held_out._asdict()}
+            extra["fit"] = {"labels": fit.labels, **shares}
+    finally:  # labels that do not fit must not cost the user the work
+        for name, found in done.items() if request.labels else ():
+            _write_own(request, own, name, found)
+        for out in outs:
+            if out not in own:
+                save_spotting(list(done.values()), out)
+    return spot_document(list(done.values())) | extra
+
+
+def _spot(model: Model, request: Request, source: Source) -> Spotting:
+    if request.clips and not has_pictures(source):
+        raise JegalError(f"{source.name} holds features, which have no pictures to cut")
+    return spot_source(model, source, request.word, request.person, request.beats)
+
+
+def _write_own(request: Request, outs: list[str], name: str, found: Spotting) -> None:
+    add_to = _file(request.add_to, name) if request.add_to else None
+    for out in outs:
+        save_spotting(found, _file(out, name), add_to)
+    if request.clips and (clips := cut_clips(found, Location.of(request.clips), name)):
+        log.info("Clips of %s in %s: %d.", found.source.name, request.clips, len(clips))
+
+
+def _check_outputs(
+    request: Request, named: dict[str, Source], transcripts: list[Location | None]
+) -> None:
+    """`transcripts` are the recordings' own, which count also where the request replaces them."""
+    if request.clips:
+        check_lasting(Location.of(request.clips) / "clip", "--clips")
+    patterns = filter(None, (request.labels, request.add_to))
+    read = [_file(pattern, name) for pattern in patterns for name in named]
+    listings = map(Location.of, request.videos)
+    inputs = Inputs("spot", named.values(), [*listings, *transcripts, *read])
+    for out in request.out:
+        for name, source in islice(named.items(), None if NAME in out else 1):
+            check_lasting(target := _file(out, name), "--out")
+            check_format(target, 1 if NAME in out else len(named))
+            if request.add_to and suffix(target) == ".eaf":
+                read_own(_file(request.add_to, name), target, source.media)
+            inputs.check(target)
+
+
+def _labels(request: Request, name: str, source: Source, several: bool) -> list[Word]:
+    file = _file(request.labels, name) if request.labels else None
+    if file is None or (several and not file.exists()):  # people label a few, and spot many
+        return []
+    if file == source.transcript and not (request.words or source.tier):
+        raise JegalError(
+            f"{file.name} holds the labels, but is named like the transcript: say where the "
+            "words are with --tier or --words, or use --transcribe"
+        )
+    return read_labels(file, request.label_tier)
+
+
+def _check_options(request: Request) -> None:
+    if not request.videos:
+        raise JegalError("name a video, a folder or a manifest after the model")
+    if request.threshold is not None and request.labels:
+        raise JegalError("--labels chooses the threshold, so leave out --threshold")
+    if request.threshold is not None and not math.isfinite(request.threshold):
+        raise JegalError("--threshold must be a number")
+    if request.transcribe and (request.words or request.tier):
+        raise JegalError("--transcribe uses no transcript, so leave out --words and --tier")
+    if request.label_tier and not request.labels:
+        raise JegalError("--label-tier goes with --labels")
+    if request.add_to and not any(out.lower().endswith(".eaf") for out in request.out):
+        raise JegalError("--add-to needs an --out that ends in .eaf, for the copy")
+
+
+def _listed(video: str, language: str | None) -> list[Source]:
+    """A file is known by the path that was typed, as two folders may hold one name."""
+    return [
+        replace(source, name=video) if main_file(source) == Location.of(video) else source
+        for source in list_sources(video, language)
+    ]
+
+
+def _with(request: Request, source: Source) -> Source:
+    if request.transcribe:
+        source = replace(source, transcript=None, text=None)
+    given: dict[str, Any] = {
+        "transcript": Location.of(request.words) if request.words else None,
+        "audio": Location.of(request.audio) if request.audio else None,
+        **{key: getattr(request, key) for key in ("tier", "language", "start", "end")},
+    }
+    return replace(source, **{key: value for key, value in given.items() if value is not None})
+
+
+def _names(sources: list[Source]) -> Iterator[str]:
+    used: Counter[str] = Counter()
+    for source in sources:
+        name = stem = PurePosixPath(source.name).stem
+        while used[name.casefold()]:  # some file systems ignore case
+            used[stem.casefold()] += 1
+            name = f"{stem}-{used[stem.casefold()]}"
+        used[name.casefold()] += 1
+        yield name
+
+
+def _file(pattern: str, name: str) -> Location:
+    return Location.of(pattern.replace(NAME, name))

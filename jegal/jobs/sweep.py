@@ -1,0 +1,219 @@
+"""A search over settings, on Ray Tune with Optuna and ASHA. Trials are ranked by task scores."""
+
+import json
+import logging
+import os
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jegal.cluster.reservations import release
+from jegal.cluster.session import (
+    check_shared,
+    log_folder,
+    node_resources,
+    place_workers,
+    ray_session,
+)
+from jegal.corpus.reading import Corpus
+from jegal.errors import JegalError
+from jegal.jobs.curves import send_curves
+from jegal.jobs.register import register_run
+from jegal.jobs.runs import Request, RunFolder
+from jegal.jobs.sweep_report import TASKS, short, write_report
+from jegal.jobs.sweep_trial import Sweep, run_trial, trial_run
+from jegal.jobs.train import mlflow_run, prepare
+from jegal.registry.client import Tracking
+from jegal.settings.space import Axis, Plan, plan_trials
+from jegal.storage import Location
+from jegal.training.history import SCORE, best_epoch, standing
+from jegal.workspace import copy_folder
+
+log = logging.getLogger(__name__)
+
+_RANDOM_TRIALS = 5  # before Optuna's model of the scores takes over
+_TUNE_ENVIRONMENT = {
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # --init may be a relative path
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+}
+
+
+class Swept(NamedTuple):
+    model: str
+    trials: list[dict[str, Any]]  # the best first
+    folder: Location
+
+
+def sweep(
+    corpus: Corpus, request: Request, space: dict[str, Axis], trials: int, stop_early: bool = True
+) -> Swept:
+    """The same request resumes a sweep that was cut short."""
+    if trials < 1:
+        raise JegalError("--trials must be at least 1")
+    tracking, searched = Tracking(request.workspace), {"over": json.dumps(space, sort_keys=True)}
+    with ExitStack() as stack:
+        folder = prepare(corpus, request, stack, "sweep", searched).run
+        parent = mlflow_run(folder, tracking, corpus, request, searched)
+        plan = plan_trials(
+            space, trials, folder.read("trials") or [], request.settings.training.seed
+        )
+        try:
+            tracking.set_status(parent, "RUNNING")
+            with ray_session():
+                shared, at_once = _share_out(folder, corpus, request, parent, plan.total)
+                name = folder.root.name
+                log.info("Sweeping %s: %d trials, %d at a time.", name, plan.total, at_once)
+                _search(shared, space, plan, at_once, stop_early)
+                logs = log_folder()
+            return _conclude(shared, corpus, space, tracking, logs)
+        except BaseException as error:
+            with suppress(JegalError):
+                _abandon(folder, tracking, "FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+
+
+def _share_out(
+    folder: RunFolder, corpus: Corpus, request: Request, parent: str, trials: int
+) -> tuple[Sweep, int]:
+    """What the trials have in common, and how many of them fit the cluster at once."""
+    check_shared(corpus.root, writable=False)
+    check_shared(folder.root, writable=True)
+    workers = request.settings.training.workers or 1
+    slots = sum(node_resources("GPU")) or sum(node_resources("CPU"))
+    at_once = max(1, min(trials, slots // workers))
+    shared = Sweep(
+        folder=folder,
+        corpus=corpus.root,
+        request=request,
+        parent_run=parent,
+        placement=place_workers(workers * at_once, 0)._replace(workers=workers),
+        tracking_uri=os.environ.get("MLFLOW_TRACKING_URI"),
+    )
+    return shared, at_once
+
+
+def _conclude(
+    shared: Sweep, corpus: Corpus, space: dict[str, Axis], tracking: Tracking, logs: Path
+) -> Swept:
+    """Write the report, and register the best trial."""
+    folder, parent, name = shared.folder, shared.parent_run, shared.request.register_as
+    rows = [_close(folder, values, tracking) for values in folder.read("trials")]
+    rows.sort(key=lambda row: (row["status"] != "finished", -row[SCORE]))
+    if rows[0]["status"] != "finished":
+        cause = next((row["failure"] for row in rows if row["failure"]), f"the logs are in {logs}")
+        raise JegalError(f"no trial finished: {cause}")
+    with tempfile.TemporaryDirectory() as scratch:
+        tracking.log_files(parent, write_report(Path(scratch), rows, space, corpus.synthetic))
+        copy_folder(Location.of(scratch), folder.root)
+    best = trial_run(folder, rows[0]["settings"])
+    version = register_run(best, best.read("mlflow"), corpus, name, tracking)
+    tracking.log_metrics(parent, {f"best_{SCORE}": rows[0][SCORE]})
+    tracking.set_status(parent, "FINISHED")
+    return Swept(version.uri, rows, folder.root)
+
+
+def _abandon(folder: RunFolder, tracking: Tracking, status: str) -> None:
+    """Or MLflow would show the sweep, and the trials that ended with it, as running for ever."""
+    trials = [trial_run(folder, values) for values in folder.read("trials") or []]
+    for run in (folder, *trials):
+        if (run_id := run.read("mlflow")) and not run.finished and not run.read("failure"):
+            tracking.set_status(run_id, status if run is folder else "KILLED")
+
+
+def _search(
+    shared: Sweep, space: dict[str, Axis], plan: Plan, at_once: int, stop_early: bool
+) -> None:
+    for name, value in _TUNE_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    import optuna
+    from ray import tune
+    from ray.tune.schedulers import ASHAScheduler
+    from ray.tune.search.optuna import OptunaSearch
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    training = shared.request.settings.training
+    # With the first seed, a resumed sweep would draw its first trials again.
+    sampler = optuna.samplers.TPESampler(
+        n_startup_trials=_RANDOM_TRIALS, seed=training.seed + len(plan.first), constant_liar=True
+    )
+    # A trial's own process only waits for its workers, so it holds no CPU that they need.
+    waiting = tune.PlacementGroupFactory([{"memory": 2**20}])
+    with tempfile.TemporaryDirectory() as scratch:  # the runs' folders are the lasting record
+        tune.Tuner(
+            tune.with_resources(lambda values: run_trial(values, shared), waiting),
+            param_space={key: _domain(axis) for key, axis in space.items()},
+            tune_config=tune.TuneConfig(
+                metric=SCORE,
+                mode="max",
+                search_alg=OptunaSearch(points_to_evaluate=plan.first, sampler=sampler),
+                scheduler=ASHAScheduler(
+                    time_attr="epoch",
+                    max_t=2**16,  # a run ends by itself, once it has saved its model
+                    grace_period=max(1, training.epochs // 4) if stop_early else 2**16,
+                    reduction_factor=2,
+                ),
+                num_samples=plan.total,
+                max_concurrent_trials=at_once,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_recorder(shared.folder)],
+                failure_config=tune.FailureConfig(max_failures=2),
+            ),
+        ).fit()
+
+
+def _domain(axis: Axis) -> Any:
+    from ray import tune
+
+    if axis.kind == "choice":
+        return tune.choice(axis.values)
+    low, high = axis.values
+    if isinstance(low, int):
+        return (tune.lograndint if axis.kind == "log" else tune.randint)(low, high + 1)
+    return (tune.loguniform if axis.kind == "log" else tune.uniform)(low, high)
+
+
+def _recorder(folder: RunFolder) -> Any:
+    from ray import tune
+
+    held: list[dict[str, str]] = []  # by trials that have ended
+
+    class Recorder(tune.Callback):
+        def on_step_end(self, iteration: int, trials: list, **_: Any) -> None:
+            held[:] = [reservation for reservation in held if not release(reservation)]
+
+        def on_trial_error(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
+            if reservation := trial_run(folder, trial.config).read("reservation"):
+                held.append(reservation)
+
+        on_trial_recover = on_trial_error
+
+        def on_trial_start(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
+            if trial.config not in (known := folder.read("trials") or []):
+                folder.write("trials", [*known, trial.config])
+
+        def on_trial_complete(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
+            self.on_trial_error(iteration, trials, trial)
+            values = ", ".join(f"{key}={short(value)}" for key, value in trial.config.items())
+            last = trial.last_result
+            log.info("%s: score %.1f after %d epoch(s).", values, last[SCORE], last["epoch"])
+
+    return Recorder()
+
+
+def _close(folder: RunFolder, values: dict[str, Any], tracking: Tracking) -> dict[str, Any]:
+    """A trial's row. One that was stopped could not close its own records, so this does."""
+    run = trial_run(folder, values)
+    history, failure = run.read("history") or [], None if run.finished else run.read("failure")
+    status = "finished" if run.finished else "failed" if failure or not history else "stopped early"
+    if run_id := run.read("mlflow"):
+        send_curves(history, tracking, run_id, tracking.logged_steps(run_id, "loss"))
+        ending = {"finished": "FINISHED", "failed": "FAILED", "stopped early": "KILLED"}
+        tracking.set_status(run_id, ending[status])
+    about = {"run": run.root.name, "status": status, "failure": failure, "settings": values}
+    best = best_epoch(history) if history else {}
+    return about | {task: best.get(task) for task in TASKS} | standing(history)

@@ -1,0 +1,71 @@
+"""One trial of a sweep: an ordinary training run, which tells Ray Tune how it is doing."""
+
+import json
+import os
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jegal.cluster.session import Placement
+from jegal.corpus.reading import Corpus
+from jegal.errors import one_line
+from jegal.jobs.runs import Request, RunFolder, digest
+from jegal.registry.client import Tracking
+from jegal.registry.loading import fetched
+from jegal.settings import with_values
+from jegal.storage import Location
+from jegal.training.history import standing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    folder: RunFolder
+    corpus: Location
+    request: Request
+    parent_run: str
+    placement: Placement
+    tracking_uri: str | None  # where it is not the workspace's own
+
+
+def trial_run(sweep: RunFolder, values: dict[str, Any]) -> RunFolder:
+    """Named by its values, so that a resumed sweep finds what the trial had done."""
+    name = f"{sweep.root.name[:80]}-{digest(json.dumps(values, sort_keys=True).encode())}"
+    return RunFolder(sweep.root.parent / name)
+
+
+def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
+    from ray import tune
+    from ray.exceptions import RayActorError
+
+    run = trial_run(sweep.folder, values)
+    # Replaying earlier epochs rebuilds the scheduler's and the searcher's knowledge after a kill.
+    # A trial that was stopped is stopped again here, before it has cost anything.
+    history = run.read("history") or []
+    for epochs in range(len(history)):
+        tune.report(standing(history[: epochs + 1]))
+    if run.finished:
+        return
+    run.write("failure", None)
+    try:
+        _train(run, values, sweep)
+    except RayActorError:  # being stopped looks like this; if it is a real loss, Tune tries again
+        raise
+    except Exception as error:  # some settings diverge, or do not fit together
+        run.write("failure", one_line(error))
+        tune.report(standing([]))
+
+
+def _train(run: RunFolder, values: dict[str, Any], sweep: Sweep) -> None:
+    from ray.tune.integration.ray_train import TuneReportCallback
+
+    from jegal.jobs.train import fit
+    from jegal.jobs.train_cluster import Trial
+
+    if sweep.tracking_uri:
+        os.environ["MLFLOW_TRACKING_URI"] = sweep.tracking_uri
+    asked = sweep.request
+    with fetched(asked.init.name, asked.workspace) if asked.init else nullcontext() as init:
+        settings = with_values(asked.settings, values)
+        request = replace(asked, settings=settings, name=run.root.name, init=init)
+        trial = Trial(sweep.parent_run, sweep.placement, TuneReportCallback())
+        fit(Corpus(sweep.corpus), request, Tracking(asked.workspace), trial)

@@ -1,0 +1,212 @@
+"""Corpus → registered model, on Ray Train and MLflow."""
+
+import json
+import logging
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jegal.corpus.clips import sync_batches, training_clips
+from jegal.corpus.reading import Corpus
+from jegal.corpus.track import Track
+from jegal.errors import JegalError
+from jegal.evaluation.protocol import plan_chunks
+from jegal.evaluation.sync import plan_sync
+from jegal.jobs.curves import following, send_curves
+from jegal.jobs.features import backbone_folder, check_crops, ensure_features
+from jegal.jobs.register import register_run
+from jegal.jobs.runs import Request, RunFolder, digest
+from jegal.jobs.train_cluster import Trial, run_workers
+from jegal.keypoints import skeleton
+from jegal.models.folder import BACKBONE, DESCRIPTION, WEIGHTS, read_description
+from jegal.models.gestsync.inputs import skeleton_layout
+from jegal.registry.client import Tracking
+from jegal.settings import SyncSettings, TrainingSettings, flatten
+from jegal.storage import Location
+from jegal.training.build import (
+    check_fine_tuning,
+    trained_on,
+    write_first_model,
+    write_first_sync_model,
+)
+from jegal.workspace import copy_folder, exclusively
+
+log = logging.getLogger(__name__)
+
+# These change how a run is carried out, and not what it learns.
+_NOT_IN_RECIPE: dict[str, Any] = {"preprocess": True, "training": {"workers", "micro_batch_size"}}
+
+
+def train(corpus: Corpus, request: Request) -> str:
+    """Returns the registered version. A run that was cut short resumes; a finished one stands."""
+    tracking = Tracking(request.workspace)
+    run, run_id = fit(corpus, request, tracking)
+    with exclusively(run.root):  # or a second command could register it too
+        return register_run(run, run_id, corpus, request.register_as, tracking).uri
+
+
+class Prepared(NamedTuple):
+    run: RunFolder
+    init: Path | None  # the folders of the model to fine-tune and of the backbone
+    backbone: Path | None
+    features: str | None  # what is read in place of keypoints
+
+
+def prepare(
+    corpus: Corpus, request: Request, stack: ExitStack, kind: str, more: dict[str, str]
+) -> Prepared:
+    """Check the request and claim its folder, which stays ours until `stack` closes."""
+    check_splits(corpus, request)
+    init, backbone, features = _starting_points(corpus, request, stack)
+    held_out = corpus.tracks("validation", without=trained_on(init, backbone))
+    if not (plan_sync if request.pretraining else plan_chunks)(held_out, 2):
+        raise JegalError(
+            f"the model that this run starts from was trained on the validation split of "
+            f"{corpus.root}: give that split other recordings in the manifest"
+        )
+    recipe = request.settings.model_dump(mode="json", exclude=_NOT_IN_RECIPE) | more
+    recipe |= {
+        "kind": kind,
+        "corpus": corpus.identity(),
+        "backbone_weights": features,
+        "backbone_model": digest((backbone / WEIGHTS).read_bytes()) if backbone else None,
+        "initial_weights": digest((init / WEIGHTS).read_bytes()) if init else None,
+    }
+    name = request.name or f"{kind}-{digest(json.dumps(recipe).encode())}"
+    run = RunFolder(request.workspace / f"runs/{name}")
+    stack.enter_context(exclusively(run.root))
+    run.claim(recipe)
+    return Prepared(run, init, backbone, features)
+
+
+def fit(
+    corpus: Corpus, request: Request, tracking: Tracking, trial: Trial | None = None
+) -> tuple[RunFolder, str]:
+    """Train to the end; returns the run's folder and its id in MLflow."""
+    settings = request.settings
+    with ExitStack() as stack:
+        kind = "pretrain" if request.pretraining else "run"
+        run, init, backbone, features = prepare(corpus, request, stack, kind, {})
+        parent = {"mlflow.parentRunId": trial.parent_run} if trial else {}
+        run_id = mlflow_run(run, tracking, corpus, request, parent)
+        if run.finished:
+            log.info("%s has already finished. A new --name trains it again.", run.root.name)
+            send_curves(
+                run.read("history"), tracking, run_id, tracking.logged_steps(run_id, "loss")
+            )
+            return run, run_id
+        if not run.read("started"):
+            with tempfile.TemporaryDirectory() as scratch:
+                folder, origin = Path(scratch), _origin(corpus)
+                if request.pretraining:
+                    write_first_sync_model(folder, corpus, settings, init, origin)
+                else:
+                    write_first_model(folder, corpus, settings, init, backbone, origin, features)
+                copy_folder(Location.of(folder), run.start)
+            run.write("started", True)
+        try:
+            tracking.set_status(run_id, "RUNNING")
+            with following(run, tracking, run_id, settings.training.epochs):
+                run_workers(run, corpus, settings, features, trained_on(init, backbone), trial)
+        except BaseException as error:
+            with suppress(JegalError):
+                tracking.set_status(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+        for file in (run.start / BACKBONE, run.start / DESCRIPTION):
+            if file.exists():
+                (run.best / file.name).write_bytes(file.read_bytes())
+        tracking.set_status(run_id, "FINISHED")
+    return run, run_id
+
+
+def _origin(corpus: Corpus) -> dict[str, Any]:
+    return {"corpus": corpus.identity(), "split_by": corpus.split_by, "synthetic": corpus.synthetic}
+
+
+def check_splits(corpus: Corpus, request: Request, scored: str = "validation") -> None:
+    corpus.motion_shape  # noqa: B018 (refuses an empty or mixed corpus)
+    settings, lacking = request.settings, None
+    if request.pretraining:
+        _check_sync_input(corpus, settings.sync)
+        if not plan_sync(corpus.tracks(scored), limit=1):
+            lacking = f"5 s in one shot, with sound, for its {scored} split"
+        elif not sync_batches(corpus.tracks("train"), settings, 0):
+            lacking = (
+                f"{settings.sync.clip_frames} frames in one shot, with sound, for its train split"
+            )
+    elif not corpus.has_words:
+        raise JegalError(
+            f"{corpus.root} has no words, so it serves `pretrain` alone: preprocess its recordings "
+            "into a new corpus, with transcripts or with --asr"
+        )
+    elif not plan_chunks(corpus.tracks(scored), limit=2):
+        lacking = f"two clips for its {scored} split"
+    elif not _has_negatives(corpus.tracks("train"), settings.training):
+        lacking = f"two clips of {settings.training.min_clip_seconds:g} s for its train split"
+    if lacking:
+        count = len(set(corpus.index["recording"].to_pylist()))
+        raise JegalError(
+            f"the corpus is too small to split: its {count} usable recording(s) do not give "
+            f"{lacking}. Training needs at least 3 recordings, each with a few seconds of speech"
+        )
+
+
+def _has_negatives(tracks: list[Track], settings: TrainingSettings) -> bool:
+    """A lone clip has nothing to be told from. Lengths are random, so a few epochs are drawn."""
+    rng = np.random.default_rng(0)
+    return any(len(training_clips(tracks, settings, rng)) > 1 for _ in range(20))
+
+
+def _check_sync_input(corpus: Corpus, settings: SyncSettings) -> None:
+    shape = corpus.motion_shape
+    if len(shape) == 1:
+        raise JegalError(f"{corpus.root} holds features, and GestSync reads keypoints or crops")
+    if settings.input == "rgb":
+        if settings.steady_mask and check_crops(corpus) and corpus.settings.crops != "steady":
+            raise JegalError(
+                f"the mask in the crops of {corpus.root} follows the jaw, which gives the speech "
+                "away: preprocess into a new corpus with --set preprocess.crops=steady"
+            )
+        return
+    if settings.hands and not (corpus.settings.hands and shape[0] == skeleton.POINTS):
+        raise JegalError(f"sync.hands is set, but {corpus.root} has no points of the hands")
+    if not skeleton_layout(shape[0]):
+        log.warning("All %d points are read. Make sure that none is on the mouth or jaw.", shape[0])
+    if settings.input == "keypoint_image" and not skeleton_layout(shape[0]):
+        raise JegalError(f"only MediaPipe's 33 or 75 points can be drawn, and not {shape[0]}")
+
+
+def _starting_points(
+    corpus: Corpus, request: Request, stack: ExitStack
+) -> tuple[Path | None, Path | None, str | None]:
+    """The last three fields of `Prepared`."""
+    settings, init = request.settings, request.init.folder if request.init else None
+    if request.pretraining:
+        return init, None, check_crops(corpus) if settings.sync.input == "rgb" else None
+    if init:
+        check_fine_tuning(init, settings, corpus)
+        return init, init, ensure_features(corpus, init)
+    if settings.model.backbone is None or len(corpus.motion_shape) == 1:
+        return None, None, None  # a user's features need no backbone
+    folder = stack.enter_context(backbone_folder(settings.model.backbone, request.workspace))
+    if settings.model.tune_backbone and read_description(folder).inputs.visual == "rgb":
+        return None, folder, check_crops(corpus)
+    return None, folder, ensure_features(corpus, folder)
+
+
+def mlflow_run(
+    run: RunFolder, tracking: Tracking, corpus: Corpus, request: Request, tags: dict[str, Any]
+) -> str:
+    if (run_id := run.read("mlflow")) and tracking.has_run(run_id):
+        return str(run_id)
+    params = flatten(request.settings.model_dump() | {"preprocess": corpus.settings.model_dump()})
+    params |= {"corpus.identity": corpus.identity(), "corpus.location": corpus.root}
+    params |= {"init": request.init.name} if request.init else {}
+    run_id = tracking.start_run(
+        run.root.name, params, {k: str(v) for k, v in (_origin(corpus) | tags).items()}
+    )
+    run.write("mlflow", run_id)
+    return run_id

@@ -1,0 +1,125 @@
+"""Handing a prepared run to Ray Train."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from jegal.cluster.session import (
+    Placement,
+    check_shared,
+    is_configured,
+    log_folder,
+    place_workers,
+    ray_session,
+)
+from jegal.corpus.reading import Corpus
+from jegal.errors import JegalError
+from jegal.jobs.runs import RunFolder
+from jegal.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_RETRIES = 3
+_MINUTES_TO_WAIT_FOR_NODES = 30  # Ray tries to place the workers for a minute at a time
+
+
+class Trial(NamedTuple):
+    """What a sweep decides for one of its runs."""
+
+    parent_run: str
+    placement: Placement
+    callback: Any  # passes each epoch's score to Ray Tune
+
+
+def run_workers(
+    run: RunFolder,
+    corpus: Corpus,
+    settings: Settings,
+    backbone: str | None,
+    seen: list[str],
+    trial: Trial | None,
+) -> None:
+    with ray_session():
+        from ray import train
+        from ray.train.torch import TorchTrainer
+
+        from jegal.jobs.train_worker import Job, train_worker
+
+        check_shared(corpus.root, writable=False)
+        check_shared(run.root, writable=True)
+        training = settings.training
+        place = (
+            trial.placement if trial else place_workers(training.workers, training.batch_size // 2)
+        )
+        each = "a GPU" if place.gpu else f"{place.cpus:g} CPU(s)"
+        log.info("Training %s on %d worker(s) with %s each.", run.root.name, place.workers, each)
+        job = Job(
+            run=run,
+            corpus=corpus.root,
+            corpus_identity=corpus.identity(),
+            backbone=backbone,
+            seen=seen,
+            settings=settings,
+        )
+        run.divergence.delete()
+        new_trainer = partial(
+            _lean(TorchTrainer, cleans=is_configured() and not trial),
+            train_worker,
+            train_loop_config={"job": job, "threads": max(1, int(place.cpus))},
+            scaling_config=train.ScalingConfig(
+                num_workers=place.workers,
+                use_gpu=place.gpu,
+                resources_per_worker={"CPU": place.cpus, "GPU": int(place.gpu)},
+            ),
+            run_config=train.RunConfig(
+                name="checkpoints",
+                storage_path=run.root.path,
+                storage_filesystem=run.root.filesystem,
+                checkpoint_config=train.CheckpointConfig(num_to_keep=2),
+                callbacks=[trial.callback] if trial else [],
+                failure_config=train.FailureConfig(
+                    _RETRIES, controller_failure_limit=_MINUTES_TO_WAIT_FOR_NODES
+                ),
+            ),
+        )
+        try:
+            _fit_through_outages(new_trainer, run)
+        except train.TrainingFailedError as error:
+            cause = str(error).strip().splitlines()[-1][:300]
+            raise JegalError(
+                f"training failed for good ({cause}); the logs are in {log_folder()}, "
+                "and the same command resumes it"
+            ) from error
+    if run.divergence.exists():
+        raise JegalError(run.divergence.read_bytes().decode())
+
+
+def _fit_through_outages(new_trainer: Callable[[], Any], run: RunFolder) -> None:
+    """Ray Train replaces lost workers, but gives up when its own controller cannot reach S3."""
+    from ray.train import ControllerError
+
+    for retries_left in range(_RETRIES, -1, -1):
+        try:
+            new_trainer().fit()
+            return
+        except ControllerError as error:
+            if not retries_left or not isinstance(error.controller_failure, OSError):
+                raise
+            log.warning("The workspace cannot be reached. Waiting for it.")
+            run.root.exists()  # which keeps trying for minutes
+
+
+def _lean(trainer: Any, cleans: bool) -> Any:
+    """Without the helper processes that have nothing to do here. Each takes seconds to start.
+
+    The workers read the corpus themselves. A sweep releases its trials' CPUs itself, and a Ray of
+    our own ends with the command, so neither needs the cleaner.
+    """
+    idle = {"DatasetsCallback"} | (set() if cleans else {"PlacementGroupCleanerCallback"})
+
+    class Trainer(trainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            return [c for c in super()._create_default_callbacks() if type(c).__name__ not in idle]
+
+    return Trainer

@@ -1,0 +1,79 @@
+"""What each Ray Train worker runs. It needs the run's folder and the corpus, and not MLflow."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import ray.train
+import ray.train.torch
+import torch
+
+from jegal.cluster.reservations import own_reservation
+from jegal.corpus.reading import Corpus
+from jegal.errors import JegalError
+from jegal.jobs.runs import RunFolder
+from jegal.models.folder import BACKBONE, WEIGHTS, load_trainable, read_description, save_weights
+from jegal.models.gestsync.base import SyncNetwork
+from jegal.models.gestsync.networks import has_released_shape
+from jegal.registry.loading import fetched
+from jegal.settings import Settings
+from jegal.storage import Location
+from jegal.training.history import standing
+from jegal.training.loop import Diverged, Loop
+from jegal.training.trainer import Course
+
+_STATE = "state.pt"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    run: RunFolder
+    corpus: Location
+    corpus_identity: str
+    backbone: str | None
+    seen: list[str]  # fingerprints that the first weights were trained on
+    settings: Settings
+
+
+def train_worker(config: dict) -> None:
+    job: Job = config["job"]
+    context = ray.train.get_context()
+    rank, device = context.get_world_rank(), ray.train.torch.get_device()
+    torch.set_num_threads(config["threads"])
+    if rank == 0:
+        job.run.write("reservation", own_reservation())
+    corpus = Corpus(job.corpus)
+    if corpus.identity() != job.corpus_identity:
+        raise JegalError(f"{job.corpus} has changed since this run began")
+    with fetched(str(job.run.start), job.run.root) as start:
+        network = load_trainable(start.folder, read_description(start.folder))
+    course = Course(network, corpus, job.backbone, job.settings, device, job.seen)
+    loop = course.loop
+    if checkpoint := ray.train.get_checkpoint():
+        with checkpoint.as_directory() as folder:
+            loop.restore(Path(folder, _STATE))
+
+    try:
+        for _ in course.run(context.get_world_size()):
+            _report(loop, job.run)
+    except Diverged as error:
+        job.run.divergence.write_bytes(str(error).encode())
+        return
+    if rank == 0:
+        job.run.write("history", loop.progress.history)
+        with (job.run.best / WEIGHTS).writing() as path:
+            save_weights(path, loop.progress.best_weights)
+        if isinstance(network, SyncNetwork) and has_released_shape(network.settings):
+            with (job.run.best / BACKBONE).writing() as path:  # for its fast, frozen form
+                save_weights(path, loop.progress.best_weights, network.settings.steady_mask)
+
+
+def _report(loop: Loop, run: RunFolder) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        checkpoint = None
+        if loop.rank == 0:
+            loop.save(Path(folder, _STATE))
+            checkpoint = ray.train.Checkpoint.from_directory(folder)
+        ray.train.report(standing(loop.progress.history), checkpoint)
+    if loop.rank == 0:
+        run.write("history", loop.progress.history)

@@ -1,0 +1,1 @@
+"""Named keypoints: layouts, readers, resampling and normalising."""

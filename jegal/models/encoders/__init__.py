@@ -1,0 +1,1 @@
+"""The visual, audio and text encoders that feed JEGAL's heads."""

@@ -1,0 +1,59 @@
+"""What all trainable GestSync networks share: a vector for the moment around each frame."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from jegal.media.clock import SAMPLES_PER_FRAME
+from jegal.media.mel import log_mel
+from jegal.models.gestsync.inputs import LIGHT_PICTURE, draw_skeleton, shown_points
+from jegal.models.gestsync.rgb import FRAME_SHAPE
+from jegal.settings import SyncSettings
+
+
+class SyncNetwork(nn.Module, ABC):
+    """`centres` [C] are frames. Near a clip's ends, its first and last frames are repeated."""
+
+    settings: SyncSettings
+    points: list[int]  # which keypoints it reads
+    feature_width: int
+    span_frames: int  # how many neighbouring vectors make up one window's score
+    similarity_scale: nn.Parameter
+
+    def features(self, prepared: Tensor, centres: Tensor) -> Tensor:
+        """For JEGAL: `sync_inputs.prepare`d clips [N, T, ...] → [N, C, feature_width]."""
+        return self.moving(prepared, centres).mean(2)
+
+    @abstractmethod
+    def moving(self, prepared: Tensor, centres: Tensor) -> Tensor:
+        """[N, T, ...] → [N, C, parts of the body, D]."""
+
+    @abstractmethod
+    def sounding(self, mel: Tensor, centres: Tensor) -> Tensor:
+        """Log-mel [N, 4T, 80] → [N, C, D]."""
+
+    def _describe(self, settings: SyncSettings, point_count: int) -> None:
+        self.settings, self.points = settings, shown_points(point_count, settings)
+
+    def _pictures(self, prepared: Tensor) -> Tensor:
+        """uint8 [N, T, H, W, 3], drawn here if the input is keypoints."""
+        if self.settings.input == "rgb":
+            return prepared
+        size = LIGHT_PICTURE if self.settings.network == "light" else FRAME_SHAPE[:2]
+        return torch.stack([draw_skeleton(clip, self.points, size) for clip in prepared])
+
+
+def prepare_sound(audio: np.ndarray) -> Tensor:
+    """int16 samples → log-mel [4T, 80], filled up to whole frames."""
+    samples = torch.from_numpy(audio.astype(np.float32))
+    return log_mel(F.pad(samples, (0, -len(samples) % SAMPLES_PER_FRAME)))
+
+
+def around(rows: Tensor, centres: Tensor, count: int) -> Tensor:
+    """The `count` rows around each of `centres`: [N, T, ...] → [N, C, count, ...]."""
+    steps = torch.arange(count, device=centres.device) - count // 2
+    index = (centres[:, None] + steps).clamp(0, rows.shape[1] - 1)
+    return rows.index_select(1, index.flatten()).unflatten(1, index.shape)

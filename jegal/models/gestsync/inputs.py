@@ -1,0 +1,146 @@
+"""What a GestSync network is shown: a body's points, their drawing, or masked crops."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from jegal.keypoints import skeleton
+from jegal.models.gestsync.masking import steady_mask
+from jegal.models.gestsync.rgb import FRAME_SHAPE
+from jegal.settings import SyncSettings
+
+POINT_CHANNELS = 6
+LIGHT_PICTURE = (45, 80)
+_SLOW = 0.01  # shoulder widths a frame: speeds are linear below this, and logarithmic above
+_SHOULDERS_IN_PICTURE = 4.5  # its height, in shoulder widths
+_HEADLESS_SHARE = 0.2  # of training clips, as faces are often hidden
+_ARM = [(11, 13), (13, 15), (15, 17), (15, 19), (15, 21), (17, 19)]
+_FINGERS = [(0 if joint % 4 == 1 else joint - 1, joint) for joint in range(1, 21)]
+_TRUNK = [(11, 12), (11, 23), (12, 24), (23, 24), (7, 2), (2, 5), (5, 8)]
+
+
+def shown_points(count: int, settings: SyncSettings) -> list[int]:
+    """Which of `count` keypoints the network sees. Of MediaPipe's, never the nose or the mouth."""
+    if not skeleton_layout(count):
+        return list(range(count))
+    last = count if settings.hands else skeleton.POSE_POINTS
+    return [*(range(1, 9) if settings.upper_head else ()), *range(11, last)]
+
+
+def skeleton_layout(count: int) -> bool:
+    return count in (skeleton.POSE_POINTS, skeleton.POINTS)
+
+
+def prepare(
+    visual: np.ndarray, settings: SyncSettings, rng: np.random.Generator | None = None
+) -> Tensor:
+    """Keypoints [T, K, 3] or crops [T, 270, 480, 3] as the network takes them; `rng` augments."""
+    mirrored = rng is not None and settings.mirror and rng.random() < 0.5
+    if settings.input == "rgb":
+        return _pictures(visual, settings, mirrored, rng)
+    points = _centred(visual.astype(np.float32))
+    if mirrored and skeleton_layout(points.shape[1]):
+        points = points[:, _other_side(points.shape[1])]
+        points[..., 0] *= -1
+    if rng is not None:
+        moved = _random_move(settings, rng)
+        points[..., :2] = points[..., :2] @ moved[:, :2].T + moved[:, 2]
+        if skeleton_layout(points.shape[1]) and rng.random() < _HEADLESS_SHARE:
+            points[:, skeleton.HEAD] = 0
+    return torch.from_numpy(points[:, shown_points(points.shape[1], settings)])
+
+
+def describe_points(points: Tensor) -> Tensor:
+    """[N, T, K, 3] → each point's place, direction, speed and presence, [N, T, K, 6]."""
+    padded = torch.cat([points[:, :1], points, points[:, -1:]], dim=1)
+    before, after, seen = padded[:, :-2], padded[:, 2:], points[..., 2:]
+    # A point that appears or vanishes has not moved.
+    velocity = (after - before)[..., :2] / 2 * before[..., 2:] * after[..., 2:]
+    speed = velocity.square().sum(3, keepdim=True).sqrt()
+    level = (speed / _SLOW).log1p()
+    return torch.cat([points[..., :2] * seen, velocity / (speed + 1e-9) * level, level, seen], 3)
+
+
+def draw_skeleton(points: Tensor, shown: list[int], size: tuple[int, int]) -> Tensor:
+    """The `shown` points [T, K, 3] as lines on black, uint8 [T, H, W, 3]. A colour for each arm."""
+    rows, columns = size
+    hands = [[(a + h, b + h) for a, b in _FINGERS] for h in (33, 54)]
+    colours = [_ARM + hands[0], [(a + 1, b + 1) for a, b in _ARM] + hands[1], _TRUNK]
+    bones = points.new_tensor(
+        [
+            (shown.index(a), shown.index(b), colour)
+            for colour, pairs in enumerate(colours)
+            for a, b in pairs
+            if a in shown and b in shown
+        ]
+    ).long()
+    start, end = points[:, bones[:, 0], None], points[:, bones[:, 1], None]
+    along = torch.linspace(0, 1, rows // 2, device=points.device)[:, None]
+    dots = start[..., :2].lerp(end[..., :2], along) * (rows / _SHOULDERS_IN_PICTURE)
+    dots = dots + dots.new_tensor([columns / 2, rows / 2.5])
+    # Ink is shared among the four nearest pixels, so that a small picture shows small moves.
+    corners = dots.floor()[..., None, :] + dots.new_tensor([[0, 0], [0, 1], [1, 0], [1, 1]])
+    inside = ((corners >= 0) & (corners < dots.new_tensor([columns, rows]))).all(-1)
+    spacing = (dots[:, :, 1:2] - dots[:, :, :1]).norm(dim=3) * start[..., 2] * end[..., 2]
+    ink = (1 - (corners - dots[..., None, :]).abs()).prod(-1) * inside * spacing[..., None]
+    x, y = (corners.long() * inside[..., None]).unbind(-1)
+    pixel = (y * columns + x) * 3 + bones[:, 2, None, None]
+    canvas = points.new_zeros(len(points), rows * columns * 3)
+    canvas = canvas.scatter_add_(1, pixel.flatten(1), ink.flatten(1)).view(-1, rows, columns, 3)
+    planes = canvas.clamp(max=1).permute(0, 3, 1, 2)
+    if reach := rows // 100:  # thicker lines in a large picture
+        planes = F.max_pool2d(planes, 2 * reach + 1, 1, reach)
+    else:  # in a small one, a sharp line's jitter would look like a stroke
+        planes = F.avg_pool2d(planes, 3, 1, 1)
+    return (planes.permute(0, 2, 3, 1) * 255).to(torch.uint8)
+
+
+def _centred(keypoints: np.ndarray) -> np.ndarray:
+    """In shoulder widths from where the shoulders are on average, so that swaying stays."""
+    points, seen = keypoints[..., :2], keypoints[..., 2:] >= skeleton.VISIBLE
+    known = points[seen[..., 0]] if seen.any() else np.zeros((1, 2), np.float32)
+    centre, scale = known.mean(0), (known - known.mean(0)).std()
+    if skeleton_layout(points.shape[1]):
+        # Where they were not found, they lie at (0, 0).
+        found = (keypoints[:, skeleton.SHOULDERS, 2] > 0).all(1)
+        shoulders = points[found if found.any() else ~found][:, skeleton.SHOULDERS]
+        centre = shoulders.mean((0, 1))
+        scale = np.quantile(np.linalg.norm(shoulders[:, 0] - shoulders[:, 1], axis=1), 0.9)
+    return np.concatenate([(points - centre) / (scale or 1) * seen, seen], 2, dtype=np.float32)
+
+
+def _other_side(count: int) -> list[int]:
+    pose = [0, 4, 5, 6, 1, 2, 3, *(point + (1 if point % 2 else -1) for point in range(7, 33))]
+    return [*pose, *range(54, count), *range(33, min(54, count))]
+
+
+def _random_move(settings: SyncSettings, rng: np.random.Generator) -> np.ndarray:
+    """An affine map [2, 3], with its shift in shoulder widths."""
+    angle = math.radians(settings.rotation_degrees) * rng.uniform(-1, 1)
+    cos, sin = (1 + settings.scaling * rng.uniform(-1, 1)) * np.array(
+        [np.cos(angle), np.sin(angle)]
+    )
+    x, y = settings.shift * rng.uniform(-1, 1, 2)
+    return np.array([[cos, -sin, x], [sin, cos, y]], np.float32)
+
+
+def _pictures(
+    crops: np.ndarray, settings: SyncSettings, mirrored: bool, rng: np.random.Generator | None
+) -> Tensor:
+    pictures = torch.from_numpy(steady_mask(crops) if settings.steady_mask else np.array(crops))
+    pictures = pictures.permute(0, 3, 1, 2)
+    if settings.network == "light":
+        pictures = F.interpolate(pictures, LIGHT_PICTURE, mode="bilinear", antialias=True)
+    if rng is not None:
+        moved = torch.from_numpy(_random_move(settings, rng))
+        aspect = FRAME_SHAPE[1] / FRAME_SHAPE[0]
+        # Into the grid's units, where both sides run from -1 to 1 and shoulders span about 1.
+        moved *= torch.tensor([[1, 1 / aspect, 1 / aspect], [aspect, 1, 1]])
+        moved[:, 0] *= -1 if mirrored else 1
+        grid = F.affine_grid(moved[None], [1, *pictures.shape[1:]], align_corners=False)
+        planes = pictures.flatten(0, 1)[None].float()
+        pictures = F.grid_sample(planes, grid, align_corners=False).byte().view(pictures.shape)
+    return pictures.permute(0, 2, 3, 1)

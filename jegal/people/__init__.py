@@ -1,1 +1,0 @@
-"""Shots, person tracks, keypoints, crops and the face mask."""

@@ -1,1 +1,0 @@
-"""Ray jobs that put the other packages together."""

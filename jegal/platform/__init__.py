@@ -1,1 +1,0 @@
-"""Ray start-up, the workspace and MLflow."""

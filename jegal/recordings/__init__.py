@@ -1,0 +1,1 @@
+"""Sources, manifests and sidecars, and the one route from a recording to person tracks."""

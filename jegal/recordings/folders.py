@@ -1,0 +1,75 @@
+"""The recordings below a folder, including LRS3 and LRS3-Lang trees."""
+
+import re
+from dataclasses import replace
+
+from numpy.lib import format as npy
+
+from jegal.recordings.sidecars import VIDEO_SUFFIXES, Companions, suffix
+from jegal.recordings.source import SPLITS, Source
+from jegal.storage import Location
+from jegal.transcripts.languages import language_named
+
+_LITTER_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "@eaDir"}
+# A YouTube id, then the number of a clip.
+_LRS_CLIP = re.compile(r"(?:^|/)([\w-]{11})/\d{5}\.mp4$")
+
+
+def relative_name(file: Location, folder: Location) -> str:
+    return file.address.removeprefix(folder.address).lstrip("/")
+
+
+def visible_files(folder: Location) -> list[Location]:
+    """Every file below `folder`, without hidden ones and what operating systems leave behind."""
+    return [
+        file
+        for file in folder.files()
+        if not any(
+            part.startswith(".") or part in _LITTER_FOLDERS
+            for part in relative_name(file, folder).split("/")
+        )
+    ]
+
+
+def list_folder(folder: Location, files: list[Location], language: str | None) -> list[Source]:
+    """Its videos; or, if it has none, its arrays of keypoints or features."""
+    companions = Companions(files)
+    recordings = [file for file in files if suffix(file) in VIDEO_SUFFIXES] or [
+        file for file in files if suffix(file) == ".npy"
+    ]
+    sources = (source_of(file, relative_name(file, folder)) for file in recordings)
+    return [_with_lrs_facts(companions.attach(replace(s, language=language))) for s in sources]
+
+
+def source_of(file: Location, name: str) -> Source:
+    if suffix(file) != ".npy":
+        return Source(name=name, video=file)
+    if _dimensions(file) == 3:
+        return Source(name=name, keypoints=file)
+    return Source(name=name, features=file)
+
+
+def _dimensions(array: Location) -> int | None:
+    """From the header alone. None for a damaged file, which preprocessing then rejects."""
+    try:
+        with array.open() as file:
+            major, _ = npy.read_magic(file)
+            read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+            return len(read_header(file)[0])
+    except (OSError, ValueError):
+        return None
+
+
+def _with_lrs_facts(source: Source) -> Source:
+    """In LRS3 a clip's folder is one talk by one speaker, below its split and its language."""
+    clip = source.video and _LRS_CLIP.search(source.video.address)
+    if not clip or source.transcript is None or suffix(source.transcript) != ".txt":
+        return source
+    # The user may point at the tree, or at one split or language inside it.
+    above = clip.string[: clip.start()].split("/")[:-3:-1]
+    split = next((SPLITS[part.lower()] for part in above if part.lower() in SPLITS), None)
+    language = next(filter(None, map(language_named, above)), None)
+    if split is None and language is None:
+        return source
+    language = language or source.language
+    return replace(source, speaker=clip[1], recording=clip[1], split=split, language=language)

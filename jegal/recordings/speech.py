@@ -1,0 +1,112 @@
+"""A source's sound and words: as the user gives them, or found by WhisperX."""
+
+import math
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jegal.errors import JegalError
+from jegal.media.audio import read_audio
+from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.recordings.sidecars import suffix
+from jegal.recordings.source import Source
+from jegal.speech.transcriber import Transcriber
+from jegal.storage import Location
+from jegal.transcripts.cues import Cue, Transcript
+from jegal.transcripts.reading import read_transcript
+from jegal.transcripts.text import split_words
+from jegal.transcripts.word import Word
+
+
+class Speech(NamedTuple):
+    words: list[Word]  # in the file's time; NaN where there is no sound to time them by
+    language: str | None
+
+
+def source_audio(source: Source, first: int, stop: int | None) -> np.ndarray | None:
+    file = source.audio or source.video
+    if file is None:
+        return None
+    with file.local_copy() as path:
+        return read_audio(path, first, stop)
+
+
+def read_samples(audio: str | Path | np.ndarray, stop: int | None = None) -> np.ndarray:
+    """A user's sound as int16. Of a file, no more than that under its first `stop` frames."""
+    if not isinstance(audio, np.ndarray):
+        sound = source_audio(Source(name=str(audio), audio=Location.of(audio)), 0, stop)
+        if sound is None:
+            raise JegalError(f"{audio} has no sound")
+        return sound
+    if audio.ndim == 1 and audio.dtype == np.int16:
+        return audio
+    if audio.ndim == 1 and audio.dtype.kind == "f" and np.abs(audio).max(initial=0) <= 2:
+        return (audio * 32768.0).round().clip(-32768, 32767).astype(np.int16)
+    raise JegalError("`audio` takes 16 kHz mono samples, as int16 or as floats from -1 to 1")
+
+
+def given_transcript(source: Source) -> Transcript | None:
+    """Word times come first, then the manifest's text, then a transcript without word times."""
+    transcript = None
+    if source.transcript:
+        info = source.transcript.info()
+        transcript = _transcript(source.transcript, source.tier, (info.size, info.mtime_ns))
+    if source.text and (transcript is None or transcript.words is None):
+        return Transcript(None, [Cue(source.text)])
+    return transcript
+
+
+@lru_cache(4)
+def _transcript(file: Location, tier: str | None, _version: object) -> Transcript:
+    """The last few are kept, as a manifest may list hundreds of stretches of one recording."""
+    with file.local_copy() as path:
+        return read_transcript(path, tier)
+
+
+def ignores_tier(source: Source) -> bool:
+    """Whether it names a tier, and has no transcript of a kind that has any."""
+    kind = source.transcript and suffix(source.transcript)
+    return bool(source.tier) and kind in (None, ".json", ".srt", ".vtt")
+
+
+def language_of(source: Source, transcript: Transcript | None) -> str | None:
+    return source.language or (transcript.language if transcript else None)
+
+
+def find_speech(source: Source, transcriber: Transcriber) -> Speech:
+    """The words between the source's start and end. The transcriber runs only if it must."""
+    transcript = given_transcript(source)
+    language = language_of(source, transcript)
+    start, end = source.start or 0.0, source.end or math.inf
+    if transcript and transcript.words is not None:
+        return Speech([w for w in transcript.words if start <= middle(w) <= end], language)
+    cues = [cue for cue in transcript.cues if _overlaps(cue, start, end)] if transcript else []
+    first = to_frames(start)
+    audio = source_audio(source, first, None if source.end is None else to_frames(source.end))
+    if audio is None:
+        return Speech(untimed_words(" ".join(cue.text for cue in cues)), language)
+    offset = first / FRAME_RATE
+    if transcript:
+        cues = [Cue(c.text, _shifted(c.start, -offset), _shifted(c.end, -offset)) for c in cues]
+        words, language = transcriber.align(audio, cues, language)
+    else:
+        words, language = transcriber.transcribe(audio, language)
+    return Speech([Word(w.text, w.start + offset, w.end + offset) for w in words], language)
+
+
+def untimed_words(text: str) -> list[Word]:
+    return [Word(word, math.nan, math.nan) for word in split_words(text)]
+
+
+def middle(word: Word) -> float:
+    return (word.start + word.end) / 2
+
+
+def _overlaps(cue: Cue, start: float, end: float) -> bool:
+    return cue.start is None or cue.end is None or (cue.start < end and start < cue.end)
+
+
+def _shifted(seconds: float | None, offset: float) -> float | None:
+    return None if seconds is None else max(0.0, seconds + offset)

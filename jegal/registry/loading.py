@@ -1,0 +1,61 @@
+"""Opening a model, wherever it is kept."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from jegal.errors import JegalError
+from jegal.registry.client import Tracking, Version, is_mlflow_uri
+from jegal.storage import Location
+from jegal.workspace import copy_folder, workspace_at
+
+if TYPE_CHECKING:
+    from jegal.inference.model import Model, SyncModel
+
+
+class StoredModel(NamedTuple):
+    name: str  # with an alias resolved to its version
+    folder: Path
+    version: Version | None = None
+
+
+def load(
+    model: str | Path,
+    precision: str = "auto",
+    *,
+    device: str | None = None,
+    workspace: str | Path | None = None,
+) -> "Model | SyncModel":
+    """Open a model folder, local or on S3, or an MLflow URI such as `models:/jegal@champion`.
+
+    `precision="float32"` turns off reduced precision. URIs are looked up at
+    `MLFLOW_TRACKING_URI`, or else in the workspace.
+    """
+    from jegal.inference.model import open_model
+
+    with fetched(model, workspace_at(workspace)) as stored:
+        return open_model(stored.folder, precision, device)
+
+
+@contextmanager
+def fetched(model: str | Path, workspace: Location) -> Iterator[StoredModel]:
+    """The model as a local folder, for the length of the block."""
+    location = Location.of(model)
+    if location.is_local and not is_mlflow_uri(model):
+        yield StoredModel(str(model), Path(location.path))
+        return
+    from jegal.models.folder import DESCRIPTION
+
+    with tempfile.TemporaryDirectory(prefix="jegal-") as scratch:
+        if is_mlflow_uri(model):
+            tracking = Tracking(workspace, create=False)
+            version = tracking.find(str(model))
+            uri = version.uri if version else str(model)
+            yield StoredModel(uri, tracking.download(uri, Path(scratch)), version)
+        elif (location / DESCRIPTION).exists():  # a corpus, named by mistake, is not fetched
+            copy_folder(location, Location.of(scratch))
+            yield StoredModel(str(model), Path(scratch))
+        else:
+            raise JegalError(f"{model} is not a model folder: it has no {DESCRIPTION}")

@@ -1,1 +1,0 @@
-"""Tables, heatmaps and pages."""

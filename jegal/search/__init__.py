@@ -1,0 +1,1 @@
+"""`jegal index` and `jegal search`: finding gestures."""

@@ -1,0 +1,137 @@
+"""Adding to an index. An append is there whole or not at all."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from uuid import uuid4
+
+import numpy as np
+import pyarrow as pa
+
+from jegal.errors import JegalError
+from jegal.search import format
+from jegal.search.format import Contents, Description, Entries, Kind, Part
+from jegal.storage import Location
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Recording:
+    """A source, or a corpus's track. `index_format.RECORDING_SCHEMA` explains the fields."""
+
+    key: str
+    place: str
+    video: str
+    path: str
+    speaker: str | None = None
+    language: str | None = None
+    replaced: bool = False
+
+
+def check_target(root: Location, weights: str) -> None:
+    if root.is_folder() and (root / format.DESCRIPTION).exists():
+        format.read_description(root, weights)
+    elif root.exists() and (
+        not root.is_folder() or any(not file.name.startswith(".") for file in root.files())
+    ):
+        raise JegalError(f"{root} exists and is not an index: choose a new or empty folder")
+
+
+class IndexWriter:
+    """Creates the index if need be. Only one may be open on it at a time."""
+
+    def __init__(self, root: Location, model: str, weights: str) -> None:
+        check_target(root, weights)
+        self._root = root
+        exists = (root / format.DESCRIPTION).exists()
+        if not exists or not format.read_description(root, weights).recordings:
+            self._describe(Description(model=model, weights=weights))
+        self._description = format.read_description(root, weights)
+        table = format.read_table(root, self._description.recordings, format.RECORDING_SCHEMA)
+        self._recordings = [Recording(**row) for row in table.to_pylist()]
+        self._by_place = {old.place: old for old in self._recordings if not old.replaced}
+        self._listed: Collection[str] = ()
+        self._waiting: list[tuple[Recording, dict[Kind, Entries]]] = []
+        self.waiting_rows = 0
+
+    def missing(self, listed: Sequence[Recording]) -> set[str]:
+        """The keys that the index lacks. The others take their new labels and paths."""
+        wanted = {recording.key: recording for recording in listed}
+        self._listed = wanted.keys()
+        recordings = [
+            _inheriting(new, old) if not old.replaced and (new := wanted.get(old.key)) else old
+            for old in self._recordings
+        ]
+        if recordings != self._recordings:
+            self._write(recordings, self._description.parts)
+        return wanted.keys() - {old.key for old in recordings if not old.replaced}
+
+    def add(self, recording: Recording, contents: Contents) -> None:
+        """It takes the place of any earlier version of itself, but only at the next `commit`."""
+        if contents.keypoints is not None:
+            file = format.keypoints_file(self._root, recording.key)
+            with file.writing() as path, path.open("wb") as stream:
+                np.save(stream, contents.keypoints)
+        recording = replace(recording, language=recording.language or contents.language)
+        earlier = self._by_place.get(recording.place, recording)
+        self._waiting.append((_inheriting(recording, earlier), contents.entries))
+        self.waiting_rows += sum(len(entries.table) for entries in contents.entries.values())
+
+    def commit(self) -> None:
+        batch, self._waiting, self.waiting_rows = self._waiting, [], 0
+        if not batch:
+            return
+        places = {recording.place for recording, _ in batch}
+        recordings = [
+            replace(old, replaced=True)
+            if old.place in places and old.key not in self._listed
+            else old
+            for old in self._recordings
+        ] + [recording for recording, _ in batch]
+        live = np.array([not recording.replaced for recording in recordings])
+        numbered = list(enumerate((found for _, found in batch), len(self._recordings)))
+        parts = {
+            kind: self._grown(kind, [_numbered(found[kind], n) for n, found in numbered], live)
+            for kind in format.KINDS
+        }
+        before = {old.key for old in self._recordings if not old.replaced}
+        self._write(recordings, parts)
+        for key in before - {recording.key for recording in recordings if not recording.replaced}:
+            format.keypoints_file(self._root, key).delete()
+
+    def _grown(self, kind: Kind, new: list[Entries], live: np.ndarray) -> list[str]:
+        """Each part stays over twice the next, so they are few and a row is seldom rewritten."""
+        parts = [Part(self._root, name) for name in self._description.parts[kind]]
+        pieces: list[Entries | Part] = [entries for entries in new if len(entries.table)]
+        rows = sum(len(piece.table) for piece in pieces)
+        while pieces and parts and len(parts[-1].table) <= 2 * rows:
+            rows += len(parts[-1].table)
+            pieces.insert(0, parts.pop())
+        names = [part.name for part in parts]
+        return [*names, format.write_part(self._root, pieces, live)] if pieces else names
+
+    def _write(self, recordings: list[Recording], parts: dict[Kind, list[str]]) -> None:
+        name, schema = uuid4().hex, format.RECORDING_SCHEMA
+        columns = {field: [getattr(row, field) for row in recordings] for field in schema.names}
+        format.write_table(self._root, name, pa.table(columns, schema))
+        changes = {"recordings": name, "parts": parts, "replaced": sum(columns["replaced"])}
+        self._describe(self._description.model_copy(update=changes))
+        self._recordings = recordings
+        used = {name, *(part for names in parts.values() for part in names)}
+        for file in (self._root / "data").files():  # and whatever a killed append left
+            if format.is_own(self._root, file) and file.name.split(".")[0] not in used:
+                file.delete()
+
+    def _describe(self, description: Description) -> None:
+        (self._root / format.DESCRIPTION).write_bytes(
+            description.model_dump_json(indent=2).encode()
+        )
+        self._description = description
+
+
+def _inheriting(new: Recording, old: Recording) -> Recording:
+    """A folder names no speaker, and a language may have been detected: neither is forgotten."""
+    return replace(new, speaker=new.speaker or old.speaker, language=new.language or old.language)
+
+
+def _numbered(entries: Entries, recording: int) -> Entries:
+    column = pa.array(np.full(len(entries.table), recording, np.int32))
+    return entries._replace(table=entries.table.set_column(0, "recording", column))

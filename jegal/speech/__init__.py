@@ -1,0 +1,1 @@
+"""Voice detection, speech recognition and forced alignment."""

@@ -1,0 +1,1 @@
+"""`jegal spot`: which words are gestured, and when."""

@@ -1,0 +1,59 @@
+"""Spotted words, in the format that a file's extension names."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from jegal.errors import JegalError
+from jegal.recordings.outputs import Inputs
+from jegal.recordings.sidecars import suffix
+from jegal.spotting.heatmap import draw_spotting
+from jegal.spotting.page import spot_page
+from jegal.spotting.results import Spotting
+from jegal.spotting.tables import spot_csv, spot_document, spot_tiers
+from jegal.storage import Location
+from jegal.transcripts.elan import write_elan
+from jegal.transcripts.textgrid import write_textgrid
+
+ONE_RECORDING_SUFFIXES = (".eaf", ".textgrid", ".png")
+SPOT_SUFFIXES = (*ONE_RECORDING_SUFFIXES, ".csv", ".json", ".html")
+
+File = str | Path | Location
+
+
+def save_spotting(
+    found: Spotting | Sequence[Spotting], out: File, add_to: File | None = None
+) -> None:
+    """Write .eaf, .TextGrid, .png, .csv, .json or .html; the last three hold several recordings.
+
+    With `add_to`, an .eaf is a copy of that ELAN file with the tiers added.
+    """
+    spottings = [found] if isinstance(found, Spotting) else found
+    target, own = Location.of(str(out)), Location.of(str(add_to)) if add_to else None
+    if not spottings:
+        raise JegalError(f"there is no recording to write to {target.name}")
+    kind, first = suffix(target), spottings[0]
+    check_format(target, len(spottings))
+    Inputs("spot", [spotting.source for spotting in spottings]).check(target)
+    if kind == ".eaf":
+        write_elan(target, spot_tiers(first), first.source.media, own)
+    elif kind == ".textgrid":
+        write_textgrid(target, spot_tiers(first))
+    elif kind == ".png":
+        with target.writing() as path:
+            draw_spotting(path, first)
+    elif kind == ".csv":
+        target.write_bytes(spot_csv(spottings))
+    elif kind == ".json":
+        target.write_bytes(json.dumps(spot_document(spottings), indent=1).encode())
+    else:
+        target.write_bytes(spot_page(spottings, target))
+
+
+def check_format(out: Location, recordings: int) -> None:
+    """Refuse a file that cannot hold that many `recordings`."""
+    kind = suffix(out)
+    if kind not in SPOT_SUFFIXES:
+        raise JegalError(f"{out.name} must end in .eaf, .TextGrid, .png, .csv, .json or .html")
+    if recordings > 1 and kind in ONE_RECORDING_SUFFIXES:
+        raise JegalError(f"a {kind} file holds one recording: put {{name}} in the name of --out")

@@ -1,0 +1,84 @@
+"""The words to spot, and their times."""
+
+import logging
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jegal.corpus.probing import probe_source
+from jegal.errors import JegalError
+from jegal.inference.model import Model
+from jegal.keypoints.activity import true_runs
+from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.recordings.source import Source
+from jegal.recordings.speech import (
+    Speech,
+    find_speech,
+    given_transcript,
+    ignores_tier,
+    language_of,
+    middle,
+    source_audio,
+)
+from jegal.spotting.strokes import CONTEXT_FRAMES
+from jegal.transcripts.cues import Cue, timed_words
+from jegal.transcripts.mentions import find_mentions
+from jegal.transcripts.word import Word
+
+log = logging.getLogger(__name__)
+
+
+def spoken_words(
+    model: Model, source: Source, words: Sequence[Word] | None, wanted: Sequence[str]
+) -> Speech:
+    """In order: `words` if given, or else the source's. With `wanted`, at least those near them."""
+    first, last = source.start or 0, math.inf if source.end is None else source.end
+    if not 0 <= first < last:
+        raise JegalError(f"{source.name}: `start` must be 0 or more, and before `end`")
+    has_sound = probe_source(source).has_audio
+    if ignores_tier(source):
+        problem = "%s has no transcript with tiers: all its words count, not only those of %r."
+        log.warning(problem, source.name, source.tier)
+    if words is not None:
+        if any(isinstance(word, str) for word in words):
+            raise JegalError("`words` takes jegal.Word(text, start, end)")
+        speech = Speech([Word(*word) for word in words], source.language)
+    elif has_sound or source.transcript or source.text:
+        near = _near_mentions(model, source, wanted) if wanted and has_sound else None
+        speech = near or find_speech(source, model.transcriber)
+    else:
+        raise JegalError(f"{source.name} has no sound and no transcript, so no words to spot")
+    for word in speech.words:
+        if not (math.isfinite(word.start + word.end) and word.start <= word.end):
+            raise JegalError(
+                f"{source.name}: {word.text!r} has no times: give a transcript with word times, "
+                "or the sound"
+            )
+    inside = [word for word in speech.words if first <= max(0, middle(word)) <= last]
+    return speech._replace(words=sorted(inside, key=lambda word: word.start))
+
+
+def _near_mentions(model: Model, source: Source, wanted: Sequence[str]) -> Speech | None:
+    """Of subtitles, align only the cues around the mentions. None for any other transcript."""
+    transcript = given_transcript(source)
+    if transcript is None or transcript.words is not None:
+        return None
+    times = np.array([cue[1:] for cue in transcript.cues], float).reshape(-1, 2)
+    if np.isnan(times).any():
+        return None
+    language, context = language_of(source, transcript), CONTEXT_FRAMES / FRAME_RATE
+    needed = np.zeros(len(times), bool)
+    for mention in find_mentions(timed_words(transcript.cues), wanted, language):
+        needed |= (times[:, 0] < mention.end + context) & (mention.start - context < times[:, 1])
+    words = []
+    for begin, end in true_runs(needed):
+        first = max(0, to_frames(times[begin:end].min()) - FRAME_RATE)
+        audio = source_audio(source, first, to_frames(times[begin:end].max()) + FRAME_RATE)
+        if audio is not None and len(audio):
+            offset = first / FRAME_RATE
+            texts = [cue.text for cue in transcript.cues[begin:end]]
+            cues = list(map(Cue, texts, *(times[begin:end] - offset).T.tolist()))
+            aligned, language = model.transcriber.align(audio, cues, language)
+            words += [Word(text, start + offset, stop + offset) for text, start, stop in aligned]
+    return Speech(words, language)

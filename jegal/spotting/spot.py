@@ -1,0 +1,109 @@
+"""Which of a recording's words are gestured, and when."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from tqdm import tqdm
+
+from jegal.errors import JegalError
+from jegal.inference.cast import SCENE_FRAMES, Cast
+from jegal.inference.model import File, Model
+from jegal.recordings.source import Source, main_file
+from jegal.recordings.sources import one_source
+from jegal.spotting.results import SpottedWord, Spotting
+from jegal.spotting.scoring import PAST_THE_END, Judge, bounded_spans, unseen
+from jegal.spotting.spoken import spoken_words
+from jegal.spotting.strokes import CONTEXT_FRAMES, DEFAULT_THRESHOLD
+from jegal.tracking.reidentification import person_label
+from jegal.transcripts.mentions import find_mentions
+from jegal.transcripts.word import Word
+
+log = logging.getLogger(__name__)
+
+
+def spot(
+    model: Model,
+    video: File | np.ndarray,
+    words: File | Sequence[Word] | None = None,
+    *,
+    audio: File | None = None,
+    word: str | Sequence[str] = (),
+    threshold: float = DEFAULT_THRESHOLD,
+    beats: bool = False,
+    person: int | None = None,
+    language: str | None = None,
+    tier: str | None = None,
+    start: float | None = None,
+    end: float | None = None,
+) -> Spotting:
+    """Give every spoken word a verdict and a score, and every gesture its own start and end.
+
+    `video` is a file, or an array or `.npy` file of keypoints or features. `words` is a transcript
+    or a list; by default, the transcript beside the file, or else WhisperX. With `word`, only its
+    mentions are judged, and only the seconds around them are decoded. `person` says who speaks.
+    With `beats`, a word's sound counts beside its text, so a beat on a stressed word is a gesture.
+    """
+    if not isinstance(model, Model):
+        raise JegalError("`spot` takes a JEGAL model, as `jegal.load` returns it")
+    array = video if isinstance(video, np.ndarray) else None
+    source = one_source(video, audio, words if isinstance(words, File) else None, language)
+    source = replace(source, tier=tier, start=start, end=end)
+    listed = None if words is None or isinstance(words, File) else words
+    wanted = (word,) if isinstance(word, str) else tuple(word)
+    return spot_source(model, source, wanted, person, beats, array, listed).at(threshold)
+
+
+def spot_source(
+    model: Model,
+    source: Source,
+    wanted: tuple[str, ...] = (),
+    person: int | None = None,
+    beats: bool = False,
+    array: np.ndarray | None = None,
+    words: Sequence[Word] | None = None,
+) -> Spotting:
+    """`spot` of a listed recording, with `array` or `words` in place of its own if given."""
+    if person is not None and person < 1:
+        raise JegalError(f"people count from 1, so there is no person {person}")
+    cast = Cast(model, main_file(source) if array is None else array)
+    spoken, language = spoken_words(model, source, words, wanted)
+    targets = find_mentions(spoken, wanted, language) if wanted else spoken
+    label = None if person is None else person_label(person - 1)
+    judge = Judge(model.encoder, source, cast, label, beats)
+    spans, everything = bounded_spans(targets), bounded_spans(spoken)
+    found: list[SpottedWord] = []
+    people: set[str] = set()
+    with tqdm(desc=source.name, total=len(targets), unit=" words", disable=None, delay=2) as bar:
+        for group in _groups(spans):
+            first = max(0, int(spans[group, 0].min()) - CONTEXT_FRAMES)
+            stop = int(spans[group, 1].max()) + CONTEXT_FRAMES
+            scene = cast.between(first, stop, exact=not wanted)
+            if not scene.frames:
+                break
+            people |= {seen.person for seen in scene.appearances}
+            # The words around the wanted ones help to tell who speaks.
+            near = np.flatnonzero((everything[:, 0] >= first) & (everything[:, 1] <= stop))
+            found += judge(scene, targets[group], [spoken[index] for index in near])
+            bar.update(group.stop - group.start)
+    found += [unseen(word, PAST_THE_END) for word in targets[len(found) :]]
+    if late := sum(word.reason == PAST_THE_END for word in found):
+        log.warning("%s ends before %d of the words: is the transcript its own?", source.name, late)
+    if label and people and label not in people:
+        raise JegalError(f"{source.name} has no {label}, only {', '.join(sorted(people))}")
+    given = None if array is None else cast.array  # a mapped file would stay open
+    return Spotting(source, found, DEFAULT_THRESHOLD, wanted, given).at(DEFAULT_THRESHOLD)
+
+
+def _groups(spans: np.ndarray) -> Iterator[slice]:
+    """Words that are looked at together: near each other, and within a bounded time."""
+    first = 0
+    for index in range(1, len(spans) + 1):
+        if (
+            index == len(spans)
+            or spans[index, 0] - spans[index - 1, 1] > 2 * CONTEXT_FRAMES
+            or spans[index, 0] - spans[first, 0] > SCENE_FRAMES
+        ):
+            yield slice(first, index)
+            first = index

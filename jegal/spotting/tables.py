@@ -1,0 +1,47 @@
+"""Spotted words as tiers, as a spreadsheet and as JSON."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from jegal.spotting.results import COLUMNS, Spotting
+from jegal.tables import as_text
+from jegal.transcripts.tiers import Tiers, printable
+
+
+def spot_tiers(spotting: Spotting) -> Tiers:
+    """Four tiers for each person. Words that are nobody's go to those of `unknown`."""
+    tiers = {}
+    people = {word.person for word in spotting.words} or {None}
+    for person in sorted(people, key=lambda name: (name is None, len(name or ""), name)):
+        words = [word for word in spotting.words if word.person == person]
+        kinds = {
+            "words": [(word.start, word.end, word.text) for word in words],
+            "verdicts": [(word.start, word.end, word.verdict) for word in words],
+            "scores": [(w.start, w.end, f"{w.score:.2f}") for w in words if w.score is not None],
+            "gestures": [(w.gesture.start, w.gesture.end, w.text) for w in words if w.gesture],
+        }
+        for kind, intervals in kinds.items():
+            if person or intervals or kind == "words":
+                tiers[f"{person or 'unknown'} {kind}"] = intervals
+    return tiers
+
+
+def spot_document(spottings: Sequence[Spotting]) -> dict[str, Any]:
+    words = [row for spotting in spottings for row in spotting.rows()]
+    return {"words": words, "threshold": spottings[0].threshold}
+
+
+def spot_csv(spottings: Sequence[Spotting]) -> bytes:
+    """With a byte-order mark, without which Excel garbles accents."""
+    writer = csv.DictWriter(text := io.StringIO(), ["video", *COLUMNS])
+    writer.writeheader()
+    for row in spot_document(spottings)["words"]:
+        writer.writerow(
+            {
+                column: as_text(printable(value)) if isinstance(value, str) else value
+                for column, value in row.items()
+            }
+        )
+    return text.getvalue().encode("utf-8-sig")

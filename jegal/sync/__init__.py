@@ -1,0 +1,1 @@
+"""`jegal sync`: how late the sound is."""

@@ -1,0 +1,1 @@
+"""From video frames to person tracks: shots, detections, tracklets, crops and masks."""

@@ -1,0 +1,52 @@
+"""Hiding every face in a video, also of people who are in view too briefly to be tracked."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from jegal.tracking.anatomy import head_centre, head_size
+from jegal.tracking.networks import Networks
+from jegal.tracking.shot_tracker import search_views
+
+# A mask stays for this long before and after its sighting, as detectors miss a frame now and then.
+_HOLD_FRAMES = 6
+_HEAD_SHARE = 0.85  # a mask's half side, in sizes of the face
+
+
+def without_faces(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[np.ndarray]:
+    """Blacken, in each frame, the tracked heads [N, 3] that come with it, and any that is seen."""
+    networks = Networks(hands=False)
+    waiting: deque[np.ndarray] = deque()
+    heads: deque[np.ndarray] = deque(maxlen=2 * _HOLD_FRAMES + 1)
+    for now, (frame, tracked) in enumerate(frames):
+        heads.append(_heads(networks, frame, now, tracked))
+        waiting.append(frame)
+        if len(waiting) > _HOLD_FRAMES:
+            yield _masked(waiting.popleft(), np.vstack(heads))
+    for frame in waiting:
+        yield _masked(frame, np.vstack(heads))
+
+
+def _heads(networks: Networks, frame: np.ndarray, now: int, tracked: np.ndarray) -> np.ndarray:
+    """[N, 3]: x, y and size. The closer views, for small people, take turns."""
+    whole, *closer = views = search_views(frame.shape[1], frame.shape[0])
+    heads = list(tracked)
+    for view in (whole, closer[now % len(closer)]):
+        for face in networks.find_faces(frame, view):
+            near, far = face.head.reshape(2, 2)
+            heads.append(np.append((near + far) / 2, (far - near).max()))
+    # The body detector also finds a head that is turned away, but its box takes in the hands.
+    for body in networks.find_bodies(frame, views[now // 2 % len(views)]) if now % 2 else []:
+        pose = networks.pose(frame, body.body)
+        if pose is not None:
+            heads.append(np.append(head_centre(pose.points), head_size(pose.points)))
+    return np.reshape(heads, (-1, 3))
+
+
+def _masked(frame: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    masked, reach = frame.copy(), _HEAD_SHARE * heads[:, 2:]
+    boxes = np.hstack([heads[:, :2] - reach, heads[:, :2] + reach + 1]).astype(int).clip(0)
+    for left, top, right, bottom in boxes:
+        masked[top:bottom, left:right] = 0
+    return masked

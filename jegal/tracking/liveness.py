@@ -1,0 +1,66 @@
+"""Telling a person from a picture of one: a picture can slide or zoom, but never changes shape."""
+
+import cv2
+import numpy as np
+
+from jegal.tracking.tflite import Region
+
+_PATCH_PIXELS = 48
+_MIN_DEFORMATION = 0.04
+_MIN_LIVELY_SHARE = 0.7  # a picture that is swapped or faded also changes, but only for a moment
+_WAKING_LOOKS = 8  # this many lively looks in a row outweigh any stillness before or after
+
+
+class LifeSigns:
+    """Watches one head, a few times a second."""
+
+    def __init__(self) -> None:
+        self.deformations: list[float] = []
+        self._earlier: tuple[Region, np.ndarray] | None = None
+        self._woke = False
+
+    def watch(self, frame: np.ndarray, head: Region) -> None:
+        if self._earlier is not None:
+            region, patch = self._earlier
+            self.deformations.append(deformation(patch, _patch(frame, region)))
+            lately = self.deformations[-_WAKING_LOOKS:]
+            self._woke |= len(lately) == _WAKING_LOOKS and min(lately) >= _MIN_DEFORMATION
+        self._earlier = head, _patch(frame, head)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether it has looked like a picture so far, and still does."""
+        lately = self.deformations[-2:]
+        return len(lately) == 2 and max(lately) < _MIN_DEFORMATION / 2 and not self.alive
+
+    @property
+    def alive(self) -> bool:
+        return self._woke or self.mostly_lively
+
+    @property
+    def mostly_lively(self) -> bool:
+        lively = sum(value >= _MIN_DEFORMATION for value in self.deformations)
+        return lively >= max(_MIN_LIVELY_SHARE * len(self.deformations), 2)
+
+
+def deformation(before: np.ndarray, after: np.ndarray) -> float:
+    """What differs between two grey patches once aligned, as a share of their contrast."""
+    warp = np.eye(2, 3, dtype=np.float32)
+    criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-4)
+    try:
+        cv2.findTransformECC(
+            before, after, warp, cv2.MOTION_AFFINE, criteria, np.ones_like(before, np.uint8), 1
+        )
+    except cv2.error:  # too unlike to align, or blank
+        warp = np.eye(2, 3, dtype=np.float32)
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    aligned = cv2.warpAffine(after, warp, after.shape, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    # The rim is left out, as it holds whatever slid into view.
+    inner = np.stack([before, aligned])[:, 8:-8, 8:-8].reshape(2, -1)
+    inner = (inner - inner.mean(axis=1, keepdims=True)) / (inner.std(axis=1, keepdims=True) + 5)
+    return float(np.percentile(np.abs(inner[0] - inner[1]), 98))
+
+
+def _patch(frame: np.ndarray, head: Region) -> np.ndarray:
+    # Blurring removes compression noise, which would pass for movement.
+    return cv2.GaussianBlur(head.grey(frame, _PATCH_PIXELS).astype(np.float32), (0, 0), 1)

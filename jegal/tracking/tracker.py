@@ -1,0 +1,79 @@
+"""From a video file to the tracks of the people in it."""
+
+from collections.abc import Iterator
+from itertools import count, groupby
+from pathlib import Path
+
+import cv2
+
+from jegal.media.video import read_frames
+from jegal.tracking.assembly import assemble
+from jegal.tracking.networks import Networks
+from jegal.tracking.shot_tracker import SEARCH_FRAMES, ShotFollower
+from jegal.tracking.shots import number_shots
+from jegal.tracking.track import PersonTrack, join_tracks
+from jegal.tracking.tracklets import Shot
+
+__all__ = ["SEGMENT_FRAMES", "PersonTrack", "PersonTracker", "join_tracks"]
+
+SEGMENT_FRAMES = 500
+# A segment is entered with a run-up, so that people already in view are known by its first frame.
+_RUN_UP_FRAMES = 2 * SEARCH_FRAMES
+
+
+class PersonTracker:
+    """Loads the networks once and uses one core.
+
+    With `hands=False` the hand points stay empty and the pose is measured half as often, which is
+    enough for crops. `stride` overrides the number of frames between poses.
+    """
+
+    def __init__(self, hands: bool = True, stride: int | None = None) -> None:
+        cv2.setNumThreads(1)
+        self._follower = ShotFollower(Networks(hands), hands, stride or (2 if hands else 4))
+
+    def tracks(self, path: Path, first: int = 0, stop: int | None = None) -> list[PersonTrack]:
+        """Everyone's tracks within frames `first` to `stop`, by start and then from the left.
+
+        Every segment that the range touches is worked through whole and by itself, so a frame's
+        keypoints and crop do not depend on the range asked for.
+        """
+        return self.follow(path, first, stop)[1]
+
+    def follow(
+        self, path: Path, first: int = 0, stop: int | None = None, exact: bool = True
+    ) -> tuple[range, list[PersonTrack]]:
+        """The frames from `first` to `stop` that the video has, and the `tracks` in them.
+
+        Without `exact`, only that range is decoded. For a few seconds that is several times
+        faster, but the keypoints differ slightly from those of any other range.
+        """
+        pieces, wanted_stop = [], first
+        for segment, shots in self.segments(path, first, stop, exact):
+            wanted_first = max(first, segment.start)
+            wanted_stop = segment.stop if stop is None else min(stop, segment.stop)
+            for shot_first, shot in shots:
+                for trail in shot.people():
+                    track = assemble(shot, trail, shot_first)
+                    span = max(track.first, wanted_first), min(track.stop, wanted_stop)
+                    if span[0] < span[1]:
+                        pieces.append(track.part(*span))
+        return range(first, max(first, wanted_stop)), join_tracks(pieces)
+
+    def segments(
+        self, path: Path, first: int = 0, stop: int | None = None, exact: bool = True
+    ) -> Iterator[tuple[range, list[tuple[int, Shot]]]]:
+        """Yield each segment's frames, and its shots after their first frames, run-up included."""
+        for start in count(first - first % SEGMENT_FRAMES if exact else first, SEGMENT_FRAMES):
+            if stop is not None and max(start, first) >= stop:
+                return
+            shots, reached = [], max(start - _RUN_UP_FRAMES, 0)
+            end = start + SEGMENT_FRAMES
+            frames = read_frames(path, reached, end if exact or stop is None else min(end, stop))
+            for _, numbered in groupby(number_shots(frames), key=lambda pair: pair[0]):
+                shot = self._follower.follow(frame for _, frame in numbered)
+                shots.append((reached, shot))
+                reached += shot.frames
+            yield range(start, reached), shots
+            if reached < end:
+                return

@@ -1,0 +1,82 @@
+"""What is measured in one shot, before the frames between measurements are filled in."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jegal.tracking.anatomy import head_centre, head_size
+from jegal.tracking.liveness import LifeSigns
+from jegal.tracking.networks import Face
+from jegal.tracking.tflite import Region
+
+_MIN_FOUND_SHARE = 0.7
+_CONVINCING_FRAMES = 48
+
+
+@dataclass
+class Trail:
+    """What was measured of one person, or picture of one, by frame of the shot."""
+
+    region: Region
+    poses: dict[int, np.ndarray] = field(default_factory=dict)
+    hands: tuple[dict[int, np.ndarray], dict[int, np.ndarray]] = field(
+        default_factory=lambda: ({}, {})
+    )
+    faces: dict[int, Face] = field(default_factory=dict)
+    jaw_speeds: dict[int, float] = field(default_factory=dict)
+    life: LifeSigns = field(default_factory=LifeSigns)
+    sought: list[int] = field(default_factory=list)  # when the pose network was asked
+    sighted: set[int] = field(default_factory=set)  # when a detector agreed
+    next_watch: int = 0
+    head_centre: np.ndarray = field(init=False)  # of the latest pose, as is the size
+    head_size: float = field(init=False)
+
+    def record(self, now: int, pose: np.ndarray) -> None:
+        self.poses[now] = pose
+        self.head_centre, self.head_size = head_centre(pose), float(head_size(pose))
+
+    @property
+    def is_person(self) -> bool:
+        """The pose network also takes to microphones and folds of cloth, so ask for more."""
+        found = [now in self.poses for now in self.sought if now <= self.last_seen]
+        frames = self.last_seen + 1 - self.first_seen
+        if sum(found) < _MIN_FOUND_SHARE * len(found):
+            return False
+        if len(self.faces) > frames / 2:
+            return self.life.alive
+        unbroken = all(found) and frames >= _CONVINCING_FRAMES
+        sighted = len(self.sighted) >= (2 if self.faces or unbroken else 3)
+        # A hand that lingers before an object lends it life for a while, but not throughout.
+        return sighted and (self.life.alive if self.faces else self.life.mostly_lively)
+
+    @property
+    def first_seen(self) -> int:
+        return next(iter(self.poses))
+
+    @property
+    def last_seen(self) -> int:
+        return next(reversed(self.poses))
+
+    @property
+    def pose(self) -> np.ndarray:
+        return self.poses[self.last_seen]
+
+
+@dataclass
+class Shot:
+    frames: int = 0
+    frame_size: tuple[int, int] = (0, 0)  # width, height
+    trails: list[Trail] = field(default_factory=list)
+    faces: dict[int, list[np.ndarray]] = field(default_factory=dict)  # boxes, at each search
+
+    def people(self) -> list[Trail]:
+        """The trails of people. One with no face, dwarfed by someone in view, is clutter."""
+        people = [trail for trail in self.trails if trail.is_person]
+
+        def is_dwarfed(trail: Trail) -> bool:
+            return any(
+                other.head_size > 2 * trail.head_size and trail.first_seen in other.poses
+                for other in people
+            )
+
+        return [trail for trail in people if trail.faces or not is_dwarfed(trail)]

@@ -1,0 +1,1 @@
+"""Words and tiers, read and written: ELAN, Praat, subtitles, JSON and tables."""

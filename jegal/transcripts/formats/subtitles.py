@@ -1,0 +1,125 @@
+"""SubRip and WebVTT."""
+
+import html
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+from jegal.errors import JegalError
+from jegal.transcripts.cues import Cue, Transcript, are_words
+
+_TIME = r"(?:\d{1,8}:)?\d{1,8}:\d\d[.,]\d+"
+_TIMING_LINE = re.compile(rf"[ \t]*{_TIME}[ \t]*-+>[ \t]*{_TIME}")
+_INLINE_TIME = re.compile(r"<(?:(\d{1,8}):)?(\d\d):(\d\d\.\d+)>")
+# pysubs2 would take two inline times for a cue's timing, so they pass through it in disguise.
+_MARKED_TIME = re.compile("\ue000(\\d+\\.\\d+)\ue001")
+_VTT_COMMENT = re.compile(r"(?<=\n\n)(?:NOTE|STYLE|REGION)\b(?:(?!.*-->).+\n)*")
+_VTT_IDENTIFIER = re.compile(r"(?<=\n\n)(?!.*-->).+\n(?=.*-->)")
+_UNDERLINED = re.compile(r"<u>((?:(?!<u>).)*?)</u>", re.DOTALL)
+# Styling, and descriptions of sounds such as [Music] or (laughs).
+_NOT_SPEECH = re.compile(
+    r"<rt>(?:(?!<rt>).)*?</rt>|</?[a-zA-Z][^<>]*>|\{[^{}]*\}|\[[^\[\]]*\]|\([^()]*\)"
+)
+
+
+class _Caption(NamedTuple):
+    lines: list[str]
+    start: float
+    end: float
+
+
+def is_subtitles(text: str) -> bool:
+    return text.lstrip().startswith("WEBVTT") or any(map(_TIMING_LINE.match, text.split("\n", 5)))
+
+
+def read_subtitles(text: str) -> Transcript:
+    language = re.search(r"^Language: *(\S+)", text.partition("-->")[0], re.MULTILINE)
+    code = language[1] if language else None
+    cues = _parse(text)
+    if highlighted := _highlighted_words(cues):
+        return Transcript.of_words(highlighted, code)
+    captions = _without_repeats([_caption(cue) for cue in cues])
+    pieces = [piece for caption in captions for piece in _split_at_inline_times(caption)]
+    if are_words(pieces):
+        return Transcript.of_words(pieces, code)
+    whole = [Cue(_MARKED_TIME.sub("", " ".join(c.lines)), c.start, c.end) for c in captions]
+    return Transcript.of_cues(whole, code)
+
+
+def _parse(text: str) -> list[Cue]:
+    import pysubs2
+
+    for number, line in enumerate(text.split("\n"), start=1):
+        # pysubs2 would read such a line as speech.
+        if re.match(r"\s*[\d:.,]+\s*-->", line) and not _TIMING_LINE.match(line):
+            raise JegalError(f"line {number} has a time that cannot be read: {line.strip()!r}")
+    text = re.sub(r"\n{3,}", "\n\n", text)  # pysubs2's time grows by the square of a blank stretch
+    webvtt = text.lstrip().startswith("WEBVTT")
+    if webvtt:
+        text = _VTT_IDENTIFIER.sub("", _VTT_COMMENT.sub("", text + "\n"))
+    text = _INLINE_TIME.sub(_mark_time, text)
+    # SubRip's reader takes either decimal mark, but needs the hours.
+    text = re.sub(r"(?m)(^[ \t]*|->[ \t]*)(?=\d\d?:\d\d[.,]\d)", r"\g<1>00:", text)
+    # It takes a number that ends a cue for the next cue's index, so every cue is given one.
+    text = re.sub(r"(?m)^(?=.*-->)", "\n0\n", text) if webvtt else text
+    events = pysubs2.SSAFile.from_string(text.rstrip() + "\n\n0\n", "srt", keep_html_tags=True)
+    if not events and not webvtt:
+        raise JegalError("it holds no subtitles")
+    return [Cue(e.text.replace("\\N", "\n"), e.start / 1000, e.end / 1000) for e in events]
+
+
+def _mark_time(time: re.Match[str]) -> str:
+    hours, minutes, seconds = time.groups("0")
+    return f"\ue000{3600 * int(hours) + 60 * int(minutes) + float(seconds):.3f}\ue001"
+
+
+def _speech(text: str) -> str:
+    return html.unescape(_NOT_SPEECH.sub("", text))
+
+
+def _caption(cue: Cue) -> _Caption:
+    assert cue.start is not None and cue.end is not None
+    lines = [line for line in _speech(cue.text).split("\n") if line.strip()]
+    return _Caption(lines, cue.start, cue.end)
+
+
+def _highlighted_words(cues: list[Cue]) -> list[Cue]:
+    """Whisper's `--highlight_words` repeats a line for each word, with that word underlined."""
+    words = [
+        Cue(_speech(match[1]), cue.start, cue.end)
+        for cue in cues
+        if (match := _UNDERLINED.search(cue.text))
+    ]
+    repeats = sum(_speech(one.text) == _speech(next_.text) for one, next_ in pairwise(cues))
+    return words if words and repeats >= len(cues) / 3 and len(words) >= len(cues) / 3 else []
+
+
+def _without_repeats(captions: list[_Caption]) -> list[_Caption]:
+    """Rolling captions show each line again, above the next one."""
+    repeated = [0, *(_repeated_lines(*pair) for pair in pairwise(captions))][: len(captions)]
+    pairs = list(zip(captions, repeated, strict=True))
+    # In ordinary subtitles, a line that comes twice was said twice.
+    rolls = any(0 < count < len(caption.lines) for caption, count in pairs)
+    if not rolls or sum(map(bool, repeated)) < len(captions) / 3:
+        return captions
+    return [caption._replace(lines=caption.lines[count:]) for caption, count in pairs]
+
+
+def _repeated_lines(earlier: _Caption, later: _Caption) -> int:
+    shown = [_letters(_MARKED_TIME.sub("", line)) for line in earlier.lines]
+    # A line with inline times is new, so their digits stay in to keep it from matching.
+    lines = [_letters(line) for line in later.lines]
+    return next((n for n in range(len(lines), 0, -1) if lines[:n] == shown[-n:]), 0)
+
+
+def _letters(line: str) -> str:
+    return "".join(filter(str.isalnum, line))
+
+
+def _split_at_inline_times(caption: _Caption) -> list[Cue]:
+    parts = _MARKED_TIME.split(" ".join(caption.lines))
+    times = [caption.start, *map(float, parts[1::2]), caption.end]
+    return [
+        Cue(text, start, max(start, end))
+        for text, (start, end) in zip(parts[::2], pairwise(times), strict=True)
+    ]

@@ -1,1 +1,0 @@
-"""Words with times: transcript readers and WhisperX."""

@@ -1,0 +1,111 @@
+"""The download, against a server on this machine."""
+
+import io
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+import torch
+
+from jegal.errors import JegalError
+from jegal.jobs.download import download_released
+
+
+def checkpoint(value):
+    buffer = io.BytesIO()
+    torch.save({"state_dict": {"weight": torch.full([50_000], value)}}, buffer)
+    return buffer.getvalue()
+
+
+FILES = {"gestsync.pth": checkpoint(1.0), "jegal.pth": checkpoint(2.0)}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        name = self.path.rsplit("/", 1)[1]
+        self.server.requests.append(self.path)
+        fault = self.server.fault if name == "jegal.pth" else None
+        body = b"<html>Please sign in</html>" if fault == "page" else FILES[name]
+        self.send_response(404 if fault == "absent" else 200)
+        if fault != "cut, no length":
+            self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body if fault in (None, "page") else body[:1000])
+
+    def log_message(self, *_):
+        """Keep standard error for the progress bar."""
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("JEGAL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def host():
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.fault = [], None
+        server.url = f"http://127.0.0.1:{server.server_port}/files"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def cached(cache):
+    return {path.name: path.read_bytes() for path in cache.rglob("*") if path.is_file()}
+
+
+def test_both_files_arrive_once_with_progress_on_standard_error(host, cache, capsys):
+    paths = download_released(host.url)
+    assert [path.read_bytes() for path in paths] == list(FILES.values())
+    assert cached(cache) == FILES
+    printed = capsys.readouterr()
+    assert (printed.out, "100%" in printed.err) == ("", True)
+    assert download_released(host.url + "/") == paths
+    assert host.requests == ["/files/gestsync.pth", "/files/jegal.pth"]
+
+
+def test_another_address_has_its_own_copies(host):
+    assert not set(download_released(host.url)) & set(download_released(host.url + "/mirror"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("absent", "HTTP 404"),
+        ("cut", "the connection failed"),
+        ("cut, no length", "not a whole checkpoint"),
+        ("page", "not a whole checkpoint"),
+    ],
+)
+def test_a_failure_leaves_no_file_and_a_rerun_fetches_only_the_rest(host, cache, fault, cause):
+    host.fault = fault
+    with pytest.raises(JegalError, match=rf"\Acould not download jegal.pth .*{cause}.*FILE`\Z"):
+        download_released(host.url)
+    assert list(cached(cache)) == ["gestsync.pth"]
+    host.fault = None
+    download_released(host.url)
+    assert cached(cache) == FILES
+    assert host.requests.count("/files/gestsync.pth") == 1
+
+
+def test_an_unreachable_host_says_how_to_fetch_by_hand():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/"
+        with pytest.raises(JegalError, match=f"connection failed.* from {url} by hand"):
+            download_released(url.replace("//", "//me:a-password@"))
+
+
+def test_an_address_without_a_scheme_is_named():
+    with pytest.raises(JegalError, match="not an http or https address"):
+        download_released("checkpoints")
+
+
+def test_a_cache_that_cannot_be_written_is_named(host, cache):
+    cache.write_text("a file in the way")
+    with pytest.raises(JegalError, match=f"Not a directory: {cache}"):
+        download_released(host.url)

@@ -1,0 +1,117 @@
+"""The released checkpoints' stand-ins, through the commands and the public Python names."""
+
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from safetensors.numpy import load_file
+
+import jegal
+from jegal.cluster.session import ray_session
+from tests.small import tiny_options, write_manifest
+from tests.stand_ins import expected, masked_sample, relative_error, stand_in, write_checkpoints
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def workspace(shared, tmp_path_factory):
+    from jegal.cli import main
+
+    folder = tmp_path_factory.mktemp("released")
+    gestsync, heads = write_checkpoints(shared, folder)
+    assert (
+        main(
+            [
+                "import-released",
+                f"--gestsync={gestsync}",
+                f"--jegal={heads}",
+                f"--workspace={folder}",
+            ]
+        )
+        == 0
+    )
+    return folder
+
+
+def test_the_imported_model_matches_the_authors_program(shared, workspace):
+    model = jegal.load("models:/jegal-released@champion", "float32", workspace=workspace)
+    wanted, sample = expected(shared), shared / "data/cropped"
+    frames, speech = (
+        stand_in(shared).frames(),
+        {"audio": sample / "sample2.wav", "words": sample / "sample2.txt"},
+    )
+    ours = {
+        "clip_features": model.visual_features(frames),
+        "clip_gesture": model.embed(video=frames).gesture,
+        "sample2_gesture": model.embed(video=masked_sample(shared)).gesture,
+        "sample2_content_text_audio": model.embed(**speech).content,
+        "sample2_content_text": model.embed(words=speech["words"]).content,
+        "sample2_content_audio": model.embed(**speech, use=["audio"]).content,
+    }
+    for name, values in ours.items():
+        assert relative_error(values, wanted[name]) < 1e-4, name
+    # From the file, with our own mask, which may lie up to three rows from theirs.
+    from_file = model.embed(video=sample / "sample2.avi", cropped=True).gesture
+    assert relative_error(from_file, wanted["sample2_gesture"]) < 0.06
+
+
+@pytest.mark.long
+def test_preprocess_train_fine_tune_and_embed_on_rgb(
+    shared, workspace, text_encoder, cli, tmp_path
+):
+    sample = shared / "data/cropped/sample2.avi"
+    for name in ("train", "negative", "validation"):
+        for suffix in (".avi", ".wav", ".txt"):
+            shutil.copyfile(sample.with_suffix(suffix), tmp_path / f"{name}{suffix}")
+    rows = [
+        {"video": "train.avi", "split": "train"},
+        {"video": "negative.avi", "split": "train"},
+        {"video": "validation.avi", "split": "validation", "start": 0},
+    ]
+    listing, there = write_manifest(tmp_path / "list.csv", rows), ["--workspace", workspace]
+    released = "models:/jegal-released@champion"
+    with ray_session():
+        cli("preprocess", listing, "--out", "corpus", "--preset", "paper", *there)
+        stored = {
+            file: file.stat().st_mtime_ns for file in tmp_path.glob("corpus/features/*/*.parquet")
+        }
+        assert len(stored) == 3
+        paper = ["--preset", "paper", *tiny_options(text_encoder, "training.epochs=1")[2:]]
+        cli("train", "corpus", *paper, *there)
+        cli(
+            "train",
+            "corpus",
+            "--init",
+            released,
+            "--name",
+            "tuned",
+            "--set",
+            "training.epochs=1",
+            *there,
+        )
+        cli("embed", "models:/jegal/1", "corpus", "--out", "corpus.parquet", *there)
+        cli("embed", "models:/jegal/1", listing, "--out", "sources.npz", *there)
+    assert {file: file.stat().st_mtime_ns for file in stored} == stored
+
+    before, after = (
+        load_file(workspace / f"runs/tuned/{end}/weights.safetensors") for end in ("start", "model")
+    )
+    theirs = stand_in(shared).tensor("proj_op_rgb.weight", [512, 512])
+    np.testing.assert_array_equal(before["gesture_output.weight"], theirs)
+    assert 0 < np.abs(after["gesture_output.weight"] - before["gesture_output.weight"]).max() < 1e-3
+
+    table = pq.read_table("corpus.parquet").to_pandas()
+    assert table.kind.value_counts().to_dict() == {"gesture": 3 * 68, "content": 3 * 7}
+    with np.load("sources.npz") as arrays:
+        streamed = arrays["train.avi/gesture"]
+    # The corpus's crops went through a lossy codec, whose noise a random backbone magnifies.
+    assert (np.stack(table.embedding[:68]) * streamed).sum(1).mean() > 0.95
+    cli("inspect", "corpus", "--out", "report.html")
+    assert (
+        "--init fixes"
+        in cli(
+            "train", "corpus", "--init", released, "--set", "model.width=64", *there, status=2
+        ).err
+    )

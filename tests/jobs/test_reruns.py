@@ -1,0 +1,133 @@
+"""What preprocessing does to a corpus and to the files around it, without Ray."""
+
+import json
+import shutil
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jegal.corpus.reading import Corpus, read_track
+from jegal.errors import JegalError
+from jegal.jobs import preprocess as pipeline
+from jegal.recordings import speech
+from jegal.settings import PreprocessSettings
+from jegal.storage import Location
+
+
+@pytest.fixture(autouse=True)
+def in_this_process(monkeypatch, tmp_path):
+    def in_turn(make_worker, items, _title, **_):
+        return zip(items, map(make_worker(), items), strict=True)
+
+    monkeypatch.setattr(pipeline, "map_items", in_turn)
+    monkeypatch.setattr(pipeline, "map_here", in_turn)
+    monkeypatch.setattr(pipeline, "ray_session", nullcontext)
+    monkeypatch.setattr(pipeline, "check_shared", lambda *_, **__: None)
+    monkeypatch.chdir(tmp_path)
+    record("talks/a.npy")
+    record("talks/b.npy")
+
+
+def record(name, motion=None, word="big"):
+    file = Path(name)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    np.save(file, np.ones((100, 4)) if motion is None else motion)
+    words = [{"word": word, "start": second, "end": second + 0.5} for second in range(20)]
+    file.with_suffix(".json").write_text(json.dumps({"words": words}))
+
+
+def preprocess(source, out="corpus", **settings):
+    return pipeline.preprocess(source, Location.of(out), PreprocessSettings(**settings))
+
+
+def listed(text):
+    Path("list.csv").write_text(text)
+    return preprocess("list.csv")
+
+
+def test_a_users_files_in_the_staging_folder_stay():
+    preprocess("talks")
+    record("corpus/staging/mine.npy")
+    record(f"corpus/staging/{'0' * 20}/spent.npy")
+    preprocess("corpus/staging/mine.npy")
+    assert {file.name for file in Path("corpus/staging").iterdir()} == {"mine.npy", "mine.json"}
+
+
+def test_a_folder_with_another_programs_corpus_json_is_left_as_it_was():
+    Path("talks/corpus.json").write_text("{}")
+    before = set(Path("talks").iterdir())
+    with pytest.raises(JegalError, match="not jegal's"):
+        preprocess("talks", out="talks")
+    assert set(Path("talks").iterdir()) == before
+
+
+def test_a_file_is_one_recording_under_any_of_its_names():
+    preprocess("talks")
+    listed("features,start,recording\ntalks/a.npy,1,\n./talks/a.npy,2,\ntalks/b.npy,1,r2\n")
+    tracks = Corpus("corpus").tracks()
+    assert len(tracks) == 5
+    assert {(Path(track.video).name, track.labels["recording"]) for track in tracks} == {
+        ("a.npy", "./talks/a.npy"),
+        ("b.npy", "r2"),
+    }
+
+
+def test_lost_labels_and_unlisted_sources_are_pointed_out_and_an_edit_is_not(caplog):
+    both = "features,split\ntalks/a.npy,test\ntalks/b.npy,train\n"
+    listed(both)
+    record("talks/a.npy", word="edited")
+    listed(both)
+    assert not [entry for entry in caplog.records if entry.levelname == "WARNING"]
+    listed("features,split\ntalks/a.npy,test\n")
+    assert "no longer lists: 1 of its sources, such as talks/b.npy" in caplog.text
+    preprocess("talks")
+    assert "gives 1 of its sources fewer labels" in caplog.text
+    preprocess("list.csv")
+    assert len(Corpus("corpus").rows("test")) == 1
+
+
+def test_a_tier_that_cannot_be_chosen_is_pointed_out(caplog):
+    listed("features,speaker,tier\ntalks/a.npy,Ann,A\ntalks/a.npy,Bo,B\n")
+    assert "whatever `tier` says" in caplog.text
+
+
+def test_stretches_share_one_reading_of_their_transcript_until_it_changes(monkeypatch):
+    reads, read = [], speech.read_transcript
+    monkeypatch.setattr(speech, "read_transcript", lambda *a: reads.append(a) or read(*a))
+    stretches = "features,start\ntalks/a.npy,0\ntalks/a.npy,1\ntalks/a.npy,2\n"
+    listed(stretches)
+    assert len(reads) == 1
+    record("talks/a.npy", word="edited")
+    listed(stretches)
+    assert {words[0]["text"] for words in Corpus("corpus").index["words"].to_pylist()} == {"edited"}
+
+
+def test_a_corpus_made_again_with_other_settings_is_read_afresh():
+    keypoints = np.random.default_rng(0).uniform(0.6, 1, (500, 33, 3))
+    keypoints[100:400] = keypoints[100]
+    record("still.npy", keypoints)
+    lengths = []
+    for settings in ({}, {"min_activity": 0}):
+        shutil.rmtree("corpus", ignore_errors=True)
+        preprocess("still.npy", **settings)
+        track = Corpus("corpus").tracks()[0]
+        lengths.append(len(read_track(Location.of("corpus"), track.source, 0, None).visual))
+    assert lengths[0] < lengths[1] == 500
+
+
+def test_a_damaged_file_of_tracks_is_named_with_a_way_out_that_works():
+    preprocess("talks/a.npy")
+    (file,) = Path("corpus/tracks").iterdir()
+    file.write_bytes(file.read_bytes()[:100])
+    with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
+        read_track(Location.of("corpus"), file.stem, 0, None)
+    with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
+        preprocess("talks/a.npy")
+    file.unlink()
+    assert preprocess("talks/a.npy").processed == 1
+
+
+def test_a_listed_folder_is_called_a_folder():
+    assert listed("video\ntalks\n").rejected[0]["reason"].endswith("talks is a folder")

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from jegal.errors import JegalError
+from jegal.recordings.source import Source
+from jegal.spotting.labels import fit_threshold, read_labels
+from jegal.spotting.results import Match, SpottedWord, Spotting
+from jegal.storage import Location
+from jegal.transcripts.elan import write_elan
+from jegal.transcripts.textgrid import write_textgrid
+from jegal.transcripts.word import Word
+
+
+def spotting(scores):
+    """A word every two seconds, whose best match lies around it."""
+    words = [
+        SpottedWord(
+            text=f"w{n}",
+            start=2 * n + 0.5,
+            end=2 * n + 0.6,
+            score=score,
+            match=Match(2 * n, 2 * n + 1, 2 * n + 0.5, np.zeros(200), None),
+        )
+        for n, score in enumerate(scores)
+    ]
+    return Spotting(Source(name="a"), words, 2.0)
+
+
+def test_the_threshold_separates_the_labelled_part_and_ignores_the_rest():
+    found = spotting([1.2, 0.4] * 10 + [9.0] * 5)
+    movements = [Word("stroke", n + 0.2, n + 1.2) for n in range(0, 40, 4)]
+    words = [Word(word.text.upper(), word.start, word.end) for word in found.words[:20:2]]
+    verdicts = [word._replace(text="Gestured") for word in words]  # as in ELAN, from --out
+    for labels in (movements, words, verdicts):
+        assert fit_threshold([(found, labels)]) == (0.8, 10, (100, 100, 100), (100, 100, 100))
+
+
+def test_held_out_figures_are_not_the_fitted_ones():
+    # Only the last fifth has a weak gesture, so the rest choose a threshold that misses it.
+    found = spotting([3.0, 0.1] * 9 + [0.5])
+    fit = fit_threshold([(found, [Word("", n, n + 1) for n in range(0, 40, 4)])])
+    assert (fit.threshold, fit.fitted, fit.held_out) == (0.3, (100, 100, 100), (100, 90, 94.7))
+
+
+def test_labels_that_match_nothing_are_refused():
+    with pytest.raises(JegalError, match="at least 5 labels"):
+        fit_threshold([(spotting([1.0] * 9), [Word("", 900, 901)])])
+
+
+def test_each_format_gives_the_same_labels(tmp_path):
+    tiers = {"words": [(0, 1, "so")], "G": [(1.5, 2.25, "big"), (3, 4, "not gestured")]}
+    write_elan(Location.of(tmp_path / "a.eaf"), tiers)
+    write_textgrid(Location.of(tmp_path / "a.TextGrid"), tiers)
+    table = "Word;Start (s);End (s);Verdict\r\nbig;1,5;2,25;Gestured\r\nno;3;4;not gestured\r\n"
+    (tmp_path / "a.csv").write_text(table, "utf-16")
+    for name in ("a.eaf", "a.TextGrid", "a.csv"):
+        assert read_labels(tmp_path / name, "G") == [("big", 1.5, 2.25)]
+    with pytest.raises(JegalError, match="--label-tier: 'words', 'G'"):
+        read_labels(tmp_path / "a.eaf")
+
+
+def test_a_table_of_several_tiers_gives_only_the_one_named(tmp_path):
+    (table := tmp_path / "a.csv").write_text("tier,start,end,text\nwords,0,1,so\nG,2,3,big\n")
+    assert read_labels(table, "G") == [("big", 2, 3)]
+    with pytest.raises(JegalError, match="--label-tier: 'words', 'G'"):
+        read_labels(table)
+
+
+def test_a_verdict_that_was_rubbed_out_is_no_gesture(tmp_path):
+    (table := tmp_path / "a.csv").write_text("start,end,verdict\n0,1,gestured\n2,3,\n")
+    with pytest.raises(JegalError, match="row 3: the verdict ''"):
+        read_labels(table)

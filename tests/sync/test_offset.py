@@ -1,0 +1,134 @@
+import json
+from itertools import permutations
+
+import av
+import numpy as np
+import pytest
+
+import jegal
+from jegal.errors import JegalError
+from jegal.media.audio import read_audio, write_wav
+from jegal.media.clock import SAMPLES_PER_FRAME
+from jegal.media.retiming import copy_with_sound_earlier
+from jegal.media.video import read_frames
+from jegal.sync import offset
+from tests.syncing import Speakers
+
+pytestmark = pytest.mark.slow
+
+KEYPOINTS, AUDIO = Speakers([200], 750).data["200"]
+
+
+def later(audio, frames):
+    """As a recording whose sound is `frames` late would hold it."""
+    samples = frames * SAMPLES_PER_FRAME
+    return np.pad(audio, (max(0, samples), 0))[max(0, -samples) :]
+
+
+@pytest.fixture(scope="module")
+def model(sync_model_folder):
+    return jegal.load(sync_model_folder)
+
+
+@pytest.mark.parametrize("late", [-47, -13, -1, 0, 1, 8, 25])
+def test_the_offset_is_found_to_the_frame_and_is_positive_when_the_sound_is_late(model, late):
+    found = model.sync(KEYPOINTS, later(AUDIO, late))
+    assert (found.frames, found.searched_frames) == (late, 50)
+    assert found.confidence > 0.99
+
+
+def test_other_sound_silence_still_hands_and_an_offset_out_of_reach_cannot_be_told(model):
+    people, synchrony = Speakers(range(200, 212), 750).data.values(), model.synchrony
+    seen = [(synchrony.moving(moves), synchrony.sounding(audio)) for moves, audio in people]
+    unrelated = [offset.best_offset([(0, a[0])], b[1], 50) for a, b in permutations(seen, 2)]
+    assert np.mean([found.frames is not None for found in unrelated]) < 0.05
+    assert model.sync(KEYPOINTS, np.zeros_like(AUDIO)).frames is None
+    assert model.sync(KEYPOINTS[[0] * 750], AUDIO).frames is None
+    assert model.sync(KEYPOINTS, later(AUDIO, 90)).frames is None
+    assert model.sync(KEYPOINTS, later(AUDIO, 90), reach_frames=100).frames == 90
+
+
+def test_a_short_clip_gets_a_narrower_search_and_is_told_so(sync_model_folder, cli, tmp_path):
+    for frames in (120, 20):
+        np.save(tmp_path / "short.npy", KEYPOINTS[:frames])
+        write_wav(tmp_path / "short.wav", AUDIO[: frames * SAMPLES_PER_FRAME])
+        done = cli("sync", sync_model_folder, "short.npy", "--audio", "short.wav")
+        assert f"only ±{frames // 4} frames were searched" in done.err
+    assert done.out.startswith("Cannot tell")
+
+
+def test_mistakes_are_named(model, sync_model_folder, cli):
+    with pytest.raises(JegalError, match="no sound"):
+        model.sync(KEYPOINTS)
+    with pytest.raises(JegalError, match=r"shape \[33, 3\]"):
+        model.sync(KEYPOINTS[:, :33], AUDIO)
+    assert "does not exist" in cli("sync", sync_model_folder, "none.mp4", status=2).err
+    assert "overwrite" in cli("sync", sync_model_folder, "a.mp4", "--out", "a.mp4", status=2).err
+    refused = cli("embed", sync_model_folder, "--text", "big", "--out", "a.npz", status=2)
+    assert "GestSync model" in refused.err
+
+
+def video_packets(path):
+    with av.open(str(path)) as container:
+        return [bytes(packet) for packet in container.demux(video=0) if packet.size]
+
+
+@pytest.mark.parametrize(
+    ("name", "suffix", "frames"),
+    [
+        ("videos/offset_0.mp4", ".mp4", 10),
+        ("videos/offset_0.mp4", ".mov", -7),
+        ("talks/seth_2869.mp4", ".mp4", -12),
+        ("videos/rotated_variable_rate.mp4", ".mov", 5),
+    ],
+)
+def test_a_corrected_copy_has_the_same_pictures_and_moved_sound(
+    shared, tmp_path, name, suffix, frames
+):
+    source, copy = shared / "data" / name, tmp_path / f"copy{suffix}"
+    copy_with_sound_earlier(source, copy, suffix, frames)
+    assert video_packets(copy) == video_packets(source)
+    np.testing.assert_array_equal(*(list(read_frames(p, 20, 22)) for p in (source, copy)))
+    before, after = (read_audio(path).astype(float) for path in (source, copy))
+    lag = np.correlate(before[:40_000], after[12_000:28_000], "valid").argmax() - 12_000
+    assert lag / SAMPLES_PER_FRAME == pytest.approx(frames, abs=0.1)
+
+
+def test_frames_that_were_trimmed_away_do_not_come_back(shared, tmp_path):
+    with pytest.raises(JegalError, match="trimmed away"):
+        copy_with_sound_earlier(shared / "data/videos/offset_0.mp4", tmp_path / "a", ".mkv", 3)
+
+
+def test_the_command_corrects_a_shifted_copy(sync_model_folder, cli, tmp_path, monkeypatch):
+    with av.open(str(tmp_path / "late.mkv"), "w") as file:
+        picture, sound = file.add_stream("mpeg4", 25), file.add_stream("flac", 16000, layout="mono")
+        picture.width = picture.height = 16
+        for number in range(len(KEYPOINTS)):
+            frame = av.VideoFrame(16, 16, "yuv420p")
+            frame.pts = number
+            file.mux(picture.encode(frame))
+        samples = av.AudioFrame.from_ndarray(later(AUDIO, 9)[None], "s16", "mono")
+        samples.sample_rate, samples.pts = 16000, 0
+        file.mux([*picture.encode(), *sound.encode(samples), *sound.encode()])
+    # The synthetic speaker has keypoints and no picture.
+    monkeypatch.setattr(offset, "_watched", lambda model, _: [(0, model.moving(KEYPOINTS))])
+    first = cli("sync", sync_model_folder, "late.mkv", "--out", "mended.mkv", "--json")
+    assert json.loads(first.out)["offset_frames"] == 9
+    assert cli("sync", sync_model_folder, "mended.mkv").out.startswith("Offset +0 frames")
+
+
+def test_keypoints_are_judged_where_somebody_is_in_view(model):
+    entering = np.concatenate([np.full((3110, 75, 3), np.nan, np.float32), KEYPOINTS])
+    entering[3400:3500] = 0
+    found = model.sync(entering, later(AUDIO, 3110 + 4))
+    assert (found.frames, found.watched_frames) == (4, 660)
+    with pytest.raises(JegalError, match="no person"):
+        model.sync(0 * KEYPOINTS, AUDIO)
+
+
+def test_a_confidence_just_under_the_threshold_does_not_read_as_it(
+    sync_model_folder, cli, monkeypatch
+):
+    unsure = offset.Offset(frames=None, confidence=0.988, searched_frames=50, watched_frames=500)
+    monkeypatch.setattr(offset, "find_offset", lambda *_: unsure)
+    assert "confidence 0.98" in cli("sync", sync_model_folder, "talk.mp4").out

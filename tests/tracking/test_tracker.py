@@ -1,0 +1,170 @@
+"""The tracker's own logic, on drawn people."""
+
+import subprocess
+import sys
+import weakref
+
+import numpy as np
+import pytest
+
+from jegal.keypoints import skeleton
+from jegal.tracking import tracker as tracking
+from jegal.tracking.crops import masked_crops
+from jegal.tracking.shot_tracker import SEARCH_FRAMES
+from jegal.tracking.tracker import PersonTracker, join_tracks
+from tests.tracking.puppets import BLUE, GREEN, RED, film, scene
+
+
+@pytest.fixture
+def track(tracker, tmp_path):
+    """Tracks `frames` frames, each drawn by `draw(n)`."""
+    return lambda frames, draw: tracker.tracks(film(tmp_path / "a.mp4", map(draw, range(frames))))
+
+
+@pytest.fixture
+def short_segments(monkeypatch):
+    monkeypatch.setattr(tracking, "SEGMENT_FRAMES", 60)
+
+
+def spans(tracks):
+    return [(track.first, track.stop) for track in tracks]
+
+
+def test_keypoints_follow_each_person_on_every_frame(track):
+    left, right = track(60, lambda n: scene((RED, 40 + n, 30, n), (BLUE, 200, 30, n + 1)))
+    assert spans([left, right]) == [(0, 60), (0, 60)]
+    assert (left.keypoints.shape, left.keypoints.dtype) == ((60, 75, 3), np.float32)
+    np.testing.assert_allclose(left.keypoints[:, skeleton.NOSE, 0], 40 + np.arange(60), atol=1.5)
+    assert left.keypoints[:, skeleton.POSE_POINTS :, 2].all()
+    assert not left.keypoints[:, skeleton.MOUTH].any()
+    assert left.face_found.all()
+    assert not right.face_found.any()
+
+
+def test_a_cut_ends_a_track_though_someone_stands_in_the_same_place(track):
+    tracks = track(70, lambda n: scene((RED, 90, 30, n), backdrop=70 if n < 33 else 140))
+    assert spans(tracks) == [(0, 33), (33, 70)]
+
+
+def test_a_late_entrant_keeps_their_own_times(track):
+    host, guest = track(90, lambda n: scene((RED, 60, 30, n), *[(GREEN, 190, 30, n)] * (n >= 41)))
+    assert (host.first, host.stop, guest.stop) == (0, 90, 90)
+    assert 41 <= guest.first < 41 + SEARCH_FRAMES
+
+
+@pytest.mark.parametrize(
+    "photo",
+    [
+        lambda n: (GREEN, 190, 30, 0),
+        lambda n: (GREEN, 170 + n // 4, 30, 0),
+        lambda n: (GREEN, 190, 30, n // 30),
+    ],
+    ids=["still", "sliding", "swapped"],
+)
+def test_a_photo_is_no_person(track, photo):
+    (host,) = track(100, lambda n: scene((RED, 60, 30, n), photo(n)))
+    assert (host.first, host.stop, round(host.heads[0, 0])) == (0, 100, 60)
+
+
+def test_someone_who_sits_still_and_then_talks_is_a_person(track):
+    assert spans(track(230, lambda n: scene((RED, 60, 30, max(n, 140))))) == [(0, 230)]
+
+
+def test_networks_run_only_when_due(track, networks):
+    track(240, lambda n: scene((RED, 60, 30, n), (GREEN, 190, 30, 0)))
+    assert networks.calls["pose"] < 240 / 2 + 40  # a second person would add 120
+    assert networks.calls["find_bodies"] < 240 / 10
+
+
+def test_without_hands_their_network_never_runs(networks, tmp_path):
+    path = film(tmp_path / "a.mp4", (scene((RED, 60, 30, n)) for n in range(40)))
+    (person,) = PersonTracker(hands=False).tracks(path)
+    assert networks.calls["hand"] == 0
+    assert not person.keypoints[:, skeleton.POSE_POINTS :].any()
+
+
+@pytest.mark.parametrize(("absence", "tracks"), [(6, 1), (30, 2)])
+def test_only_a_short_drop_out_is_bridged(
+    tracker, networks, tmp_path, monkeypatch, absence, tracks
+):
+    def marked(n):
+        frame = scene((RED, 60, 30, n))
+        frame[-4:, -4:] = 255 * (40 <= n < 40 + absence)
+        return frame
+
+    find = networks.pose
+    monkeypatch.setattr(networks, "pose", lambda f, r: None if f[-1, -1, 0] > 128 else find(f, r))
+    found = tracker.tracks(film(tmp_path / "a.mp4", map(marked, range(120))))
+    assert (len(found), found[0].first, found[-1].stop) == (tracks, 0, 120)
+    assert all(person.keypoints[:, skeleton.NOSE, 2].all() for person in found)
+
+
+def test_nothing_is_invented_for_hands_out_of_view(track):
+    (person,) = track(40, lambda n: scene((RED, 60, 110, n)))
+    assert person.keypoints[:, skeleton.SHOULDERS, 2].all()
+    assert not person.keypoints[:, skeleton.WRISTS].any()
+    assert not person.keypoints[:, skeleton.POSE_POINTS :].any()
+
+
+def test_an_empty_stage_has_no_tracks(track):
+    assert track(30, lambda n: scene()) == []
+
+
+@pytest.mark.parametrize("frames", [120, 121, 125])
+def test_a_track_runs_across_segment_borders_to_the_last_frame(track, short_segments, frames):
+    assert spans(track(frames, lambda n: scene((RED, 60, 30, n)))) == [(0, frames)]
+
+
+def test_a_cut_on_a_segment_border_is_still_a_cut(track, short_segments):
+    tracks = track(100, lambda n: scene((RED, 90, 30, n), backdrop=70 if n < 60 else 140))
+    assert spans(tracks) == [(0, 60), (60, 100)]
+
+
+def test_any_part_gives_the_keypoints_and_crops_of_the_whole(tracker, short_segments, tmp_path):
+    frames = (scene((RED, 40 + n // 3, 30, n), (BLUE, 200, 25 + n // 9, n)) for n in range(150))
+    path = film(tmp_path / "a.mp4", frames)
+    whole = tracker.tracks(path)
+    crops = np.stack(list(masked_crops(path, whole[0])))
+    streamed = join_tracks(t for n in (120, 0, 60) for t in tracker.tracks(path, n, n + 60))
+    assert spans(whole) == spans(streamed) == [(0, 150), (0, 150)]
+    assert np.array_equal(streamed[1].keypoints, whole[1].keypoints)
+    for first, stop in np.sort(np.random.default_rng(0).choice(150, (3, 2), False)).tolist():
+        part = tracker.tracks(path, first, stop)[0]
+        assert np.array_equal(part.keypoints, whole[0].keypoints[first:stop])
+        for same in (part, whole[0].part(first, stop)):
+            assert np.array_equal(list(masked_crops(path, same)), crops[first:stop])
+    with pytest.raises(ValueError, match="not within"):
+        whole[0].part(100, 151)
+
+
+def test_frames_are_let_go_as_they_are_used(track, monkeypatch):
+    read, seen, held = tracking.read_frames, [], []
+
+    def watched(*arguments):
+        for frame in read(*arguments):
+            seen.append(weakref.ref(frame))
+            held.append(sum(reference() is not None for reference in seen))
+            yield frame
+
+    monkeypatch.setattr(tracking, "read_frames", watched)
+    track(60, lambda n: scene((RED, 60, 30, n)))
+    assert max(held) <= 6
+
+
+def test_torch_is_not_loaded():
+    code = "import sys, jegal.tracking.crops, jegal.tracking.active_speaker, jegal.media.audio; "
+    assert (
+        subprocess.run([sys.executable, "-c", code + "exit('torch' in sys.modules)"]).returncode
+        == 0
+    )
+
+
+def test_following_says_where_the_video_ends(tracker, short_segments, tmp_path):
+    path = film(tmp_path / "a.mp4", [scene()] * 70)
+    asked = [(0, None), (10, 60), (60, 120), (120, 180)]
+    reached = [tracker.follow(path, *span)[0] for span in asked]
+    assert reached == [range(70), range(10, 60), range(60, 70), range(0)]
+
+
+def test_a_faceless_object_that_stirs_for_a_while_is_no_person(track):
+    assert track(230, lambda n: scene((BLUE, 60, 30, min(max(n, 60), 150)))) == []
