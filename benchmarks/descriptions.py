@@ -65,9 +65,10 @@ def trials(model, training: list[dict], held_out: list[dict], motions: dict) -> 
     own = model_scores(model, asked, gallery)
     linear = linear_scores(known, [row["text_en"] for row in training], asked, gallery)
     swapped = np.random.default_rng(0).permutation(own)
-    rivals = right[:, None] != np.arange(len(gallery))
+    negatives = right[:, None] != np.arange(len(gallery))
     hits = [
-        within_rank(standing_against(s[~rivals], s, rivals), 10) for s in (own, linear, swapped)
+        within_rank(standing_against(s[~negatives], s, negatives), 10)
+        for s in (own, linear, swapped)
     ]
     return np.stack([*hits, np.full(len(held_out), 10 / len(gallery))], axis=1)
 

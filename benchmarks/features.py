@@ -152,17 +152,17 @@ def train_here(size: int, pretraining: bool) -> None:
     from jegal.corpus.reading import Corpus
     from jegal.models.folder import load_trainable, read_description
     from jegal.settings import resolve_settings
-    from jegal.training.build import write_first_model, write_first_sync_model
-    from jegal.training.trainer import Course
+    from jegal.training.build import build_model, build_sync_model
+    from jegal.training.trainer import Trainer
 
     corpus, settings = Corpus(f"corpus-{size}"), resolve_settings("small", None, TINY)
     folder = Path(tempfile.mkdtemp(dir="."))
     if pretraining:
-        write_first_sync_model(folder, corpus, settings, None, {})
+        build_sync_model(folder, corpus, settings, None, {})
     else:
-        write_first_model(folder, corpus, settings, None, None, {})
+        build_model(folder, corpus, settings, None, None, {})
     network = load_trainable(folder, read_description(folder))
-    list(Course(network, corpus, None, settings, torch.device("cpu"), []).run(1))
+    list(Trainer(network, corpus, None, settings, torch.device("cpu"), []).run(1))
 
 
 class Floor:

@@ -18,7 +18,7 @@ from processes import JEGAL, measure, repeat_video
 
 from jegal.corpus.cutting import plan_parts
 from jegal.corpus.identity import identify
-from jegal.corpus.probing import survey
+from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.stages import Stages
 from jegal.recordings.source import Source
 from jegal.recordings.sources import list_sources
@@ -34,7 +34,9 @@ def stages() -> Stages:
 
 
 def one_source(source: Source) -> None:
-    for part in plan_parts(source, identify(source).source, survey(source, PreprocessSettings())):
+    for part in plan_parts(
+        source, identify(source).source, probe_for_corpus(source, PreprocessSettings())
+    ):
         stages().find_tracks(part)
 
 

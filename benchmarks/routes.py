@@ -19,7 +19,7 @@ from visual_features import masked_noise, window_by_window
 
 from jegal.corpus.cutting import Cutter, plan_parts
 from jegal.corpus.format import tracks_file
-from jegal.corpus.probing import survey
+from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.writing import read_contents, write_tracks
 from jegal.jobs.features import FeatureWriter
 from jegal.media.video import read_frames
@@ -47,7 +47,7 @@ def route(preset: str, videos: list[Path], root: Location) -> None:
     features = FeatureWriter(root, "seeded", root / BACKBONE) if settings.crops else None
     for video in videos:
         source, key = Source(name=video.name, video=Location.of(video)), f"{preset}-{video.stem}"
-        (part,) = plan_parts(source, key, survey(source, settings))
+        (part,) = plan_parts(source, key, probe_for_corpus(source, settings))
         write_tracks(tracks_file(root, key), cutter.cut(part, SPEECH))
         if features:
             rows = sum(isinstance(row, dict) for row in read_contents(tracks_file(root, key)))

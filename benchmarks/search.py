@@ -21,7 +21,7 @@ import pyarrow as pa
 
 from jegal.search.format import ENTRY_SCHEMA, Contents, Entries
 from jegal.search.reading import Filters, IndexReader
-from jegal.search.writing import IndexWriter, Recording
+from jegal.search.writing import IndexedSource, IndexWriter
 from jegal.storage import Location
 
 TOP, QUERIES, GROUPS, SPEAKERS, CLIPS_PER_RECORDING = 10, 100, 2000, 10, 100
@@ -67,7 +67,7 @@ def build(root: Location, vectors: np.ndarray) -> None:
             columns = [[0] * len(start), start, start + 3, start + 1, *same]
             names = dict.fromkeys(("key", "place", "video", "path"), str(number))
             clips = Entries(pa.table(columns, schema=ENTRY_SCHEMA), vectors[rows])
-            recording = Recording(**names, speaker=str(number % SPEAKERS))
+            recording = IndexedSource(**names, speaker=str(number % SPEAKERS))
             writer.add(recording, Contents({"clips": clips, "words": nothing}))
         writer.commit()
         done = stop

@@ -56,13 +56,13 @@ def corpus(manifest, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model_folder(corpus, text_encoder, tmp_path_factory):
     """An untrained model of keypoints."""
-    from jegal.training.build import write_first_model
+    from jegal.training.build import build_model
     from tests.small import tiny_settings
 
     folder = tmp_path_factory.mktemp("model")
     settings = tiny_settings(text_encoder, "preprocess.asr=openai/whisper-tiny")
     origin = {"corpus": corpus.identity(), "split_by": corpus.split_by, "synthetic": True}
-    write_first_model(folder, corpus, settings, None, None, origin)
+    build_model(folder, corpus, settings, None, None, origin)
     return folder
 
 
@@ -70,11 +70,11 @@ def model_folder(corpus, text_encoder, tmp_path_factory):
 def sync_model_folder(corpus, tmp_path_factory):
     """A GestSync model that has learned the beats of synthetic speakers."""
     from jegal.models.folder import WEIGHTS, save_weights
-    from jegal.training.build import write_first_sync_model
+    from jegal.training.build import build_sync_model
     from tests.syncing import Speakers, pretrained, sync_settings
 
     folder = tmp_path_factory.mktemp("gestsync")
-    write_first_sync_model(folder, corpus, sync_settings(), None, {})
+    build_sync_model(folder, corpus, sync_settings(), None, {})
     network = pretrained(Speakers(range(24), 500), "training.epochs=3")
     save_weights(folder / WEIGHTS, network.state_dict())
     return folder

@@ -9,7 +9,7 @@ import torch
 
 from jegal.corpus.cutting import plan_parts
 from jegal.corpus.identity import identify
-from jegal.corpus.probing import survey
+from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.reading import Corpus
 from jegal.corpus.stages import Stages, staging
 from jegal.corpus.writing import open_for_writing, write_catalogue
@@ -69,8 +69,8 @@ def ingest(source, out, settings=PreprocessSettings()):
         entry = identify(item)
         try:
             if entry.reason is None:
-                parts = plan_parts(item, entry.source, survey(item, settings))
-                for part in {p.for_speech for p in parts if p.survey.needs_speech_model}:
+                parts = plan_parts(item, entry.source, probe_for_corpus(item, settings))
+                for part in {p.for_speech for p in parts if p.probe.needs_speech_model}:
                     stages.find_words(part)
                 for part in parts:
                     stages.find_tracks(part)

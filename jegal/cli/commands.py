@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 from jegal.cli import (
     cluster,
     corpora,
+    end_to_end,
     models,
     scoring,
     search,
@@ -14,7 +15,6 @@ from jegal.cli import (
     spot,
     sync,
     training,
-    whole,
 )
 
 app = App(
@@ -25,8 +25,8 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    whole.demo,
-    whole.run,
+    end_to_end.demo,
+    end_to_end.run,
     corpora.preprocess,
     corpora.inspect,
     training.pretrain,

@@ -81,11 +81,11 @@ def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> No
     """
     from jegal.corpus.reading import Corpus
     from jegal.corpus.summary import list_tracks, summarise_corpus
-    from jegal.recordings.outputs import Inputs
+    from jegal.recordings.outputs import OutputGuard
 
     target = output_file(out, [".html"])[0] if out else None
     if target:
-        Inputs("inspect", []).check(target)
+        OutputGuard("inspect", []).check(target)
     opened = Corpus(corpus)
     summary = summarise_corpus(opened)
     if target:

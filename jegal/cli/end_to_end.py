@@ -43,7 +43,7 @@ def run(
         A folder of videos or a manifest, local or s3://.
     """
     with options.request(choices, asr=asr) as request:
-        _whole_chain(source, request, json)
+        _end_to_end(source, request, json)
 
 
 def demo(
@@ -82,10 +82,10 @@ def demo(
                 }
                 folder = Path(manifest.parent.path)
                 write_demo_sources(folder, shuffled=shuffle_pairs, speakers=counts)
-        _whole_chain(str(manifest), request, json)
+        _end_to_end(str(manifest), request, json)
 
 
-def _whole_chain(source: str, request: "Request", json: bool) -> None:
+def _end_to_end(source: str, request: "Request", json: bool) -> None:
     from jegal.jobs.runs import digest
     from jegal.recordings.sources import list_sources
     from jegal.storage import Location
@@ -100,14 +100,14 @@ def _whole_chain(source: str, request: "Request", json: bool) -> None:
     from jegal.corpus.reading import Corpus
     from jegal.jobs.end_to_end import check_models, train_and_score
     from jegal.jobs.preprocess import preprocess
-    from jegal.registry.client import Tracking
+    from jegal.registry.client import Registry
 
     check_models(request)
-    tracking = Tracking(request.workspace)
+    registry = Registry(request.workspace)
     heatmap = request.workspace / "heatmap.png"
     with ray_session():
         result = preprocess(source, folder, settings.preprocess)
         corpus = Corpus(folder)
         report(result, corpus.split_by)
         scores = train_and_score(corpus, request, "test", heatmap)
-    print_scores(scores, json, corpus=str(folder), heatmap=str(heatmap), mlflow=tracking.viewer)
+    print_scores(scores, json, corpus=str(folder), heatmap=str(heatmap), mlflow=registry.viewer)

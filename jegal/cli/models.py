@@ -61,14 +61,14 @@ def embed(
     from jegal.corpus.format import INDEX, SOURCES
     from jegal.inference.writing import EMBEDDING_SUFFIXES, write_npz, write_parquet
     from jegal.jobs.embed import Given, embed_input
-    from jegal.recordings.outputs import Inputs
+    from jegal.recordings.outputs import OutputGuard
     from jegal.registry.loading import fetched
     from jegal.storage import Location
     from jegal.workspace import workspace_at
 
     target, suffix = output_file(out, EMBEDDING_SUFFIXES)
     tables = [Location.of(source) / name for name in (INDEX, SOURCES)] if source else []
-    Inputs("embed", [], [table for table in tables if table.exists()]).check(target)
+    OutputGuard("embed", [], [table for table in tables if table.exists()]).check(target)
     given = Given(
         source=source,
         audio=audio,

@@ -74,7 +74,7 @@ def _on_corpus(
     from jegal.corpus.format import DESCRIPTION
     from jegal.corpus.reading import Corpus
     from jegal.evaluation.scores import SCORE_SUFFIXES, write_scores
-    from jegal.recordings.outputs import Inputs
+    from jegal.recordings.outputs import OutputGuard
     from jegal.registry.loading import fetched
     from jegal.storage import Location
     from jegal.workspace import workspace_at
@@ -82,7 +82,7 @@ def _on_corpus(
     targets, opened = [output_file(name, SCORE_SUFFIXES) for name in out], Corpus(corpus)
     for target, _ in targets:
         manifests = map(Location.of, {source["origin"] for source in opened.sources()})
-        Inputs("evaluate", [], [*manifests, opened.root / DESCRIPTION]).check(target)
+        OutputGuard("evaluate", [], [*manifests, opened.root / DESCRIPTION]).check(target)
     with fetched(model, workspace_at(workspace)) as stored:
         from jegal.jobs.evaluate import evaluate
 
@@ -116,14 +116,14 @@ def _on_benchmarks(
 ) -> None:
     from jegal.evaluation.benchmarks.files import find_files
     from jegal.evaluation.benchmarks.lists import read_benchmarks
-    from jegal.recordings.outputs import Inputs
+    from jegal.recordings.outputs import OutputGuard
     from jegal.registry.loading import fetched
     from jegal.storage import Location
     from jegal.workspace import workspace_at
 
     targets = [output_file(name, (".json", ".csv", ".html")) for name in out]
     for target, _ in targets:
-        Inputs("evaluate", [], map(Location.of, lists)).check(target)
+        OutputGuard("evaluate", [], map(Location.of, lists)).check(target)
     benchmarks, folder = read_benchmarks(lists), Location.of(videos)
     clips = [clip for benchmark in benchmarks for clip in benchmark.clips]
     if not (files := find_files(clips, folder)):

@@ -80,11 +80,11 @@ def spot(
         auto is bfloat16 where the hardware has it.
     """
     from jegal.inference.model import Model
-    from jegal.jobs.spot import Request, plan, run
+    from jegal.jobs.spot import SpotOptions, plan, run
     from jegal.registry.loading import fetched
     from jegal.workspace import workspace_at
 
-    request = Request(
+    request = SpotOptions(
         videos=videos, out=out, word=word, words=words, tier=tier, audio=audio, language=language,
         start=start, end=end, person=person, threshold=threshold, labels=labels,
         label_tier=label_tier, add_to=add_to, clips=clips, transcribe=transcribe, beats=beats,

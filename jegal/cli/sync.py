@@ -40,7 +40,7 @@ def sync(
         auto is bfloat16 where the hardware has it.
     """
     from jegal.media.retiming import CONTAINERS, check_copy, copy_with_sound_earlier
-    from jegal.recordings.outputs import Inputs
+    from jegal.recordings.outputs import OutputGuard
     from jegal.registry.loading import fetched
     from jegal.storage import Location
     from jegal.workspace import workspace_at
@@ -49,7 +49,7 @@ def sync(
     if target and audio:
         raise JegalError("--out corrects a video's own sound, so it does not go with --audio")
     if target:
-        Inputs("sync", [], [Location.of(video)]).check(target[0])
+        OutputGuard("sync", [], [Location.of(video)]).check(target[0])
         with Location.of(video).local_copy() as source:
             check_copy(source, target[1])
     from jegal.inference.synchrony import open_synchrony

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jegal.corpus.format import AUDIO_TYPE
-from jegal.corpus.probing import Survey
+from jegal.corpus.probing import ProbeResult
 from jegal.corpus.writing import Dropped
 from jegal.errors import JegalError
 from jegal.keypoints.activity import active_spans, true_runs
@@ -37,21 +37,21 @@ class Part:
 
     source: Source
     key: str
-    survey: Survey
+    probe: ProbeResult
     first: int
     stop: int | None
 
     @property
     def seconds(self) -> float:
         """For progress and time limits. An unknown length counts as an hour."""
-        stop = self.stop or self.survey.expected_stop
+        stop = self.stop or self.probe.expected_stop
         return max(1, stop - self.first) / FRAME_RATE if stop else 3600.0
 
     @property
     def for_speech(self) -> "Part":
         """The part whose words are found together with this one's."""
-        whole = replace(self, first=self.survey.first, stop=self.survey.stop)
-        return whole if self.survey.one_text else self
+        whole = replace(self, first=self.probe.first, stop=self.probe.stop)
+        return whole if self.probe.one_text else self
 
 
 class _Motion(NamedTuple):
@@ -60,13 +60,13 @@ class _Motion(NamedTuple):
     crops: Callable[[int, int], dict[str, Any]] | None = None
 
 
-def plan_parts(source: Source, key: str, survey: Survey) -> list[Part]:
+def plan_parts(source: Source, key: str, probe: ProbeResult) -> list[Part]:
     """On a fixed grid. The last part runs to the true end, whatever the header said."""
-    end = (survey.expected_stop or 0) if survey.timed else 0
+    end = (probe.expected_stop or 0) if probe.timed else 0
     grid = range(PART_FRAMES, end - PART_FRAMES // 4, PART_FRAMES)
-    firsts = [survey.first, *(border for border in grid if border > survey.first)]
-    stops = [*firsts[1:], survey.stop]
-    return [Part(source, key, survey, *span) for span in zip(firsts, stops, strict=True)]
+    firsts = [probe.first, *(border for border in grid if border > probe.first)]
+    stops = [*firsts[1:], probe.stop]
+    return [Part(source, key, probe, *span) for span in zip(firsts, stops, strict=True)]
 
 
 class Cutter:
@@ -81,10 +81,8 @@ class Cutter:
 
     def cut(self, part: Part, speech: Speech) -> Iterator[dict[str, Any] | Dropped]:
         source = part.source
-        if not speech.words and not part.survey.wordless:
-            yield _dropped(
-                part.first, part.stop or part.survey.expected_stop, "no speech was found"
-            )
+        if not speech.words and not part.probe.wordless:
+            yield _dropped(part.first, part.stop or part.probe.expected_stop, "no speech was found")
             return
         audio = source_audio(source, part.first, part.stop)
         with ExitStack() as stack:
@@ -97,7 +95,7 @@ class Cutter:
                 path = stack.enter_context(main_file(source).local_copy())
                 motions, dropped = self._follow_speaker(path, part, audio)
                 yield from dropped
-            if not part.survey.timed:
+            if not part.probe.timed:
                 yield from self._whole_clip(part, motions, speech)
                 return
             speech = speech._replace(words=_within(speech.words, part.first, part.stop or math.inf))
@@ -121,7 +119,7 @@ class Cutter:
             return _Motion(track.first, track.keypoints, crops if self.settings.crops else None)
 
         frames, tracks = self._tracker.follow(path, part.first, part.stop)
-        if not frames and part.first == part.survey.first:
+        if not frames and part.first == part.probe.first:
             raise JegalError(f"{part.source.name}: the video has no frames from `start` on")
         spoken, unclear = speaking_parts(tracks, audio, part.first, part.source.face)
         seen = [(track.first, track.stop) for track in tracks]
@@ -157,7 +155,7 @@ class Cutter:
         for span in active:
             for first, stop in _cut_between_words(*span, _within(speech.words, *span)):
                 words = [_clamped(word, first, stop) for word in _within(speech.words, first, stop)]
-                if words or part.survey.wordless:
+                if words or part.probe.wordless:
                     yield _row(part, motion, first, stop, speech.language, words, audio)
                 else:
                     yield _dropped(first, stop, "no word is spoken while the person is in view")
@@ -182,7 +180,7 @@ def _row(
         "video": source.name,
         "start": first / FRAME_RATE,
         "end": stop / FRAME_RATE,
-        "fingerprint": part.survey.fingerprint,
+        "fingerprint": part.probe.fingerprint,
         "language": language,
         "words": words,
         "has_audio": sound is not None,

@@ -14,7 +14,7 @@ from jegal.settings import PreprocessSettings
 from jegal.transcripts.languages import check_language
 
 
-class Survey(NamedTuple):
+class ProbeResult(NamedTuple):
     first: int
     stop: int | None  # where the user wants it to end
     expected_stop: int | None  # where it probably does; headers can be wrong
@@ -41,7 +41,7 @@ def probe_source(source: Source) -> MediaInfo:
     return info
 
 
-def survey(source: Source, settings: PreprocessSettings) -> Survey:
+def probe_for_corpus(source: Source, settings: PreprocessSettings) -> ProbeResult:
     """Raises whatever can be known to be wrong before the slow work starts."""
     media = probe_source(source)
     frames, has_audio = media.frames, media.has_audio
@@ -57,7 +57,7 @@ def survey(source: Source, settings: PreprocessSettings) -> Survey:
         check_language(language_of(source, transcript), settings.aligner)
     stop = None if source.end is None else to_frames(source.end)
     expected = min((end for end in (stop, frames) if end is not None), default=None)
-    return Survey(
+    return ProbeResult(
         first=to_frames(source.start or 0),
         stop=stop,
         expected_stop=expected,

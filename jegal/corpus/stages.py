@@ -28,7 +28,7 @@ def speech_file(root: Location, part: Part) -> Location:
 
 def part_file(root: Location, part: Part) -> Location:
     """A source of one part is finished as soon as that part is."""
-    if (part.first, part.stop) == (part.survey.first, part.survey.stop):
+    if (part.first, part.stop) == (part.probe.first, part.probe.stop):
         return tracks_file(root, part.key)
     return staging(root, part.key) / f"{part.first}.parquet"
 
@@ -45,19 +45,19 @@ class Stages:
 
     def find_words(self, part: Part) -> None:
         source = part.source
-        if part.first > part.survey.first:
+        if part.first > part.probe.first:
             source = replace(
                 source, start=max(source.start or 0, part.first / FRAME_RATE - _CONTEXT_SECONDS)
             )
-        if part.stop is not None and part.stop != part.survey.stop:
+        if part.stop is not None and part.stop != part.probe.stop:
             source = replace(source, end=part.stop / FRAME_RATE + _CONTEXT_SECONDS)
         speech = find_speech(source, self._transcriber)
         speech_file(self._root, part).write_bytes(json.dumps(speech).encode())
 
     def find_tracks(self, part: Part) -> None:
-        if part.survey.wordless:
+        if part.probe.wordless:
             speech = Speech([], part.source.language)
-        elif part.survey.needs_speech_model:
+        elif part.probe.needs_speech_model:
             words, language = json.loads(speech_file(self._root, part).read_bytes())
             speech = Speech([Word(*word) for word in words], language)
         else:

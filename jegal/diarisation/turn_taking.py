@@ -10,7 +10,7 @@ from jegal.media.clock import FRAME_RATE
 # movement scores by luck.
 FAR_SHIFTS = np.concatenate([np.arange(-120, -20, 4), np.arange(24, 124, 4)])
 STEP_FRAMES = 4
-_LUCK_FRAMES = FRAME_RATE  # neighbouring frames are lucky together for about this long
+_CORRELATED_FRAMES = FRAME_RATE  # neighbouring frames are lucky together for about this long
 _MAX_EVIDENCE = 3.0
 # How far a speaker's evidence lies above a listener's is not known beforehand, so all are tried.
 _LEADS = np.geomspace(0.05, 1.6, 6)
@@ -32,12 +32,12 @@ def evidence(own: np.ndarray, far: np.ndarray, counted: np.ndarray) -> np.ndarra
     scores = np.where(known, scores, 0)
     usual = scores[:, 1:].sum(1, keepdims=True) / known[:, 1:].sum(1, keepdims=True).clip(1)
     excess = np.where(known, scores - usual, 0)
-    sums = uniform_filter1d(excess[:, 1:], _LUCK_FRAMES, axis=0, mode="constant")
-    variance = _LUCK_FRAMES * np.square(sums).sum() / known[:, 1:].sum()
+    sums = uniform_filter1d(excess[:, 1:], _CORRELATED_FRAMES, axis=0, mode="constant")
+    variance = _CORRELATED_FRAMES * np.square(sums).sum() / known[:, 1:].sum()
     return excess[:, 0] / np.sqrt(max(variance, 1e-8))
 
 
-def speaker_chances(evidences: np.ndarray, voiced: np.ndarray) -> np.ndarray:
+def speaker_probabilities(evidences: np.ndarray, voiced: np.ndarray) -> np.ndarray:
     """From everyone's `evidence` [T, people] → [T, people + 1], the last for someone unseen.
 
     It is a hidden Markov model: turns last, and tend to change in pauses. A frame whose evidence
@@ -52,19 +52,19 @@ def speaker_chances(evidences: np.ndarray, voiced: np.ndarray) -> np.ndarray:
     changes = np.where(voiced[starts], _CHANGE_IN_SPEECH, _CHANGE_IN_PAUSE)
     before, fits = _expected(odds, changes)
     after = _expected(odds[::-1], np.roll(changes[::-1], 1))[0][::-1]
-    chances = before * odds * after
-    chances /= chances.sum(2, keepdims=True)
-    return (softmax(fits) @ chances).repeat(STEP_FRAMES, axis=0)[: len(voiced)]
+    probabilities = before * odds * after
+    probabilities /= probabilities.sum(2, keepdims=True)
+    return (softmax(fits) @ probabilities).repeat(STEP_FRAMES, axis=0)[: len(voiced)]
 
 
 def _expected(odds: np.ndarray, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each step's chances given only the steps before it, and each lead's log likelihood."""
     expected, fits = np.empty_like(odds), np.zeros(odds.shape[1])
     anyone = 1 / odds.shape[2]
-    chances = np.full(odds.shape[1:], anyone)
+    probabilities = np.full(odds.shape[1:], anyone)
     for step, change in enumerate(changes):
-        expected[step] = (1 - change) * chances + change * anyone
-        chances = expected[step] * odds[step]
-        total = chances.sum(1)
-        chances, fits = chances / total[:, None], fits + np.log(total)
+        expected[step] = (1 - change) * probabilities + change * anyone
+        probabilities = expected[step] * odds[step]
+        total = probabilities.sum(1)
+        probabilities, fits = probabilities / total[:, None], fits + np.log(total)
     return expected, fits

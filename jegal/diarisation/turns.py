@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jegal.diarisation.turn_taking import FAR_SHIFTS, evidence, speaker_chances
+from jegal.diarisation.turn_taking import FAR_SHIFTS, evidence, speaker_probabilities
 from jegal.inference.cast import Appearance, Cast, Scene
 from jegal.inference.synchrony import Synchrony, agreement
 from jegal.keypoints.activity import true_runs
@@ -69,20 +69,24 @@ def _answers(
     people = sorted({seen.person for seen in scene.appearances})
     evidences = np.zeros((len(heard), len(people)))
     present = np.zeros((len(heard), len(people) + 1), bool)
-    sounding = synchrony.sounding(audio) if people and voiced.any() else None
+    sounding = synchrony.encode_audio(audio) if people and voiced.any() else None
     for seen in scene.appearances:
         rows = slice(seen.first - heard.start, seen.stop - heard.start)
         counted, column = voiced[rows] & seen.hands_in_view(), people.index(seen.person)
         present[rows, column] = True
         if sounding is not None and counted.any():
-            moving = synchrony.moving(_shown(synchrony, seen))
+            moving = synchrony.encode_motion(_shown(synchrony, seen))
             scores = agreement(moving, sounding, [0, *FAR_SHIFTS], rows.start)
             evidences[rows, column] = evidence(scores[:, 0], scores[:, 1:], counted)
-    chances = speaker_chances(evidences, voiced) * present
+    probabilities = speaker_probabilities(evidences, voiced) * present
     names = np.where(
-        chances.max(1) >= confidence, np.array([*people, UNKNOWN])[chances.argmax(1)], UNKNOWN
+        probabilities.max(1) >= confidence,
+        np.array([*people, UNKNOWN])[probabilities.argmax(1)],
+        UNKNOWN,
     )
-    return list(zip(np.where(voiced, names, NOBODY).tolist(), chances.max(1).tolist(), strict=True))
+    return list(
+        zip(np.where(voiced, names, NOBODY).tolist(), probabilities.max(1).tolist(), strict=True)
+    )
 
 
 def _voiced_frames(audio: np.ndarray, frames: int) -> np.ndarray:
@@ -115,7 +119,11 @@ def _places(scene: Scene) -> Iterator[Place]:
 def _turns(answers: list[tuple[str, float]]) -> Iterator[Turn]:
     first = 0
     for speaker, run in groupby(answers, key=lambda answer: answer[0]):
-        chances = [chance for _, chance in run]
-        confidence = None if speaker in (NOBODY, UNKNOWN) else round(float(np.mean(chances)), 3)
-        yield Turn(first / FRAME_RATE, (first + len(chances)) / FRAME_RATE, speaker, confidence)
-        first += len(chances)
+        probabilities = [chance for _, chance in run]
+        confidence = (
+            None if speaker in (NOBODY, UNKNOWN) else round(float(np.mean(probabilities)), 3)
+        )
+        yield Turn(
+            first / FRAME_RATE, (first + len(probabilities)) / FRAME_RATE, speaker, confidence
+        )
+        first += len(probabilities)

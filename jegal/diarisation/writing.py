@@ -51,7 +51,7 @@ def write_video(
     out: Location, speaking: Speaking, video: Path, audio: np.ndarray | None, faces: bool
 ) -> None:
     """With `faces`, they are left in view."""
-    from jegal.media.clips import moments, write_clip
+    from jegal.media.clips import with_sound, write_clip
     from jegal.media.video import read_frames
     from jegal.tracking.face_masks import without_faces
 
@@ -64,7 +64,7 @@ def write_video(
         frames = without_faces(zip(frames, heads, strict=False))
     drawn = (_drawn(frame, *now) for frame, now in zip(frames, _by_frame(speaking), strict=False))
     with out.writing() as path:
-        write_clip(path, moments(drawn, audio))
+        write_clip(path, with_sound(drawn, audio))
 
 
 def _by_frame(speaking: Speaking) -> Iterator[tuple[str, list[tuple[Place, int]]]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jegal.corpus.clips import Clip
 from jegal.corpus.samples import Sample
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.metrics.spotting import near_words, spotted, word_shares
 from jegal.models.encoders.text import plain_form
 
@@ -33,7 +33,7 @@ class ChunkResult:
 
 
 def embed_chunk(
-    encoder: Encoder, read: Callable[[Sequence[Clip]], list[Sample]], chunk: Chunk
+    encoder: ArrayEncoder, read: Callable[[Sequence[Clip]], list[Sample]], chunk: Chunk
 ) -> ChunkResult:
     samples = read([clip._replace(visual=False) for clip in chunk.clips])
     at_once = (
@@ -50,8 +50,8 @@ def embed_chunk(
     speakers = [clip.track.speaker or clip.track.video for clip in chunk.clips]
     timing = None
     if chunk.matched and encoder.network.sync and all(s.audio is not None for s in samples):
-        sounds = np.stack([encoder.sounding(np.asarray(sample.audio)) for sample in samples])
-        timing = np.stack([encoder.moving(np.stack(frames)), sounds], axis=1)
+        sounds = np.stack([encoder.encode_audio(np.asarray(sample.audio)) for sample in samples])
+        timing = np.stack([encoder.encode_motion(np.stack(frames)), sounds], axis=1)
     return ChunkResult(chunk.matched, speakers, _clip_vectors(frames), contents, spotting, timing)
 
 

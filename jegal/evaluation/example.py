@@ -8,7 +8,7 @@ from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.evaluation.embedding import gestured_words
 from jegal.evaluation.protocol import plan_chunks
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.metrics.spotting import word_shares
 from jegal.spotting.heatmap import draw_heatmap
 
@@ -16,7 +16,7 @@ _EXAMPLE_FRAMES = 125
 
 
 def draw_example(
-    path: Path, encoder: Encoder, corpus: Corpus, split: str, backbone: str | None
+    path: Path, encoder: ArrayEncoder, corpus: Corpus, split: str, backbone: str | None
 ) -> None:
     """Of the clip nearest to 5 s long: chosen without looking at how the model does on it."""
     clips = [clip for chunk in plan_chunks(corpus.tracks(split), 200) for clip in chunk.clips]

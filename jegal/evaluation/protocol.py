@@ -7,7 +7,7 @@ import numpy as np
 from jegal.corpus.clips import Clip, equal_clips, training_clips
 from jegal.corpus.reading import Track
 from jegal.evaluation.embedding import MODALITIES, Chunk, ChunkResult
-from jegal.metrics.ranking import accuracy_among, beaten_share, recall_at, standing
+from jegal.metrics.ranking import accuracy_among, beaten_share, rank, recall_at
 from jegal.settings import TrainingSettings
 
 MATCHED_FRAMES = (75, 50, 25)  # the first that gives a gallery
@@ -87,13 +87,13 @@ def _score_gallery(gallery: list[ChunkResult], modality: str) -> dict[str, Seque
     swapped = _swapped(own)
     matched = gallery[0].matched
     tasks: dict[str, Sequence[float]] = {}
-    chance = [min(1, rank / len(own)) for rank in RANKS]
+    chance = [min(1, k / len(own)) for k in RANKS]
     for name, pair in (("retrieval", (own, swapped)), ("gesture_retrieval", (own.T, swapped.T))):
         recalls = zip(recall_at(pair[0], RANKS), chance, recall_at(pair[1], RANKS), strict=True)
-        for rank, values in zip(RANKS, recalls, strict=True):
-            tasks[f"{name}_r{rank}{'_matched' if matched else ''}"] = values
+        for k, values in zip(RANKS, recalls, strict=True):
+            tasks[f"{name}_r{k}{'_matched' if matched else ''}"] = values
     if not matched:
-        right, control = (beaten_share(standing(scores)).mean() for scores in (own, swapped))
+        right, control = (beaten_share(rank(scores)).mean() for scores in (own, swapped))
         return tasks | {"retrieval_of_2": (right, 0.5, control)}
     if len(outcomes := joined(lambda r: r.spotting[modality])):
         tasks["spotting"] = outcomes.mean(0).tolist()
@@ -106,8 +106,8 @@ def _score_gallery(gallery: list[ChunkResult], modality: str) -> dict[str, Seque
     strangers = speakers[:, None] != speakers
     for choices in (n for n in SPEAKER_CHOICES if n <= len(own)):
         # The rivals are other people, wherever there are enough clips of other people.
-        rivals = strangers | (strangers.sum(1, keepdims=True) < choices - 1)
-        right, control = (accuracy_among(scores, rivals, choices) for scores in (own, swapped))
+        negatives = strangers | (strangers.sum(1, keepdims=True) < choices - 1)
+        right, control = (accuracy_among(scores, negatives, choices) for scores in (own, swapped))
         tasks[f"speaker_{choices}"] = (right, 1 / choices, control)
     return tasks
 

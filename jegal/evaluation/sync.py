@@ -56,7 +56,7 @@ def try_chunk(
     sounds, excerpts = [], []
     for track in chunk.tracks:
         (sample,) = read([Clip(track, 0, track.frames, slice(0), visual=False)])
-        sounds.append(synchrony.sounding(np.asarray(sample.audio)))
+        sounds.append(synchrony.encode_audio(np.asarray(sample.audio)))
     for index, track in enumerate(chunk.tracks):
         visual = np.asarray(read([Clip(track, 0, track.frames, slice(0))])[0].visual)
         other = np.resize(sounds[index - 1], sounds[index].shape)
@@ -65,10 +65,10 @@ def try_chunk(
             # The network is shown these frames alone, so no context adds to `length`.
             if not (clips := [visual[first : first + length] for first in firsts]):
                 continue
-            moving = synchrony.moving_clips(clips)
+            moving = synchrony.encode_motion_clips(clips)
             tried = {"": (moving, sounds[index])}
             if not chunk.quick:
-                backwards = synchrony.moving_clips([clip[::-1] for clip in clips])
+                backwards = synchrony.encode_motion_clips([clip[::-1] for clip in clips])
                 tried["_reversed"] = backwards, sounds[index]
                 tried |= {"_swapped": (moving, other)} if len(sounds) > 1 else {}
             for control, (vectors, sound) in tried.items():
@@ -79,7 +79,7 @@ def try_chunk(
         for first in range(0, track.frames - _VOICE_FRAMES + 1, _VOICE_FRAMES):
             if not chunk.quick:
                 span = slice(first, first + _VOICE_FRAMES)
-                excerpts.append((track, synchrony.moving(visual[span]), sounds[index][span]))
+                excerpts.append((track, synchrony.encode_motion(visual[span]), sounds[index][span]))
     outcomes = {
         name: (np.array([hit for hit, _ in rows]), [track for _, track in rows])
         for name, rows in trials.items()
@@ -150,7 +150,7 @@ def _among_voices(
     recordings = np.array([track.labels["recording"] for track in tracks])
     others, outcomes = recordings[:, None] != recordings, {}
     for choices in (n for n in CHOICES if n <= len(tracks)):
-        rivals = others | (others.sum(1, keepdims=True) < choices - 1)
+        negatives = others | (others.sum(1, keepdims=True) < choices - 1)
         for task, own in (("voice", scores), ("speaker", scores.T)):
-            outcomes[f"{task}_{choices}"] = accuracies_among(own, rivals, choices), list(tracks)
+            outcomes[f"{task}_{choices}"] = accuracies_among(own, negatives, choices), list(tracks)
     return outcomes

@@ -15,7 +15,7 @@ from jegal.keypoints import skeleton
 from jegal.keypoints.activity import active_spans, true_runs
 from jegal.keypoints.arrays import by_person, finite_motion, read_people
 from jegal.storage import Location
-from jegal.tracking.reidentification import Roster, person_label
+from jegal.tracking.reidentification import Reidentifier, person_label
 from jegal.tracking.track import PersonTrack, join_tracks
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Cast:
     def __init__(
         self, model: Model | SyncModel, recording: str | Path | Location | np.ndarray
     ) -> None:
-        self._model, self._roster = model, Roster()
+        self._model, self._reidentifier = model, Reidentifier()
         self.min_activity = model.settings.preprocess.min_activity
         self.array: np.ndarray | None = None  # with people along its second axis
         self.video: Location | None = None
@@ -164,7 +164,7 @@ class Cast:
         assert self.video is not None
         with self.video.local_copy() as path:
             frames, tracks = self._tracker.follow(path, first, stop, exact)
-        return frames, list(zip(self._roster.label(tracks), tracks, strict=True))
+        return frames, list(zip(self._reidentifier.label(tracks), tracks, strict=True))
 
     def _in_array(self, array: np.ndarray, first: int, stop: int) -> Scene:
         appearances = []

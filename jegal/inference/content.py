@@ -8,7 +8,7 @@ import numpy as np
 
 from jegal.corpus.samples import Sample
 from jegal.errors import JegalError
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.windows import word_windows
 from jegal.media.clock import SAMPLE_RATE, SAMPLES_PER_FRAME
 from jegal.transcripts.word import Word, word_spans
@@ -20,7 +20,11 @@ _OVERRUN_SECONDS = 1.0  # aligners run a little past the end; more means the wro
 
 
 def embed_words(
-    encoder: Encoder, words: Sequence[Word], audio: np.ndarray | None, text: bool, first: int = 0
+    encoder: ArrayEncoder,
+    words: Sequence[Word],
+    audio: np.ndarray | None,
+    text: bool,
+    first: int = 0,
 ) -> np.ndarray:
     """Unit vectors [W, width]. `audio` starts at frame `first`; without `text` it is used alone."""
     if not words:

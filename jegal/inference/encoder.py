@@ -15,7 +15,7 @@ from jegal.models.precision import autocast
 
 
 @dataclass(frozen=True)
-class Encoder:
+class ArrayEncoder:
     network: Jegal
     device: torch.device
     dtype: torch.dtype
@@ -34,22 +34,24 @@ class Encoder:
         with torch.no_grad(), autocast(self.device, self.dtype):
             return _by_clip(self.network.embed_content(to_device(batch, self.device)), batch.words)
 
-    def moving(self, gestures: np.ndarray) -> np.ndarray:
+    def encode_motion(self, gestures: np.ndarray) -> np.ndarray:
         """The sync head's unit vectors for gesture embeddings [..., width]."""
         assert self.network.sync is not None
         with torch.no_grad():
             return (
-                self.network.sync.moving(torch.from_numpy(gestures).to(self.device)).cpu().numpy()
+                self.network.sync.encode_motion(torch.from_numpy(gestures).to(self.device))
+                .cpu()
+                .numpy()
             )
 
-    def sounding(self, audio: np.ndarray) -> np.ndarray:
+    def encode_audio(self, audio: np.ndarray) -> np.ndarray:
         """The same for each frame of int16 samples."""
         assert self.network.sync is not None
         sample = Sample(audio=audio, spans=np.zeros((0, 2), int))
         strip = to_device(pack_audio([sample], [0]), self.device)
         with torch.no_grad(), autocast(self.device, self.dtype):
             heard = self.network.audio_encoder(strip.mel, strip.valid)
-            return self.network.sync.sounding(heard[1:-1]).cpu().numpy()  # without the two gaps
+            return self.network.sync.encode_audio(heard[1:-1]).cpu().numpy()  # without the two gaps
 
 
 def _by_clip(rows: Tensor, packing: Packing) -> list[np.ndarray]:

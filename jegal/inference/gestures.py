@@ -10,7 +10,7 @@ import numpy as np
 
 from jegal.corpus.samples import Sample
 from jegal.errors import JegalError
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.windows import in_chunks, over_frame_windows
 from jegal.keypoints import skeleton
 from jegal.keypoints.arrays import check_motion, finite_motion, read_motion
@@ -26,7 +26,7 @@ Stretch = tuple[np.ndarray, bool]  # unit vectors [frames, width], and whether a
 
 
 class GestureEmbedder:
-    def __init__(self, encoder: Encoder, backbone: GestSync | None, hands: bool) -> None:
+    def __init__(self, encoder: ArrayEncoder, backbone: GestSync | None, hands: bool) -> None:
         self._encoder, self._backbone, self._hands = encoder, backbone, hands
         self._inputs = encoder.network.inputs
 

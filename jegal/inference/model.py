@@ -12,7 +12,7 @@ import torch
 
 from jegal.errors import JegalError
 from jegal.inference.content import embed_words
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.gestures import GestureEmbedder, Stretch
 from jegal.inference.synchrony import Synchrony, open_synchrony, synchrony_of
 from jegal.media.clock import to_frames
@@ -82,7 +82,7 @@ class Model(_FindsOffsets):
         self._asr = (self._transcribes and asr) or self.settings.preprocess.asr or DEFAULT_ASR
         place = torch.device(device) if device else default_device()
         dtype = compute_dtype(precision, place)
-        self.encoder = Encoder(load_network(folder, self.description).to(place), place, dtype)
+        self.encoder = ArrayEncoder(load_network(folder, self.description).to(place), place, dtype)
         self._frozen = load_backbone(folder) if self.description.inputs.stores_features else None
         self.gestures = GestureEmbedder(self.encoder, self._frozen, self.settings.preprocess.hands)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from jegal.corpus.samples import Sample
 from jegal.errors import JegalError
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.windows import in_chunks, over_frame_windows
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.models.encoders.audio import COLUMNS_PER_FRAME
@@ -57,42 +57,42 @@ class Synchrony:
                 f"{list(self.frame_shape)}"
             )
 
-    def moving(self, frames: np.ndarray | Iterable[np.ndarray]) -> np.ndarray:
+    def encode_motion(self, frames: np.ndarray | Iterable[np.ndarray]) -> np.ndarray:
         """Keypoints or masked crops of any length → [T, parts of the body, D]."""
         if isinstance(frames, np.ndarray):
             self.check_frames(frames)
         if self._features is None:
-            return _windowed(in_chunks(frames), self._moving)
+            return _windowed(in_chunks(frames), self._encode_motion)
         chunks = self._features.stream(frames)
         if isinstance(self._network, Jegal):
-            return _windowed(chunks, self._moving)
+            return _windowed(chunks, self._encode_motion)
         return _unit(torch.from_numpy(np.concatenate(list(chunks))[:, None]))
 
-    def moving_clips(self, clips: Sequence[np.ndarray]) -> np.ndarray:
+    def encode_motion_clips(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """`moving` of short clips of one length, [N, T, parts of the body, D]."""
         network = self._network
         if self.reads_crops or isinstance(network, Jegal) or network.span_frames == 1:
-            return np.stack([self.moving(clip) for clip in clips])
+            return np.stack([self.encode_motion(clip) for clip in clips])
         prepared = torch.stack([prepare(clip, network.settings) for clip in clips])
-        return self._each_frame(network.moving, prepared, 1)
+        return self._each_frame(network.encode_motion, prepared, 1)
 
-    def sounding(self, audio: np.ndarray) -> np.ndarray:
+    def encode_audio(self, audio: np.ndarray) -> np.ndarray:
         """int16 samples of any length → [T, D]."""
         filled = np.pad(audio, (0, -len(audio) % SAMPLES_PER_FRAME))
-        return _windowed([filled.reshape(-1, SAMPLES_PER_FRAME)], self._sounding)
+        return _windowed([filled.reshape(-1, SAMPLES_PER_FRAME)], self._encode_audio)
 
-    def _moving(self, visual: np.ndarray) -> np.ndarray:
+    def _encode_motion(self, visual: np.ndarray) -> np.ndarray:
         if isinstance(self._network, SyncNetwork):
             prepared = prepare(visual, self._network.settings)[None]
-            return self._each_frame(self._network.moving, prepared, 1)[0]
-        encoder = Encoder(self._network, self._device, self._dtype)
-        return encoder.moving(encoder.gestures([Sample(visual=visual)])[0])[:, None]
+            return self._each_frame(self._network.encode_motion, prepared, 1)[0]
+        encoder = ArrayEncoder(self._network, self._device, self._dtype)
+        return encoder.encode_motion(encoder.gestures([Sample(visual=visual)])[0])[:, None]
 
-    def _sounding(self, frames: np.ndarray) -> np.ndarray:
+    def _encode_audio(self, frames: np.ndarray) -> np.ndarray:
         if isinstance(self._network, SyncNetwork):
             mel = prepare_sound(frames.ravel())
-            return self._each_frame(self._network.sounding, mel[None], COLUMNS_PER_FRAME)[0]
-        return Encoder(self._network, self._device, self._dtype).sounding(frames.ravel())
+            return self._each_frame(self._network.encode_audio, mel[None], COLUMNS_PER_FRAME)[0]
+        return ArrayEncoder(self._network, self._device, self._dtype).encode_audio(frames.ravel())
 
     def _each_frame(
         self, branch: Callable[[Tensor, Tensor], Tensor], rows: Tensor, rows_per_frame: int

@@ -11,16 +11,16 @@ from jegal.cluster.session import check_shared, is_configured, ray_session
 from jegal.errors import JegalError
 from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job, view_of
 from jegal.evaluation.benchmarks.files import ClipFiles
-from jegal.evaluation.benchmarks.lists import Benchmark, Clip, Phrase
+from jegal.evaluation.benchmarks.lists import Benchmark, ListedClip, Phrase
 from jegal.evaluation.benchmarks.page import benchmark_page
 from jegal.evaluation.benchmarks.results import ListResult, ModelResult, flat, score_list
 from jegal.evaluation.benchmarks.scores import Embedded, Evidence
 from jegal.inference.model import Model
 from jegal.jobs.isolation import Failure
 from jegal.jobs.mapping import map_here, map_items
-from jegal.jobs.serialised import Shipped
+from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.registry.loading import StoredModel
 from jegal.spotting.word_vectors import reference_words
 from jegal.storage import Location
@@ -35,7 +35,7 @@ _TAGGED = ("retrieval_r10", "spotting", "speaker_2", "boundary_iou", "gestured_a
 def run_benchmarks(
     models: Sequence[StoredModel],
     benchmarks: Sequence[Benchmark],
-    files: dict[Clip, ClipFiles],
+    files: dict[ListedClip, ClipFiles],
     videos: Location,
 ) -> list[ModelResult]:
     """A clip that fails for one model is missing for all, so that they can be compared."""
@@ -50,12 +50,12 @@ def run_benchmarks(
         reference = reference_words(model.encoder) if lone_words else None
         facts.append((bool(model.description.origin.get("synthetic")), reference))
 
-    phrases: dict[Clip, dict[Phrase, None]] = {c: {} for b in benchmarks for c in b.clips}
+    phrases: dict[ListedClip, dict[Phrase, None]] = {c: {} for b in benchmarks for c in b.clips}
     for row in (row for benchmark in benchmarks for row in benchmark.rows):
         phrases[row.clip][row.words] = None
     jobs = [Job(clip, found, tuple(phrases[clip])) for clip, found in files.items()]
     log.info("Found %d of %d clips in %s.", len(jobs), len(phrases), videos)
-    embedded: dict[Clip, list[Embedded]] = {}
+    embedded: dict[ListedClip, list[Embedded]] = {}
     failures = {}
     for job, result in _embed(models, jobs, videos):
         if not isinstance(result, Failure):
@@ -86,7 +86,7 @@ def run_benchmarks(
 def _embed(
     models: Sequence[StoredModel], jobs: list[Job], videos: Location
 ) -> Iterator[tuple[Job, list[Embedded] | Failure]]:
-    worker = partial(_embedder, [Shipped.of(model.folder) for model in models])
+    worker = partial(_embedder, [SerialisedModel.of(model.folder) for model in models])
     if not is_configured() and len(jobs) < _CLIPS_WORTH_STARTING_RAY:
         yield from map_here(worker, jobs, "Embedding")
         return
@@ -96,8 +96,8 @@ def _embed(
         yield from map_items(worker, jobs, "Embedding", seconds, gpu=True)
 
 
-def _embedder(parcels: list[Shipped]) -> ClipEmbedder:
-    return ClipEmbedder([parcel.open() for parcel in parcels])
+def _embedder(serialised_models: list[SerialisedModel]) -> ClipEmbedder:
+    return ClipEmbedder([serialised.open() for serialised in serialised_models])
 
 
 def record(result: ModelResult, model: StoredModel, workspace: Location) -> None:
@@ -118,10 +118,10 @@ def record(result: ModelResult, model: StoredModel, workspace: Location) -> None
         report = Path(folder, "+".join(map(_key, result.lists)) + ".html")
         report.write_text(benchmark_page([result]), encoding="utf-8")
         try:
-            tracking = Tracking(workspace)
-            tracking.log_metrics(model.version.run_id, metrics)
-            tracking.log_files(model.version.run_id, [report])
-            tracking.tag(model.version, tags)
+            registry = Registry(workspace)
+            registry.log_metrics(model.version.run_id, metrics)
+            registry.log_files(model.version.run_id, [report])
+            registry.tag(model.version, tags)
         except JegalError as error:  # a read-only login, say
             log.warning("The scores were not recorded. %s", error)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from jegal.background import repeating
 from jegal.jobs.runs import RunFolder
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.training.history import SCORE
 
 log = logging.getLogger(__name__)
@@ -15,9 +15,9 @@ _POLL_SECONDS = 1.0
 
 
 @contextmanager
-def following(run: RunFolder, tracking: Tracking, run_id: str, epochs: int) -> Iterator[None]:
+def following(run: RunFolder, registry: Registry, run_id: str, epochs: int) -> Iterator[None]:
     """The run's history file is the record, so what MLflow misses while away is sent later."""
-    sent = tracking.logged_steps(run_id, "loss")
+    sent = registry.logged_steps(run_id, "loss")
     shown = set(sent)
 
     def catch_up() -> None:
@@ -27,7 +27,7 @@ def following(run: RunFolder, tracking: Tracking, run_id: str, epochs: int) -> I
                 message = "Epoch %d of %d: loss %.3f, validation score %.1f (%.0f s)"
                 log.info(message, row["epoch"], epochs, row["loss"], row[SCORE], row["seconds"])
                 shown.add(row["epoch"])
-        send_curves(history, tracking, run_id, sent)
+        send_curves(history, registry, run_id, sent)
 
     with repeating(catch_up, _POLL_SECONDS):
         yield
@@ -35,10 +35,10 @@ def following(run: RunFolder, tracking: Tracking, run_id: str, epochs: int) -> I
 
 
 def send_curves(
-    history: list[dict[str, float]], tracking: Tracking, run_id: str, sent: set[int]
+    history: list[dict[str, float]], registry: Registry, run_id: str, sent: set[int]
 ) -> None:
     """Log the epochs that are not in `sent`, and add them to it."""
     for row in history:
         if (epoch := int(row["epoch"])) not in sent:
-            tracking.log_metrics(run_id, {k: v for k, v in row.items() if k != "epoch"}, epoch)
+            registry.log_metrics(run_id, {k: v for k, v in row.items() if k != "epoch"}, epoch)
             sent.add(epoch)

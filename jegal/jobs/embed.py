@@ -16,7 +16,7 @@ from jegal.inference.model import Embedding, Model, check_modalities
 from jegal.jobs.features import ensure_features
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import Work, is_light, likely_seconds, map_recordings
-from jegal.jobs.serialised import Shipped
+from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.media.video import probe
 from jegal.models.folder import read_description
@@ -112,7 +112,7 @@ def _embed_sources(
         else:
             present.append(source)
     work = Work(present, list(map(likely_seconds, present)), map(is_light, present))
-    worker = partial(_source_embedder, Shipped.of(folder), precision, asr, use, cropped)
+    worker = partial(_source_embedder, SerialisedModel.of(folder), precision, asr, use, cropped)
     for source, result in map_recordings(worker, work, "Embedding", origin):
         yield source.name, result
 
@@ -123,21 +123,31 @@ def _embed_corpus(
     backbone = stored_backbone(folder, corpus)
     tracks = corpus.index.select(["source", "row", "video", "start", "end", "words"]).to_pylist()
     work = Work(tracks, [track["end"] - track["start"] for track in tracks], [backbone != CROPS])
-    worker = partial(_track_embedder, Shipped.of(folder), precision, corpus.root, backbone, use)
+    worker = partial(
+        _track_embedder, SerialisedModel.of(folder), precision, corpus.root, backbone, use
+    )
     for track, result in map_recordings(worker, work, "Embedding", corpus.root):
         yield track["video"], result
 
 
 def _source_embedder(
-    parcel: Shipped, precision: str, asr: str | None, use: Collection[str], cropped: bool
+    serialised: SerialisedModel,
+    precision: str,
+    asr: str | None,
+    use: Collection[str],
+    cropped: bool,
 ) -> Callable[[Source], Embedding]:
-    return partial(parcel.open(precision, asr).embed_source, use=use, cropped=cropped)
+    return partial(serialised.open(precision, asr).embed_source, use=use, cropped=cropped)
 
 
 def _track_embedder(
-    parcel: Shipped, precision: str, root: Location, backbone: str | None, use: Collection[str]
+    serialised: SerialisedModel,
+    precision: str,
+    root: Location,
+    backbone: str | None,
+    use: Collection[str],
 ) -> Callable[[dict], Embedding]:
-    return partial(_embed_track, parcel.open(precision), root, backbone, use)
+    return partial(_embed_track, serialised.open(precision), root, backbone, use)
 
 
 def _embed_track(

@@ -22,10 +22,10 @@ from jegal.inference.model import Model
 from jegal.inference.synchrony import open_synchrony
 from jegal.jobs.features import check_crops, ensure_features
 from jegal.jobs.mapping import map_items, successes
-from jegal.jobs.serialised import Shipped
+from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
 from jegal.models.folder import Description, read_description
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.registry.loading import StoredModel
 from jegal.settings import EvaluationSettings
 from jegal.storage import Location
@@ -154,7 +154,7 @@ def _score(
         return list(map(scorer(folder, SampleReader(root, features)), chunks))
     with ray_session():
         check_shared(root, writable=False)
-        worker = partial(_remote_scorer, scorer, Shipped.of(folder), root, features)
+        worker = partial(_remote_scorer, scorer, SerialisedModel.of(folder), root, features)
         numbered = map_items(worker, list(enumerate(chunks)), "Scoring", gpu=True)
         # The swapped-video control pairs neighbours, so the order must be fixed.
         return list(successes(sorted(numbered, key=lambda pair: pair[0][0]), lambda _: "scoring"))
@@ -169,9 +169,9 @@ def _sync_scorer(folder: Path, read: SampleReader) -> Callable[[Any], Any]:
 
 
 def _remote_scorer(
-    scorer: Scorer, parcel: Shipped, root: Location, features: str | None
+    scorer: Scorer, serialised: SerialisedModel, root: Location, features: str | None
 ) -> Callable[[tuple[int, Any]], Any]:
-    with parcel.unpacked() as folder:
+    with serialised.unpacked() as folder:
         score = scorer(folder, SampleReader(root, features))
     return lambda numbered: score(numbered[1])
 
@@ -201,9 +201,9 @@ def _record(
     # Scores on another corpus must not overwrite those on the model's own.
     own = description.origin.get("corpus") == corpus.identity()
     prefix = scores.split if own else f"{corpus.identity()}.{scores.split}"
-    tracking = Tracking(workspace)
+    registry = Registry(workspace)
     metrics = scores.metrics
-    tracking.log_metrics(model.version.run_id, {f"{prefix}/{k}": v for k, v in metrics.items()})
-    tracking.tag(
+    registry.log_metrics(model.version.run_id, {f"{prefix}/{k}": v for k, v in metrics.items()})
+    registry.tag(
         model.version, {f"{prefix}_{k}": f"{metrics[k]:.1f}" for k in _TAGGED if k in metrics}
     )

@@ -8,7 +8,7 @@ from functools import partial
 from jegal.corpus.reading import Corpus
 from jegal.errors import JegalError, one_line
 from jegal.jobs.isolation import Failure, Isolated
-from jegal.registry.client import Tracking, Version
+from jegal.registry.client import Registry, Version
 from jegal.registry.loading import fetched
 from jegal.storage import Location
 
@@ -20,22 +20,22 @@ _SECONDS_FOR_A_VERSION = 4 * 3600
 
 def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
     """Returns the versions that were scored, and the reason for each that could not be."""
-    tracking = Tracking(workspace, create=False)
+    registry = Registry(workspace, create=False)
     scored, failed = [], {}
     # In a child process, so that a crash or a hang costs one version.
     with closing(Isolated(partial(_scorer, workspace))) as score:
-        for version, tags in tracking.versions().items():
+        for version, tags in registry.versions().items():
             try:
-                if (corpus := _corpus_to_score(version, tags, tracking)) is None:
+                if (corpus := _corpus_to_score(version, tags, registry)) is None:
                     continue
-                tracking.tag(
+                registry.tag(
                     version, {"scored_by": "evaluate-new"}
                 )  # a refusal comes before the work
                 log.info("Scoring %s on %s.", version.uri, corpus.root)
                 result = score((version.uri, corpus.root), _SECONDS_FOR_A_VERSION)
                 if isinstance(result, Failure):
                     raise JegalError(result.reason)
-                if not _has_scores(tracking.version_tags(version), corpus):
+                if not _has_scores(registry.version_tags(version), corpus):
                     raise JegalError("its scores were not recorded")
                 scored.append(version.uri)
             except Exception as error:
@@ -44,10 +44,10 @@ def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
     return scored, failed
 
 
-def _corpus_to_score(version: Version, tags: Iterable[str], tracking: Tracking) -> Corpus | None:
+def _corpus_to_score(version: Version, tags: Iterable[str], registry: Registry) -> Corpus | None:
     if _has_scores(tags) or version.run_id is None:
         return None
-    if not (location := tracking.parameters(version.run_id).get("corpus.location")):
+    if not (location := registry.parameters(version.run_id).get("corpus.location")):
         return None  # it was imported, and not trained
     corpus = Corpus(location)
     return None if _has_scores(tags, corpus) else corpus

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jegal.errors import JegalError, StorageError, storage_fault
 from jegal.evaluation.benchmarks.files import download_of, find_files
-from jegal.evaluation.benchmarks.lists import Clip, read_benchmark
+from jegal.evaluation.benchmarks.lists import ListedClip, read_benchmark
 from jegal.evaluation.benchmarks.videos import Downloader, cut_clip
 from jegal.jobs.download import download_list
 from jegal.media.clock import to_frames
@@ -47,7 +47,7 @@ def fetch_benchmarks(lists: Sequence[str], folder: Location, mirror: str | None)
     with exclusively(folder):
         present = find_files(clips, folder)
         wanted = {clip.stem: clip for clip in clips if clip not in present}
-        by_video: dict[str, list[Clip]] = {}
+        by_video: dict[str, list[ListedClip]] = {}
         for clip in wanted.values():
             by_video.setdefault(clip.video_id, []).append(clip)
         failures: dict[str, str] = {}
@@ -67,7 +67,9 @@ def fetch_benchmarks(lists: Sequence[str], folder: Location, mirror: str | None)
     )
 
 
-def _fetch_video(downloader: Downloader, clips: list[Clip], folder: Location) -> dict[str, str]:
+def _fetch_video(
+    downloader: Downloader, clips: list[ListedClip], folder: Location
+) -> dict[str, str]:
     """Download one video, cut all its clips and delete it. Returns why any clip failed."""
     scratch = Path(folder.path, _PARTIAL, clips[0].video_id)
     try:

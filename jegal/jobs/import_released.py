@@ -7,7 +7,7 @@ from jegal.errors import JegalError
 from jegal.models.card import model_card
 from jegal.models.folder import BACKBONE, Description, save_model, save_weights
 from jegal.models.released import convert_released, released_settings
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.registry.loading import load
 from jegal.settings import flatten
 from jegal.storage import Location
@@ -37,11 +37,11 @@ def import_released(gestsync: Path, jegal: Path, out: Location | None, workspace
         if out:
             copy_folder(Location.of(folder), out)
             return str(out)
-        tracking = Tracking(workspace)
-        run_id = tracking.start_run(
+        registry = Registry(workspace)
+        run_id = registry.start_run(
             "import-released", flatten(description.settings.model_dump()), {}
         )
-        version = tracking.register(folder, run_id, REGISTERED_NAME, model_card(description), {})
-        load(tracking.download(version.uri, Path(scratch, "check")))
-    tracking.crown(version)
+        version = registry.register(folder, run_id, REGISTERED_NAME, model_card(description), {})
+        load(registry.download(version.uri, Path(scratch, "check")))
+    registry.set_champion(version)
     return version.uri

@@ -21,14 +21,14 @@ from jegal.inference.cast import Appearance, Scene
 from jegal.jobs.embed import stored_backbone, track_words
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import Work, is_light, likely_seconds, map_recordings
-from jegal.jobs.serialised import Shipped
+from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import to_frames
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
 from jegal.registry.loading import fetched
 from jegal.search.entries import Collector, Indexer
 from jegal.search.format import Contents, is_own, weights_identity
-from jegal.search.writing import IndexWriter, Recording, check_target
+from jegal.search.writing import IndexedSource, IndexWriter, check_target
 from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.storage import Location
 from jegal.tracking.reidentification import person_label
@@ -68,7 +68,7 @@ class _Track(NamedTuple):
 
 
 class _Job(NamedTuple):
-    recording: Recording
+    recording: IndexedSource
     work: Source | _Track
     seconds: float
 
@@ -109,7 +109,9 @@ def add_to_index(
             wanted = list({j.recording.key: j for j in jobs if j.recording.key in missing}.values())
             summary.skipped = len(jobs) - len(wanted)
             if wanted:
-                worker = partial(_worker, Shipped.of(stored.folder), precision, asr, options)
+                worker = partial(
+                    _worker, SerialisedModel.of(stored.folder), precision, asr, options
+                )
                 work = Work(wanted, [job.seconds for job in wanted], map(_is_light, wanted))
                 with closing(map_recordings(worker, work, "Indexing", Location.of(source))) as done:
                     _store(done, writer, summary)
@@ -122,7 +124,7 @@ def _sources(sources: list[Source], options: _Options, summary: Indexed) -> list
         if entry.reason:
             summary.rejected.append({"video": source.name, "reason": entry.reason})
             continue
-        recording = Recording(
+        recording = IndexedSource(
             key=options.key(entry.source),
             place=entry.place,
             video=source.name,
@@ -140,7 +142,7 @@ def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
     columns = ["source", "row", "video", "start", "end", "speaker", "language"]
     return [
         _Job(
-            Recording(
+            IndexedSource(
                 key=options.key(row["source"], row["row"], row["start"], row["end"]),
                 place=places[row["source"]],
                 video=row["video"],
@@ -180,9 +182,9 @@ def _store(
 
 
 def _worker(
-    parcel: Shipped, precision: str, asr: str | None, options: _Options
+    serialised: SerialisedModel, precision: str, asr: str | None, options: _Options
 ) -> Callable[[_Job], Contents]:
-    indexer = Indexer(parcel.open(precision, asr), **asdict(options))
+    indexer = Indexer(serialised.open(precision, asr), **asdict(options))
     return lambda job: (
         indexer.source(job.work)
         if isinstance(job.work, Source)

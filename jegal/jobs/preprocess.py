@@ -15,7 +15,7 @@ from typing import Any
 from jegal.cluster.session import check_shared, ray_session
 from jegal.corpus.cutting import Part, plan_parts
 from jegal.corpus.identity import identify_all
-from jegal.corpus.probing import survey
+from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.stages import Stages, part_file, speech_file, staging
 from jegal.corpus.writing import (
     Entry,
@@ -108,12 +108,12 @@ def _run_stages(
         # A few sources are checked sooner than Ray starts, and may all turn out to be bad.
         if many := len(sources) > _SOURCES_CHECKED_WITHOUT_RAY:
             start_ray()
-        plans = _survey(map_items if many else map_here, sources, settings, failures)
+        plans = _probe(map_items if many else map_here, sources, settings, failures)
         if plans and not many:
             start_ray()
 
         parts = [part for plan in plans for part in plan if part_file(root, part) not in staged]
-        speaking = dict.fromkeys(p.for_speech for p in parts if p.survey.needs_speech_model)
+        speaking = dict.fromkeys(p.for_speech for p in parts if p.probe.needs_speech_model)
         unheard = [part for part in speaking if speech_file(root, part) not in staged]
         _fetch_shared_models(unheard, settings)
         run("find_words", "Words", unheard, seconds=[part.seconds for part in unheard], gpu=True)
@@ -128,14 +128,14 @@ def _run_stages(
     return failures
 
 
-def _survey(
+def _probe(
     mapper: Callable[..., Iterable[Any]],
     sources: dict[str, Source],
     settings: PreprocessSettings,
     failures: dict[str, str],
 ) -> list[list[Part]]:
     plans = []
-    worker = partial(_surveyor, settings)
+    worker = partial(_prober, settings)
     for (key, source), result in mapper(worker, list(sources.items()), "Checking"):
         if isinstance(result, Failure):
             failures[key] = result.reason
@@ -144,8 +144,8 @@ def _survey(
     return plans
 
 
-def _surveyor(settings: PreprocessSettings) -> Callable[[tuple[str, Source]], Any]:
-    return lambda item: survey(item[1], settings)
+def _prober(settings: PreprocessSettings) -> Callable[[tuple[str, Source]], Any]:
+    return lambda item: probe_for_corpus(item[1], settings)
 
 
 def _stage(name: str, root: Location, settings: PreprocessSettings) -> Callable[[Any], None]:

@@ -10,7 +10,7 @@ from jegal.inference.model import Model
 from jegal.jobs.runs import RunFolder
 from jegal.models.card import model_card
 from jegal.models.folder import DESCRIPTION, read_description
-from jegal.registry.client import CHAMPION, Tracking, Version
+from jegal.registry.client import CHAMPION, Registry, Version
 from jegal.registry.loading import fetched, load
 from jegal.training.history import SCORE, best_epoch
 
@@ -20,7 +20,7 @@ _VALIDATION_DATA = "validation_data"
 
 
 def register_run(
-    run: RunFolder, run_id: str, corpus: Corpus, name: str, tracking: Tracking
+    run: RunFolder, run_id: str, corpus: Corpus, name: str, registry: Registry
 ) -> Version:
     """Once for each run, however often it is asked."""
     best = best_epoch(run.read("history"))
@@ -34,27 +34,27 @@ def register_run(
             "corpus": corpus.identity(),
             "synthetic": corpus.synthetic,
         }
-        version = tracking.version_of_run(name, run_id) or tracking.register(
+        version = registry.version_of_run(name, run_id) or registry.register(
             stored.folder, run_id, name, model_card(description, best), tags
         )
         with tempfile.TemporaryDirectory() as scratch:
             # What an alias points at must be known to load, and from the registry itself.
-            model = load(tracking.download(version.uri, Path(scratch)))
+            model = load(registry.download(version.uri, Path(scratch)))
             files = [stored.folder / DESCRIPTION]
             if isinstance(model, Model):
                 files.append(heatmap := Path(scratch, "heatmap.png"))
                 features = run.read("recipe")["backbone_weights"]
                 draw_example(heatmap, model.encoder, corpus, "validation", features)
-            tracking.log_files(run_id, files)
+            registry.log_files(run_id, files)
     log.info("Registered %s, from epoch %d.", version.uri, best["epoch"])
-    _challenge(version, tags, tracking)
+    _promote(version, tags, registry)
     return version
 
 
-def _challenge(version: Version, tags: dict, tracking: Tracking) -> None:
-    holder = tracking.champion_tags(version.name)
+def _promote(version: Version, tags: dict, registry: Registry) -> None:
+    holder = registry.champion_tags(version.name)
     if holder is not None and holder.get(_VALIDATION_DATA) != tags[_VALIDATION_DATA]:
         log.info("@%s stays where it is: it was validated on other data.", CHAMPION)
     elif holder is None or tags[SCORE] > float(holder[SCORE]):
-        tracking.crown(version)
+        registry.set_champion(version)
         log.info("It is now models:/%s@%s.", version.name, CHAMPION)

@@ -8,7 +8,7 @@ import numpy as np
 from jegal.errors import JegalError
 from jegal.inference.model import File, Model
 from jegal.media.clock import to_frames
-from jegal.recordings.sidecars import Companions
+from jegal.recordings.sidecars import Sidecars
 from jegal.recordings.source import Source
 from jegal.registry.loading import fetched
 from jegal.search.entries import mean_direction
@@ -97,7 +97,7 @@ class Index:
         if not file.exists():
             raise JegalError(f"{file} does not exist")
         source = Source(name=file.name, video=file, audio=file, text=text, start=start, end=end)
-        source = source if text else Companions().attach(source)
+        source = source if text else Sidecars().attach(source)
         content = self.model.embed_source(source, ("audio", "text")).content
         assert content is not None
         return content

@@ -10,11 +10,11 @@ from jegal.inference.model import Model
 
 
 @dataclass(frozen=True)
-class Shipped:
+class SerialisedModel:
     files: dict[str, bytes]
 
     @classmethod
-    def of(cls, folder: Path) -> "Shipped":
+    def of(cls, folder: Path) -> "SerialisedModel":
         return cls({file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()})
 
     @contextmanager

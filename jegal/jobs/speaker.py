@@ -10,7 +10,7 @@ from jegal.diarisation.turns import DEFAULT_CONFIDENCE, Speaking, find_turns
 from jegal.errors import JegalError
 from jegal.inference.cast import Cast
 from jegal.inference.model import File, open_model
-from jegal.recordings.outputs import Inputs
+from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import one_source
@@ -67,7 +67,7 @@ def _target(out: File, source: Source) -> Location:
         raise JegalError(f"--out must end in {' or '.join(turns.TURN_SUFFIXES)}, not {str(out)!r}")
     if suffix(target) == ".mp4" and not source.video:
         raise JegalError(f"{source.name} has no pictures to make {target.name} of")
-    Inputs("speaker", [source]).check(target)
+    OutputGuard("speaker", [source]).check(target)
     check_lasting(target, "--out")
     return target
 

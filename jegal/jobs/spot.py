@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from jegal.errors import JegalError, one_line, storage_fault
 from jegal.inference.model import Model
-from jegal.recordings.outputs import Inputs
+from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
@@ -33,7 +33,7 @@ NAME = "{name}"  # in a path, stands for each recording's name
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class SpotOptions:
     """The options of `jegal spot`."""
 
     videos: tuple[str, ...]
@@ -55,13 +55,13 @@ class Request:
     clips: str | None
 
 
-class Recording(NamedTuple):
+class Planned(NamedTuple):
     name: str  # distinct, and fit for a file's name
     source: Source
     labels: list[Word]
 
 
-def plan(request: Request) -> list[Recording]:
+def plan(request: SpotOptions) -> list[Planned]:
     """The recordings to work on. It checks all that it can, so that no work is wasted."""
     _check_options(request)
     listed = [found for video in request.videos for found in _listed(video, request.language)]
@@ -75,7 +75,7 @@ def plan(request: Request) -> list[Recording]:
                 raise JegalError(f"with several recordings, put {NAME} in the name of {option}")
     _check_outputs(request, named, [source.transcript for source in listed])
     recordings = [
-        Recording(name, source, _labels(request, name, source, several))
+        Planned(name, source, _labels(request, name, source, several))
         for name, source in named.items()
     ]
     if request.labels and not any(recording.labels for recording in recordings):
@@ -85,8 +85,8 @@ def plan(request: Request) -> list[Recording]:
 
 def run(
     model: Model,
-    request: Request,
-    recordings: list[Recording],
+    request: SpotOptions,
+    recordings: list[Planned],
     report: Callable[[dict[str, str]], None],
 ) -> dict[str, Any]:
     """Write what was asked for, and return the document that `--json` prints.
@@ -129,13 +129,13 @@ def run(
     return spot_document(list(done.values())) | extra
 
 
-def _spot(model: Model, request: Request, source: Source) -> Spotting:
+def _spot(model: Model, request: SpotOptions, source: Source) -> Spotting:
     if request.clips and not has_pictures(source):
         raise JegalError(f"{source.name} holds features, which have no pictures to cut")
     return spot_source(model, source, request.word, request.person, request.beats)
 
 
-def _write_own(request: Request, outs: list[str], name: str, found: Spotting) -> None:
+def _write_own(request: SpotOptions, outs: list[str], name: str, found: Spotting) -> None:
     add_to = _file(request.add_to, name) if request.add_to else None
     for out in outs:
         save_spotting(found, _file(out, name), add_to)
@@ -144,7 +144,7 @@ def _write_own(request: Request, outs: list[str], name: str, found: Spotting) ->
 
 
 def _check_outputs(
-    request: Request, named: dict[str, Source], transcripts: list[Location | None]
+    request: SpotOptions, named: dict[str, Source], transcripts: list[Location | None]
 ) -> None:
     """`transcripts` are the recordings' own, which count also where the request replaces them."""
     if request.clips:
@@ -152,7 +152,7 @@ def _check_outputs(
     patterns = filter(None, (request.labels, request.add_to))
     read = [_file(pattern, name) for pattern in patterns for name in named]
     listings = map(Location.of, request.videos)
-    inputs = Inputs("spot", named.values(), [*listings, *transcripts, *read])
+    inputs = OutputGuard("spot", named.values(), [*listings, *transcripts, *read])
     for out in request.out:
         for name, source in islice(named.items(), None if NAME in out else 1):
             check_lasting(target := _file(out, name), "--out")
@@ -162,7 +162,7 @@ def _check_outputs(
             inputs.check(target)
 
 
-def _labels(request: Request, name: str, source: Source, several: bool) -> list[Word]:
+def _labels(request: SpotOptions, name: str, source: Source, several: bool) -> list[Word]:
     file = _file(request.labels, name) if request.labels else None
     if file is None or (several and not file.exists()):  # people label a few, and spot many
         return []
@@ -174,7 +174,7 @@ def _labels(request: Request, name: str, source: Source, several: bool) -> list[
     return read_labels(file, request.label_tier)
 
 
-def _check_options(request: Request) -> None:
+def _check_options(request: SpotOptions) -> None:
     if not request.videos:
         raise JegalError("name a video, a folder or a manifest after the model")
     if request.threshold is not None and request.labels:
@@ -197,7 +197,7 @@ def _listed(video: str, language: str | None) -> list[Source]:
     ]
 
 
-def _with(request: Request, source: Source) -> Source:
+def _with(request: SpotOptions, source: Source) -> Source:
     if request.transcribe:
         source = replace(source, transcript=None, text=None)
     given: dict[str, Any] = {

@@ -24,10 +24,10 @@ from jegal.jobs.runs import Request, RunFolder
 from jegal.jobs.sweep_report import TASKS, short, write_report
 from jegal.jobs.sweep_trial import Sweep, run_trial, trial_run
 from jegal.jobs.train import mlflow_run, prepare
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.settings.space import Axis, Plan, plan_trials
 from jegal.storage import Location
-from jegal.training.history import SCORE, best_epoch, standing
+from jegal.training.history import SCORE, best_epoch, best_so_far
 from jegal.workspace import copy_folder
 
 log = logging.getLogger(__name__)
@@ -52,25 +52,25 @@ def sweep(
     """The same request resumes a sweep that was cut short."""
     if trials < 1:
         raise JegalError("--trials must be at least 1")
-    tracking, searched = Tracking(request.workspace), {"over": json.dumps(space, sort_keys=True)}
+    registry, searched = Registry(request.workspace), {"over": json.dumps(space, sort_keys=True)}
     with ExitStack() as stack:
         folder = prepare(corpus, request, stack, "sweep", searched).run
-        parent = mlflow_run(folder, tracking, corpus, request, searched)
+        parent = mlflow_run(folder, registry, corpus, request, searched)
         plan = plan_trials(
             space, trials, folder.read("trials") or [], request.settings.training.seed
         )
         try:
-            tracking.set_status(parent, "RUNNING")
+            registry.set_status(parent, "RUNNING")
             with ray_session():
                 shared, at_once = _share_out(folder, corpus, request, parent, plan.total)
                 name = folder.root.name
                 log.info("Sweeping %s: %d trials, %d at a time.", name, plan.total, at_once)
                 _search(shared, space, plan, at_once, stop_early)
                 logs = log_folder()
-            return _conclude(shared, corpus, space, tracking, logs)
+            return _conclude(shared, corpus, space, registry, logs)
         except BaseException as error:
             with suppress(JegalError):
-                _abandon(folder, tracking, "FAILED" if isinstance(error, Exception) else "KILLED")
+                _abandon(folder, registry, "FAILED" if isinstance(error, Exception) else "KILLED")
             raise
 
 
@@ -95,31 +95,31 @@ def _share_out(
 
 
 def _conclude(
-    shared: Sweep, corpus: Corpus, space: dict[str, Axis], tracking: Tracking, logs: Path
+    shared: Sweep, corpus: Corpus, space: dict[str, Axis], registry: Registry, logs: Path
 ) -> Swept:
     """Write the report, and register the best trial."""
     folder, parent, name = shared.folder, shared.parent_run, shared.request.register_as
-    rows = [_close(folder, values, tracking) for values in folder.read("trials")]
+    rows = [_close(folder, values, registry) for values in folder.read("trials")]
     rows.sort(key=lambda row: (row["status"] != "finished", -row[SCORE]))
     if rows[0]["status"] != "finished":
         cause = next((row["failure"] for row in rows if row["failure"]), f"the logs are in {logs}")
         raise JegalError(f"no trial finished: {cause}")
     with tempfile.TemporaryDirectory() as scratch:
-        tracking.log_files(parent, write_report(Path(scratch), rows, space, corpus.synthetic))
+        registry.log_files(parent, write_report(Path(scratch), rows, space, corpus.synthetic))
         copy_folder(Location.of(scratch), folder.root)
     best = trial_run(folder, rows[0]["settings"])
-    version = register_run(best, best.read("mlflow"), corpus, name, tracking)
-    tracking.log_metrics(parent, {f"best_{SCORE}": rows[0][SCORE]})
-    tracking.set_status(parent, "FINISHED")
+    version = register_run(best, best.read("mlflow"), corpus, name, registry)
+    registry.log_metrics(parent, {f"best_{SCORE}": rows[0][SCORE]})
+    registry.set_status(parent, "FINISHED")
     return Swept(version.uri, rows, folder.root)
 
 
-def _abandon(folder: RunFolder, tracking: Tracking, status: str) -> None:
+def _abandon(folder: RunFolder, registry: Registry, status: str) -> None:
     """Or MLflow would show the sweep, and the trials that ended with it, as running for ever."""
     trials = [trial_run(folder, values) for values in folder.read("trials") or []]
     for run in (folder, *trials):
         if (run_id := run.read("mlflow")) and not run.finished and not run.read("failure"):
-            tracking.set_status(run_id, status if run is folder else "KILLED")
+            registry.set_status(run_id, status if run is folder else "KILLED")
 
 
 def _search(
@@ -205,15 +205,15 @@ def _recorder(folder: RunFolder) -> Any:
     return Recorder()
 
 
-def _close(folder: RunFolder, values: dict[str, Any], tracking: Tracking) -> dict[str, Any]:
+def _close(folder: RunFolder, values: dict[str, Any], registry: Registry) -> dict[str, Any]:
     """A trial's row. One that was stopped could not close its own records, so this does."""
     run = trial_run(folder, values)
     history, failure = run.read("history") or [], None if run.finished else run.read("failure")
     status = "finished" if run.finished else "failed" if failure or not history else "stopped early"
     if run_id := run.read("mlflow"):
-        send_curves(history, tracking, run_id, tracking.logged_steps(run_id, "loss"))
+        send_curves(history, registry, run_id, registry.logged_steps(run_id, "loss"))
         ending = {"finished": "FINISHED", "failed": "FAILED", "stopped early": "KILLED"}
-        tracking.set_status(run_id, ending[status])
+        registry.set_status(run_id, ending[status])
     about = {"run": run.root.name, "status": status, "failure": failure, "settings": values}
     best = best_epoch(history) if history else {}
-    return about | {task: best.get(task) for task in TASKS} | standing(history)
+    return about | {task: best.get(task) for task in TASKS} | best_so_far(history)

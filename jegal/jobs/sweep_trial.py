@@ -10,11 +10,11 @@ from jegal.cluster.session import Placement
 from jegal.corpus.reading import Corpus
 from jegal.errors import one_line
 from jegal.jobs.runs import Request, RunFolder, digest
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.registry.loading import fetched
 from jegal.settings import with_values
 from jegal.storage import Location
-from jegal.training.history import standing
+from jegal.training.history import best_so_far
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
     # A trial that was stopped is stopped again here, before it has cost anything.
     history = run.read("history") or []
     for epochs in range(len(history)):
-        tune.report(standing(history[: epochs + 1]))
+        tune.report(best_so_far(history[: epochs + 1]))
     if run.finished:
         return
     run.write("failure", None)
@@ -52,7 +52,7 @@ def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
         raise
     except Exception as error:  # some settings diverge, or do not fit together
         run.write("failure", one_line(error))
-        tune.report(standing([]))
+        tune.report(best_so_far([]))
 
 
 def _train(run: RunFolder, values: dict[str, Any], sweep: Sweep) -> None:
@@ -68,4 +68,4 @@ def _train(run: RunFolder, values: dict[str, Any], sweep: Sweep) -> None:
         settings = with_values(asked.settings, values)
         request = replace(asked, settings=settings, name=run.root.name, init=init)
         trial = Trial(sweep.parent_run, sweep.placement, TuneReportCallback())
-        fit(Corpus(sweep.corpus), request, Tracking(asked.workspace), trial)
+        fit(Corpus(sweep.corpus), request, Registry(asked.workspace), trial)

@@ -23,14 +23,14 @@ from jegal.jobs.train_cluster import Trial, run_workers
 from jegal.keypoints import skeleton
 from jegal.models.folder import BACKBONE, DESCRIPTION, WEIGHTS, read_description
 from jegal.models.gestsync.inputs import skeleton_layout
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.settings import SyncSettings, TrainingSettings, flatten
 from jegal.storage import Location
 from jegal.training.build import (
+    build_model,
+    build_sync_model,
     check_fine_tuning,
     trained_on,
-    write_first_model,
-    write_first_sync_model,
 )
 from jegal.workspace import copy_folder, exclusively
 
@@ -42,10 +42,10 @@ _NOT_IN_RECIPE: dict[str, Any] = {"preprocess": True, "training": {"workers", "m
 
 def train(corpus: Corpus, request: Request) -> str:
     """Returns the registered version. A run that was cut short resumes; a finished one stands."""
-    tracking = Tracking(request.workspace)
-    run, run_id = fit(corpus, request, tracking)
+    registry = Registry(request.workspace)
+    run, run_id = fit(corpus, request, registry)
     with exclusively(run.root):  # or a second command could register it too
-        return register_run(run, run_id, corpus, request.register_as, tracking).uri
+        return register_run(run, run_id, corpus, request.register_as, registry).uri
 
 
 class Prepared(NamedTuple):
@@ -83,7 +83,7 @@ def prepare(
 
 
 def fit(
-    corpus: Corpus, request: Request, tracking: Tracking, trial: Trial | None = None
+    corpus: Corpus, request: Request, registry: Registry, trial: Trial | None = None
 ) -> tuple[RunFolder, str]:
     """Train to the end; returns the run's folder and its id in MLflow."""
     settings = request.settings
@@ -91,34 +91,34 @@ def fit(
         kind = "pretrain" if request.pretraining else "run"
         run, init, backbone, features = prepare(corpus, request, stack, kind, {})
         parent = {"mlflow.parentRunId": trial.parent_run} if trial else {}
-        run_id = mlflow_run(run, tracking, corpus, request, parent)
+        run_id = mlflow_run(run, registry, corpus, request, parent)
         if run.finished:
             log.info("%s has already finished. A new --name trains it again.", run.root.name)
             send_curves(
-                run.read("history"), tracking, run_id, tracking.logged_steps(run_id, "loss")
+                run.read("history"), registry, run_id, registry.logged_steps(run_id, "loss")
             )
             return run, run_id
         if not run.read("started"):
             with tempfile.TemporaryDirectory() as scratch:
                 folder, origin = Path(scratch), _origin(corpus)
                 if request.pretraining:
-                    write_first_sync_model(folder, corpus, settings, init, origin)
+                    build_sync_model(folder, corpus, settings, init, origin)
                 else:
-                    write_first_model(folder, corpus, settings, init, backbone, origin, features)
+                    build_model(folder, corpus, settings, init, backbone, origin, features)
                 copy_folder(Location.of(folder), run.start)
             run.write("started", True)
         try:
-            tracking.set_status(run_id, "RUNNING")
-            with following(run, tracking, run_id, settings.training.epochs):
+            registry.set_status(run_id, "RUNNING")
+            with following(run, registry, run_id, settings.training.epochs):
                 run_workers(run, corpus, settings, features, trained_on(init, backbone), trial)
         except BaseException as error:
             with suppress(JegalError):
-                tracking.set_status(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
+                registry.set_status(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
             raise
         for file in (run.start / BACKBONE, run.start / DESCRIPTION):
             if file.exists():
                 (run.best / file.name).write_bytes(file.read_bytes())
-        tracking.set_status(run_id, "FINISHED")
+        registry.set_status(run_id, "FINISHED")
     return run, run_id
 
 
@@ -198,14 +198,14 @@ def _starting_points(
 
 
 def mlflow_run(
-    run: RunFolder, tracking: Tracking, corpus: Corpus, request: Request, tags: dict[str, Any]
+    run: RunFolder, registry: Registry, corpus: Corpus, request: Request, tags: dict[str, Any]
 ) -> str:
-    if (run_id := run.read("mlflow")) and tracking.has_run(run_id):
+    if (run_id := run.read("mlflow")) and registry.has_run(run_id):
         return str(run_id)
     params = flatten(request.settings.model_dump() | {"preprocess": corpus.settings.model_dump()})
     params |= {"corpus.identity": corpus.identity(), "corpus.location": corpus.root}
     params |= {"init": request.init.name} if request.init else {}
-    run_id = tracking.start_run(
+    run_id = registry.start_run(
         run.root.name, params, {k: str(v) for k, v in (_origin(corpus) | tags).items()}
     )
     run.write("mlflow", run_id)

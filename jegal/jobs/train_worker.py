@@ -18,9 +18,9 @@ from jegal.models.gestsync.networks import has_released_shape
 from jegal.registry.loading import fetched
 from jegal.settings import Settings
 from jegal.storage import Location
-from jegal.training.history import standing
+from jegal.training.history import best_so_far
 from jegal.training.loop import Diverged, Loop
-from jegal.training.trainer import Course
+from jegal.training.trainer import Trainer
 
 _STATE = "state.pt"
 
@@ -47,14 +47,14 @@ def train_worker(config: dict) -> None:
         raise JegalError(f"{job.corpus} has changed since this run began")
     with fetched(str(job.run.start), job.run.root) as start:
         network = load_trainable(start.folder, read_description(start.folder))
-    course = Course(network, corpus, job.backbone, job.settings, device, job.seen)
-    loop = course.loop
+    trainer = Trainer(network, corpus, job.backbone, job.settings, device, job.seen)
+    loop = trainer.loop
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
             loop.restore(Path(folder, _STATE))
 
     try:
-        for _ in course.run(context.get_world_size()):
+        for _ in trainer.run(context.get_world_size()):
             _report(loop, job.run)
     except Diverged as error:
         job.run.divergence.write_bytes(str(error).encode())
@@ -74,6 +74,6 @@ def _report(loop: Loop, run: RunFolder) -> None:
         if loop.rank == 0:
             loop.save(Path(folder, _STATE))
             checkpoint = ray.train.Checkpoint.from_directory(folder)
-        ray.train.report(standing(loop.progress.history), checkpoint)
+        ray.train.report(best_so_far(loop.progress.history), checkpoint)
     if loop.rank == 0:
         run.write("history", loop.progress.history)

@@ -19,7 +19,7 @@ def sync_losses(logits: Tensor, centres: Tensor, gap_frames: int, present: Tenso
     Windows less than `gap_frames` apart are not negatives. `present` [N, W] marks real windows.
     """
     apart = (centres[:, None] - centres).abs()
-    rivals = (apart >= gap_frames) & present[:, None] & present[:, :, None]
-    logits = logits.masked_fill(~(rivals | (apart == 0)), -torch.inf)
+    negatives = (apart >= gap_frames) & present[:, None] & present[:, :, None]
+    logits = logits.masked_fill(~(negatives | (apart == 0)), -torch.inf)
     both = (logits.logsumexp(1) + logits.logsumexp(2)) / 2 - logits.diagonal(0, 1, 2)
     return both.sum(1) / present.sum(1).clamp(min=1)

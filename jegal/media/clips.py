@@ -9,10 +9,10 @@ from av.video.reformatter import VideoReformatter
 
 from jegal.media.clock import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME
 
-Moment = tuple[np.ndarray, np.ndarray]  # uint8 RGB [H, W, 3], and the int16 sound under it
+SoundedFrame = tuple[np.ndarray, np.ndarray]  # uint8 RGB [H, W, 3], and the int16 sound under it
 
 
-def moments(frames: Iterable[np.ndarray], audio: np.ndarray | None) -> Iterable[Moment]:
+def with_sound(frames: Iterable[np.ndarray], audio: np.ndarray | None) -> Iterable[SoundedFrame]:
     """Each frame with its sound, or with silence."""
     sound = np.zeros(0, np.int16) if audio is None else audio
     for index, frame in enumerate(frames):
@@ -22,7 +22,7 @@ def moments(frames: Iterable[np.ndarray], audio: np.ndarray | None) -> Iterable[
 
 def write_clip(
     path: Path,
-    content: Iterable[Moment],
+    content: Iterable[SoundedFrame],
     max_side: int | None = None,
     crf: int = 20,
     audio_bit_rate: int = 32_000,

@@ -4,41 +4,41 @@ import numpy as np
 
 _TIE = 1e-6  # identical inputs give cosines that differ in the last bits
 
-Standing = tuple[np.ndarray, ...]  # for each query: how many rivals are better, tied and worse
+Ranks = tuple[np.ndarray, ...]  # for each query: how many rivals are better, tied and worse
 
 
-def standing(scores: np.ndarray, rivals: np.ndarray | None = None) -> Standing:
+def rank(scores: np.ndarray, negatives: np.ndarray | None = None) -> Ranks:
     """How many rivals beat, tie with and lose to each right answer.
 
-    Query i's right answer is `scores[i, i]`. `rivals` [n, n] marks who competes; by default, all.
+    Query i's right answer is `scores[i, i]`. `negatives` [n, n] marks its negatives, or all.
     """
-    rivals = ~np.eye(len(scores), dtype=bool) & (True if rivals is None else rivals)
-    return standing_against(scores.diagonal(), scores, rivals)
+    negatives = ~np.eye(len(scores), dtype=bool) & (True if negatives is None else negatives)
+    return standing_against(scores.diagonal(), scores, negatives)
 
 
 def standing_against(
-    right: np.ndarray, others: np.ndarray, rivals: np.ndarray | bool = True
-) -> Standing:
-    """`standing` of the right answers' scores [n] against `others` [n, m]."""
+    right: np.ndarray, others: np.ndarray, negatives: np.ndarray | bool = True
+) -> Ranks:
+    """`rank` of the right answers' scores [n] against `others` [n, m]."""
     margin = others - right[:, None]
     # Put this way round, a score that is not a number loses.
     outcomes = (~(margin <= _TIE), abs(margin) <= _TIE, margin < -_TIE)
-    return tuple((outcome & rivals).sum(1) for outcome in outcomes)
+    return tuple((outcome & negatives).sum(1) for outcome in outcomes)
 
 
-def within_rank(counts: Standing, rank: int) -> np.ndarray:
+def within_rank(counts: Ranks, rank: int) -> np.ndarray:
     """[n]: the chance that each right answer is among the first `rank`."""
     better, tied, _ = counts
     return ((rank - better) / (tied + 1)).clip(0, 1)
 
 
-def expected_ranks(counts: Standing) -> np.ndarray:
+def expected_ranks(counts: Ranks) -> np.ndarray:
     """[n], counted from 1."""
     better, tied, _ = counts
     return 1 + better + tied / 2
 
 
-def beaten_share(counts: Standing) -> np.ndarray:
+def beaten_share(counts: Ranks) -> np.ndarray:
     """[n]: the chance that each right answer beats one of its rivals, drawn at random."""
     better, tied, worse = counts
     return (worse + tied / 2) / (better + tied + worse)
@@ -46,18 +46,18 @@ def beaten_share(counts: Standing) -> np.ndarray:
 
 def recall_at(scores: np.ndarray, ranks: tuple[int, ...]) -> list[float]:
     """For each of `ranks`, the share of queries whose right answer is within it."""
-    counts = standing(scores)
+    counts = rank(scores)
     return [float(within_rank(counts, rank).mean()) for rank in ranks]
 
 
-def accuracy_among(scores: np.ndarray, rivals: np.ndarray, choices: int) -> float:
+def accuracy_among(scores: np.ndarray, negatives: np.ndarray, choices: int) -> float:
     """How often the right answer beats `choices - 1` rivals, exactly, over all draws of them."""
-    return float(accuracies_among(scores, rivals, choices).mean())
+    return float(accuracies_among(scores, negatives, choices).mean())
 
 
-def accuracies_among(scores: np.ndarray, rivals: np.ndarray, choices: int) -> np.ndarray:
+def accuracies_among(scores: np.ndarray, negatives: np.ndarray, choices: int) -> np.ndarray:
     """[n]: the same for each query."""
-    better, tied, worse = standing(scores, rivals)
+    better, tied, worse = rank(scores, negatives)
     drawn = np.arange(choices - 1)
     # Breaking ties at random puts the answer above any number of its equals, equally often.
     shares = [

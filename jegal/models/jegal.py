@@ -26,7 +26,7 @@ from jegal.models.inputs import (
 )
 from jegal.models.packing import mean_by_group
 from jegal.models.sync_head import SyncHead
-from jegal.models.transformer import Dropout, Encoder, sinusoids, two_layers
+from jegal.models.transformer import Dropout, Transformer, sinusoids, two_layers
 from jegal.settings import ModelSettings, SyncSettings
 
 
@@ -86,13 +86,13 @@ class Jegal(nn.Module):
                 nn.ReLU(),
                 nn.Linear(width, width),
             )
-            self.gesture_encoder = Encoder(width, settings.gesture_layers, heads, dropout)
+            self.gesture_encoder = Transformer(width, settings.gesture_layers, heads, dropout)
             self.gesture_output = nn.Linear(width, width)
             self.gesture_alignment = two_layers(width, width)
 
         self.text_backbone = text_backbone(settings.text_encoder, settings.text_depth)
         self.text_dropout = Dropout(settings.input_dropout)
-        self.text_encoder = Encoder(inputs.text_width, settings.text_layers, heads, dropout)
+        self.text_encoder = Transformer(inputs.text_width, settings.text_layers, heads, dropout)
         self.text_output = nn.Linear(inputs.text_width, width // 2)
         self.audio_encoder = AudioEncoder(settings)
         self.fusion = nn.Identity() if settings.shallow else two_layers(width, width)

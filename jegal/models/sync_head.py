@@ -14,10 +14,10 @@ class SyncHead(nn.Module):
         self.audio = nn.Linear(width // 2, _WIDTH)
         self.similarity_scale = nn.Parameter(torch.tensor(10.0))
 
-    def moving(self, frames: Tensor) -> Tensor:
+    def encode_motion(self, frames: Tensor) -> Tensor:
         """The gesture embeddings [..., width] → unit vectors."""
         return F.normalize(self.gesture(frames * frames.shape[-1] ** 0.5).float(), dim=-1)
 
-    def sounding(self, frames: Tensor) -> Tensor:
+    def encode_audio(self, frames: Tensor) -> Tensor:
         """The audio CNN's output [T, width / 2] → unit vectors."""
         return F.normalize(self.audio(frames).float(), dim=1)

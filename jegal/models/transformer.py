@@ -62,7 +62,7 @@ class EncoderLayer(nn.Module):
         return rows + self.dropout(self.feed_forward(self.feed_forward_norm(rows)))
 
 
-class Encoder(nn.Module):
+class Transformer(nn.Module):
     def __init__(self, width: int, layers: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.layers = nn.ModuleList(EncoderLayer(width, heads, dropout) for _ in range(layers))

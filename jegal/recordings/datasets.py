@@ -6,7 +6,7 @@ from itertools import dropwhile
 
 from jegal.recordings.folders import relative_name, visible_files
 from jegal.recordings.manifest import read_face, read_split, read_stretch
-from jegal.recordings.sidecars import VIDEO_SUFFIXES, Companions, stem, suffix
+from jegal.recordings.sidecars import VIDEO_SUFFIXES, Sidecars, stem, suffix
 from jegal.recordings.source import SPLITS, Source
 from jegal.storage import Location
 from jegal.tables import DELIMITERS, Row, Table, make_rows, split_rows
@@ -24,7 +24,7 @@ class _Downloads:
     def __init__(self, listing: Location) -> None:
         files = visible_files(listing.parent)
         self.folder = listing.parent
-        self.companions = Companions(files, ignore=listing)
+        self.sidecars = Sidecars(files, ignore=listing)
         self.videos = {stem(file): file for file in files if suffix(file) in VIDEO_SUFFIXES}
         for name, file in list(self.videos.items()):
             if bracketed := re.search(rf"\[({_YOUTUBE_ID})\]$", name):  # yt-dlp's default name
@@ -56,7 +56,7 @@ def read_pats(table: Table, listing: Location) -> list[Source]:
             whole = next(filter(None, map(downloads.videos.get, names)), None)
             video = whole or downloads.folder / f"{recording}.mp4"
             source = replace(source, video=video, start=start, end=end)
-        sources[interval] = downloads.companions.attach(source)
+        sources[interval] = downloads.sidecars.attach(source)
     return list(sources.values())
 
 
@@ -108,5 +108,5 @@ def read_avspeech(rows: list[Row], listing: Location) -> list[Source]:
             end=end if whole else None,
             face=read_face(row),
         )
-        sources.append(downloads.companions.attach(source))
+        sources.append(downloads.sidecars.attach(source))
     return list(dict.fromkeys(sources))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from numpy.lib import format as npy
 
-from jegal.recordings.sidecars import VIDEO_SUFFIXES, Companions, suffix
+from jegal.recordings.sidecars import VIDEO_SUFFIXES, Sidecars, suffix
 from jegal.recordings.source import SPLITS, Source
 from jegal.storage import Location
 from jegal.transcripts.languages import language_named
@@ -33,12 +33,12 @@ def visible_files(folder: Location) -> list[Location]:
 
 def list_folder(folder: Location, files: list[Location], language: str | None) -> list[Source]:
     """Its videos; or, if it has none, its arrays of keypoints or features."""
-    companions = Companions(files)
+    sidecars = Sidecars(files)
     recordings = [file for file in files if suffix(file) in VIDEO_SUFFIXES] or [
         file for file in files if suffix(file) == ".npy"
     ]
     sources = (source_of(file, relative_name(file, folder)) for file in recordings)
-    return [_with_lrs_facts(companions.attach(replace(s, language=language))) for s in sources]
+    return [_with_lrs_facts(sidecars.attach(replace(s, language=language))) for s in sources]
 
 
 def source_of(file: Location, name: str) -> Source:

@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import replace
 from difflib import get_close_matches
 
-from jegal.recordings.sidecars import Companions
+from jegal.recordings.sidecars import Sidecars
 from jegal.recordings.source import SPLITS, Source
 from jegal.storage import Location
 from jegal.tables import Row, Table
@@ -34,13 +34,13 @@ _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|ERROR!|DIV/0!)")
 
 def read_manifest(table: Table, manifest: Location) -> list[Source]:
     table = _with_standard_names(table)
-    companions = Companions(ignore=manifest)
+    sidecars = Sidecars(ignore=manifest)
     labels = {key: title for key, title in table.titles.items() if key not in _COLUMNS}
     _warn_of_misspellings(labels, table)
     speakers: dict[str, str] = {}
     seen: dict[tuple[object, ...], tuple[Source, int]] = {}
     for row in table.rows:
-        source = companions.attach(_source(row, manifest.parent, labels))
+        source = sidecars.attach(_source(row, manifest.parent, labels))
         _check_speaker(row, source.speaker, speakers)
         # Two people in one stretch are two sources; anything else that differs is a conflict.
         identity = (

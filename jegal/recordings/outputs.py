@@ -10,7 +10,7 @@ from jegal.storage import Location, real_path
 from jegal.transcripts.reading import TRANSCRIPT_SUFFIXES
 
 
-class Inputs:
+class OutputGuard:
     """What `command` reads: the files of `sources`, and `others`."""
 
     def __init__(

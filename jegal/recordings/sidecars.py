@@ -31,7 +31,7 @@ def stem(file: Location) -> str:
     return unicodedata.normalize("NFC", PurePosixPath(file.name).stem)
 
 
-class Companions:
+class Sidecars:
     """Lists each folder once, since asking S3 about every possible name would take hours."""
 
     def __init__(self, files: Iterable[Location] | None = None, ignore: Location | None = None):

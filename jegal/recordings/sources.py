@@ -11,7 +11,7 @@ from jegal.errors import JegalError
 from jegal.recordings.datasets import PATS_COLUMNS, avspeech_rows, read_avspeech, read_pats
 from jegal.recordings.folders import list_folder, relative_name, source_of, visible_files
 from jegal.recordings.manifest import MAIN_COLUMNS, read_manifest
-from jegal.recordings.sidecars import Companions, suffix
+from jegal.recordings.sidecars import Sidecars, suffix
 from jegal.recordings.source import Source
 from jegal.storage import Location
 from jegal.tables import read_table
@@ -69,7 +69,7 @@ def one_source(
         transcript=Location.of(transcript).as_file() if transcript else None,
         language=language,
     )
-    return Companions().attach(source) if file else source
+    return Sidecars().attach(source) if file else source
 
 
 def _order(source: Source) -> tuple[object, ...]:

@@ -41,7 +41,7 @@ def is_mlflow_uri(model: str | Path) -> bool:
     return str(model).startswith(("models:/", "runs:/"))
 
 
-class Tracking:
+class Registry:
     """MLflow at `MLFLOW_TRACKING_URI`, or else in an SQLite file in the workspace."""
 
     def __init__(self, workspace: Location, create: bool = True) -> None:
@@ -192,7 +192,7 @@ class Tracking:
             number = self.client.get_registered_model(name).aliases.get(CHAMPION)
             return dict(self.client.get_model_version(name, number).tags) if number else None
 
-    def crown(self, version: Version) -> None:
+    def set_champion(self, version: Version) -> None:
         with one_line_errors():
             self.client.set_registered_model_alias(version.name, CHAMPION, version.number)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from jegal.errors import JegalError
-from jegal.registry.client import Tracking, Version, is_mlflow_uri
+from jegal.registry.client import Registry, Version, is_mlflow_uri
 from jegal.storage import Location
 from jegal.workspace import copy_folder, workspace_at
 
@@ -50,10 +50,10 @@ def fetched(model: str | Path, workspace: Location) -> Iterator[StoredModel]:
 
     with tempfile.TemporaryDirectory(prefix="jegal-") as scratch:
         if is_mlflow_uri(model):
-            tracking = Tracking(workspace, create=False)
-            version = tracking.find(str(model))
+            registry = Registry(workspace, create=False)
+            version = registry.find(str(model))
             uri = version.uri if version else str(model)
-            yield StoredModel(uri, tracking.download(uri, Path(scratch)), version)
+            yield StoredModel(uri, registry.download(uri, Path(scratch)), version)
         elif (location / DESCRIPTION).exists():  # a corpus, named by mistake, is not fetched
             copy_folder(location, Location.of(scratch))
             yield StoredModel(str(model), Path(scratch))

@@ -15,7 +15,7 @@ from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.speech import Speech, find_speech, source_audio
 from jegal.search.format import ENTRY_SCHEMA, KINDS, Contents, Entries, Kind
-from jegal.spotting.attribution import credit_words
+from jegal.spotting.attribution import attribute_words
 from jegal.spotting.scoring import MIN_SEEN_SHARE, bounded_spans
 from jegal.spotting.strokes import CONTEXT_FRAMES, Strokes, find_strokes
 from jegal.spotting.word_vectors import embed_alone, reference_words
@@ -107,7 +107,7 @@ class Collector:
 
         owners = np.zeros(0, int)
         if words:
-            owners = credit_words(scene, spans, audio, lambda seen: strokes(seen).score, face)
+            owners = attribute_words(scene, spans, audio, lambda seen: strokes(seen).score, face)
         for index, seen, frames in self._in_view(scene):
             own = np.flatnonzero(owners == index)
             found = Strokes(*(each[own] for each in strokes(seen)))

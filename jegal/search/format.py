@@ -158,7 +158,7 @@ def write_table(root: Location, name: str, table: pa.Table) -> None:
         writer.write_table(table.combine_chunks())
 
 
-class Part:
+class Shard:
     """Entries that were written together, and never change. Each file opens when it is needed."""
 
     def __init__(self, root: Location, name: str) -> None:
@@ -191,7 +191,7 @@ class Part:
         return codes
 
 
-def write_part(root: Location, pieces: Sequence[Entries | Part], live: np.ndarray) -> str:
+def write_shard(root: Location, pieces: Sequence[Entries | Shard], live: np.ndarray) -> str:
     """Join `pieces` into a new part, keeping the recordings that `live` marks. Returns its name."""
     name = uuid4().hex
     kept = [live[piece.table["recording"].to_numpy()] for piece in pieces]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from jegal.errors import JegalError
 from jegal.media.clock import to_frames
 from jegal.search import format
-from jegal.search.format import Description, Kind, Part
+from jegal.search.format import Description, Kind, Shard
 from jegal.search.nearest import nearest
 from jegal.storage import Location
 
@@ -58,7 +58,7 @@ class IndexReader:
 
     def __init__(self, root: Location, weights: str) -> None:
         self._root, self._weights = root, weights
-        self._parts: dict[str, Part] = {}
+        self._parts: dict[str, Shard] = {}
         self._open(format.read_description(root, weights))
 
     def nearest(
@@ -73,7 +73,7 @@ class IndexReader:
                     raise
 
     def _nearest(self, query: np.ndarray, kind: Kind, top: int, filters: Filters) -> list[Hit]:
-        found: list[tuple[float, Part, int]] = []
+        found: list[tuple[float, Shard, int]] = []
         for part, recordings in self._of(kind, filters):
             if query.shape != part.vectors.shape[1:]:
                 raise JegalError(f"the query must be a vector of {part.vectors.shape[1]} values")
@@ -96,10 +96,10 @@ class IndexReader:
             self._root, description.recordings, format.RECORDING_SCHEMA
         )
         names = [name for names in description.parts.values() for name in names]
-        self._parts = {name: self._parts.get(name) or Part(self._root, name) for name in names}
+        self._parts = {name: self._parts.get(name) or Shard(self._root, name) for name in names}
         self._description = description
 
-    def _of(self, kind: Kind, filters: Filters) -> list[tuple[Part, np.ndarray | None]]:
+    def _of(self, kind: Kind, filters: Filters) -> list[tuple[Shard, np.ndarray | None]]:
         """Today's parts, each with the recordings that may give a hit. None stands for all."""
         if (latest := format.read_description(self._root, self._weights)) != self._description:
             self._open(latest)
@@ -125,7 +125,7 @@ class IndexReader:
         return matches
 
     @staticmethod
-    def _allowed(part: Part, recordings: np.ndarray | None, filters: Filters) -> np.ndarray | None:
+    def _allowed(part: Shard, recordings: np.ndarray | None, filters: Filters) -> np.ndarray | None:
         masks = [] if recordings is None else [recordings[part.table["recording"].to_numpy()]]
         if filters.speaker is not None:
             masks.append(part.table["speaks"].to_numpy())
@@ -135,7 +135,7 @@ class IndexReader:
             masks.append(seconds <= filters.max_seconds + _ROUNDING_SECONDS)
         return np.logical_and.reduce(masks) if masks else None
 
-    def _hit(self, cosine: float, part: Part, place: int) -> Hit:
+    def _hit(self, cosine: float, part: Shard, place: int) -> Hit:
         (entry,) = part.table.slice(place, 1).to_pylist()
         (recording,) = self._recordings.slice(entry["recording"], 1).to_pylist()
         return Hit(

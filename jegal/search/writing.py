@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from jegal.errors import JegalError
 from jegal.search import format
-from jegal.search.format import Contents, Description, Entries, Kind, Part
+from jegal.search.format import Contents, Description, Entries, Kind, Shard
 from jegal.storage import Location
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Recording:
+class IndexedSource:
     """A source, or a corpus's track. `index_format.RECORDING_SCHEMA` explains the fields."""
 
     key: str
@@ -46,13 +46,13 @@ class IndexWriter:
             self._describe(Description(model=model, weights=weights))
         self._description = format.read_description(root, weights)
         table = format.read_table(root, self._description.recordings, format.RECORDING_SCHEMA)
-        self._recordings = [Recording(**row) for row in table.to_pylist()]
+        self._recordings = [IndexedSource(**row) for row in table.to_pylist()]
         self._by_place = {old.place: old for old in self._recordings if not old.replaced}
         self._listed: Collection[str] = ()
-        self._waiting: list[tuple[Recording, dict[Kind, Entries]]] = []
+        self._waiting: list[tuple[IndexedSource, dict[Kind, Entries]]] = []
         self.waiting_rows = 0
 
-    def missing(self, listed: Sequence[Recording]) -> set[str]:
+    def missing(self, listed: Sequence[IndexedSource]) -> set[str]:
         """The keys that the index lacks. The others take their new labels and paths."""
         wanted = {recording.key: recording for recording in listed}
         self._listed = wanted.keys()
@@ -64,7 +64,7 @@ class IndexWriter:
             self._write(recordings, self._description.parts)
         return wanted.keys() - {old.key for old in recordings if not old.replaced}
 
-    def add(self, recording: Recording, contents: Contents) -> None:
+    def add(self, recording: IndexedSource, contents: Contents) -> None:
         """It takes the place of any earlier version of itself, but only at the next `commit`."""
         if contents.keypoints is not None:
             file = format.keypoints_file(self._root, recording.key)
@@ -99,16 +99,16 @@ class IndexWriter:
 
     def _grown(self, kind: Kind, new: list[Entries], live: np.ndarray) -> list[str]:
         """Each part stays over twice the next, so they are few and a row is seldom rewritten."""
-        parts = [Part(self._root, name) for name in self._description.parts[kind]]
-        pieces: list[Entries | Part] = [entries for entries in new if len(entries.table)]
+        parts = [Shard(self._root, name) for name in self._description.parts[kind]]
+        pieces: list[Entries | Shard] = [entries for entries in new if len(entries.table)]
         rows = sum(len(piece.table) for piece in pieces)
         while pieces and parts and len(parts[-1].table) <= 2 * rows:
             rows += len(parts[-1].table)
             pieces.insert(0, parts.pop())
         names = [part.name for part in parts]
-        return [*names, format.write_part(self._root, pieces, live)] if pieces else names
+        return [*names, format.write_shard(self._root, pieces, live)] if pieces else names
 
-    def _write(self, recordings: list[Recording], parts: dict[Kind, list[str]]) -> None:
+    def _write(self, recordings: list[IndexedSource], parts: dict[Kind, list[str]]) -> None:
         name, schema = uuid4().hex, format.RECORDING_SCHEMA
         columns = {field: [getattr(row, field) for row in recordings] for field in schema.names}
         format.write_table(self._root, name, pa.table(columns, schema))
@@ -127,7 +127,7 @@ class IndexWriter:
         self._description = description
 
 
-def _inheriting(new: Recording, old: Recording) -> Recording:
+def _inheriting(new: IndexedSource, old: IndexedSource) -> IndexedSource:
     """A folder names no speaker, and a language may have been detected: neither is forgotten."""
     return replace(new, speaker=new.speaker or old.speaker, language=new.language or old.language)
 

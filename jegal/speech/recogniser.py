@@ -64,8 +64,8 @@ class Recogniser:
             return {"en": 1.0}
         first, stop = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
         encoded = self._whisper.encode(self._features(audio[first:stop]))
-        (chances,) = self._whisper.model.detect_language(encoded)
-        return {token.strip("<|>"): chance for token, chance in chances}
+        (probabilities,) = self._whisper.model.detect_language(encoded)
+        return {token.strip("<|>"): chance for token, chance in probabilities}
 
     def recognise(
         self, audio: np.ndarray, stretches: list[tuple[int, int]], language: str

@@ -17,7 +17,7 @@ _TURN_COST = 1.5  # after a pause; elsewhere a change of speaker costs twice tha
 _MIN_LEAD = 0.5
 
 
-def credit_words(
+def attribute_words(
     scene: Scene,
     spans: np.ndarray,
     audio: np.ndarray | None,

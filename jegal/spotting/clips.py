@@ -10,7 +10,7 @@ from PIL import Image
 from jegal.corpus.contact_sheets import box_around, draw_points
 from jegal.keypoints import skeleton
 from jegal.keypoints.arrays import finite_motion, read_people
-from jegal.media.clips import Moment, moments, write_clip
+from jegal.media.clips import SoundedFrame, with_sound, write_clip
 from jegal.media.clock import to_frames
 from jegal.media.video import read_frames
 from jegal.recordings.source import Source
@@ -40,15 +40,15 @@ def word_frames(word: SpottedWord) -> range:
     return range(first, min(to_frames(max(times)) + _MARGIN_FRAMES, first + _MAX_CLIP_FRAMES))
 
 
-def footage(spotting: Spotting, frames: range) -> Iterator[Moment]:
+def footage(spotting: Spotting, frames: range) -> Iterator[SoundedFrame]:
     """Fewer than `frames` if the recording ends."""
     audio = source_audio(spotting.source, frames.start, frames.stop)
     if (people := _people(spotting.source, spotting.array)) is not None:
         people = finite_motion(people[frames.start : frames.stop], spotting.source.name)
-        yield from moments(_skeletons(people), audio)
+        yield from with_sound(_skeletons(people), audio)
     elif spotting.source.video:
         with spotting.source.video.local_copy() as path:
-            yield from moments(read_frames(path, frames.start, frames.stop), audio)
+            yield from with_sound(read_frames(path, frames.start, frames.stop), audio)
 
 
 def cut_clips(spotting: Spotting, folder: Location, name: str) -> list[Location]:

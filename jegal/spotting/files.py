@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jegal.errors import JegalError
-from jegal.recordings.outputs import Inputs
+from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.spotting.heatmap import draw_spotting
 from jegal.spotting.page import spot_page
@@ -34,7 +34,7 @@ def save_spotting(
         raise JegalError(f"there is no recording to write to {target.name}")
     kind, first = suffix(target), spottings[0]
     check_format(target, len(spottings))
-    Inputs("spot", [spotting.source for spotting in spottings]).check(target)
+    OutputGuard("spot", [spotting.source for spotting in spottings]).check(target)
     if kind == ".eaf":
         write_elan(target, spot_tiers(first), first.source.media, own)
     elif kind == ".textgrid":

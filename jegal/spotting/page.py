@@ -13,7 +13,7 @@ from urllib.parse import quote
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from jegal.media.clips import Moment, write_clip
+from jegal.media.clips import SoundedFrame, write_clip
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
 from jegal.spotting.clips import footage, has_pictures, word_frames
 from jegal.spotting.results import SpottedWord, Spotting
@@ -74,7 +74,7 @@ def _stretches(words: Sequence[SpottedWord]) -> list[range]:
 
 
 def _preview(spotting: Spotting, stretches: list[range]) -> str:
-    def whole(frames: range) -> Iterator[Moment]:
+    def whole(frames: range) -> Iterator[SoundedFrame]:
         return islice(chain(footage(spotting, frames), repeat(_BLANK)), len(frames))
 
     with tempfile.TemporaryDirectory() as folder:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from jegal.inference.cast import Appearance, Cast, Scene
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.spotting import TOLERANCE_FRAMES
 from jegal.recordings.source import Source
 from jegal.recordings.speech import source_audio
-from jegal.spotting.attribution import NOBODY, credit_words
+from jegal.spotting.attribution import NOBODY, attribute_words
 from jegal.spotting.results import Match, SpottedWord
 from jegal.spotting.strokes import Strokes, find_strokes
 from jegal.spotting.word_vectors import embed_alone, reference_words
@@ -26,9 +26,9 @@ _MAX_WORD_FRAMES = 10 * FRAME_RATE  # a longer word has absorbed a pause
 MIN_SEEN_SHARE = 0.25  # of the frames near a word: hands may come into view just to gesture
 
 
-class Judge:
+class WordScorer:
     def __init__(
-        self, encoder: Encoder, source: Source, cast: Cast, person: str | None, beats: bool
+        self, encoder: ArrayEncoder, source: Source, cast: Cast, person: str | None, beats: bool
     ) -> None:
         self._encoder, self._source, self._cast, self._person = encoder, source, cast, person
         self._beats = beats
@@ -51,7 +51,7 @@ class Judge:
             frames, idle = self._cast.embed(seen), seen.idle(self._cast.min_activity)
             return find_strokes(frames, vectors, spans - seen.first, self._reference, idle)
 
-        owners = credit_words(
+        owners = attribute_words(
             scene, spans, audio, lambda seen: strokes(seen).score, self._source.face, self._person
         )
         hands = cache(Appearance.hands_in_view)

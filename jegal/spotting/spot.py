@@ -13,7 +13,7 @@ from jegal.inference.model import File, Model
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import one_source
 from jegal.spotting.results import SpottedWord, Spotting
-from jegal.spotting.scoring import PAST_THE_END, Judge, bounded_spans, unseen
+from jegal.spotting.scoring import PAST_THE_END, WordScorer, bounded_spans, unseen
 from jegal.spotting.spoken import spoken_words
 from jegal.spotting.strokes import CONTEXT_FRAMES, DEFAULT_THRESHOLD
 from jegal.tracking.reidentification import person_label
@@ -71,7 +71,7 @@ def spot_source(
     spoken, language = spoken_words(model, source, words, wanted)
     targets = find_mentions(spoken, wanted, language) if wanted else spoken
     label = None if person is None else person_label(person - 1)
-    judge = Judge(model.encoder, source, cast, label, beats)
+    judge = WordScorer(model.encoder, source, cast, label, beats)
     spans, everything = bounded_spans(targets), bounded_spans(spoken)
     found: list[SpottedWord] = []
     people: set[str] = set()

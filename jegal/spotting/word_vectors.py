@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jegal.corpus.samples import Sample
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.transcripts.word import Word, word_spans
 
@@ -22,7 +22,7 @@ that the thing think three through time together turn under we whole""".split() 
 
 
 def embed_alone(
-    encoder: Encoder, words: Sequence[Word], audio: np.ndarray | None = None, first: int = 0
+    encoder: ArrayEncoder, words: Sequence[Word], audio: np.ndarray | None = None, first: int = 0
 ) -> np.ndarray:
     """Unit vectors [W, width] of the words' text, and of their sound if given.
 
@@ -43,6 +43,6 @@ def embed_alone(
     return np.concatenate(vectors)
 
 
-def reference_words(encoder: Encoder) -> np.ndarray:
+def reference_words(encoder: ArrayEncoder) -> np.ndarray:
     """Unit vectors [R, width] of a fixed list of words."""
     return embed_alone(encoder, [Word(text, 0, 0) for text in _REFERENCE])

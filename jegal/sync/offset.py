@@ -69,7 +69,7 @@ def find_offset(
     samples = read_samples(sound, stop)[: stop * SAMPLES_PER_FRAME]
     if not len(samples):
         raise JegalError("the sound is empty")
-    return best_offset(stretches, synchrony.sounding(samples), reach_frames)
+    return best_offset(stretches, synchrony.encode_audio(samples), reach_frames)
 
 
 def best_offset(stretches: Iterable[Stretch], sounding: np.ndarray, reach_frames: int) -> Offset:
@@ -117,7 +117,7 @@ def _given(synchrony: Synchrony, motion: np.ndarray) -> Iterator[Stretch]:
     for _, run in groupby(numbered, key=lambda pair: pair[1] - pair[0] * FRAME_RATE):
         firsts = [first for _, first in run]
         frames = finite_motion(motion[firsts[0] : firsts[-1] + FRAME_RATE], "the array")
-        yield firsts[0], synchrony.moving(frames)
+        yield firsts[0], synchrony.encode_motion(frames)
 
 
 def _watched(synchrony: Synchrony, path: Path) -> Iterator[Stretch]:
@@ -134,4 +134,4 @@ def _watched(synchrony: Synchrony, path: Path) -> Iterator[Stretch]:
 
 def _stretch(synchrony: Synchrony, rows: Iterator[tuple[int, object, np.ndarray]]) -> Stretch:
     first, _, frame = next(rows)
-    return first, synchrony.moving(chain([frame], (frame for _, _, frame in rows)))
+    return first, synchrony.encode_motion(chain([frame], (frame for _, _, frame in rows)))

@@ -105,8 +105,8 @@ def _at_face(
     if nearest is None or distance(nearest) > _MAX_FACE_DISTANCE:
         return None
     # The right person may be lost just now, and a neighbour be the nearest.
-    rivals = [t for t in tracks if t.first < nearest.stop and nearest.first < t.stop]
-    return nearest if min(rivals, key=distance) is nearest else None
+    others = [t for t in tracks if t.first < nearest.stop and nearest.first < t.stop]
+    return nearest if min(others, key=distance) is nearest else None
 
 
 def _listens(track: PersonTrack) -> bool:

@@ -8,18 +8,18 @@ from jegal.tracking.anatomy import chin_row, head_box, head_centre, head_size
 from jegal.tracking.framing import MAX_OTHER_FACES, plan_framing
 from jegal.tracking.shot_tracker import SEARCH_FRAMES
 from jegal.tracking.track import PersonTrack
-from jegal.tracking.tracklets import Shot, Trail
+from jegal.tracking.tracklets import Shot, Tracklet
 
 _MAX_HAND_GAP_FRAMES = 4  # a hand changes shape too fast to bridge more
 _FACE_MEMORY_FRAMES = 3 * SEARCH_FRAMES  # until the view that found a face has its next turn
 _FACE_MARGIN = 0.2
 
 
-def assemble(shot: Shot, trail: Trail, shot_first: int) -> PersonTrack:
-    """The track of one of the trails of `shot`, which starts at frame `shot_first` of the file."""
-    frames = np.arange(trail.first_seen, trail.last_seen + 1)
-    pose = _interpolated(trail.poses, frames)
-    hands = [_hand(measured, frames) for measured in trail.hands]
+def assemble(shot: Shot, tracklet: Tracklet, shot_first: int) -> PersonTrack:
+    """The track of a tracklet of `shot`, which starts at frame `shot_first` of the file."""
+    frames = np.arange(tracklet.first_seen, tracklet.last_seen + 1)
+    pose = _interpolated(tracklet.poses, frames)
+    hands = [_hand(measured, frames) for measured in tracklet.hands]
     keypoints = np.hstack([pose, *hands]).astype(np.float32)
     # The networks also guess at what is out of the picture. The mouth would give the speech away.
     outside = ((keypoints[..., :2] < 0) | (keypoints[..., :2] > shot.frame_size)).any(axis=2)
@@ -28,24 +28,26 @@ def assemble(shot: Shot, trail: Trail, shot_first: int) -> PersonTrack:
     for side, elbow in enumerate(keypoints[:, skeleton.ELBOWS, 2].T):
         forearm = slice(skeleton.WRISTS.start + side, skeleton.ARMS.stop, 2)
         keypoints[elbow < skeleton.VISIBLE, forearm, 2] **= 2
-    others = _other_faces(shot, trail, frames)
+    others = _other_faces(shot, tracklet, frames)
     return PersonTrack(
-        first=shot_first + trail.first_seen,
-        stop=shot_first + trail.last_seen + 1,
+        first=shot_first + tracklet.first_seen,
+        stop=shot_first + tracklet.last_seen + 1,
         keypoints=keypoints,
         heads=np.column_stack([head_centre(pose), head_size(pose)]),
-        framing=plan_framing(pose, chins(trail), others, shot.frame_size),
-        jaw_speeds=np.array([trail.jaw_speeds.get(frame, 0.0) for frame in frames.tolist()]),
-        face_found=np.isin(frames, list(trail.faces)),
+        framing=plan_framing(pose, chins(tracklet), others, shot.frame_size),
+        jaw_speeds=np.array([tracklet.jaw_speeds.get(frame, 0.0) for frame in frames.tolist()]),
+        face_found=np.isin(frames, list(tracklet.faces)),
         frame_size=shot.frame_size,
     )
 
 
-def chins(trail: Trail) -> np.ndarray:
-    """The row where the face ends, on every frame of `trail`; from the pose where none is found."""
-    frames = np.arange(trail.first_seen, trail.last_seen + 1)
-    pose = _interpolated(trail.poses, frames)
-    found = np.array([trail.faces[n].chin if n in trail.faces else np.nan for n in frames.tolist()])
+def chins(tracklet: Tracklet) -> np.ndarray:
+    """The row where the face ends, on every frame. Without a face, the pose gives it."""
+    frames = np.arange(tracklet.first_seen, tracklet.last_seen + 1)
+    pose = _interpolated(tracklet.poses, frames)
+    found = np.array(
+        [tracklet.faces[n].chin if n in tracklet.faces else np.nan for n in frames.tolist()]
+    )
     believable = found > pose[:, skeleton.MOUTH, 1].max(axis=1)
     return np.where(believable, found, chin_row(pose))
 
@@ -68,20 +70,20 @@ def _hand(measured: dict[int, np.ndarray], frames: np.ndarray) -> np.ndarray:
     return hand
 
 
-def _other_faces(shot: Shot, own: Trail, frames: np.ndarray) -> np.ndarray:
+def _other_faces(shot: Shot, own: Tracklet, frames: np.ndarray) -> np.ndarray:
     """The largest boxes [T, MAX_OTHER_FACES, 4] over faces of other people and in pictures."""
     boxes: list[list[np.ndarray]] = [[] for _ in frames]
-    for trail in shot.trails:
-        if trail is not own and (trail.is_person or trail.faces):
-            shared = frames[(frames >= trail.first_seen) & (frames <= trail.last_seen)]
+    for tracklet in shot.tracklets:
+        if tracklet is not own and (tracklet.is_person or tracklet.faces):
+            shared = frames[(frames >= tracklet.first_seen) & (frames <= tracklet.last_seen)]
             for frame, box in zip(
-                shared, head_box(_interpolated(trail.poses, shared)), strict=True
+                shared, head_box(_interpolated(tracklet.poses, shared)), strict=True
             ):
                 boxes[frame - frames[0]].append(box)
     for time in sorted(shot.faces.keys() & frames.tolist()):
         for face in shot.faces[time]:
             # A face that was being followed is dealt with above, or by the mask.
-            followed = any(_covers(trail, time, face) for trail in shot.trails)
+            followed = any(_covers(tracklet, time, face) for tracklet in shot.tracklets)
             if not followed and not _holds_hand(own, time, face):
                 padded = face + _FACE_MARGIN * (face[2] - face[0]) * np.array([-1, -1, 1, 1])
                 for row in np.flatnonzero(np.abs(frames - time) <= _FACE_MEMORY_FRAMES).tolist():
@@ -93,16 +95,16 @@ def _other_faces(shot: Shot, own: Trail, frames: np.ndarray) -> np.ndarray:
     return table
 
 
-def _holds_hand(trail: Trail, time: int, face: np.ndarray) -> bool:
+def _holds_hand(tracklet: Tracklet, time: int, face: np.ndarray) -> bool:
     """A fist can pass for a face, and blackening it would hide the gesture."""
-    if time not in trail.poses:
+    if time not in tracklet.poses:
         return False
-    hands = trail.poses[time][skeleton.WRISTS.start : skeleton.ARMS.stop, :2]
+    hands = tracklet.poses[time][skeleton.WRISTS.start : skeleton.ARMS.stop, :2]
     return bool(((face[:2] <= hands) & (hands <= face[2:])).all(axis=1).any())
 
 
-def _covers(trail: Trail, time: int, face: np.ndarray) -> bool:
-    if time not in trail.poses or not (trail.is_person or trail.faces):
+def _covers(tracklet: Tracklet, time: int, face: np.ndarray) -> bool:
+    if time not in tracklet.poses or not (tracklet.is_person or tracklet.faces):
         return False
-    box, centre = head_box(trail.poses[time]), (face[:2] + face[2:]) / 2
+    box, centre = head_box(tracklet.poses[time]), (face[:2] + face[2:]) / 2
     return bool((box[:2] <= centre).all() and (centre <= box[2:]).all())

@@ -58,8 +58,8 @@ def crop_keypoints(track: PersonTrack) -> np.ndarray:
 def _main_chins(shot: Shot) -> np.ndarray:
     """The chin row of the largest head on each frame, carried across frames that have none."""
     rows = np.full(shot.frames, np.nan)
-    for trail in sorted(shot.trails, key=lambda t: (t.is_person, t.head_size)):
-        rows[trail.first_seen : trail.last_seen + 1] = chins(trail)
+    for tracklet in sorted(shot.tracklets, key=lambda t: (t.is_person, t.head_size)):
+        rows[tracklet.first_seen : tracklet.last_seen + 1] = chins(tracklet)
     known = np.flatnonzero(np.isfinite(rows))
     if len(known):
         return np.interp(np.arange(shot.frames), known, rows[known])

@@ -11,7 +11,7 @@ _MIN_LIVELY_SHARE = 0.7  # a picture that is swapped or faded also changes, but 
 _WAKING_LOOKS = 8  # this many lively looks in a row outweigh any stillness before or after
 
 
-class LifeSigns:
+class Liveness:
     """Watches one head, a few times a second."""
 
     def __init__(self) -> None:

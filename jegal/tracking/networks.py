@@ -23,7 +23,7 @@ _MESH_EYE_CORNERS = [33, 263]
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Detection:
     head: np.ndarray  # left, top, right, bottom
     body: Region  # where to look for the pose
 
@@ -62,23 +62,23 @@ class Networks:
             self._hand_finder = landmarker("holistic_landmark/hand_recrop", 0)
             self._hand = landmarker("hand_landmark/hand_landmark_lite", 0, 1)
 
-    def find_bodies(self, frame: np.ndarray, view: Region) -> list[Sighting]:
+    def find_bodies(self, frame: np.ndarray, view: Region) -> list[Detection]:
         return [
-            Sighting(head, Region(points[0], (points[1] - points[0]) * _BODY_MARGIN))
+            Detection(head, Region(points[0], (points[1] - points[0]) * _BODY_MARGIN))
             for head, points in _detect(
                 self._bodies, self._body_anchors, frame, view, _BODY_SUSPECTED
             )
         ]
 
-    def find_faces(self, frame: np.ndarray, view: Region) -> list[Sighting]:
+    def find_faces(self, frame: np.ndarray, view: Region) -> list[Detection]:
         """Sees smaller people than `find_bodies` does, but can only guess where the body is."""
-        sightings = []
+        detections = []
         for head, _ in _detect(self._faces, self._face_anchors, frame, view, _FOUND):
             centre, side = (head[:2] + head[2:]) / 2, head[2] - head[0]
             if self.face(frame, Region.upright(centre, side * _FACE_MARGIN)):
                 hips = centre + np.array([0, 3.5 * side])
-                sightings.append(Sighting(head, Region.upright(hips, 11 * side)))
-        return sightings
+                detections.append(Detection(head, Region.upright(hips, 11 * side)))
+        return detections
 
     def pose(self, frame: np.ndarray, region: Region) -> Pose | None:
         landmarks, score, heatmaps = self._pose(frame, region)

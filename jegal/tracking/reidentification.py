@@ -22,7 +22,7 @@ class _Known:
     latest: PersonTrack  # only its last second
 
 
-class Roster:
+class Reidentifier:
     """Remembers where everyone was last seen. Give it a recording's tracks in order of time."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ import cv2
 from jegal.media.video import read_frames
 from jegal.tracking.assembly import assemble
 from jegal.tracking.networks import Networks
-from jegal.tracking.shot_tracker import SEARCH_FRAMES, ShotFollower
+from jegal.tracking.shot_tracker import SEARCH_FRAMES, ShotTracker
 from jegal.tracking.shots import number_shots
 from jegal.tracking.track import PersonTrack, join_tracks
 from jegal.tracking.tracklets import Shot
@@ -30,7 +30,7 @@ class PersonTracker:
 
     def __init__(self, hands: bool = True, stride: int | None = None) -> None:
         cv2.setNumThreads(1)
-        self._follower = ShotFollower(Networks(hands), hands, stride or (2 if hands else 4))
+        self._shot_tracker = ShotTracker(Networks(hands), hands, stride or (2 if hands else 4))
 
     def tracks(self, path: Path, first: int = 0, stop: int | None = None) -> list[PersonTrack]:
         """Everyone's tracks within frames `first` to `stop`, by start and then from the left.
@@ -53,8 +53,8 @@ class PersonTracker:
             wanted_first = max(first, segment.start)
             wanted_stop = segment.stop if stop is None else min(stop, segment.stop)
             for shot_first, shot in shots:
-                for trail in shot.people():
-                    track = assemble(shot, trail, shot_first)
+                for tracklet in shot.people():
+                    track = assemble(shot, tracklet, shot_first)
                     span = max(track.first, wanted_first), min(track.stop, wanted_stop)
                     if span[0] < span[1]:
                         pieces.append(track.part(*span))
@@ -71,7 +71,7 @@ class PersonTracker:
             end = start + SEGMENT_FRAMES
             frames = read_frames(path, reached, end if exact or stop is None else min(end, stop))
             for _, numbered in groupby(number_shots(frames), key=lambda pair: pair[0]):
-                shot = self._follower.follow(frame for _, frame in numbered)
+                shot = self._shot_tracker.follow(frame for _, frame in numbered)
                 shots.append((reached, shot))
                 reached += shot.frames
             yield range(start, reached), shots

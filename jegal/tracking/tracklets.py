@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jegal.tracking.anatomy import head_centre, head_size
-from jegal.tracking.liveness import LifeSigns
+from jegal.tracking.liveness import Liveness
 from jegal.tracking.networks import Face
 from jegal.tracking.tflite import Region
 
@@ -14,7 +14,7 @@ _CONVINCING_FRAMES = 48
 
 
 @dataclass
-class Trail:
+class Tracklet:
     """What was measured of one person, or picture of one, by frame of the shot."""
 
     region: Region
@@ -24,9 +24,9 @@ class Trail:
     )
     faces: dict[int, Face] = field(default_factory=dict)
     jaw_speeds: dict[int, float] = field(default_factory=dict)
-    life: LifeSigns = field(default_factory=LifeSigns)
+    liveness: Liveness = field(default_factory=Liveness)
     sought: list[int] = field(default_factory=list)  # when the pose network was asked
-    sighted: set[int] = field(default_factory=set)  # when a detector agreed
+    detected: set[int] = field(default_factory=set)  # when a detector agreed
     next_watch: int = 0
     head_centre: np.ndarray = field(init=False)  # of the latest pose, as is the size
     head_size: float = field(init=False)
@@ -43,11 +43,11 @@ class Trail:
         if sum(found) < _MIN_FOUND_SHARE * len(found):
             return False
         if len(self.faces) > frames / 2:
-            return self.life.alive
+            return self.liveness.alive
         unbroken = all(found) and frames >= _CONVINCING_FRAMES
-        sighted = len(self.sighted) >= (2 if self.faces or unbroken else 3)
+        detected = len(self.detected) >= (2 if self.faces or unbroken else 3)
         # A hand that lingers before an object lends it life for a while, but not throughout.
-        return sighted and (self.life.alive if self.faces else self.life.mostly_lively)
+        return detected and (self.liveness.alive if self.faces else self.liveness.mostly_lively)
 
     @property
     def first_seen(self) -> int:
@@ -66,17 +66,17 @@ class Trail:
 class Shot:
     frames: int = 0
     frame_size: tuple[int, int] = (0, 0)  # width, height
-    trails: list[Trail] = field(default_factory=list)
+    tracklets: list[Tracklet] = field(default_factory=list)
     faces: dict[int, list[np.ndarray]] = field(default_factory=dict)  # boxes, at each search
 
-    def people(self) -> list[Trail]:
-        """The trails of people. One with no face, dwarfed by someone in view, is clutter."""
-        people = [trail for trail in self.trails if trail.is_person]
+    def people(self) -> list[Tracklet]:
+        """The tracklets of people. One with no face, dwarfed by someone in view, is clutter."""
+        people = [tracklet for tracklet in self.tracklets if tracklet.is_person]
 
-        def is_dwarfed(trail: Trail) -> bool:
+        def is_dwarfed(tracklet: Tracklet) -> bool:
             return any(
-                other.head_size > 2 * trail.head_size and trail.first_seen in other.poses
+                other.head_size > 2 * tracklet.head_size and tracklet.first_seen in other.poses
                 for other in people
             )
 
-        return [trail for trail in people if trail.faces or not is_dwarfed(trail)]
+        return [tracklet for tracklet in people if tracklet.faces or not is_dwarfed(tracklet)]

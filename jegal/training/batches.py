@@ -16,7 +16,7 @@ from jegal.models.jegal import Jegal
 from jegal.settings import TrainingSettings
 from jegal.training.step import MicroBatch
 
-Part = TypeVar("Part")
+Item = TypeVar("Item")
 _STEPS_AHEAD = 2
 
 
@@ -48,9 +48,9 @@ class Batches:
         return MicroBatch(*packed, torch.tensor(moments))
 
 
-def read_ahead(read: Callable[..., Part], batches: Sequence[Any], *more: Any) -> Iterator[Part]:
+def read_ahead(read: Callable[..., Item], batches: Sequence[Any], *more: Any) -> Iterator[Item]:
     with ThreadPoolExecutor(1) as loader:
-        ahead: deque[Future[Part]] = deque()
+        ahead: deque[Future[Item]] = deque()
         for batch in batches:
             ahead.append(loader.submit(read, batch, *more))
             if len(ahead) > _STEPS_AHEAD:
@@ -60,8 +60,8 @@ def read_ahead(read: Callable[..., Part], batches: Sequence[Any], *more: Any) ->
 
 
 def micro_batches(
-    batch: Sequence[Part], settings: TrainingSettings, rank: int, workers: int
-) -> list[Sequence[Part]]:
+    batch: Sequence[Item], settings: TrainingSettings, rank: int, workers: int
+) -> list[Sequence[Item]]:
     own = batch[rank::workers]
     # Batch norm joins the workers in every pass, so all take the same number of passes.
     largest = -(-len(batch) // workers)

@@ -54,7 +54,7 @@ def check_fine_tuning(init: Path, settings: Settings, corpus: Corpus) -> None:
         raise JegalError(f"--init fixes the model's shape, but {changed}")
 
 
-def write_first_model(
+def build_model(
     folder: Path,
     corpus: Corpus,
     settings: Settings,
@@ -91,7 +91,7 @@ def _can_learn_sync(corpus: Corpus, settings: Settings, backbone: Path | None) -
     return corpus.settings.crops == "steady"
 
 
-def write_first_sync_model(
+def build_sync_model(
     folder: Path, corpus: Corpus, settings: Settings, init: Path | None, origin: dict[str, Any]
 ) -> None:
     inputs = _inputs(corpus, settings.sync.input == "rgb", text_width=0)

@@ -14,6 +14,6 @@ def is_new_best(history: list[dict[str, float]], score: float, min_epochs: int) 
     return len(history) < min_epochs or score >= best_epoch(history)[SCORE]
 
 
-def standing(history: list[dict[str, float]]) -> dict[str, float]:
+def best_so_far(history: list[dict[str, float]]) -> dict[str, float]:
     """How far a run is, and the score of the model that it would give now."""
     return {"epoch": len(history), SCORE: best_epoch(history)[SCORE] if history else WORST_SCORE}

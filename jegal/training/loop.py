@@ -18,9 +18,9 @@ from jegal.models.inputs import to_device
 from jegal.models.precision import compute_dtype
 from jegal.settings import Settings
 from jegal.training.history import KEPT, SCORE, is_new_best
-from jegal.training.step import Moment, compute_gradients
+from jegal.training.step import StepContext, compute_gradients
 
-Gradients = Callable[[Any, Any, Settings, Moment], dict[str, Tensor]]
+Gradients = Callable[[Any, Any, Settings, StepContext], dict[str, Tensor]]
 Validate = Callable[[Any], dict[str, float]]
 _STEPS_BETWEEN_CHECKPOINTS = 1000  # and after every epoch
 
@@ -100,8 +100,8 @@ class Loop:
         place = [self.settings.training.seed, progress.epoch, progress.step, self.rank]
         seed = int(np.random.SeedSequence(place).generate_state(1)[0])
         parts = [to_device(part, self.device) for part in parts]
-        moment = Moment(seed, self.warmup_left(), self.dtype)
-        losses = self.gradients(self.network, parts, self.settings, moment)
+        context = StepContext(seed, self.warmup_left(), self.dtype)
+        losses = self.gradients(self.network, parts, self.settings, context)
         gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
         *values, norm = torch.stack([*losses.values(), nn.utils.get_total_norm(gradients)]).tolist()
         if not np.isfinite([*values, norm]).all():

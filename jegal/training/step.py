@@ -30,7 +30,7 @@ class MicroBatch(NamedTuple):
     moments: Tensor  # as in `Embedded`
 
 
-class Moment(NamedTuple):
+class StepContext(NamedTuple):
     """What the loop decides about a step."""
 
     seed: int = 0
@@ -39,7 +39,10 @@ class Moment(NamedTuple):
 
 
 def compute_gradients(
-    network: Jegal, parts: Sequence[MicroBatch], settings: Settings, moment: Moment = Moment()
+    network: Jegal,
+    parts: Sequence[MicroBatch],
+    settings: Settings,
+    context: StepContext = StepContext(),
 ) -> dict[str, Tensor]:
     """Leave the global batch's gradient in `network`; returns its losses by name.
 
@@ -48,9 +51,9 @@ def compute_gradients(
     """
 
     def embed(index: int) -> list[Tensor]:
-        torch.manual_seed(moment.seed + index)  # both passes must drop out the same units
+        torch.manual_seed(context.seed + index)  # both passes must drop out the same units
         part = parts[index]
-        with autocast(part.moments.device, moment.dtype):
+        with autocast(part.moments.device, context.dtype):
             frames = network.embed_gestures(part.gestures)
             words, heard = network.embed_speech(part.content)
         return [frames, words, *([_sync(network, part, frames, heard)] if network.sync else [])]
@@ -71,7 +74,7 @@ def compute_gradients(
         moments=torch.cat([part.moments for part in parts]),
         sync=sync[0] if sync else None,
     )
-    losses = jegal_loss(own, warmed(settings.loss, moment.warmup_left))
+    losses = jegal_loss(own, warmed(settings.loss, context.warmup_left))
     losses.total.backward()
     if cached:
         for index, leaves in enumerate(embedded):
@@ -93,7 +96,10 @@ def _sync(network: Jegal, part: MicroBatch, frames: Tensor, heard: Tensor) -> Te
     assert network.sync is not None
     clips, first = part.gestures.frames, part.content.audio.first
     rows = (first[clips.owner] + clips.position).clamp(0, len(heard) - 1)
-    moving, sounding = network.sync.moving(frames), network.sync.sounding(heard[rows].float())
+    moving, sounding = (
+        network.sync.encode_motion(frames),
+        network.sync.encode_audio(heard[rows].float()),
+    )
     centres = torch.arange(max(clips.mask.shape[1], _MARGIN + 1), device=frames.device)
     centres = centres[_MARGIN::_STRIDE]
     present = (centres < clips.counts[:, None] - _MARGIN) & (first[:, None] >= 0)

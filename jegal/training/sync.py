@@ -18,7 +18,7 @@ from jegal.models.gestsync.inputs import prepare
 from jegal.models.precision import autocast
 from jegal.settings import Settings
 from jegal.training.batches import micro_batches, read_ahead
-from jegal.training.step import Moment, sum_over_workers
+from jegal.training.step import StepContext, sum_over_workers
 
 
 class SyncBatch(NamedTuple):
@@ -57,26 +57,26 @@ class SyncBatches:
 
 
 def sync_gradients(
-    network: SyncNetwork, parts: Sequence[SyncBatch], settings: Settings, moment: Moment
+    network: SyncNetwork, parts: Sequence[SyncBatch], settings: Settings, context: StepContext
 ) -> dict[str, Tensor]:
     """Negatives come from each clip itself, so the parts' gradients simply add up."""
     network.zero_grad(set_to_none=True)
     sync, total = settings.sync, torch.zeros((), device=parts[0].mel.device)
     for index, (visual, mel, weight) in enumerate(parts):
-        torch.manual_seed(moment.seed + index)
+        torch.manual_seed(context.seed + index)
         frames = torch.arange(visual.shape[1], device=mel.device)
         centres = frames[sync.margin_frames : -sync.margin_frames : sync.stride_frames]
         dense = network.span_frames > 1
-        with autocast(mel.device, moment.dtype):
-            moving = network.moving(visual, frames if dense else centres)
-            sounding = network.sounding(mel, frames if dense else centres)
+        with autocast(mel.device, context.dtype):
+            moving = network.encode_motion(visual, frames if dense else centres)
+            sounding = network.encode_audio(mel, frames if dense else centres)
         places = centres if dense else frames[: len(centres)]
         moving, sounding = (
             around(F.normalize(vectors.float(), dim=-1), places, network.span_frames)
             for vectors in (moving, sounding)
         )
         # At first no point is better than another, so all of them must learn.
-        scores = window_scores(moving, sounding, best_part=not moment.warmup_left)
+        scores = window_scores(moving, sounding, best_part=not context.warmup_left)
         present = scores.new_ones(scores.shape[:2], dtype=torch.bool)
         losses = sync_losses(scores * network.similarity_scale, centres, sync.gap_frames, present)
         (loss := weight * losses.sum()).backward()

@@ -10,7 +10,7 @@ from jegal.corpus.samples import SampleReader
 from jegal.evaluation.embedding import embed_chunk
 from jegal.evaluation.protocol import plan_chunks, summarise, validation_score
 from jegal.evaluation.sync import joined, plan_sync, sync_metrics, sync_validation_score, try_chunk
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.synchrony import Synchrony
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.rgb import FRAME_SHAPE
@@ -29,7 +29,7 @@ _CURVES = (
 )
 
 
-class Course:
+class Trainer:
     def __init__(
         self,
         network: Jegal | SyncNetwork,
@@ -78,7 +78,7 @@ class Course:
         )
 
     def _validate_jegal(self, chunks: list, network: Jegal) -> dict[str, float]:
-        encoder = Encoder(network, self.loop.device, self.loop.dtype)
+        encoder = ArrayEncoder(network, self.loop.device, self.loop.dtype)
         metrics = summarise(embed_chunk(encoder, self._read, chunk) for chunk in chunks)
         return _row(validation_score(metrics), metrics)
 

@@ -34,12 +34,15 @@ def language_named(name: str) -> str | None:
     return TO_LANGUAGE_CODE.get(name.lower())
 
 
-def likeliest_language(chances: dict[str, float]) -> str:
+def likeliest_language(probabilities: dict[str, float]) -> str:
     """Whisper's best guess, unless that has no aligner and a plausible runner-up has.
 
     It takes some British English for Welsh, and then gives English a chance of 0.15 or more.
     """
-    return max(chances, key=lambda code: chances[code] * (10 if code in ALIGNED_LANGUAGES else 1))
+    return max(
+        probabilities,
+        key=lambda code: probabilities[code] * (10 if code in ALIGNED_LANGUAGES else 1),
+    )
 
 
 def check_language(language: str | None, aligner: str | None = None) -> None:

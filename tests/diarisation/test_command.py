@@ -13,7 +13,7 @@ from jegal.diarisation.turns import Speaking, Turn
 from jegal.jobs.speaker import who_speaks
 from jegal.keypoints import skeleton
 from jegal.media.audio import read_audio
-from jegal.media.clips import moments, write_clip
+from jegal.media.clips import with_sound, write_clip
 from jegal.media.video import read_frames
 from jegal.storage import Location
 from tests.diarisation.meetings import Meeting, by_frame, in_speech, meeting
@@ -106,7 +106,7 @@ def test_the_video_is_never_overwritten_and_comes_after_the_turns(cli, model_fol
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    write_clip(Path("a.mp4"), moments([np.zeros((16, 16, 3), np.uint8)], None))
+    write_clip(Path("a.mp4"), with_sound([np.zeros((16, 16, 3), np.uint8)], None))
     assert "overwrite" in cli("speaker", model_folder, "a.mp4", "--out", "a.mp4", status=2).err
     monkeypatch.setattr("jegal.jobs.speaker.find_turns", lambda *_: Speaking([], [], []))
     monkeypatch.setattr(turns, "write_video", interrupt)
@@ -138,7 +138,7 @@ def test_the_video_hides_faces_that_are_in_view_for_one_frame(cli, model_folder,
     source = shared / "data/videos/two_people_c.mp4"
     frames = [frame[::2, ::2].copy() for frame in read_frames(source, 60, 77)]
     frames[:16] = [np.full_like(frames[0], 90)] * 16
-    write_clip(Path("brief.mp4"), moments([*frames, *frames[:3]], read_audio(source, 60, 80)))
+    write_clip(Path("brief.mp4"), with_sound([*frames, *frames[:3]], read_audio(source, 60, 80)))
     networks, view = Networks(hands=False), Region.upright((320, 180), 640)
     for options, faces in (((), 0), (("--show-faces",), 2)):
         cli("speaker", model_folder, "brief.mp4", "--out", "out.mp4", *options)

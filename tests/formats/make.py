@@ -19,7 +19,7 @@ import jegal
 from jegal.corpus.reading import Corpus, read_track
 from jegal.recordings.synthetic import write_demo_sources
 from jegal.settings import resolve_settings
-from jegal.training import build as first_weights
+from jegal.training import build as build
 from tests.small import ingest, read_manifest, write_manifest
 
 HERE = Path(__file__).parent
@@ -41,14 +41,14 @@ def make_corpus(folder):
 
 def make_model(folder):
     corpus, settings = Corpus(HERE / "corpus-1"), resolve_settings("small", None, TINY)
-    first_weights.write_first_model(folder, corpus, settings, None, None, {"synthetic": True})
+    build.build_model(folder, corpus, settings, None, None, {"synthetic": True})
     disturb(folder)
 
 
 def make_gestsync(folder):
     settings = resolve_settings("small", None, ["sync.width=16", "sync.window_frames=9"])
     corpus = Corpus(HERE / "corpus-1")
-    first_weights.write_first_sync_model(folder, corpus, settings, None, {"synthetic": True})
+    build.build_sync_model(folder, corpus, settings, None, {"synthetic": True})
     disturb(folder)
 
 
@@ -109,7 +109,10 @@ def read_model(folder):
 def read_gestsync(folder):
     synchrony = jegal.load(folder, "float32", device="cpu").synchrony
     motion, audio, _ = first_track()
-    return {"moving": synchrony.moving(motion)[::5], "sounding": synchrony.sounding(audio)[::5]}
+    return {
+        "moving": synchrony.encode_motion(motion)[::5],
+        "sounding": synchrony.encode_audio(audio)[::5],
+    }
 
 
 def read_index(folder):

@@ -14,8 +14,8 @@ from jegal.jobs.index import add_to_index
 from jegal.jobs.search import open_index
 from jegal.models.folder import load_trainable, read_description
 from jegal.settings import with_values
-from jegal.training.build import check_fine_tuning, write_first_model
-from jegal.training.trainer import Course
+from jegal.training.build import build_model, check_fine_tuning
+from jegal.training.trainer import Trainer
 from tests.formats.make import HERE, KINDS, first_track, version
 from tests.small import tiny_settings
 
@@ -58,8 +58,8 @@ def test_it_gives_what_it_gave_when_it_was_written(name):
 def assert_trains(start, corpus, settings):
     network = load_trainable(start, read_description(start))
     before = network.gesture_output.weight.clone()
-    course = Course(network, corpus, None, settings, torch.device("cpu"))
-    *_, progress = course.run()
+    trainer = Trainer(network, corpus, None, settings, torch.device("cpu"))
+    *_, progress = trainer.run()
     assert [math.isfinite(row["loss"]) for row in progress.history] == [True, True]
     assert not torch.equal(network.gesture_output.weight, before)
 
@@ -67,7 +67,7 @@ def assert_trains(start, corpus, settings):
 @pytest.mark.parametrize("name", cases("corpus"))
 def test_a_corpus_can_be_trained_on(name, text_encoder, tmp_path):
     corpus, settings = Corpus(HERE / name), with_values(tiny_settings(text_encoder), SHORT)
-    write_first_model(tmp_path, corpus, settings, None, None, {})
+    build_model(tmp_path, corpus, settings, None, None, {})
     assert_trains(tmp_path, corpus, settings)
 
 
@@ -79,7 +79,7 @@ def test_a_model_can_be_fine_tuned_as_the_command_does_it(name, tmp_path):
     options = RunOptions(init=str(HERE / name), workspace=str(tmp_path))
     with options.request(Choices(preset="small"), defaults=SHORT) as request:
         check_fine_tuning(HERE / name, request.settings, corpus)
-        write_first_model(tmp_path, corpus, request.settings, HERE / name, None, {})
+        build_model(tmp_path, corpus, request.settings, HERE / name, None, {})
     old, new = (jegal.load(folder, "float32").embed(motion) for folder in (HERE / name, tmp_path))
     np.testing.assert_array_equal(old.gesture, new.gesture)
     assert_trains(tmp_path, corpus, request.settings)

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from jegal.errors import JegalError
 from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job
 from jegal.evaluation.benchmarks.files import ClipFiles
-from jegal.evaluation.benchmarks.lists import Clip
+from jegal.evaluation.benchmarks.lists import ListedClip
 from jegal.evaluation.benchmarks.videos import cut_clip
 from jegal.inference.model import Model
 from jegal.jobs import benchmark
@@ -20,7 +20,7 @@ from jegal.media.video import read_frames
 from jegal.models.folder import BACKBONE, WEIGHTS, read_description, save_model, save_weights
 from jegal.models.gestsync.rgb import GestSync
 from jegal.models.jegal import Jegal
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.storage import Location
 from jegal.tracking.tracker import PersonTracker
 from jegal.transcripts.word import Word
@@ -38,8 +38,8 @@ def test_from_a_list_to_scores_on_ray_and_in_mlflow(cli, shared, model_folder, m
     with mirror_of(shared / "data/talks") as host:
         cli("fetch-benchmark", *lists, "--videos=clips", f"--mirror={host.url}")
     Path("clips/broken_0.000000-3.000000.mp4").write_text("not a video")
-    tracking = Tracking(Location.of("jegal-workspace"))
-    version = tracking.register(model_folder, tracking.start_run("run", {}, {}), "jegal", "", {})
+    registry = Registry(Location.of("jegal-workspace"))
+    version = registry.register(model_folder, registry.start_run("run", {}, {}), "jegal", "", {})
     weights = load_file(model_folder / WEIGHTS)
     weights |= {k: 0 * v + 1 for k, v in weights.items() if k.startswith("gesture_alignment")}
     weights |= {k: 0 * v for k, v in weights.items() if k.startswith("gesture_output")}
@@ -65,18 +65,18 @@ def test_from_a_list_to_scores_on_ray_and_in_mlflow(cli, shared, model_folder, m
     assert metrics["boundary_iou"] > 0
     assert "sees-nothing" in Path("report.html").read_text(encoding="utf-8")
 
-    logged = tracking.client.get_run(version.run_id).data.metrics
+    logged = registry.client.get_run(version.run_id).data.metrics
     (name,) = (name for name in logged if name.endswith(".partial/boundary_iou"))
     assert logged[name] == metrics["boundary_iou"]
-    tags = tracking.client.get_model_version("jegal", version.number).tags
+    tags = registry.client.get_model_version("jegal", version.number).tags
     assert tags[name.replace("/boundary_iou", "_coverage")] == "4/6"
     assert any(
-        file.path.endswith(".html") for file in tracking.client.list_artifacts(version.run_id)
+        file.path.endswith(".html") for file in registry.client.list_artifacts(version.run_id)
     )
 
 
 def job(path, seconds=1, phrases=(PHRASE,), box=None, **files):
-    clip = Clip(stem="a", video_id="a", start=0, end=seconds, box=box)
+    clip = ListedClip(stem="a", video_id="a", start=0, end=seconds, box=box)
     return Job(clip, ClipFiles(Location.of(path), **files), phrases)
 
 

@@ -15,8 +15,8 @@ from jegal.jobs import evaluate
 from jegal.media.video import encode_frames
 from jegal.models.folder import load_network, load_trainable, read_description, save_model
 from jegal.settings import PreprocessSettings
-from jegal.training.build import write_first_model, write_first_sync_model
-from jegal.training.trainer import Course
+from jegal.training.build import build_model, build_sync_model
+from jegal.training.trainer import Trainer
 from tests import small
 from tests.syncing import CPU, QUICK, filmed, sync_settings
 
@@ -71,10 +71,10 @@ def test_a_group_outside_the_whole_splits_sample_is_scored_too(wordless, sync_mo
 
 def trained_on(backbone, corpus, features, settings, folder):
     """A JEGAL model after an epoch, and whether its backbone's weights moved."""
-    write_first_model(folder, corpus, settings, None, backbone, {}, features)
+    build_model(folder, corpus, settings, None, backbone, {}, features)
     description = read_description(folder)
     network = load_network(folder, description)
-    *_, progress = Course(network, corpus, features, settings, CPU).run()
+    *_, progress = Trainer(network, corpus, features, settings, CPU).run()
     save_model(folder, description, progress.best_weights)
     before = load_trainable(backbone, read_description(backbone)).state_dict()
     after = network.backbone.state_dict()
@@ -104,9 +104,9 @@ def test_stored_crops_pretrain_and_then_tune_an_rgb_backbone(manifest, text_enco
         frames = filmed(row["motion"].reshape(-1, 75, 3), np.random.default_rng(0), (270, 480))
         write_tracks(file, [row | {"crops": encode_frames(frames)}])
     settings, backbone = sync_settings("sync.input=rgb"), tmp_path / "gestsync"
-    write_first_sync_model(backbone, corpus, settings, None, {})
+    build_sync_model(backbone, corpus, settings, None, {})
     network = load_trainable(backbone, read_description(backbone))
-    *_, progress = Course(network, corpus, CROPS, settings, CPU).run()
+    *_, progress = Trainer(network, corpus, CROPS, settings, CPU).run()
     assert "validation_sync_25" in progress.history[0]
 
     settings = small.tiny_settings(text_encoder, "training.epochs=1", "model.tune_backbone=true")

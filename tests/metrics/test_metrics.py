@@ -19,11 +19,11 @@ def test_perfect_scores_win_and_constant_ones_get_chance():
 def test_accuracy_is_the_mean_over_every_draw_of_rivals(seed):
     rng = np.random.default_rng(seed)
     scores, speakers = rng.integers(0, 3, (8, 8)).astype(float), np.arange(8) // 2
-    rivals, shares = speakers[:, None] != speakers, []
+    negatives, shares = speakers[:, None] != speakers, []
     for query, row in enumerate(scores):
-        for drawn in combinations(row[rivals[query]], 3):
+        for drawn in combinations(row[negatives[query]], 3):
             shares.append((row[query] >= max(drawn)) / (1 + drawn.count(row[query])))
-    assert accuracy_among(scores, rivals, 4) == pytest.approx(np.mean(shares))
+    assert accuracy_among(scores, negatives, 4) == pytest.approx(np.mean(shares))
 
 
 @pytest.mark.parametrize(("peak", "hit"), [(20, 0), (21, 1), (43, 1), (44, 0)])

@@ -9,14 +9,14 @@ import torch
 from jegal.corpus.clips import Clip, training_clips
 from jegal.corpus.samples import SampleReader
 from jegal.errors import JegalError
-from jegal.inference.encoder import Encoder
+from jegal.inference.encoder import ArrayEncoder
 from jegal.models.encoders.audio import MaskedBatchNorm
 from jegal.models.encoders.motion import describe_motion
 from jegal.models.folder import load_network, read_description
 from jegal.models.transformer import Dropout
 from jegal.settings import TrainingSettings
 from jegal.training.build import new_network
-from jegal.training.trainer import Course
+from jegal.training.trainer import Trainer
 from tests.small import tiny_settings
 
 
@@ -30,7 +30,7 @@ def samples(corpus):
 @pytest.mark.parametrize("norm", ["layer", "batch"])
 def test_an_embedding_does_not_depend_on_its_batch(corpus, text_encoder, samples, norm):
     network = new_network(corpus, tiny_settings(text_encoder, f"model.audio_norm={norm}"), None)
-    encoder = Encoder(network.eval(), torch.device("cpu"), torch.float32)
+    encoder = ArrayEncoder(network.eval(), torch.device("cpu"), torch.float32)
     for embed in (encoder.gestures, encoder.contents):
         for sample, batched in zip(samples, embed(samples), strict=True):
             np.testing.assert_allclose(embed([sample])[0], batched, atol=2e-5)
@@ -65,7 +65,9 @@ def test_bfloat16_is_close_to_float32_under_padding(corpus, text_encoder, sample
         new_network(corpus, tiny_settings(text_encoder), None).eval(),
         torch.device("cpu"),
     )
-    exact, reduced = (Encoder(network, cpu, dtype) for dtype in (torch.float32, torch.bfloat16))
+    exact, reduced = (
+        ArrayEncoder(network, cpu, dtype) for dtype in (torch.float32, torch.bfloat16)
+    )
     for wanted, ours in zip(exact.gestures(samples), reduced.gestures(samples), strict=True):
         assert (wanted * ours).sum(1).min() > 0.995
 
@@ -96,7 +98,7 @@ def test_each_form_trains_and_fuses_as_it_says(corpus, text_encoder, choice):
     network = new_network(corpus, settings, None)
     watched = [network.text_output.weight, network.audio_encoder.output.weight]
     before = [weight.clone() for weight in watched]
-    list(Course(network, corpus, None, settings, torch.device("cpu")).run())
+    list(Trainer(network, corpus, None, settings, torch.device("cpu")).run())
     assert min((a - b).abs().max() for a, b in zip(watched, before, strict=True)) > 1e-4
 
     (sample,) = SampleReader(corpus.root, None)([Clip(corpus.tracks()[0], 0, 50, slice(3))])

@@ -41,8 +41,8 @@ def test_a_vector_depends_on_its_window_and_on_nothing_further(spoken, network, 
     near[:, centre] //= 2
     far[:, [0, 1, 2, -2, -1]] //= 2
     with torch.no_grad():
-        plain, moved, same = (model.moving(clip, centre) for clip in (seen, near, far))
-        heard = model.sounding(prepare_sound(spoken.audio)[None], centre)
+        plain, moved, same = (model.encode_motion(clip, centre) for clip in (seen, near, far))
+        heard = model.encode_audio(prepare_sound(spoken.audio)[None], centre)
     assert heard.shape[-1] == plain.shape[-1]
     assert not torch.equal(moved, plain)
     torch.testing.assert_close(same, plain)

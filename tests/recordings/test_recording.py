@@ -6,7 +6,7 @@ from jegal.inference import cast as casting
 from jegal.inference.cast import Cast
 from jegal.inference.model import Model
 from jegal.tracking import tracker as tracking
-from jegal.tracking.reidentification import Roster
+from jegal.tracking.reidentification import Reidentifier
 from tests.tracking.puppets import GREEN, RED, ColourNetworks, film, scene, track_at
 
 
@@ -58,10 +58,13 @@ def test_an_inexact_range_tracks_only_its_own_frames(model, networks, video):
 
 
 def test_someone_of_another_size_or_place_is_someone_else():
-    roster = Roster()
-    assert roster.label([track_at(70, 0, 50), track_at(60, 0, 50)]) == ["person 2", "person 1"]
+    reidentifier = Reidentifier()
+    assert reidentifier.label([track_at(70, 0, 50), track_at(60, 0, 50)]) == [
+        "person 2",
+        "person 1",
+    ]
     later = [track_at(60, 50, 80, head=48), track_at(190, 50, 80), track_at(69, 80, 90)]
-    assert roster.label(later) == ["person 3", "person 4", "person 2"]
+    assert reidentifier.label(later) == ["person 3", "person 4", "person 2"]
 
 
 def test_arrays_of_one_person_or_several(model, tmp_path):

@@ -14,7 +14,7 @@ from jegal.search.entries import cut_clips
 from jegal.search.format import ENTRY_SCHEMA, Contents, Entries
 from jegal.search.nearest import CODED_ROWS
 from jegal.search.reading import Filters, IndexReader
-from jegal.search.writing import IndexWriter, Recording
+from jegal.search.writing import IndexedSource, IndexWriter
 from jegal.storage import Location
 
 
@@ -31,7 +31,7 @@ def append(root, key, vectors, place=None, **labels):
     ]
     clips = Entries(pa.Table.from_pylist(rows, ENTRY_SCHEMA), vectors)
     entries = {"clips": clips, "words": Entries(ENTRY_SCHEMA.empty_table(), vectors[:0])}
-    recording = Recording(key=key, place=place or key, video=key, path=key, **labels)
+    recording = IndexedSource(key=key, place=place or key, video=key, path=key, **labels)
     writer = IndexWriter(root, "the model", "weights")
     if writer.missing([recording]):
         writer.add(recording, Contents(entries, np.zeros((1, 2, 3))))

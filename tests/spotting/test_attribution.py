@@ -1,7 +1,7 @@
 import numpy as np
 
 from jegal.inference.cast import Appearance, Scene
-from jegal.spotting.attribution import NOBODY, credit_words
+from jegal.spotting.attribution import NOBODY, attribute_words
 from tests.tracking.puppets import track_at
 from tests.tracking.test_active_speaker import speech
 
@@ -20,17 +20,17 @@ def first_persons_hands(seen):
 def test_a_listeners_hands_get_no_word_however_well_they_match():
     audio, jaw = speech(400, 0)
     both = scene_of(track_at(60, 0, 400), track_at(190, 0, 400, jaw))
-    assert set(credit_words(both, SPANS, audio, first_persons_hands)) == {1}
-    assert set(credit_words(both, SPANS, audio, first_persons_hands, person="person 1")) == {0}
+    assert set(attribute_words(both, SPANS, audio, first_persons_hands)) == {1}
+    assert set(attribute_words(both, SPANS, audio, first_persons_hands, person="person 1")) == {0}
     for listeners in ([track_at(60, 0, 400)], [track_at(60, 0, 400), track_at(190, 0, 400)]):
-        found = credit_words(scene_of(*listeners), SPANS, audio, first_persons_hands)
+        found = attribute_words(scene_of(*listeners), SPANS, audio, first_persons_hands)
         assert set(found) == {NOBODY}
 
 
 def test_hands_decide_where_a_face_is_hidden_if_they_can():
     audio, _ = speech(400, 0)
     masked = scene_of(track_at(60, 0, 400, face_found=False), track_at(190, 0, 400))
-    assert set(credit_words(masked, SPANS, audio, first_persons_hands)) == {0}
+    assert set(attribute_words(masked, SPANS, audio, first_persons_hands)) == {0}
     for score in (0.0, 4.0):
-        alike = credit_words(masked, SPANS, audio, lambda _, s=score: np.full(40, s))
+        alike = attribute_words(masked, SPANS, audio, lambda _, s=score: np.full(40, s))
         assert set(alike) == {NOBODY}

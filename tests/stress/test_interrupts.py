@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from jegal.corpus.writing import read_contents
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.storage import Location
 from tests.servers import running, wait_for
 from tests.small import JEGAL
@@ -58,7 +58,7 @@ def test_wherever_it_lands(cli, monkeypatch, moment, command, line):
 def test_a_half_made_registry_is_not_left_behind(monkeypatch, tmp_path):
     monkeypatch.setattr("mlflow.store.db.utils._upgrade_db", press)  # after the first tables
     with pytest.raises(KeyboardInterrupt):
-        Tracking(Location.of(tmp_path))
+        Registry(Location.of(tmp_path))
     assert [file.name for file in tmp_path.iterdir() if file.stat().st_size] == []
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jegal.registry.client import Tracking
+from jegal.registry.client import Registry
 from jegal.storage import Location
 from tests.small import tiny_options
 
@@ -27,7 +27,7 @@ def test_mlflow_is_gone(cli, corpus, text_encoder, monkeypatch, scheme):
 def test_a_worker_that_starts_in_an_outage_does_not_give_up(monkeypatch, tmp_path):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:1")
     monkeypatch.setenv("RAY_RAYLET_PID", "1")
-    assert Tracking(Location.of(tmp_path)).uri == "http://127.0.0.1:1"
+    assert Registry(Location.of(tmp_path)).uri == "http://127.0.0.1:1"
     filesystem = Location.of("s3://gone/corpus").filesystem
     assert filesystem.type_name == "s3"
 

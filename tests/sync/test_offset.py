@@ -39,7 +39,9 @@ def test_the_offset_is_found_to_the_frame_and_is_positive_when_the_sound_is_late
 
 def test_other_sound_silence_still_hands_and_an_offset_out_of_reach_cannot_be_told(model):
     people, synchrony = Speakers(range(200, 212), 750).data.values(), model.synchrony
-    seen = [(synchrony.moving(moves), synchrony.sounding(audio)) for moves, audio in people]
+    seen = [
+        (synchrony.encode_motion(moves), synchrony.encode_audio(audio)) for moves, audio in people
+    ]
     unrelated = [offset.best_offset([(0, a[0])], b[1], 50) for a, b in permutations(seen, 2)]
     assert np.mean([found.frames is not None for found in unrelated]) < 0.05
     assert model.sync(KEYPOINTS, np.zeros_like(AUDIO)).frames is None
@@ -111,7 +113,7 @@ def test_the_command_corrects_a_shifted_copy(sync_model_folder, cli, tmp_path, m
         samples.sample_rate, samples.pts = 16000, 0
         file.mux([*picture.encode(), *sound.encode(samples), *sound.encode()])
     # The synthetic speaker has keypoints and no picture.
-    monkeypatch.setattr(offset, "_watched", lambda model, _: [(0, model.moving(KEYPOINTS))])
+    monkeypatch.setattr(offset, "_watched", lambda model, _: [(0, model.encode_motion(KEYPOINTS))])
     first = cli("sync", sync_model_folder, "late.mkv", "--out", "mended.mkv", "--json")
     assert json.loads(first.out)["offset_frames"] == 9
     assert cli("sync", sync_model_folder, "mended.mkv").out.startswith("Offset +0 frames")

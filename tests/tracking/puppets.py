@@ -10,7 +10,7 @@ import numpy as np
 
 from jegal.keypoints import skeleton
 from jegal.tracking.framing import MAX_OTHER_FACES, plan_framing
-from jegal.tracking.networks import Face, Pose, Sighting
+from jegal.tracking.networks import Detection, Face, Pose
 from jegal.tracking.tflite import Region
 from jegal.tracking.track import PersonTrack
 from tests.media.recordings import write
@@ -78,7 +78,7 @@ class ColourNetworks:
     def find_bodies(self, frame, view):
         self.calls["find_bodies"] += 1
         return [
-            Sighting(np.r_[centre - HEAD / 2, centre + HEAD / 2], Region.upright(centre, HEAD))
+            Detection(np.r_[centre - HEAD / 2, centre + HEAD / 2], Region.upright(centre, HEAD))
             for centre in _heads(frame, (RED, GREEN, BLUE))
         ]
 

@@ -11,7 +11,7 @@ from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.models.folder import load_network, read_description
 from jegal.training.batches import Batches
-from jegal.training.build import write_first_model
+from jegal.training.build import build_model
 from jegal.training.step import compute_gradients
 from tests.small import tiny_settings
 
@@ -67,7 +67,7 @@ def folders(corpus, text_encoder, tmp_path_factory):
     made = {name: tmp_path_factory.mktemp(name) for name in RECIPES}
     for name, folder in made.items():
         settings = tiny_settings(text_encoder, "model.dropout=0", *RECIPES[name])
-        write_first_model(folder, corpus, settings, None, None, {})
+        build_model(folder, corpus, settings, None, None, {})
     return made
 
 

@@ -8,7 +8,7 @@ import torch
 from jegal.corpus.clips import sync_batches
 from jegal.losses.sync import sync_losses, window_scores
 from jegal.models.gestsync.networks import sync_network
-from jegal.training.step import Moment
+from jegal.training.step import StepContext
 from jegal.training.sync import SyncBatches, sync_gradients
 from tests.syncing import Speakers, pretrained, scores, sync_settings
 
@@ -48,7 +48,7 @@ def test_the_gradient_is_the_same_however_the_batch_is_shared_out():
             "sync.mirror=true", "sync.shift=.3", f"training.micro_batch_size={micro}"
         )
         batches = SyncBatches(tracks=[], read=speakers, settings=chosen, rank=rank, workers=workers)
-        sync_gradients(network, batches.share((0, batch), 0), chosen, Moment())
+        sync_gradients(network, batches.share((0, batch), 0), chosen, StepContext())
         return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
 
     whole = gradient(0, 1, None)
@@ -61,8 +61,8 @@ def test_the_loss_is_info_nce_both_ways_without_near_or_absent_windows():
     present = torch.tensor([[True, True, True, True, False]])
     terms = []
     for own in range(4):
-        rivals = [other for other in range(4) if other == own or {own, other} != {0, 1}]
-        for line in (logits[0, own, rivals], logits[0, rivals, own]):
+        negatives = [other for other in range(4) if other == own or {own, other} != {0, 1}]
+        for line in (logits[0, own, negatives], logits[0, negatives, own]):
             terms.append(math.log(line.exp().sum()) - logits[0, own, own].item())
     assert sync_losses(logits, centres, 25, present).item() == pytest.approx(sum(terms) / 8)
 

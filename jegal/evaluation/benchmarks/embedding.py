@@ -10,7 +10,7 @@ import numpy as np
 
 from jegal.errors import JegalError
 from jegal.evaluation.benchmarks.files import ClipFiles
-from jegal.evaluation.benchmarks.lists import Clip, Phrase
+from jegal.evaluation.benchmarks.lists import ListedClip, Phrase
 from jegal.evaluation.benchmarks.scores import Embedded
 from jegal.inference.model import Model
 from jegal.inference.watching import watch
@@ -26,7 +26,7 @@ _SLACK_FRAMES = FRAME_RATE  # the authors' own clips are within five frames of t
 
 @dataclass(frozen=True)
 class Job:
-    clip: Clip
+    clip: ListedClip
     files: ClipFiles
     phrases: tuple[Phrase, ...]  # what the lists say is spoken in it; nothing, for a mere rival
 

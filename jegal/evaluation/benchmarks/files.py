@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from jegal.errors import JegalError
-from jegal.evaluation.benchmarks.lists import Clip
+from jegal.evaluation.benchmarks.lists import ListedClip
 from jegal.storage import Location
 
 
@@ -14,11 +14,11 @@ class ClipFiles(NamedTuple):
     cropped: bool = False
 
 
-def download_of(clip: Clip, folder: Location) -> Location:
+def download_of(clip: ListedClip, folder: Location) -> Location:
     return folder / f"{clip.stem}.mp4"
 
 
-def find_files(clips: Iterable[Clip], folder: Location) -> dict[Clip, ClipFiles]:
+def find_files(clips: Iterable[ListedClip], folder: Location) -> dict[ListedClip, ClipFiles]:
     """The authors' crop of each clip that has one, as it settles who speaks; else its download."""
     if not folder.is_folder():
         raise JegalError(f"--videos must be a folder, and {folder} is not one")

@@ -28,7 +28,7 @@ Phrase = tuple[Word, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Clip:
+class ListedClip:
     """One person in a stretch of a video."""
 
     stem: str  # ID_START-END, which names its download
@@ -49,11 +49,11 @@ class Clip:
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    clip: Clip
+    clip: ListedClip
     words: Phrase
     target: int = 0  # which of `words` is asked about
     labels: dict[str, str] = field(default_factory=dict)
-    rivals: tuple[Clip, ...] = ()
+    negatives: tuple[ListedClip, ...] = ()
     gesture: tuple[int, int] | None = None  # its true frames, half-open
     gestured: bool | None = None
 
@@ -69,14 +69,14 @@ class Benchmark:
     rows: list[Row]
 
     @cached_property
-    def clips(self) -> list[Clip]:
-        return list(dict.fromkeys(clip for row in self.rows for clip in (row.clip, *row.rivals)))
+    def clips(self) -> list[ListedClip]:
+        return list(dict.fromkeys(clip for row in self.rows for clip in (row.clip, *row.negatives)))
 
     @cached_property
     def fingerprint(self) -> str:
         """Of what the rows ask, in any order, however the file was saved."""
         asked = sorted(
-            json.dumps([[c.name for c in (r.clip, *r.rivals)], r.words, r.target, r.gesture])
+            json.dumps([[c.name for c in (r.clip, *r.negatives)], r.words, r.target, r.gesture])
             + str(r.gestured)
             for r in self.rows
         )
@@ -138,7 +138,7 @@ def _spotting_row(row: tables.Row) -> Row:
 
 def _speaker_row(row: tables.Row) -> Row:
     names = _parsed(row, "neg_files", lambda listed: [str(name) for name in listed])
-    return _retrieval_row(row, rivals=tuple(_named_clip(row, name) for name in names))
+    return _retrieval_row(row, negatives=tuple(_named_clip(row, name) for name in names))
 
 
 def _boundary_row(row: tables.Row) -> Row:
@@ -161,7 +161,7 @@ def _grw_row(row: tables.Row, first: float, **more: Any) -> Row:
     pad, sides = _number(row, "pad"), [_number(row, f"source_{s}") for s in ("width", "height")]
     box = _parsed(row, "bbox", lambda pixels: _shares(pixels, pad, sides))
     stem = f"{video_id}_{start:.6f}-{end:.6f}"
-    clip = _checked(row, Clip(stem=stem, video_id=video_id, start=start, end=end, box=box))
+    clip = _checked(row, ListedClip(stem=stem, video_id=video_id, start=start, end=end, box=box))
     spoken = [_number(row, f"speech_{edge}") - first for edge in ("start", "end")]
     try:
         word = _word(_text(row, "word_form"), *spoken)
@@ -179,15 +179,15 @@ def _shares(pixels: list[float], pad: float, sides: list[float]) -> tuple[float,
     return box
 
 
-def _named_clip(row: tables.Row, name: str) -> Clip:
+def _named_clip(row: tables.Row, name: str) -> ListedClip:
     if not (match := _FILENAME.fullmatch(name)):
         raise row.error(f"{name[:80]!r} is not of the form ID_START-END/TRACK")
     stem, video_id, start, end, track = match.groups()
-    clip = Clip(stem=stem, video_id=video_id, start=float(start), end=float(end), track=track)
+    clip = ListedClip(stem=stem, video_id=video_id, start=float(start), end=float(end), track=track)
     return _checked(row, clip)
 
 
-def _checked(row: tables.Row, clip: Clip) -> Clip:
+def _checked(row: tables.Row, clip: ListedClip) -> ListedClip:
     timed = 0 <= clip.start < clip.end < MAX_SECONDS
     if not timed or not 0 < clip.frames <= MAX_CLIP_SECONDS * FRAME_RATE:
         raise row.error(f"{clip.name} must last from one frame to {MAX_CLIP_SECONDS} s")

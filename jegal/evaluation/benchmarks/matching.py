@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from jegal.evaluation.benchmarks.lists import Clip, Row
+from jegal.evaluation.benchmarks.lists import ListedClip, Row
 from jegal.evaluation.benchmarks.scores import Case, Evidence, Findings, Score, Table, measure
 from jegal.evaluation.protocol import RANKS, SPEAKER_CHOICES
 from jegal.metrics import ranking
@@ -27,12 +27,12 @@ def score_retrieval(evidence: Evidence) -> Findings:
         for (task, title), matrices in zip(
             _DIRECTIONS.items(), (forward, [matrix.T for matrix in forward]), strict=True
         ):
-            standings = [ranking.standing(matrix) for matrix in matrices]
+            ranked = [ranking.rank(matrix) for matrix in matrices]
             score = partial(measure, modality=modality, rows=rows, listed=len(listed))
             for rank in RANKS:
-                outcomes = [ranking.within_rank(counts, rank) for counts in standings]
+                outcomes = [ranking.within_rank(counts, rank) for counts in ranked]
                 whole.append(score(f"{task}_r{rank}", f"{title}, R@{rank}", outcomes=outcomes))
-            ranks = [ranking.expected_ranks(counts) for counts in standings]
+            ranks = [ranking.expected_ranks(counts) for counts in ranked]
             names = f"{task}_median_rank", f"{title}, median rank"
             whole.append(score(*names, outcomes=ranks, is_rank=True))
             matched += _matched(evidence, task, title, modality, matrices)
@@ -58,18 +58,18 @@ def _matched(
     kinds: list[tuple[str, dict]] = [("frames", lengths), ("video_id", speakers)]
     for shared, tasks in kinds:
         keys = np.array([getattr(row.clip, shared) for row in evidence.rows])
-        rivals = keys[:, None] == keys
-        asked = rivals.sum(1) > 1
+        negatives = keys[:, None] == keys
+        asked = negatives.sum(1) > 1
         sizes = Counter(getattr(row.clip, shared) for row in evidence.benchmark.rows).values()
         listed = sum(size for size in sizes if size > 1)
         rows = [row for row, kept in zip(evidence.rows, asked, strict=True) if kept]
-        standings = [tuple(n[asked] for n in ranking.standing(m, rivals)) for m in matrices]
+        ranked = [tuple(n[asked] for n in ranking.rank(m, negatives)) for m in matrices]
         for (name, label), outcome in tasks.items() if rows else ():
-            yield measure(name, label, modality, rows, listed, list(map(outcome, standings)))
+            yield measure(name, label, modality, rows, listed, list(map(outcome, ranked)))
 
 
 def _cases(rows: Sequence[Row], cosines: np.ndarray) -> list[Case]:
-    ranks = ranking.expected_ranks(ranking.standing(cosines))
+    ranks = ranking.expected_ranks(ranking.rank(cosines))
     others = np.where(np.eye(len(rows)), -np.inf, cosines)
     return [
         Case(
@@ -102,8 +102,8 @@ def score_speaker(evidence: Evidence) -> Findings:
             rows = [evidence.rows[index] for index in asked]
             columns = np.array([[place[clip] for clip in offered(row)] for row in rows])
             picked = [np.take_along_axis(matrix[asked], columns, 1) for matrix in matrices]
-            standings = [ranking.standing_against(each[:, 0], each[:, 1:]) for each in picked]
-            outcomes = [ranking.within_rank(counts, 1) for counts in standings]
+            ranked = [ranking.standing_against(each[:, 0], each[:, 1:]) for each in picked]
+            outcomes = [ranking.within_rank(counts, 1) for counts in ranked]
             names = f"speaker_{choices}", f"Speaker of {choices}"
             scores.append(measure(*names, modality, rows, listed, outcomes))
             if modality == "both":
@@ -120,29 +120,31 @@ def _matched_speaker(
     evidence: Evidence, modality: str, matrices: list[np.ndarray]
 ) -> Iterator[Score]:
     """The listed rivals differ in length, which often gives the answer away."""
-    rivals = _equally_long_strangers(evidence.rows, evidence.clips)
-    asked = np.flatnonzero(rivals.any(1))
+    negatives = _equally_long_strangers(evidence.rows, evidence.clips)
+    asked = np.flatnonzero(negatives.any(1))
     if len(asked):
         rows, whole = [evidence.rows[index] for index in asked], evidence.benchmark
         listed = int(_equally_long_strangers(whole.rows, whole.clips).any(1).sum())
         own = [evidence.places[row.clip] for row in rows]
         outcomes = [
-            ranking.beaten_share(ranking.standing_against(m[asked, own], m[asked], rivals[asked]))
+            ranking.beaten_share(
+                ranking.standing_against(m[asked, own], m[asked], negatives[asked])
+            )
             for m in matrices
         ]
         names = "speaker_2_matched", "Speaker of 2, one length"
         yield measure(*names, modality, rows, listed, outcomes)
 
 
-def _equally_long_strangers(rows: Sequence[Row], clips: Sequence[Clip]) -> np.ndarray:
+def _equally_long_strangers(rows: Sequence[Row], clips: Sequence[ListedClip]) -> np.ndarray:
     """[rows, clips]"""
     lengths = np.array([row.clip.frames for row in rows])[:, None] == [c.frames for c in clips]
     videos = np.array([row.clip.video_id for row in rows])[:, None] == [c.video_id for c in clips]
     return lengths & ~videos
 
 
-def _offered(choices: int, row: Row) -> tuple[Clip, ...]:
-    return (row.clip, *row.rivals)[:choices]
+def _offered(choices: int, row: Row) -> tuple[ListedClip, ...]:
+    return (row.clip, *row.negatives)[:choices]
 
 
 def _speaker_case(row: Row, cosines: np.ndarray) -> Case:
@@ -151,7 +153,9 @@ def _speaker_case(row: Row, cosines: np.ndarray) -> Case:
     return Case(row, own - rival, remark)
 
 
-def _similarities(evidence: Evidence, gallery: Sequence[Clip], modality: str) -> list[np.ndarray]:
+def _similarities(
+    evidence: Evidence, gallery: Sequence[ListedClip], modality: str
+) -> list[np.ndarray]:
     """[rows, gallery]: by the model, on swapped video, by chance, and by duration alone."""
     contents = _clip_vectors(evidence.words(row)[modality] for row in evidence.rows)
     cosines = contents @ _clip_vectors(evidence.embedded[c].frames for c in evidence.clips).T

@@ -19,7 +19,11 @@ def benchmark_page(results: Sequence[ModelResult]) -> str:
     """The models must have been scored on the same clips."""
     templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True)
     return templates.get_template("page.html").render(
-        results=results, baseline=BASELINE, by_task=by_task, standing=standing_of, heatmap=_heatmap
+        results=results,
+        baseline=BASELINE,
+        by_task=by_task,
+        best_so_far=standing_of,
+        heatmap=_heatmap,
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jegal.evaluation.benchmarks.lists import Benchmark, Clip, Phrase, Row
+from jegal.evaluation.benchmarks.lists import Benchmark, ListedClip, Phrase, Row
 from jegal.metrics.intervals import bootstrap_interval, median_interval
 
 CONTROLS = ("swapped", "chance", "blind")
@@ -25,7 +25,7 @@ class Evidence:
     """The rows of a list that could be embedded, and one model's vectors of them."""
 
     benchmark: Benchmark
-    embedded: Mapping[Clip, Embedded]
+    embedded: Mapping[ListedClip, Embedded]
     reference: np.ndarray | None = None  # the words that `find_strokes` takes its unit from
 
     @cached_property
@@ -33,15 +33,15 @@ class Evidence:
         return [row for row in self.benchmark.rows if row.clip in self.embedded]
 
     @cached_property
-    def clips(self) -> list[Clip]:
+    def clips(self) -> list[ListedClip]:
         return [clip for clip in self.benchmark.clips if clip in self.embedded]
 
     @cached_property
-    def places(self) -> dict[Clip, int]:
+    def places(self) -> dict[ListedClip, int]:
         return {clip: index for index, clip in enumerate(self.clips)}
 
     @cached_property
-    def partners(self) -> dict[Clip, Clip]:
+    def partners(self) -> dict[ListedClip, ListedClip]:
         """Whose video each clip gets when swapped: one as long, so that length still helps."""
         clips = sorted(self.clips, key=lambda clip: clip.name)
         shuffled = np.random.default_rng(0).permutation(len(clips))
@@ -55,7 +55,7 @@ class Evidence:
     def words(self, row: Row) -> dict[str, np.ndarray]:
         return self.embedded[row.clip].words[row.words]
 
-    def videos(self, clip: Clip) -> tuple[np.ndarray, np.ndarray]:
+    def videos(self, clip: ListedClip) -> tuple[np.ndarray, np.ndarray]:
         """The clip's frames, and its partner's stretched to as many, so that place still helps."""
         own, other = self.embedded[clip].frames, self.embedded[self.partners[clip]].frames
         return own, other[np.linspace(0, len(other) - 1, len(own)).round().astype(int)]

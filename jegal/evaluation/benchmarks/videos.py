@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jegal.errors import JegalError
 from jegal.media.audio import read_audio
-from jegal.media.clips import moments, write_clip
+from jegal.media.clips import with_sound, write_clip
 from jegal.media.clock import FRAME_RATE
 from jegal.media.video import probe, read_frames
 
@@ -74,7 +74,7 @@ def cut_clip(streams: list[Path], first: int, stop: int, target: Path) -> None:
         raise too_short
     # Cropped, since scaling to an even size would blur every pixel.
     height, width = (side - side % 2 for side in head.shape[:2])
-    content = moments((frame[:height, :width] for frame in chain([head], frames)), sound)
+    content = with_sound((frame[:height, :width] for frame in chain([head], frames)), sound)
     written = write_clip(target, content, crf=16, audio_bit_rate=96_000)
     if written < stop - first - _MAY_END_EARLY_FRAMES:
         raise too_short

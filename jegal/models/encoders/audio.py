@@ -22,7 +22,7 @@ _BANDS_LEFT = 3  # of 80, after those strides
 _QUIETEST, _TYPICAL, _SPREAD = -2.0, 4.0, 3.0
 
 
-class MomentNorm(nn.Module):
+class FrameLayerNorm(nn.Module):
     """Normalises each moment over its bands and channels, so no clip affects another."""
 
     def __init__(self, channels: int) -> None:
@@ -96,11 +96,11 @@ class AudioEncoder(nn.Module):
             nn.Conv2d(channels[index], channels[index + 1], kernel, stride, kernel // 2)
             for index, (_, kernel, stride) in enumerate(_LAYERS)
         )
-        norm = MaskedBatchNorm if settings.audio_norm == "batch" else MomentNorm
+        norm = MaskedBatchNorm if settings.audio_norm == "batch" else FrameLayerNorm
         self.norms = nn.ModuleList(norm(count) for count in channels[1:])
         for name, parameter in self.convolutions.named_parameters():
             # Batch norm cancels a bias. Its gradient is rounding noise, which Adam would follow.
-            parameter.requires_grad_(norm is MomentNorm or name.endswith("weight"))
+            parameter.requires_grad_(norm is FrameLayerNorm or name.endswith("weight"))
         self._bands = _BANDS_LEFT if settings.audio_bands == "all" else 1
         self.pointwise = nn.Linear(self._bands * widest, widest)
         self.output = nn.Linear(widest, settings.width // 2)

@@ -25,14 +25,14 @@ class SyncNetwork(nn.Module, ABC):
 
     def features(self, prepared: Tensor, centres: Tensor) -> Tensor:
         """For JEGAL: `sync_inputs.prepare`d clips [N, T, ...] → [N, C, feature_width]."""
-        return self.moving(prepared, centres).mean(2)
+        return self.encode_motion(prepared, centres).mean(2)
 
     @abstractmethod
-    def moving(self, prepared: Tensor, centres: Tensor) -> Tensor:
+    def encode_motion(self, prepared: Tensor, centres: Tensor) -> Tensor:
         """[N, T, ...] → [N, C, parts of the body, D]."""
 
     @abstractmethod
-    def sounding(self, mel: Tensor, centres: Tensor) -> Tensor:
+    def encode_audio(self, mel: Tensor, centres: Tensor) -> Tensor:
         """Log-mel [N, 4T, 80] → [N, C, D]."""
 
     def _describe(self, settings: SyncSettings, point_count: int) -> None:

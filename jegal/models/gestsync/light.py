@@ -48,10 +48,10 @@ class LightSync(SyncNetwork):
             rows = self.picture(planes).unflatten(0, frames.shape[:2])
         return self.video(rows).index_select(1, centres)
 
-    def moving(self, prepared: Tensor, centres: Tensor) -> Tensor:
+    def encode_motion(self, prepared: Tensor, centres: Tensor) -> Tensor:
         return self.video_output(self.features(prepared, centres))[:, :, None]
 
-    def sounding(self, mel: Tensor, centres: Tensor) -> Tensor:
+    def encode_audio(self, mel: Tensor, centres: Tensor) -> Tensor:
         cells = mel.clamp(min=_QUIETEST).unflatten(2, (_BANDS, -1))
         bands = cells.unflatten(1, (-1, COLUMNS_PER_FRAME)).logsumexp((2, 4))
         # Without each band's mean, neither the voice nor the microphone is left to learn.

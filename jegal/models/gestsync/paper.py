@@ -14,7 +14,7 @@ from jegal.settings import SyncSettings
 class _Windowed(SyncNetwork, AudioBranch):
     span_frames = 1
 
-    def sounding(self, mel: Tensor, centres: Tensor) -> Tensor:
+    def encode_audio(self, mel: Tensor, centres: Tensor) -> Tensor:
         frames = mel.unflatten(1, (-1, COLUMNS_PER_FRAME))
         windows = around(frames, centres, self.settings.window_frames).flatten(0, 1).flatten(1, 2)
         # The audio layers fit one second exactly, so any other window is stretched to that.
@@ -43,7 +43,7 @@ class PictureSync(_Windowed, GestSync):
         self._describe(settings, point_count)
         self.feature_width = 2 * settings.width
 
-    def moving(self, prepared: Tensor, centres: Tensor) -> Tensor:
+    def encode_motion(self, prepared: Tensor, centres: Tensor) -> Tensor:
         tokens = self.frame_tokens(_padded(self._pictures(prepared)))
         vectors = self.window_vectors(self._windows(tokens, centres))
         return vectors.unflatten(0, (len(prepared), -1))[:, :, None]
@@ -74,7 +74,7 @@ class KeypointSync(_Windowed):
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 2 * width)
         )
 
-    def moving(self, prepared: Tensor, centres: Tensor) -> Tensor:
+    def encode_motion(self, prepared: Tensor, centres: Tensor) -> Tensor:
         image = _padded(describe_points(prepared)).permute(0, 3, 1, 2)
         tokens = self._windows(self.convolutions(image).permute(0, 2, 3, 1), centres)
         tokens = tokens + self.times + self.keypoints
