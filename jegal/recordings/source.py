@@ -30,6 +30,13 @@ class Source:
     start: float | None = None  # seconds in the file
     end: float | None = None
     face: tuple[float, float] | None = None  # the speaker's, as x and y from 0 to 1
+    channel: int | None = None  # of the sound, counted from 1
+    # How keypoints are to be read, where their file does not say.
+    fps: float | None = None
+    layout: str | Location | None = None  # a layout's name, or a file of joint names
+    frame_size: tuple[int, int] | None = None  # width and height
+    coordinates: str | None = None  # xy, xyc or xyz
+    up: str | None = None  # the axis that points up, such as y or -y
     labels: dict[str, str] = field(default_factory=dict, hash=False)  # a manifest's other columns
 
     @property
