@@ -13,6 +13,8 @@ from jegal.corpus import format
 from jegal.corpus.reading import read_description
 from jegal.corpus.splits import Member, assign_splits
 from jegal.errors import JegalError
+from jegal.keypoints import layouts
+from jegal.keypoints.layouts import Layout
 from jegal.settings import PreprocessSettings, differences
 from jegal.storage import Location
 
@@ -57,8 +59,32 @@ def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
         # After a try that stored nothing, such as one with a misspelt model, nothing can mix.
         if any(file.parent != root for file in _visible_files(root)):
             raise JegalError(f"{root} was made with other settings ({changed}): choose a new --out")
-    description = {"format_version": format.FORMAT_VERSION, "settings": wanted}
+    description = {
+        "format_version": format.FORMAT_VERSION,
+        "settings": wanted,
+        "layout": layouts.MEDIAPIPE,
+    }
     (root / format.DESCRIPTION).write_bytes(json.dumps(description, indent=2).encode())
+
+
+def stored_layout(root: Location) -> Layout:
+    """The layout of a corpus's keypoints, which tracks that are added to it must have too."""
+    if layout := read_description(root).get("layout"):
+        return tuple(layout)
+    # An older corpus names none. It may be unfinished, so its tracks are read and not its index.
+    for file in (root / "tracks").files():
+        if file.name.endswith(".parquet"):
+            with format.opened(file) as stream:
+                shapes = pq.ParquetFile(stream).read(["motion_shape"])["motion_shape"].to_pylist()
+            if shapes:
+                return _layout_of_shape(shapes[0])
+    return layouts.MEDIAPIPE
+
+
+def _layout_of_shape(shape: list[int]) -> Layout:
+    if len(shape) == 1:  # a user's own features
+        return layouts.MEDIAPIPE
+    return layouts.MEDIAPIPE[: shape[0]] if shape[0] in (33, 75) else layouts.unnamed(shape[0])
 
 
 def _visible_files(root: Location) -> list[Location]:
