@@ -16,7 +16,9 @@ from jegal.media.container import default_stream, open_media, timed_frames
 _MAX_DRIFT_SECONDS = 0.015
 
 
-def read_audio(path: Path, first: int = 0, stop: int | None = None) -> np.ndarray | None:
+def read_audio(
+    path: Path, first: int = 0, stop: int | None = None, channel: int | None = None
+) -> np.ndarray | None:
     """The int16 samples under video frames `first` to `stop`, or None if there is no audio stream.
 
     Silence fills a late start and gaps. The result is shorter if the sound ends early.
@@ -39,6 +41,12 @@ def read_audio(path: Path, first: int = 0, stop: int | None = None) -> np.ndarra
         if end is not None and count >= end:
             break
     return np.concatenate(blocks)[skipped:end]
+
+
+def is_silent(path: Path, channel: int | None = None) -> bool:
+    """Whether the file has sound, and what `read_audio` gives of it is silent throughout."""
+    samples = read_audio(path, channel=channel)
+    return samples is not None and not samples.any()
 
 
 def write_wav(path: Path, samples: np.ndarray) -> None:

@@ -30,7 +30,7 @@ def source_audio(source: Source, first: int, stop: int | None) -> np.ndarray | N
     if file is None:
         return None
     with file.local_copy() as path:
-        return read_audio(path, first, stop)
+        return read_audio(path, first, stop, source.channel)
 
 
 def read_samples(audio: str | Path | np.ndarray, stop: int | None = None) -> np.ndarray:

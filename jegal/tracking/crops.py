@@ -39,13 +39,21 @@ def masked_crops(path: Path, track: PersonTrack, steady_mask: bool = False) -> I
         raise JegalError(f"{path.name}: the video ends before the track does; has it changed?")
 
 
-def masked_frames(path: Path, tracker: PersonTracker) -> Iterator[np.ndarray]:
-    """Yield uint8 [270, 480, 3] for every frame of a video already cropped to one person."""
-    for segment, shots in tracker.segments(path):
-        chin_rows = np.concatenate([[], *(_main_chins(shot) for _, shot in shots)])
-        frames = read_frames(path, segment.start, segment.stop)
-        for frame, chin in zip(frames, chin_rows[len(chin_rows) - len(segment) :], strict=True):
-            yield _masked_and_stretched(frame.copy(), chin)
+def masked_frames(
+    path: Path, tracker: PersonTracker, first: int = 0, stop: int | None = None
+) -> Iterator[np.ndarray]:
+    """Yield uint8 [270, 480, 3] for frames `first` to `stop` of a video cropped to one person.
+
+    A part gives the same frames as the whole.
+    """
+    for segment, shots in tracker.segments(path, first, stop):
+        wanted = range(max(first, segment.start), min(segment.stop, stop or segment.stop))
+        if not wanted:
+            continue
+        run_up_first = shots[0][0]
+        chin_rows = np.concatenate([_main_chins(shot) for _, shot in shots])
+        for index, frame in zip(wanted, read_frames(path, wanted.start, wanted.stop), strict=True):
+            yield _masked_and_stretched(frame.copy(), chin_rows[index - run_up_first])
 
 
 def crop_keypoints(track: PersonTrack) -> np.ndarray:

@@ -26,7 +26,7 @@ class ShotTracker:
     def __init__(self, networks: Networks, hands: bool, stride: int) -> None:
         self._networks, self._hands, self._stride = networks, hands, stride
 
-    def follow(self, frames: Iterable[np.ndarray]) -> Shot:
+    def track(self, frames: Iterable[np.ndarray]) -> Shot:
         shot, previous = Shot(), None
         for now, (frame, upcoming) in enumerate(pairwise(chain(frames, [None]))):
             assert frame is not None

@@ -3,22 +3,37 @@
 from collections.abc import Iterator
 from itertools import count, groupby
 from pathlib import Path
+from typing import NamedTuple
 
-import cv2
+import numpy as np
 
+from jegal.media.clock import FRAME_RATE
 from jegal.media.video import read_frames
 from jegal.tracking.assembly import assemble
 from jegal.tracking.networks import Networks
 from jegal.tracking.shot_tracker import SEARCH_FRAMES, ShotTracker
 from jegal.tracking.shots import number_shots
+from jegal.tracking.threads import single_threaded_opencv
 from jegal.tracking.track import PersonTrack, join_tracks
 from jegal.tracking.tracklets import Shot
 
-__all__ = ["SEGMENT_FRAMES", "PersonTrack", "PersonTracker", "join_tracks"]
+__all__ = ["SEGMENT_FRAMES", "PersonTrack", "PersonTracker", "Tracked", "join_tracks"]
 
 SEGMENT_FRAMES = 500
 # A segment is entered with a run-up, so that people already in view are known by its first frame.
 _RUN_UP_FRAMES = 2 * SEARCH_FRAMES
+_MIN_SHOT_FRAMES = FRAME_RATE  # telling a person from a photo takes about a second
+
+NO_PERSON = "no person is in view"
+SHORT_SHOTS = "the shots are too short to follow anyone"
+SIDEWAYS = "the person lies on their side: rotate the video"
+UPSIDE_DOWN = "the person is upside down: rotate the video"
+
+
+class Tracked(NamedTuple):
+    frames: range  # those of the range asked for that the video has
+    tracks: list[PersonTrack]  # by start, and then from the left
+    untracked: list[tuple[int, int, str]]  # (first, stop, reason) for the frames with no track
 
 
 class PersonTracker:
@@ -29,7 +44,6 @@ class PersonTracker:
     """
 
     def __init__(self, hands: bool = True, stride: int | None = None) -> None:
-        cv2.setNumThreads(1)
         self._shot_tracker = ShotTracker(Networks(hands), hands, stride or (2 if hands else 4))
 
     def tracks(self, path: Path, first: int = 0, stop: int | None = None) -> list[PersonTrack]:
@@ -40,6 +54,10 @@ class PersonTracker:
         """
         return self.follow(path, first, stop)[1]
 
+    def track(self, path: Path, first: int = 0, stop: int | None = None) -> Tracked:
+        """The `tracks` within frames `first` to `stop`, and why other frames have none."""
+        return self._track(path, first, stop, exact=True)
+
     def follow(
         self, path: Path, first: int = 0, stop: int | None = None, exact: bool = True
     ) -> tuple[range, list[PersonTrack]]:
@@ -48,7 +66,10 @@ class PersonTracker:
         Without `exact`, only that range is decoded. For a few seconds that is several times
         faster, but the keypoints differ slightly from those of any other range.
         """
-        pieces, wanted_stop = [], first
+        return self._track(path, first, stop, exact)[:2]
+
+    def _track(self, path: Path, first: int, stop: int | None, exact: bool) -> Tracked:
+        pieces, reasons = [], []  # one reason for each frame from `first` on
         for segment, shots in self.segments(path, first, stop, exact):
             wanted_first = max(first, segment.start)
             wanted_stop = segment.stop if stop is None else min(stop, segment.stop)
@@ -58,7 +79,14 @@ class PersonTracker:
                     span = max(track.first, wanted_first), min(track.stop, wanted_stop)
                     if span[0] < span[1]:
                         pieces.append(track.part(*span))
-        return range(first, max(first, wanted_stop)), join_tracks(pieces)
+                wanted = slice(max(wanted_first - shot_first, 0), max(wanted_stop - shot_first, 0))
+                reasons += _untracked_reasons(shot)[wanted]
+        untracked, reached = [], first
+        for reason, run in groupby(reasons):
+            run_first, reached = reached, reached + len(list(run))
+            if reason is not None:
+                untracked.append((run_first, reached, reason))
+        return Tracked(range(first, reached), join_tracks(pieces), untracked)
 
     def segments(
         self, path: Path, first: int = 0, stop: int | None = None, exact: bool = True
@@ -70,10 +98,21 @@ class PersonTracker:
             shots, reached = [], max(start - _RUN_UP_FRAMES, 0)
             end = start + SEGMENT_FRAMES
             frames = read_frames(path, reached, end if exact or stop is None else min(end, stop))
-            for _, numbered in groupby(number_shots(frames), key=lambda pair: pair[0]):
-                shot = self._shot_tracker.follow(frame for _, frame in numbered)
-                shots.append((reached, shot))
-                reached += shot.frames
+            with single_threaded_opencv():
+                for _, numbered in groupby(number_shots(frames), key=lambda pair: pair[0]):
+                    shot = self._shot_tracker.track(frame for _, frame in numbered)
+                    shots.append((reached, shot))
+                    reached += shot.frames
             yield range(start, reached), shots
             if reached < end:
                 return
+
+
+def _untracked_reasons(shot: Shot) -> list[str | None]:
+    """Why each frame of the shot has no track, or None if it has one."""
+    reasons = np.full(shot.frames, NO_PERSON, object)
+    if shot.frames < _MIN_SHOT_FRAMES and (shot.tracklets or any(shot.faces.values())):
+        reasons[:] = SHORT_SHOTS
+    for tracklet in shot.people():
+        reasons[tracklet.first_seen : tracklet.last_seen + 1] = None
+    return reasons.tolist()
