@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from jegal.corpus import format
 from jegal.corpus.track import Track
 from jegal.errors import JegalError
+from jegal.keypoints.layouts import Layout, implied_by
 from jegal.media.clock import to_frames
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
@@ -44,6 +45,14 @@ def read_description(root: Location) -> dict[str, Any]:
     if version > format.FORMAT_VERSION:
         raise JegalError(f"{root} has corpus format {version}: upgrade jegal to open it")
     return description
+
+
+def layout_of(root: Location, frame_shape: tuple[int, ...]) -> Layout | None:
+    """The layout of a corpus's frames of this shape, if they are keypoints."""
+    if len(frame_shape) != 2:
+        return None
+    stored = tuple(read_description(root).get("layout") or ())
+    return stored if len(stored) == frame_shape[0] else implied_by(frame_shape[0])
 
 
 class Corpus:
@@ -87,6 +96,11 @@ class Corpus:
         if len(shapes) > 1:
             raise JegalError(f"{self.root} mixes frames of shapes {shapes[0]} and {shapes[1]}")
         return shapes[0]
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        """The name of each keypoint. None for a corpus of features."""
+        return layout_of(self.root, self.motion_shape)
 
     def tracks(self, split: str = "all", without: Collection[str] = ()) -> list[Track]:
         """`without` holds the fingerprints of sources to leave out."""

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
 from jegal.corpus.clips import Clip
-from jegal.corpus.reading import read_stored
+from jegal.corpus.reading import layout_of, read_stored
+from jegal.keypoints.layouts import Layout, select
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.storage import Location
 
@@ -24,12 +25,19 @@ class Sample:
     spans: np.ndarray | None = None  # [W, 2], each word's frames in the clip, half open
     text: Sequence[str] | None = None  # the W words
     audio: np.ndarray | None = None  # int16, starting at the clip's first frame
+    layout: Layout | None = None  # of the keypoints, unless they are in the network's own
+
+    def visual_in(self, layout: Layout | None) -> np.ndarray:
+        """`visual`, with its keypoints matched by name to a network's `layout`."""
+        visual = np.asarray(self.visual)
+        return select(visual, self.layout or layout, layout) if layout else visual
 
 
 class SampleReader:
     def __init__(self, root: Location, backbone: str | None) -> None:
         """With the identity of a `backbone`, samples hold its features and not keypoints."""
         self._read = lru_cache(_CACHED_TRACKS)(partial(read_stored, root, backbone=backbone))
+        self._layout = cache(partial(layout_of, root))
         self._map = map if root.is_local else ThreadPoolExecutor(_REMOTE_READS).map
 
     def __call__(self, clips: Sequence[Clip]) -> list[Sample]:
@@ -38,8 +46,10 @@ class SampleReader:
     def _sample(self, clip: Clip) -> Sample:
         visual, audio, text = self._read(clip.track.source, clip.track.row)
         sounding = slice(clip.first * SAMPLES_PER_FRAME, clip.stop * SAMPLES_PER_FRAME)
+        frames = visual[clip.first : clip.stop] if clip.visual else None
         return Sample(
-            visual=visual[clip.first : clip.stop] if clip.visual else None,
+            visual=frames,
+            layout=None if frames is None else self._layout(frames.shape[1:]),
             spans=clip.track.spans[clip.words] - clip.first,
             text=text[clip.words] if clip.text else None,
             audio=audio[sounding] if clip.audio and audio is not None else None,

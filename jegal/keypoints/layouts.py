@@ -35,6 +35,11 @@ def unnamed(count: int) -> Layout:
     return tuple(f"point_{number}" for number in range(count))
 
 
+def implied_by(count: int) -> Layout:
+    """The layout of a corpus or a model that stores none, and has `count` points."""
+    return MEDIAPIPE[:count] if count in (33, 75) else unnamed(count)
+
+
 def is_named(layout: Layout) -> bool:
     """Whether its points are in MediaPipe's order, so that skeleton.py describes them."""
     return all(name in ("", known) for name, known in zip(layout, MEDIAPIPE, strict=False))

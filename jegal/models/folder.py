@@ -12,10 +12,11 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from jegal.errors import JegalError
+from jegal.keypoints.layouts import implied_by
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.networks import RELEASED, sync_network
 from jegal.models.gestsync.rgb import GestSync
-from jegal.models.jegal import Inputs, Jegal
+from jegal.models.jegal import MAX_VALUES, Inputs, Jegal
 from jegal.settings import Settings, SyncSettings
 
 FORMAT_VERSION = 2
@@ -40,11 +41,14 @@ class Description(BaseModel, frozen=True):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_format_1(cls, stored: Any) -> Any:
-        with suppress(KeyError, TypeError):  # which validation then reports
+    def _from_older_formats(cls, stored: Any) -> Any:
+        with suppress(LookupError, TypeError):  # which validation then reports
             if stored["format_version"] == 1:
                 for section, values in _BEFORE_FORMAT_2.items():
                     stored["settings"][section] = values | stored["settings"][section]
+            inputs = stored["inputs"]
+            if stored["format_version"] <= 2 and inputs["visual"] == "keypoints":
+                inputs.setdefault("layout", implied_by(min(inputs["visual_shape"][0], MAX_VALUES)))
         return stored
 
     @property

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import BaseModel, Field, model_validator
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 
 from jegal.corpus.samples import Sample
 from jegal.errors import JegalError
+from jegal.keypoints.layouts import Layout
 from jegal.models.encoders.audio import AudioEncoder
 from jegal.models.encoders.motion import MotionEncoder, describe_motion
 from jegal.models.encoders.text import text_backbone
@@ -29,14 +29,18 @@ from jegal.models.sync_head import SyncHead
 from jegal.models.transformer import Dropout, Transformer, sinusoids, two_layers
 from jegal.settings import ModelSettings, SyncSettings
 
+MAX_VALUES = 16_384
+
 
 class Inputs(BaseModel, frozen=True):
     """What the data and the backbones fix about a network, as opposed to its settings."""
 
     visual: Literal["keypoints", "features", "rgb"]
     # Of one frame: (K, 3) or (D,).
-    visual_shape: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field(min_length=1)
-    text_width: int = Field(ge=0, le=16_384)
+    visual_shape: tuple[Annotated[int, Field(ge=1, le=MAX_VALUES)], ...] = Field(min_length=1)
+    # The name of each of the K points, or "" for one that training never showed.
+    layout: Layout | None = None
+    text_width: int = Field(ge=0, le=MAX_VALUES)
     # Of a GestSync network that is part of this one. A frozen one of the released shape is not:
     # its features are computed once, and `visual_shape` is theirs.
     backbone: SyncSettings | None = None
@@ -45,6 +49,8 @@ class Inputs(BaseModel, frozen=True):
     def _is_a_frame(self) -> Self:
         if self.visual != "rgb" and self.visual_shape[1:] not in ((), (3,)):
             raise ValueError("visual_shape is neither keypoints nor features")
+        if self.visual == "keypoints" and len(self.layout or ()) != self.visual_shape[0]:
+            raise ValueError("layout does not name each point")
         return self
 
     @property
@@ -106,7 +112,7 @@ class Jegal(nn.Module):
         return self
 
     def pack_gestures(self, samples: Sequence[Sample]) -> GestureBatch:
-        visuals = [np.asarray(sample.visual) for sample in samples]
+        visuals = [sample.visual_in(self.inputs.layout) for sample in samples]
         if self.motion_encoder is not None:
             visuals = [describe_motion(motion) for motion in visuals]
         elif self.backbone:

@@ -158,5 +158,6 @@ def _inputs(corpus: Corpus, rgb: bool, text_width: int) -> Inputs:
     return Inputs(
         visual="rgb" if rgb else "keypoints" if len(shape) == 2 else "features",
         visual_shape=shape,
+        layout=None if rgb else corpus.layout,
         text_width=text_width,
     )
