@@ -28,6 +28,7 @@ def spot(
     beats: bool = False,
     labels: str | None = None,
     label_tier: str | None = None,
+    label_value: tuple[str, ...] = (),
     add_to: str | None = None,
     clips: str | None = None,
     asr: Asr = None,
@@ -72,6 +73,8 @@ def spot(
         Fit the threshold to the gestures that you marked in this .eaf, .TextGrid or .csv file.
     label_tier
         The tier of --labels that holds them.
+    label_value
+        Only labels with this text are gestures. May be repeated. [default: all but rests]
     add_to
         Your own ELAN file. The .eaf of --out is then a copy of it with tiers added.
     clips
@@ -88,6 +91,7 @@ def spot(
         videos=videos, out=out, word=word, words=words, tier=tier, audio=audio, language=language,
         start=start, end=end, person=person, threshold=threshold, labels=labels,
         label_tier=label_tier, add_to=add_to, clips=clips, transcribe=transcribe, beats=beats,
+        label_value=label_value,
     )  # fmt: skip
     recordings = plan(request)
     with fetched(model, workspace_at(workspace)) as stored:

@@ -51,6 +51,7 @@ class SpotOptions:
     beats: bool
     labels: str | None
     label_tier: str | None
+    label_value: tuple[str, ...]
     add_to: str | None
     clips: str | None
 
@@ -171,7 +172,7 @@ def _labels(request: SpotOptions, name: str, source: Source, several: bool) -> l
             f"{file.name} holds the labels, but is named like the transcript: say where the "
             "words are with --tier or --words, or use --transcribe"
         )
-    return read_labels(file, request.label_tier)
+    return read_labels(file, request.label_tier, request.label_value)
 
 
 def _check_options(request: SpotOptions) -> None:
@@ -185,6 +186,8 @@ def _check_options(request: SpotOptions) -> None:
         raise JegalError("--transcribe uses no transcript, so leave out --words and --tier")
     if request.label_tier and not request.labels:
         raise JegalError("--label-tier goes with --labels")
+    if request.label_value and not request.labels:
+        raise JegalError("--label-value goes with --labels")
     if request.add_to and not any(out.lower().endswith(".eaf") for out in request.out):
         raise JegalError("--add-to needs an --out that ends in .eaf, for the copy")
 

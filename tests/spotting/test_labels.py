@@ -70,3 +70,30 @@ def test_a_verdict_that_was_rubbed_out_is_no_gesture(tmp_path):
     (table := tmp_path / "a.csv").write_text("start,end,verdict\n0,1,gestured\n2,3,\n")
     with pytest.raises(JegalError, match="row 3: the verdict ''"):
         read_labels(table)
+
+
+def marks(path, texts):
+    tier = [(at, at + 1, text) for at, text in enumerate(texts)]
+    if path.suffix == ".csv":
+        path.write_text("start,end,phase\n" + "".join(f"{a},{b},{t}\n" for a, b, t in tier))
+    else:
+        (write_elan if path.suffix == ".eaf" else write_textgrid)(Location.of(path), {"G": tier})
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.eaf", "a.TextGrid", "a.csv"])
+def test_rests_are_no_gestures_and_the_values_that_count_can_be_chosen(tmp_path, name):
+    rests = ["rest", "NoGesture", "nomovement", "no_gesture", "Rest position", "none", "0"]
+    path = marks(tmp_path / name, ["Stroke", "hold", *rests])
+    assert read_labels(path) == [("Stroke", 0, 1), ("hold", 1, 2)]
+    assert read_labels(path, values="stroke") == [("Stroke", 0, 1)]
+    assert read_labels(path, values=["hold", "rest"]) == [("hold", 1, 2), ("rest", 2, 3)]
+    with pytest.raises(JegalError, match="no gesture: its labels are 'Stroke', 'hold'"):
+        read_labels(path, values=["beat"])
+
+
+def test_a_gestured_word_is_not_taken_for_a_rest(tmp_path):
+    words = ["big", "no", "round", "home", "away"]
+    assert [label.text for label in read_labels(marks(tmp_path / "a.eaf", words))] == words
+    (table := tmp_path / "a.csv").write_text("text,start,end,verdict\nrest,0,1,gestured\n")
+    assert read_labels(table) == [("rest", 0, 1)]
