@@ -20,6 +20,12 @@ for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "JEGAL_WORKSPACE", "AWS_ENDPO
     os.environ.pop(name, None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    """Keeps the records of the tests' outputs out of the user's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real recordings and reference outputs."""

@@ -79,6 +79,7 @@ def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> No
     out
         An .html report, with contact sheets.
     """
+    from jegal.backups import write_output
     from jegal.corpus.reading import Corpus
     from jegal.corpus.summary import list_tracks, summarise_corpus
     from jegal.recordings.outputs import OutputGuard
@@ -91,7 +92,7 @@ def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> No
     if target:
         from jegal.corpus.page import corpus_page
 
-        target.write_bytes(corpus_page(opened, summary).encode())
+        write_output(target, corpus_page(opened, summary).encode())
     if json:
         print_json(summary | {"tracks": list_tracks(opened)})
     else:

@@ -58,6 +58,7 @@ def embed(
     precision
         auto is bfloat16 where the hardware has it.
     """
+    from jegal.backups import writing_output
     from jegal.corpus.format import INDEX, SOURCES
     from jegal.inference.writing import EMBEDDING_SUFFIXES, write_npz, write_parquet
     from jegal.jobs.embed import Given, embed_input
@@ -79,7 +80,7 @@ def embed(
         cropped=cropped,
     )
     summary: dict[str, Any] = {"out": str(target), "embedded": 0, "rejected": []}
-    with fetched(model, workspace_at(workspace)) as stored, target.writing() as path:
+    with fetched(model, workspace_at(workspace)) as stored, writing_output(target) as path:
         single, results = embed_input(stored.folder, given, precision, asr)
         if suffix == ".npz":
             write_npz(path, _counted(results, summary), prefixed=not single)

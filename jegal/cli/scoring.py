@@ -71,6 +71,7 @@ def _on_corpus(
     json: bool,
 ) -> None:
     settings = choices.resolve()
+    from jegal.backups import writing_output
     from jegal.corpus.format import DESCRIPTION
     from jegal.corpus.reading import Corpus
     from jegal.evaluation.scores import SCORE_SUFFIXES, write_scores
@@ -91,7 +92,7 @@ def _on_corpus(
             stored, opened, split, settings.evaluation, workspace_at(workspace), **grouped
         )
     for target, suffix in targets:
-        with target.writing() as path:
+        with writing_output(target) as path:
             write_scores(path, suffix, scores)
     print_scores(scores, json)
 
@@ -114,6 +115,7 @@ def _on_benchmarks(
     workspace: str | None,
     json: bool,
 ) -> None:
+    from jegal.backups import write_output
     from jegal.evaluation.benchmarks.files import find_files
     from jegal.evaluation.benchmarks.lists import read_benchmarks
     from jegal.recordings.outputs import OutputGuard
@@ -143,7 +145,7 @@ def _on_benchmarks(
     forms = {".html": benchmark_page, ".csv": spreadsheet}
     for target, suffix in targets:
         text = forms[suffix](results) if suffix in forms else dumps(document(results), indent=2)
-        target.write_bytes(text.encode())
+        write_output(target, text.encode())
     for result, model in zip(results, stored, strict=True):
         record(result, model, workspace_at(workspace))
 

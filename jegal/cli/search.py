@@ -138,6 +138,7 @@ def search(
         raise JegalError(f"--keypoints must end in .npz, not {keypoints!r}")
     import numpy as np
 
+    from jegal.backups import writing_output
     from jegal.jobs.search import open_index
     from jegal.storage import Location
     from jegal.workspace import check_lasting
@@ -160,7 +161,7 @@ def search(
     )
     if target:
         arrays = {str(rank): opened.keypoints(hit) for rank, hit in enumerate(hits, 1)}
-        with target.writing() as path, path.open("wb") as file:
+        with writing_output(target) as path, path.open("wb") as file:
             np.savez(file, allow_pickle=False, **arrays)
     if json:
         print_json({"hits": [hit.described() for hit in hits]})

@@ -39,6 +39,7 @@ def sync(
     precision
         auto is bfloat16 where the hardware has it.
     """
+    from jegal.backups import writing_output
     from jegal.media.retiming import CONTAINERS, check_copy, copy_with_sound_earlier
     from jegal.recordings.outputs import OutputGuard
     from jegal.registry.loading import fetched
@@ -62,7 +63,8 @@ def sync(
         log.warning("The clip is short, so only ±%d frames were searched.", offset.searched_frames)
     written = None
     if target and offset.frames is not None:
-        with Location.of(video).local_copy() as source, target[0].writing() as path:
+        original = Location.of(video)
+        with original.local_copy() as source, writing_output(target[0], original) as path:
             copy_with_sound_earlier(source, path, target[1], offset.frames)
         written = str(target[0])
     if json:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jegal.backups import write_output, writing_output
 from jegal.diarisation.turns import NOBODY, UNKNOWN, Place, Speaking
 from jegal.media.clock import to_frames
 from jegal.storage import Location
@@ -24,7 +25,7 @@ def turns_document(speaking: Speaking, name: str) -> dict[str, Any]:
 
 
 def write_json(out: Location, speaking: Speaking, name: str) -> None:
-    out.write_bytes(json.dumps(turns_document(speaking, name), indent=2).encode())
+    write_output(out, json.dumps(turns_document(speaking, name), indent=2).encode())
 
 
 def write_rttm(out: Location, speaking: Speaking, name: str) -> None:
@@ -36,7 +37,7 @@ def write_rttm(out: Location, speaking: Speaking, name: str) -> None:
         for turn in speaking.turns
         if turn.speaker != NOBODY
     ]
-    out.write_bytes("".join(lines).encode())
+    write_output(out, "".join(lines).encode())
 
 
 def write_tiers(out: Location, speaking: Speaking, media: list[Location]) -> None:
@@ -63,7 +64,7 @@ def write_video(
         )
         frames = without_faces(zip(frames, heads, strict=False))
     drawn = (_drawn(frame, *now) for frame, now in zip(frames, _by_frame(speaking), strict=False))
-    with out.writing() as path:
+    with writing_output(out) as path:
         write_clip(path, with_sound(drawn, audio))
 
 

@@ -2,6 +2,7 @@
 
 import logging
 
+from jegal.backups import writing_output
 from jegal.corpus.reading import Corpus
 from jegal.evaluation.example import draw_example
 from jegal.evaluation.scores import Scores
@@ -44,6 +45,6 @@ def score_registered(
         if heatmap:
             model = Model(stored.folder)
             backbone = ensure_features(corpus, stored.folder, split)
-            with heatmap.writing() as path:
+            with writing_output(heatmap) as path:
                 draw_example(path, model.encoder, corpus, split, backbone)
     return scores

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from jegal.backups import write_output
 from jegal.errors import JegalError, StorageError, storage_fault
 from jegal.evaluation.benchmarks.files import download_of, find_files
 from jegal.evaluation.benchmarks.lists import ListedClip, read_benchmark
@@ -57,7 +58,7 @@ def fetch_benchmarks(lists: Sequence[str], folder: Location, mirror: str | None)
             log.info("%d of %d, %s: %s", done, len(by_video), video_id, outcome)
             failures |= failed
         lines = "".join(f"{stem}: {reason}\n" for stem, reason in failures.items())
-        (folder / FAILURES).write_bytes(lines.encode())
+        write_output(folder / FAILURES, lines.encode())
     if not present and len(failures) == len(wanted):
         raise JegalError(f"no clip could be downloaded: {folder / FAILURES} says why")
     return Fetched(

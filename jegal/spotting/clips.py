@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 from PIL import Image
 
+from jegal.backups import writing_output
 from jegal.corpus.contact_sheets import box_around, draw_points
 from jegal.keypoints import skeleton
 from jegal.keypoints.arrays import finite_motion, read_people
@@ -59,7 +60,7 @@ def cut_clips(spotting: Spotting, folder: Location, name: str) -> list[Location]
         file = folder / f"{name}_{word.start:09.3f}_{'_'.join(parts)}.mp4"
         content = footage(spotting, word_frames(word))
         if head := next(content, None):
-            with file.writing() as path:
+            with writing_output(file) as path:
                 write_clip(path, chain([head], content))
             written.append(file)
     return written

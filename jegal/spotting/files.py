@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from jegal.backups import write_output, writing_output
 from jegal.errors import JegalError
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
@@ -40,14 +41,14 @@ def save_spotting(
     elif kind == ".textgrid":
         write_textgrid(target, spot_tiers(first))
     elif kind == ".png":
-        with target.writing() as path:
+        with writing_output(target) as path:
             draw_spotting(path, first)
     elif kind == ".csv":
-        target.write_bytes(spot_csv(spottings))
+        write_output(target, spot_csv(spottings))
     elif kind == ".json":
-        target.write_bytes(json.dumps(spot_document(spottings), indent=1).encode())
+        write_output(target, json.dumps(spot_document(spottings), indent=1).encode())
     else:
-        target.write_bytes(spot_page(spottings, target))
+        write_output(target, spot_page(spottings, target))
 
 
 def check_format(out: Location, recordings: int) -> None:

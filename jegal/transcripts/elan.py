@@ -14,6 +14,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from jegal.backups import write_output
 from jegal.errors import JegalError
 from jegal.storage import Location, real_path
 from jegal.transcripts.formats.tiers import time_origin
@@ -45,7 +46,7 @@ def write_elan(
     }
     _add_tiers(root, lanes(shifted, {tier.get("TIER_ID", "") for tier in root.iter("TIER")}))
     ElementTree.indent(root, "    ")
-    out.write_bytes(ElementTree.tostring(root, "UTF-8", xml_declaration=True))
+    write_output(out, ElementTree.tostring(root, "UTF-8", xml_declaration=True), copy_of=own)
 
 
 def read_own(own: Location, out: Location, media: Sequence[Location]) -> tuple[Element, int]:

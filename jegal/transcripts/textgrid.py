@@ -1,5 +1,6 @@
 """Praat TextGrids."""
 
+from jegal.backups import writing_output
 from jegal.storage import Location
 from jegal.transcripts.tiers import Tiers, lanes
 
@@ -14,5 +15,5 @@ def write_textgrid(out: Location, tiers: Tiers) -> None:
     for name, lane in laid_out.items():
         intervals = [(first / 1000, last / 1000, text) for first, last, text in lane]
         grid.addTier(IntervalTier(name, intervals, 0, end))
-    with out.writing() as path:
+    with writing_output(out) as path:
         grid.save(str(path), "long_textgrid", includeBlankSpaces=True)
