@@ -150,10 +150,10 @@ def train_here(size: int, pretraining: bool) -> None:
     import torch
 
     from jegal.corpus.reading import Corpus
+    from jegal.evaluation.validation import validating_trainer
     from jegal.models.folder import load_trainable, read_description
     from jegal.settings import resolve_settings
     from jegal.training.build import build_model, build_sync_model
-    from jegal.training.trainer import Trainer
 
     corpus, settings = Corpus(f"corpus-{size}"), resolve_settings("small", None, TINY)
     folder = Path(tempfile.mkdtemp(dir="."))
@@ -162,7 +162,7 @@ def train_here(size: int, pretraining: bool) -> None:
     else:
         build_model(folder, corpus, settings, None, None, {})
     network = load_trainable(folder, read_description(folder))
-    list(Trainer(network, corpus, None, settings, torch.device("cpu"), []).run(1))
+    list(validating_trainer(network, corpus, None, settings, torch.device("cpu"), []).run(1))
 
 
 class Floor:

@@ -16,6 +16,7 @@ import torch
 from training_step import WORDS, generated_tracks
 
 from jegal.corpus import format
+from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import SampleReader
 from jegal.corpus.writing import write_tracks
 from jegal.models.jegal import Inputs, Jegal
@@ -46,7 +47,7 @@ def main() -> None:
             ):
                 writer.write_table(features)
         read = SampleReader(root, "rgb")
-        batches = Batches(tracks=tracks, read=read, network=network, settings=settings.training)
+        batches = Batches(ClipDataset(tracks, read, settings.training, augment=True), network)
         network.text_backbone.tokenize([WORDS])
         began = time.process_time()
         clips = sum(len(parts[0].moments) for parts in batches(0, 0))

@@ -20,11 +20,11 @@ from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.evaluation.embedding import embed_chunk
 from jegal.evaluation.protocol import plan_chunks, summarise, validation_score
+from jegal.evaluation.validation import validating_trainer
 from jegal.inference.encoder import ArrayEncoder
 from jegal.recordings.synthetic import write_demo_sources
 from jegal.settings import resolve_settings
 from jegal.training.build import new_network
-from jegal.training.trainer import Trainer
 
 # Every recipe has this size, rate and warm-up. Without a warm-up the paper's would not start.
 SHARED = [
@@ -60,7 +60,7 @@ def train_and_score(corpus: Corpus, assignments: list[str]) -> dict[str, dict[st
     """Of the last weights, so that every recipe has had the same steps."""
     settings = resolve_settings("small", None, [*SHARED, *assignments])
     network = new_network(corpus, settings, None)
-    trainer = Trainer(network, corpus, None, settings, torch.device("cpu"))
+    trainer = validating_trainer(network, corpus, None, settings, torch.device("cpu"))
     *_, progress = trainer.run()
     encoder = ArrayEncoder(network.eval(), trainer.loop.device, trainer.loop.dtype)
     read, scores = SampleReader(corpus.root, None), {}

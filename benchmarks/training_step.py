@@ -18,17 +18,17 @@ from timing import median_seconds
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from jegal.corpus.clips import Clip, epoch_batches
+from jegal.corpus.clips import Clip
+from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.reading import Track
 from jegal.corpus.samples import Sample
 from jegal.media.mel import log_mel
 from jegal.models.encoders.text import TextBackbone, text_backbone
-from jegal.models.inputs import to_device
 from jegal.models.jegal import Inputs, Jegal
 from jegal.models.precision import autocast, compute_dtype
 from jegal.models.transformer import sinusoids, two_layers
 from jegal.settings import resolve_settings
-from jegal.training.batches import Batches
+from jegal.training.batches import collate
 from jegal.training.loop import Loop
 
 WORDS = ["we", "built", "something", "really", "big", "and", "then", "it", "grew", "unexpectedly"]
@@ -165,7 +165,9 @@ def main() -> None:
 
     # Three batches: a short, a middling and a long one for ours, and the same clips shuffled.
     settings = resolve_settings("paper", None, given)
-    epoch = epoch_batches(generated_tracks(8 * options.clips), settings.training, 0)
+    tracks = generated_tracks(8 * options.clips)
+    dataset = ClipDataset(tracks, generated_samples, settings.training, augment=True)
+    epoch = [[dataset.clips[index] for index in batch] for batch in dataset.batches]
     epoch.sort(key=lambda batch: batch[0].frames)
     batches = [epoch[len(epoch) * place // 6] for place in (1, 3, 5)]
     clips = [clip for batch in batches for clip in batch]
@@ -190,10 +192,7 @@ def main() -> None:
         settings = resolve_settings(preset, None, [*given, "model.sync_head=false"])  # as above
         network = Jegal(settings.model, Inputs(visual="rgb", visual_shape=(1024,), text_width=768))
         loop = Loop(network, settings, device)
-        share = Batches(
-            tracks=[], read=generated_samples, network=network, settings=settings.training
-        ).share
-        packed = [[to_device(part, device) for part in share(batch)] for batch in batches]
+        packed = [[collate(network, generated_samples(batch)).to(device)] for batch in batches]
         seconds = median_seconds(lambda: [*map(loop.step, packed)], options.repeats, device)  # noqa: B023
         print(f"{preset:19} {len(clips) / seconds:8.1f} clips/s {baseline / seconds:5.2f}×")
 

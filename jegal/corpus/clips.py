@@ -1,4 +1,4 @@
-"""Clips of tracks, cut at word boundaries, and the order in which training meets them."""
+"""Clips of tracks, cut at word boundaries, and the order in which training reads them."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -24,6 +24,11 @@ class Clip(NamedTuple):
     @property
     def frames(self) -> int:
         return self.stop - self.first
+
+
+class Epoch(NamedTuple):
+    clips: list[Clip]
+    batches: list[list[int]]  # of indices into `clips`, in the order of the steps
 
 
 def draw_clips(
@@ -56,7 +61,7 @@ def equal_clips(track: Track, frames: int) -> Iterator[Clip]:
     while word < len(starts) and starts[word] + frames <= track.frames:
         first = int(starts[word])
         end = int(np.searchsorted(stops, first + frames, side="right"))
-        if end - word < 2:  # one word would win every frame
+        if end - word < 2:  # spotting is trivial with a single word
             word += 1
             continue
         yield Clip(track, first, first + frames, slice(word, end))
@@ -70,33 +75,33 @@ def training_clips(
     return [clip for track in tracks for clip in draw_clips(track, rng, *limits)]
 
 
-def epoch_batches(
+def draw_epoch(
     tracks: Sequence[Track], settings: TrainingSettings, epoch: int, workers: int = 1
-) -> list[list[Clip]]:
-    """An epoch's global batches, fixed by the seed and the epoch. Each has a clip per worker."""
+) -> Epoch:
+    """Clips and global batches, fixed by the seed and the epoch. Each has a clip per worker."""
     rng = np.random.default_rng([settings.seed, epoch])
     clips, least = training_clips(tracks, settings, rng), max(2, workers)
     if not clips:
-        return []
-    while len(clips) < least:  # a tiny corpus is drawn from again
+        return Epoch([], [])
+    while len(clips) < least:  # a tiny corpus is cut more than once
         clips += training_clips(tracks, settings, rng)
     clips = [_drop_modality(clip, settings, rng) for clip in clips]
     count = min(-(-len(clips) // settings.batch_size), len(clips) // least)
     lengths = np.array([clip.frames for clip in clips])
     shuffled = np.array_split(rng.permutation(len(clips)), count)
     batches = []
-    # Among clips of one length, duration cannot give a pair away, and little is padding.
+    # With clips of similar length, a pair cannot be matched by duration, and padding is small.
     for first in range(0, count, _BATCHES_SORTED_TOGETHER):
         group = shuffled[first : first + _BATCHES_SORTED_TOGETHER]
         members = np.concatenate(group)
         batches += np.array_split(members[lengths[members].argsort(kind="stable")], len(group))
-    return [[clips[index] for index in batches[place]] for place in rng.permutation(count)]
+    return Epoch(clips, [batches[place].tolist() for place in rng.permutation(count)])
 
 
 def sync_batches(
     tracks: Sequence[Track], settings: Settings, epoch: int, workers: int = 1
 ) -> list[list[Clip]]:
-    """The same for GestSync: clips of one length from anywhere, about one for each second."""
+    """GestSync's batches: clips of one length from anywhere, about one for each second."""
     rng, frames = np.random.default_rng([settings.training.seed, epoch]), settings.sync.clip_frames
     usable = [track for track in tracks if track.has_audio and track.frames >= frames]
     if not usable:
@@ -113,7 +118,7 @@ def sync_batches(
 
 
 def _drop_modality(clip: Clip, settings: TrainingSettings, rng: np.random.Generator) -> Clip:
-    chance, half = rng.random(), settings.modality_drop / 2
+    draw, half = rng.random(), settings.modality_drop / 2
     if not clip.track.has_audio:
         return clip
-    return clip._replace(text=chance >= half, audio=not half <= chance < 2 * half)
+    return clip._replace(text=draw >= half, audio=not half <= draw < 2 * half)

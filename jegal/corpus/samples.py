@@ -26,6 +26,9 @@ class Sample:
     text: Sequence[str] | None = None  # the W words
     audio: np.ndarray | None = None  # int16, starting at the clip's first frame
     layout: Layout | None = None  # of the keypoints, unless they are in the network's own
+    video: str = ""  # the file that it was cut from
+    first_frame: int = 0  # in that file, at 25 frames/s
+    speaker: str | None = None
 
     def visual_in(self, layout: Layout | None) -> np.ndarray:
         """`visual`, with its keypoints matched by name to a network's `layout`."""
@@ -38,19 +41,29 @@ class SampleReader:
         """With the identity of a `backbone`, samples hold its features and not keypoints."""
         self._read = lru_cache(_CACHED_TRACKS)(partial(read_stored, root, backbone=backbone))
         self._layout = cache(partial(layout_of, root))
-        self._map = map if root.is_local else ThreadPoolExecutor(_REMOTE_READS).map
+        self._arguments = root, backbone
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        """A DataLoader's worker starts with an empty cache."""
+        return type(self), self._arguments
 
     def __call__(self, clips: Sequence[Clip]) -> list[Sample]:
-        return list(self._map(self._sample, clips))
+        if self._arguments[0].is_local:
+            return list(map(self._sample, clips))
+        with ThreadPoolExecutor(_REMOTE_READS) as pool:  # a kept pool would not survive a fork
+            return list(pool.map(self._sample, clips))
 
     def _sample(self, clip: Clip) -> Sample:
         visual, audio, text = self._read(clip.track.source, clip.track.row)
-        sounding = slice(clip.first * SAMPLES_PER_FRAME, clip.stop * SAMPLES_PER_FRAME)
+        audio_span = slice(clip.first * SAMPLES_PER_FRAME, clip.stop * SAMPLES_PER_FRAME)
         frames = visual[clip.first : clip.stop] if clip.visual else None
         return Sample(
             visual=frames,
             layout=None if frames is None else self._layout(frames.shape[1:]),
+            video=clip.track.video,
+            first_frame=clip.track.first + clip.first,
+            speaker=clip.track.speaker,
             spans=clip.track.spans[clip.words] - clip.first,
             text=text[clip.words] if clip.text else None,
-            audio=audio[sounding] if clip.audio and audio is not None else None,
+            audio=audio[audio_span] if clip.audio and audio is not None else None,
         )

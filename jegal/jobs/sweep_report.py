@@ -25,7 +25,7 @@ def short(value: Any) -> str:
 
 def trial_table(rows: Rows) -> Table:
     keys = list(rows[0]["settings"])
-    names = (key.split(".")[1] for key in keys)
+    names = (key.split(".", 1)[1] for key in keys)
     titles = ("Score", *TASKS.values(), "Epochs", *names, "")
     # In a narrow terminal, or a job's log, a cut value or status would say nothing.
     columns = (Column(title, overflow="fold") for title in titles)

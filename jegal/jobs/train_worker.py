@@ -11,6 +11,7 @@ import torch
 from jegal.cluster.reservations import own_reservation
 from jegal.corpus.reading import Corpus
 from jegal.errors import JegalError
+from jegal.evaluation.validation import validating_trainer
 from jegal.jobs.runs import RunFolder
 from jegal.models.folder import BACKBONE, WEIGHTS, load_trainable, read_description, save_weights
 from jegal.models.gestsync.base import SyncNetwork
@@ -20,7 +21,6 @@ from jegal.settings import Settings
 from jegal.storage import Location
 from jegal.training.history import best_so_far
 from jegal.training.loop import Diverged, Loop
-from jegal.training.trainer import Trainer
 
 _STATE = "state.pt"
 
@@ -47,7 +47,7 @@ def train_worker(config: dict) -> None:
         raise JegalError(f"{job.corpus} has changed since this run began")
     with fetched(str(job.run.start), job.run.root) as start:
         network = load_trainable(start.folder, read_description(start.folder))
-    trainer = Trainer(network, corpus, job.backbone, job.settings, device, job.seen)
+    trainer = validating_trainer(network, corpus, job.backbone, job.settings, device, job.seen)
     loop = trainer.loop
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:

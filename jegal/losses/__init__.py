@@ -1,6 +1,7 @@
-"""JEGAL's objective: equations 1 to 5 of the paper."""
+"""JEGAL's objective: equations 1 to 5 of the paper, and any losses that a user adds."""
 
 from jegal.losses.coupling import coupling_loss
+from jegal.losses.extra import Loss, named_losses
 from jegal.losses.objective import Embedded, Losses, jegal_loss
 
-__all__ = ["Embedded", "Losses", "coupling_loss", "jegal_loss"]
+__all__ = ["Embedded", "Loss", "Losses", "coupling_loss", "jegal_loss", "named_losses"]

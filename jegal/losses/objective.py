@@ -15,13 +15,13 @@ from jegal.settings import LossSettings
 
 
 class Embedded(NamedTuple):
-    """One worker's clips as packed unit vectors."""
+    """n clips as packed unit vectors: those of one worker, or for a user's loss the whole batch."""
 
     frames: Tensor  # [total frames, D]
-    clips: Packing
+    clips: Packing  # which frames belong to which clip
     words: Tensor  # [total words, D]
-    sentences: Packing
-    spans: Tensor  # [total words, 2]
+    sentences: Packing  # which words belong to which clip
+    spans: Tensor  # [total words, 2]: each word's first and stop frames in its clip
     moments: Tensor  # [n, 3]: a number for the clip's file, then its first and stop frames there
     sync: Tensor | None = None  # [n], each clip's frame-level loss
 
@@ -38,8 +38,8 @@ class Losses(NamedTuple):
 def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
     """This worker's gestures against every worker's content."""
     words, _ = gather_rows(own.words)
-    facts, first = gather_rows(torch.cat([own.sentences.counts[:, None], own.moments], dim=1))
-    sentences, moments = Packing.of(facts[:, 0]), facts[:, 1:]
+    rows, first = gather_rows(torch.cat([own.sentences.counts[:, None], own.moments], dim=1))
+    sentences, moments = Packing.of(rows[:, 0]), rows[:, 1:]
     ignored = _same_moment(own.moments, moments, first)
 
     def contrast(scores: Tensor) -> Tensor:

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 
-def window_scores(moving: Tensor, sounding: Tensor, best_part: bool = True) -> Tensor:
+def window_scores(motion: Tensor, audio: Tensor, best_part: bool = True) -> Tensor:
     """Unit vectors [N, W, span, parts, D] and [N, W, span, D] → mean cosines [N, W, W].
 
-    The body's parts are averaged, or the best stands for all.
+    The body's parts are averaged, or with `best_part` only the best one counts.
     """
-    cosines = torch.einsum("nwspd,nusd->nwup", moving, sounding) / moving.shape[2]
+    cosines = torch.einsum("nwspd,nusd->nwup", motion, audio) / motion.shape[2]
     return cosines.amax(3) if best_part else cosines.mean(3)
 
 

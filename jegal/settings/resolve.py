@@ -15,6 +15,7 @@ from jegal.errors import JegalError
 from jegal.settings.tree import Settings
 
 PRESETS = ("keypoints", "paper", "small")
+_EXTRA_LOSSES = "loss.extra"  # the one setting with keys of the user's choosing
 _NAME_OR_FOLDER = ("model.text_encoder", "preprocess.asr", "preprocess.aligner")
 
 
@@ -77,6 +78,8 @@ def _read(content: bytes, name: str) -> dict[str, Any]:
             values |= {f"{key}.{inner}": value for inner, value in entry.items()}
         elif entry is not None or "." in str(key):  # a section of comments alone reads as null
             values[str(key)] = entry
+    if isinstance(values.get(_EXTRA_LOSSES), Mapping):
+        values |= {f"{_EXTRA_LOSSES}.{k}": v for k, v in values.pop(_EXTRA_LOSSES).items()}
     # Aliases can make a list or a section endless, so neither is looked into.
     if nested := [key for key, value in values.items() if isinstance(value, Mapping | list)]:
         raise JegalError(f"in {name}, {nested[0]} holds several values, and a setting takes one")
@@ -87,6 +90,13 @@ def _validate(values: Mapping[str, Any]) -> Settings:
     known = list(flatten(Settings().model_dump()))
     tree: dict[str, dict[str, Any]] = {}
     for key, value in values.items():
+        if key == _EXTRA_LOSSES:
+            raise JegalError(f"give each loss its own weight, as in {key}.NAME=0.1")
+        if key.startswith(f"{_EXTRA_LOSSES}."):
+            if value is not None:
+                extra = tree.setdefault("loss", {}).setdefault("extra", {})
+                extra[key.removeprefix(f"{_EXTRA_LOSSES}.")] = value
+            continue
         if key not in known:
             raise JegalError(f"unknown setting {key!r}: the nearest is {_nearest(key, known)!r}")
         if key in _NAME_OR_FOLDER and isinstance(value, str) and os.path.isdir(value):  # noqa: PTH112

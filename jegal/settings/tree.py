@@ -2,7 +2,14 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    field_validator,
+    model_validator,
+)
 
 Precision = Literal["auto", "float32"]
 DEFAULT_ASR = "openai/whisper-small"
@@ -89,6 +96,15 @@ class LossSettings(Section):
     """Speech also has to find its gestures, and not only gestures their speech."""
     sync_weight: float = Field(default=1, ge=0)
     """The weight of the frame-level loss, in a model with `model.sync_head`."""
+    extra: dict[str, NonNegativeFloat] = {}
+    """The weights of [your own losses](extending.md), by name, as in `loss.extra.mine=0.1`."""
+
+    @field_validator("extra")
+    @classmethod
+    def _in_order(cls, extra: dict[str, float]) -> dict[str, float]:
+        if taken := extra.keys() & {"phrase", "coupling", "sync"}:
+            raise ValueError(f"{min(taken)} is the name of a built-in loss")
+        return dict(sorted(extra.items()))
 
 
 class SyncSettings(Section):

@@ -9,43 +9,40 @@ from typing import Any, TypeVar
 
 import torch
 
-from jegal.corpus.clips import Clip, epoch_batches
+from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import Sample
-from jegal.corpus.track import Track
 from jegal.models.jegal import Jegal
 from jegal.settings import TrainingSettings
-from jegal.training.step import MicroBatch
+from jegal.training.step import Batch
 
 Item = TypeVar("Item")
 _STEPS_AHEAD = 2
 
 
-@dataclass(frozen=True, kw_only=True)
+def collate(network: Jegal, samples: Sequence[Sample]) -> Batch:
+    gestures, content = network.pack_gestures(samples), network.pack_content(samples)
+    files = torch.tensor([_file_number(sample.video) for sample in samples])
+    first = torch.tensor([sample.first_frame for sample in samples])
+    moments = torch.stack([files, first, first + gestures.frames.counts], dim=1)
+    return Batch(gestures, content, moments)
+
+
+@dataclass(frozen=True)
 class Batches:
-    tracks: Sequence[Track]
-    read: Callable[[Sequence[Clip]], list[Sample]]
+    dataset: ClipDataset
     network: Jegal
-    settings: TrainingSettings
     rank: int = 0
-    workers: int = 1
 
-    def __call__(self, epoch: int, first_step: int) -> Iterator[list[MicroBatch]]:
-        batches = epoch_batches(self.tracks, self.settings, epoch, self.workers)
+    def __call__(self, epoch: int, first_step: int) -> Iterator[list[Batch]]:
+        dataset = self.dataset.for_epoch(epoch)
         if self.network.settings.fusion.startswith("pairwise"):
-            batches = [_one_modality(batch, epoch + step) for step, batch in enumerate(batches)]
-        return read_ahead(self.share, batches[first_step:])
+            _alternate_modalities(dataset)
+        return read_ahead(self.share, dataset.batches[first_step:], dataset)
 
-    def share(self, batch: Sequence[Clip]) -> list[MicroBatch]:
-        parts = micro_batches(batch, self.settings, self.rank, self.workers)
-        return [self._pack(clips) for clips in parts]
-
-    def _pack(self, clips: Sequence[Clip]) -> MicroBatch:
-        samples = self.read(clips)
-        moments = [
-            (_number(c.track.video), c.track.first + c.first, c.track.first + c.stop) for c in clips
-        ]
-        packed = self.network.pack_gestures(samples), self.network.pack_content(samples)
-        return MicroBatch(*packed, torch.tensor(moments))
+    def share(self, batch: Sequence[int], dataset: ClipDataset) -> list[Batch]:
+        """This worker's micro-batches of one global batch."""
+        parts = micro_batches(batch, dataset.settings, self.rank, dataset.workers)
+        return [collate(self.network, dataset.__getitems__(indices)) for indices in parts]
 
 
 def read_ahead(read: Callable[..., Item], batches: Sequence[Any], *more: Any) -> Iterator[Item]:
@@ -63,18 +60,21 @@ def micro_batches(
     batch: Sequence[Item], settings: TrainingSettings, rank: int, workers: int
 ) -> list[Sequence[Item]]:
     own = batch[rank::workers]
-    # Batch norm joins the workers in every pass, so all take the same number of passes.
+    # Batch norm synchronises the workers in every pass, so all take the same number of passes.
     largest = -(-len(batch) // workers)
     wanted = -(-largest // (settings.micro_batch_size or largest))
     passes = min(wanted, len(batch) // workers)
     return [own[index::passes] for index in range(passes)]
 
 
-def _one_modality(batch: list[Clip], turn: int) -> list[Clip]:
-    """The gesture-text and gesture-audio losses take turns."""
-    heard = [turn % 2 == 1 and clip.track.has_audio for clip in batch]
-    return [clip._replace(text=not h, audio=h) for clip, h in zip(batch, heard, strict=True)]
+def _alternate_modalities(dataset: ClipDataset) -> None:
+    """Pairwise fusion trains on text in one step and on audio in the next."""
+    clips = dataset.clips
+    for step, batch in enumerate(dataset.batches):
+        for index in batch:
+            audio = (dataset.epoch + step) % 2 == 1 and clips[index].track.has_audio
+            clips[index] = clips[index]._replace(text=not audio, audio=audio)
 
 
-def _number(name: str) -> int:
+def _file_number(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=7).digest())

@@ -10,7 +10,7 @@ def best_epoch(history: list[dict[str, float]]) -> dict[str, float]:
 
 
 def is_new_best(history: list[dict[str, float]], score: float, min_epochs: int) -> bool:
-    """Of the epoch after `history`. Of equal scores the later wins, as it has trained longer."""
+    """Whether the next epoch's `score` is the best. In a tie the later epoch wins."""
     return len(history) < min_epochs or score >= best_epoch(history)[SCORE]
 
 

@@ -37,7 +37,7 @@ class Progress:
     plateaus: int = 0
     loss_totals: dict[str, float] = field(default_factory=dict)
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
-    average: dict[str, Tensor] = field(default_factory=dict)  # of the weights, if that is kept
+    average: dict[str, Tensor] = field(default_factory=dict)  # the weights' moving average
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 

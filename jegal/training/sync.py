@@ -44,7 +44,7 @@ class SyncBatches:
         training, parts = self.settings.training, []
         for places in micro_batches(range(len(batch)), training, self.rank, self.workers):
             samples = self.read([batch[place] for place in places])
-            # By the place in the global batch, so that sharing it out changes nothing.
+            # Seeded by the place in the global batch, so the number of workers changes nothing.
             rngs = (np.random.default_rng([training.seed, epoch, step, p]) for p in places)
             visuals = [
                 prepare(np.asarray(sample.visual), self.settings.sync, rng)
@@ -68,15 +68,15 @@ def sync_gradients(
         centres = frames[sync.margin_frames : -sync.margin_frames : sync.stride_frames]
         dense = network.span_frames > 1
         with autocast(mel.device, context.dtype):
-            moving = network.encode_motion(visual, frames if dense else centres)
-            sounding = network.encode_audio(mel, frames if dense else centres)
+            motion = network.encode_motion(visual, frames if dense else centres)
+            audio = network.encode_audio(mel, frames if dense else centres)
         places = centres if dense else frames[: len(centres)]
-        moving, sounding = (
+        motion, audio = (
             around(F.normalize(vectors.float(), dim=-1), places, network.span_frames)
-            for vectors in (moving, sounding)
+            for vectors in (motion, audio)
         )
-        # At first no point is better than another, so all of them must learn.
-        scores = window_scores(moving, sounding, best_part=not context.warmup_left)
+        # During the warm-up all body parts are averaged, so that each gets a gradient.
+        scores = window_scores(motion, audio, best_part=not context.warmup_left)
         present = scores.new_ones(scores.shape[:2], dtype=torch.bool)
         losses = sync_losses(scores * network.similarity_scale, centres, sync.gap_frames, present)
         (loss := weight * losses.sum()).backward()

@@ -10,12 +10,12 @@ import torch
 
 import jegal
 from jegal.corpus.reading import Corpus
+from jegal.evaluation.validation import validating_trainer
 from jegal.jobs.index import add_to_index
 from jegal.jobs.search import open_index
 from jegal.models.folder import load_trainable, read_description
 from jegal.settings import with_values
 from jegal.training.build import build_model, check_fine_tuning
-from jegal.training.trainer import Trainer
 from tests.formats.make import HERE, KINDS, first_track, version
 from tests.small import tiny_settings
 
@@ -58,7 +58,7 @@ def test_it_gives_what_it_gave_when_it_was_written(name):
 def assert_trains(start, corpus, settings):
     network = load_trainable(start, read_description(start))
     before = network.gesture_output.weight.clone()
-    trainer = Trainer(network, corpus, None, settings, torch.device("cpu"))
+    trainer = validating_trainer(network, corpus, None, settings, torch.device("cpu"))
     *_, progress = trainer.run()
     assert [math.isfinite(row["loss"]) for row in progress.history] == [True, True]
     assert not torch.equal(network.gesture_output.weight, before)

@@ -11,12 +11,12 @@ from jegal.cluster.session import ray_session
 from jegal.corpus.format import tracks_file
 from jegal.corpus.reading import CROPS
 from jegal.corpus.writing import read_contents, write_tracks
+from jegal.evaluation.validation import validating_trainer
 from jegal.jobs import evaluate
 from jegal.media.video import encode_frames
 from jegal.models.folder import load_network, load_trainable, read_description, save_model
 from jegal.settings import PreprocessSettings
 from jegal.training.build import build_model, build_sync_model
-from jegal.training.trainer import Trainer
 from tests import small
 from tests.syncing import CPU, QUICK, filmed, sync_settings
 
@@ -74,7 +74,7 @@ def trained_on(backbone, corpus, features, settings, folder):
     build_model(folder, corpus, settings, None, backbone, {}, features)
     description = read_description(folder)
     network = load_network(folder, description)
-    *_, progress = Trainer(network, corpus, features, settings, CPU).run()
+    *_, progress = validating_trainer(network, corpus, features, settings, CPU).run()
     save_model(folder, description, progress.best_weights)
     before = load_trainable(backbone, read_description(backbone)).state_dict()
     after = network.backbone.state_dict()
@@ -106,7 +106,7 @@ def test_stored_crops_pretrain_and_then_tune_an_rgb_backbone(manifest, text_enco
     settings, backbone = sync_settings("sync.input=rgb"), tmp_path / "gestsync"
     build_sync_model(backbone, corpus, settings, None, {})
     network = load_trainable(backbone, read_description(backbone))
-    *_, progress = Trainer(network, corpus, CROPS, settings, CPU).run()
+    *_, progress = validating_trainer(network, corpus, CROPS, settings, CPU).run()
     assert "validation_sync_25" in progress.history[0]
 
     settings = small.tiny_settings(text_encoder, "training.epochs=1", "model.tune_backbone=true")

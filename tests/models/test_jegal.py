@@ -9,6 +9,7 @@ import torch
 from jegal.corpus.clips import Clip, training_clips
 from jegal.corpus.samples import SampleReader
 from jegal.errors import JegalError
+from jegal.evaluation.validation import validating_trainer
 from jegal.inference.encoder import ArrayEncoder
 from jegal.models.encoders.audio import MaskedBatchNorm
 from jegal.models.encoders.motion import describe_motion
@@ -16,7 +17,6 @@ from jegal.models.folder import load_network, read_description
 from jegal.models.transformer import Dropout
 from jegal.settings import TrainingSettings
 from jegal.training.build import new_network
-from jegal.training.trainer import Trainer
 from tests.small import tiny_settings
 
 
@@ -98,7 +98,7 @@ def test_each_form_trains_and_fuses_as_it_says(corpus, text_encoder, choice):
     network = new_network(corpus, settings, None)
     watched = [network.text_output.weight, network.audio_encoder.output.weight]
     before = [weight.clone() for weight in watched]
-    list(Trainer(network, corpus, None, settings, torch.device("cpu")).run())
+    list(validating_trainer(network, corpus, None, settings, torch.device("cpu")).run())
     assert min((a - b).abs().max() for a, b in zip(watched, before, strict=True)) > 1e-4
 
     (sample,) = SampleReader(corpus.root, None)([Clip(corpus.tracks()[0], 0, 50, slice(3))])

@@ -6,10 +6,11 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from jegal.corpus.clips import epoch_batches
+from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.models.folder import load_network, read_description
+from jegal.plugins import LOSSES, register_loss
 from jegal.training.batches import Batches
 from jegal.training.build import build_model
 from jegal.training.step import compute_gradients
@@ -24,24 +25,40 @@ RECIPES = {
         "loss.symmetric=false",
         "model.sync_head=false",
     ],
+    "with a user's loss": ["loss.extra.spread=3"],
 }
 
 
+class Spread:
+    """Not a sum over clips, and every clip's value depends on all the others."""
+
+    def __call__(self, batch, settings):
+        vectors = torch.cat([batch.clips.mean(batch.frames), batch.sentences.mean(batch.words)])
+        return torch.pdist(vectors).square().mul(-2).exp().mean().log()
+
+
+@pytest.fixture(autouse=True)
+def own_losses(monkeypatch):
+    monkeypatch.setattr(LOSSES, "_classes", {})
+
+
 def gradient(root, folder, rank=0, workers=1, micro=None, frozen_statistics=False):
+    register_loss("spread")(Spread)
     corpus, description = Corpus(root), read_description(folder)
     network = load_network(folder, description).train()
     network.audio_encoder.train(not frozen_statistics)
     settings = description.settings.training.model_copy(update={"micro_batch_size": micro})
-    batch = epoch_batches(corpus.tracks("train"), settings, 0)[0][:11]
-    # With three workers, the first has no text at all and the second no sound.
-    batch = [clip._replace(text=i % 3 != 0, audio=i % 3 != 1) for i, clip in enumerate(batch)]
-    reader = SampleReader(corpus.root, None)
-    shared = Batches(
-        tracks=[], read=reader, network=network, settings=settings, rank=rank, workers=workers
+    clips = ClipDataset(
+        corpus.tracks("train"), SampleReader(corpus.root, None), settings, workers=workers
     )
-    losses = compute_gradients(network, shared.share(batch), description.settings)
+    batch = clips.batches[0][:11]
+    # With three workers, the first has no text at all and the second no sound.
+    for place, index in enumerate(batch):
+        clips.clips[index] = clips.clips[index]._replace(text=place % 3 != 0, audio=place % 3 != 1)
+    parts = Batches(clips, network, rank).share(batch, clips)
+    losses = compute_gradients(network, parts, description.settings)
     gradients = (p.grad.flatten() for p in network.parameters() if p.requires_grad)
-    return torch.cat([torch.tensor([*losses.values(), 0][:4]), *gradients])
+    return torch.cat([torch.tensor([*losses.values(), 0, 0][:5]), *gradients])
 
 
 def in_group(rank, scratch, root, folders):
@@ -64,7 +81,7 @@ def in_group(rank, scratch, root, folders):
 
 @pytest.fixture(scope="module")
 def folders(corpus, text_encoder, tmp_path_factory):
-    made = {name: tmp_path_factory.mktemp(name) for name in RECIPES}
+    made = {name: tmp_path_factory.mktemp("model") for name in RECIPES}
     for name, folder in made.items():
         settings = tiny_settings(text_encoder, "model.dropout=0", *RECIPES[name])
         build_model(folder, corpus, settings, None, None, {})
@@ -72,7 +89,7 @@ def folders(corpus, text_encoder, tmp_path_factory):
 
 
 def assert_same(ours, wanted):
-    count = 4  # the losses
+    count = 5  # the losses
     torch.testing.assert_close(ours[:count], wanted[:count], rtol=1e-5, atol=1e-6)
     assert (ours[count:] - wanted[count:]).norm() < 1e-5 * wanted[count:].norm()
 

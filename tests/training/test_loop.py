@@ -3,6 +3,7 @@ import math
 import pytest
 import torch
 
+from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import SampleReader
 from jegal.training import loop as loop_module
 from jegal.training.batches import Batches
@@ -26,7 +27,7 @@ def start(corpus, text_encoder):
         loop = Loop(network, settings, torch.device(device))
         read = SampleReader(corpus.root, None)
         batches = Batches(
-            tracks=corpus.tracks("train"), read=read, network=network, settings=settings.training
+            ClipDataset(corpus.tracks("train"), read, settings.training, augment=True), network
         )
         return loop, lambda: loop.run(
             batches, lambda _: {SCORE: scores[loop.progress.epoch] if scores else 0.0}

@@ -1,0 +1,91 @@
+"""Users' own losses, and the whole objective by name."""
+
+from functools import cache
+from typing import Protocol
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from jegal.errors import JegalError
+from jegal.losses.gather import gather_rows, is_distributed
+from jegal.losses.objective import Embedded, jegal_loss
+from jegal.models.packing import Packing
+from jegal.plugins import LOSSES
+from jegal.settings import LossSettings
+
+
+class Loss(Protocol):
+    """What `jegal.register_loss` takes: a class that is made without arguments.
+
+    It is given the clips of all workers and micro-batches together. If its value does not depend
+    on their order or on random numbers, its gradient is the same however the batch is shared out.
+    """
+
+    def __call__(self, batch: Embedded, settings: LossSettings, /) -> Tensor:
+        """The loss of the whole batch, as one number."""
+
+
+def named_losses(own: Embedded, settings: LossSettings) -> dict[str, Tensor]:
+    """This worker's share of each term before weighting, and of their weighted sum, `loss`."""
+    built_in = jegal_loss(own, settings)
+    losses = {
+        "loss": built_in.total,
+        "phrase_loss": built_in.phrase,
+        "coupling_loss": built_in.coupling,
+    }
+    if own.sync is not None:
+        losses["sync_loss"] = built_in.sync
+    batch = _whole_batch(own) if any(settings.extra.values()) else own
+    workers = dist.get_world_size() if is_distributed() else 1
+    for name, weight in settings.extra.items():
+        # As with the built-in terms, one without weight is not computed, and is reported as 0.
+        share = _evaluate(name, batch, settings) / workers if weight else own.words.new_zeros(())
+        losses[f"{name}_loss"] = share
+        losses["loss"] = losses["loss"] + weight * share
+    return losses
+
+
+def check_losses(settings: LossSettings) -> None:
+    """Refuse an unknown or unusable loss before any worker starts."""
+    for name in settings.extra:
+        _instance(LOSSES[name])
+
+
+def _whole_batch(own: Embedded) -> Embedded:
+    def gathered(rows: Tensor) -> Tensor:
+        return gather_rows(rows)[0]
+
+    return Embedded(
+        frames=gathered(own.frames),
+        clips=Packing.of(gathered(own.clips.counts)),
+        words=gathered(own.words),
+        sentences=Packing.of(gathered(own.sentences.counts)),
+        spans=gathered(own.spans),
+        moments=gathered(own.moments),
+        sync=None if own.sync is None else gathered(own.sync),
+    )
+
+
+def _evaluate(name: str, batch: Embedded, settings: LossSettings) -> Tensor:
+    loss = _instance(LOSSES[name])
+    if isinstance(loss, nn.Module):
+        loss.to(batch.frames.device)
+    value = loss(batch, settings)
+    if not isinstance(value, Tensor) or value.ndim:
+        given = f"shape {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
+        raise JegalError(f"the loss {name!r} must return a tensor of one number, not {given}")
+    return value
+
+
+@cache
+def _instance(cls: type) -> Loss:
+    with torch.random.fork_rng(devices=[]):  # a resumed run makes it at another step
+        torch.default_generator.manual_seed(0)
+        loss = cls()
+    if isinstance(loss, nn.Module) and any(p.requires_grad for p in loss.parameters()):
+        raise JegalError(
+            f"the loss {cls.__name__} has parameters, which would be neither trained nor saved: "
+            "freeze them, or train in a loop of your own"
+        )
+    return loss
