@@ -1,4 +1,4 @@
-"""Passing a run's progress to the user and to MLflow, off the training's own path."""
+"""Reporting a run's progress to the user and to MLflow, from a thread of the driver."""
 
 import logging
 from collections.abc import Iterator
@@ -15,7 +15,9 @@ _POLL_SECONDS = 1.0
 
 
 @contextmanager
-def following(run: RunFolder, registry: Registry, run_id: str, epochs: int) -> Iterator[None]:
+def reporting_progress(
+    run: RunFolder, registry: Registry, run_id: str, epochs: int
+) -> Iterator[None]:
     """The run's history file is the record, so what MLflow misses while away is sent later."""
     sent = registry.logged_steps(run_id, "loss")
     shown = set(sent)

@@ -12,6 +12,7 @@ from jegal.jobs.evaluate import evaluate
 from jegal.jobs.features import backbone_folder, ensure_features
 from jegal.jobs.runs import Request
 from jegal.jobs.train import check_splits, train
+from jegal.losses.extra import check_losses
 from jegal.registry.loading import fetched
 from jegal.storage import Location
 
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 def check_models(request: Request) -> None:
     """Fail before preprocessing, not after it, if training will lack a pretrained model."""
+    check_losses(request.settings.loss)
     settings = request.settings.model
     if settings.backbone and not request.init:
         with backbone_folder(settings.backbone, request.workspace):

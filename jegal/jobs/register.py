@@ -22,7 +22,7 @@ _VALIDATION_DATA = "validation_data"
 def register_run(
     run: RunFolder, run_id: str, corpus: Corpus, name: str, registry: Registry
 ) -> Version:
-    """Once for each run, however often it is asked."""
+    """A run is registered once; later calls return the same version."""
     best = best_epoch(run.read("history"))
     with fetched(str(run.best), run.root) as stored:
         description = read_description(stored.folder)
@@ -38,7 +38,7 @@ def register_run(
             stored.folder, run_id, name, model_card(description, best), tags
         )
         with tempfile.TemporaryDirectory() as scratch:
-            # What an alias points at must be known to load, and from the registry itself.
+            # Check that the registry's copy loads before an alias may point at it.
             model = load(registry.download(version.uri, Path(scratch)))
             files = [stored.folder / DESCRIPTION]
             if isinstance(model, Model):
@@ -52,9 +52,9 @@ def register_run(
 
 
 def _promote(version: Version, tags: dict, registry: Registry) -> None:
-    holder = registry.champion_tags(version.name)
-    if holder is not None and holder.get(_VALIDATION_DATA) != tags[_VALIDATION_DATA]:
+    champion = registry.champion_tags(version.name)
+    if champion is not None and champion.get(_VALIDATION_DATA) != tags[_VALIDATION_DATA]:
         log.info("@%s stays where it is: it was validated on other data.", CHAMPION)
-    elif holder is None or tags[SCORE] > float(holder[SCORE]):
+    elif champion is None or tags[SCORE] > float(champion[SCORE]):
         registry.set_champion(version)
         log.info("It is now models:/%s@%s.", version.name, CHAMPION)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from jegal.registry.loading import StoredModel
 from jegal.settings import Settings, differences, flatten
 from jegal.storage import Location
 from jegal.workspace import check_lasting
+
+log = logging.getLogger(__name__)
 
 
 def digest(content: bytes) -> str:
@@ -78,3 +81,26 @@ class RunFolder:
 
     def write(self, record: str, value: Any) -> None:
         (self.root / f"{record}.json").write_bytes(json.dumps(value, indent=2).encode())
+
+
+def check_earlier_release(runs: Location, recipe: dict[str, Any]) -> None:
+    """Say so if an earlier release ran this recipe, rather than silently starting it again.
+
+    A run is named after its recipe, so a release that adds a setting gives it another name.
+    """
+    keys = flatten(recipe).keys()
+    for file in runs.files():
+        named_after_recipe = re.fullmatch(rf"{recipe['kind']}-[0-9a-f]{{10}}", file.parent.name)
+        if file.name != "recipe.json" or not named_after_recipe:
+            continue
+        run = RunFolder(file.parent)
+        earlier = run.read("recipe")
+        if flatten(earlier).keys() == keys or differences(earlier, recipe):
+            continue
+        if run.finished or (run.root / "trials.csv").exists():
+            log.warning("An earlier release ran this as %s. This is a new run.", run.root.name)
+        else:
+            raise JegalError(
+                f"an earlier release of jegal began this run as {run.root.name}, and this one "
+                "trains differently: finish it with that release, or start anew with --name"
+            )

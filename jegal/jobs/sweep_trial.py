@@ -3,13 +3,14 @@
 import json
 import os
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jegal.cluster.session import Placement
 from jegal.corpus.reading import Corpus
 from jegal.errors import one_line
 from jegal.jobs.runs import Request, RunFolder, digest
+from jegal.plugins import Registered, registered, restore
 from jegal.registry.client import Registry
 from jegal.registry.loading import fetched
 from jegal.settings import with_values
@@ -25,6 +26,7 @@ class Sweep:
     parent_run: str
     placement: Placement
     tracking_uri: str | None  # where it is not the workspace's own
+    plugins: Registered = field(default_factory=registered)
 
 
 def trial_run(sweep: RunFolder, values: dict[str, Any]) -> RunFolder:
@@ -63,6 +65,7 @@ def _train(run: RunFolder, values: dict[str, Any], sweep: Sweep) -> None:
 
     if sweep.tracking_uri:
         os.environ["MLFLOW_TRACKING_URI"] = sweep.tracking_uri
+    restore(sweep.plugins)
     asked = sweep.request
     with fetched(asked.init.name, asked.workspace) if asked.init else nullcontext() as init:
         settings = with_values(asked.settings, values)

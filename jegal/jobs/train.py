@@ -15,12 +15,13 @@ from jegal.corpus.track import Track
 from jegal.errors import JegalError
 from jegal.evaluation.protocol import plan_chunks
 from jegal.evaluation.sync import plan_sync
-from jegal.jobs.curves import following, send_curves
+from jegal.jobs.curves import reporting_progress, send_curves
 from jegal.jobs.features import backbone_folder, check_crops, ensure_features
 from jegal.jobs.register import register_run
-from jegal.jobs.runs import Request, RunFolder, digest
+from jegal.jobs.runs import Request, RunFolder, check_earlier_release, digest
 from jegal.jobs.train_cluster import Trial, run_workers
 from jegal.keypoints import skeleton
+from jegal.losses.extra import check_losses
 from jegal.models.folder import BACKBONE, DESCRIPTION, WEIGHTS, read_description
 from jegal.models.gestsync.inputs import skeleton_layout
 from jegal.registry.client import Registry
@@ -41,7 +42,7 @@ _NOT_IN_RECIPE: dict[str, Any] = {"preprocess": True, "training": {"workers", "m
 
 
 def train(corpus: Corpus, request: Request) -> str:
-    """Returns the registered version. A run that was cut short resumes; a finished one stands."""
+    """Returns the registered version. An interrupted run resumes; a finished one is reused."""
     registry = Registry(request.workspace)
     run, run_id = fit(corpus, request, registry)
     with exclusively(run.root):  # or a second command could register it too
@@ -60,6 +61,7 @@ def prepare(
 ) -> Prepared:
     """Check the request and claim its folder, which stays ours until `stack` closes."""
     check_splits(corpus, request)
+    check_losses(request.settings.loss)
     init, backbone, features = _starting_points(corpus, request, stack)
     held_out = corpus.tracks("validation", without=trained_on(init, backbone))
     if not (plan_sync if request.pretraining else plan_chunks)(held_out, 2):
@@ -68,6 +70,7 @@ def prepare(
             f"{corpus.root}: give that split other recordings in the manifest"
         )
     recipe = request.settings.model_dump(mode="json", exclude=_NOT_IN_RECIPE) | more
+    recipe["loss"]["extra"] = json.dumps(request.settings.loss.extra)  # so that keys never vary
     recipe |= {
         "kind": kind,
         "corpus": corpus.identity(),
@@ -77,6 +80,8 @@ def prepare(
     }
     name = request.name or f"{kind}-{digest(json.dumps(recipe).encode())}"
     run = RunFolder(request.workspace / f"runs/{name}")
+    if request.name is None and run.read("recipe") is None:
+        check_earlier_release(run.root.parent, recipe)
     stack.enter_context(exclusively(run.root))
     run.claim(recipe)
     return Prepared(run, init, backbone, features)
@@ -93,7 +98,7 @@ def fit(
         parent = {"mlflow.parentRunId": trial.parent_run} if trial else {}
         run_id = mlflow_run(run, registry, corpus, request, parent)
         if run.finished:
-            log.info("%s has already finished. A new --name trains it again.", run.root.name)
+            log.warning("%s has already finished. A new --name trains it again.", run.root.name)
             send_curves(
                 run.read("history"), registry, run_id, registry.logged_steps(run_id, "loss")
             )
@@ -109,7 +114,7 @@ def fit(
             run.write("started", True)
         try:
             registry.set_status(run_id, "RUNNING")
-            with following(run, registry, run_id, settings.training.epochs):
+            with reporting_progress(run, registry, run_id, settings.training.epochs):
                 run_workers(run, corpus, settings, features, trained_on(init, backbone), trial)
         except BaseException as error:
             with suppress(JegalError):
@@ -155,7 +160,7 @@ def check_splits(corpus: Corpus, request: Request, scored: str = "validation") -
 
 
 def _has_negatives(tracks: list[Track], settings: TrainingSettings) -> bool:
-    """A lone clip has nothing to be told from. Lengths are random, so a few epochs are drawn."""
+    """A single clip has no negatives. Lengths are random, so a few epochs are drawn."""
     rng = np.random.default_rng(0)
     return any(len(training_clips(tracks, settings, rng)) > 1 for _ in range(20))
 

@@ -1,7 +1,7 @@
 """What each Ray Train worker runs. It needs the run's folder and the corpus, and not MLflow."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import ray.train
@@ -16,6 +16,7 @@ from jegal.jobs.runs import RunFolder
 from jegal.models.folder import BACKBONE, WEIGHTS, load_trainable, read_description, save_weights
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.networks import has_released_shape
+from jegal.plugins import Registered, registered, restore
 from jegal.registry.loading import fetched
 from jegal.settings import Settings
 from jegal.storage import Location
@@ -33,10 +34,12 @@ class Job:
     backbone: str | None
     seen: list[str]  # fingerprints that the first weights were trained on
     settings: Settings
+    plugins: Registered = field(default_factory=registered)
 
 
 def train_worker(config: dict) -> None:
     job: Job = config["job"]
+    restore(job.plugins)
     context = ray.train.get_context()
     rank, device = context.get_world_rank(), ray.train.torch.get_device()
     torch.set_num_threads(config["threads"])

@@ -3,6 +3,7 @@ import pytest
 from jegal.errors import JegalError
 from jegal.settings import PRESETS, Settings, resolve_settings
 from jegal.settings.reference import reference
+from jegal.settings.space import search_space
 from tests.small import ROOT
 
 
@@ -31,6 +32,10 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("loss.beta=2", "loss.beta=2: .* less than or equal to 1"),
         ("loss.temperature=nan", "finite"),
         ("loss.beta", "KEY=VALUE"),
+        ("loss.extra=mine", "loss.extra.NAME=0.1"),
+        ("loss.extra.mine=-1", "loss.extra.mine=-1: .* greater than or equal to 0"),
+        ("loss.extra.mine=inf", "finite"),
+        ("loss.extra.phrase=1", "built-in loss"),
         ("model.heads=7", "7 heads do not divide"),
     ],
 )
@@ -48,3 +53,10 @@ def test_only_the_paper_preset_pools_literally():
 
 def test_the_settings_page_is_current():
     assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == reference()
+
+
+def test_added_losses_are_set_cleared_and_swept_by_name(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("loss: {extra: {a: 1, b: 2}}")
+    settings = resolve_settings("small", file, ["loss.extra.a=null", "loss.extra.c=0.5"])
+    assert settings.loss.extra == {"b": 2, "c": 0.5}
+    assert search_space(["loss.extra.d=0:1"], settings) == {"loss.extra.d": ("linear", [0.0, 1.0])}
