@@ -16,7 +16,13 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL="http://127.0.0.1:1",
 )
-for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "JEGAL_WORKSPACE", "AWS_ENDPOINT_URL_S3"):
+for name in (
+    "RAY_ADDRESS",
+    "MLFLOW_TRACKING_URI",
+    "JEGAL_WORKSPACE",
+    "JEGAL_EXECUTOR",
+    "AWS_ENDPOINT_URL_S3",
+):
     os.environ.pop(name, None)
 
 
@@ -106,11 +112,13 @@ def demo_model(request):
 
 
 @pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
+def cli(capsys, tmp_path, monkeypatch, request):
     """Run a command in this process, in a scratch folder; returns its output and its errors."""
     from jegal.cli import main
 
     monkeypatch.chdir(tmp_path)
+    if not request.node.get_closest_marker("slow"):  # a child process takes seconds to start
+        monkeypatch.setenv("JEGAL_EXECUTOR", "process")
 
     def run(*arguments, status=0):
         capsys.readouterr()

@@ -1,20 +1,16 @@
 """Small synthetic corpora and models, made without Ray or a download."""
 
 import csv
+import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 
-from jegal.corpus.cutting import plan_parts
-from jegal.corpus.identity import identify
-from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.reading import Corpus
-from jegal.corpus.stages import Stages, staging
-from jegal.corpus.writing import open_for_writing, write_catalogue
-from jegal.errors import JegalError
-from jegal.recordings.sources import list_sources
+from jegal.jobs.preprocess import preprocess
 from jegal.recordings.synthetic import GESTURED, PLAIN
 from jegal.settings import PreprocessSettings, resolve_settings
 from jegal.storage import Location
@@ -61,27 +57,10 @@ def tiny_options(text_encoder, *assignments):
 
 
 def ingest(source, out, settings=PreprocessSettings()):
-    """Preprocessing's own stages, one after another in this process."""
-    root, entries = Location.of(out), []
-    open_for_writing(root, settings)
-    stages = Stages(root, settings)
-    for item in list_sources(str(source)):
-        entry = identify(item)
-        try:
-            if entry.reason is None:
-                parts = plan_parts(item, entry.source, probe_for_corpus(item, settings))
-                for part in {p.for_speech for p in parts if p.probe.needs_speech_model}:
-                    stages.find_words(part)
-                for part in parts:
-                    stages.find_tracks(part)
-                if len(parts) > 1:
-                    stages.join(parts)
-        except JegalError as error:
-            entry = entry._replace(reason=str(error))
-        entries.append(entry)
-    write_catalogue(root, str(Location.of(source)), entries)
-    staging(root).delete()
-    return Corpus(root)
+    """Preprocess in this process."""
+    with patch.dict(os.environ, JEGAL_EXECUTOR="process"):
+        preprocess(str(source), Location.of(out), settings)
+    return Corpus(Location.of(out))
 
 
 def write_manifest(path, rows):

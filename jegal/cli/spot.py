@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from functools import partial
 from typing import Any, Literal
 
 from jegal.cli.corpora import rejection
@@ -82,7 +83,7 @@ def spot(
     precision
         auto is bfloat16 where the hardware has it.
     """
-    from jegal.inference.model import Model
+    from jegal.jobs.serialised import SerialisedModel
     from jegal.jobs.spot import SpotOptions, plan, run
     from jegal.registry.loading import fetched
     from jegal.workspace import workspace_at
@@ -95,7 +96,8 @@ def spot(
     )  # fmt: skip
     recordings = plan(request)
     with fetched(model, workspace_at(workspace)) as stored:
-        document = run(Model(stored.folder, precision, asr=asr), request, recordings, _report)
+        open_model = partial(SerialisedModel.of(stored.folder).open, precision, asr)
+        document = run(open_model, request, recordings, _report)
     if json:
         print_json(document | {"model": stored.name})
     elif not out and document["words"]:

@@ -1,4 +1,4 @@
-"""Models' scores on benchmark lists. Many clips, or a cluster at hand, go through Ray Data."""
+"""Models' scores on benchmark lists."""
 
 import logging
 import tempfile
@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from jegal.cluster.session import check_shared, is_configured, ray_session
 from jegal.errors import JegalError
 from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job, view_of
 from jegal.evaluation.benchmarks.files import ClipFiles
@@ -16,8 +15,8 @@ from jegal.evaluation.benchmarks.page import benchmark_page
 from jegal.evaluation.benchmarks.results import ListResult, ModelResult, flat, score_list
 from jegal.evaluation.benchmarks.scores import Embedded, Evidence
 from jegal.inference.model import Model
+from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
-from jegal.jobs.mapping import map_here, map_items
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
 from jegal.registry.client import Registry
@@ -27,7 +26,6 @@ from jegal.storage import Location
 
 log = logging.getLogger(__name__)
 
-_CLIPS_WORTH_STARTING_RAY = 24
 _REASONS_SHOWN = 5
 _TAGGED = ("retrieval_r10", "spotting", "speaker_2", "boundary_iou", "gestured_auc")
 
@@ -60,8 +58,6 @@ def run_benchmarks(
     for job, result in _embed(models, jobs, videos):
         if not isinstance(result, Failure):
             embedded[job.clip] = result
-        elif result.fatal:
-            raise JegalError(result.reason)
         else:
             failures[job.clip] = result.reason.removeprefix(f"{job.files.video.name}: ")
     commonest = Counter(failures.values()).most_common(_REASONS_SHOWN)
@@ -87,13 +83,8 @@ def _embed(
     models: Sequence[StoredModel], jobs: list[Job], videos: Location
 ) -> Iterator[tuple[Job, list[Embedded] | Failure]]:
     worker = partial(_embedder, [SerialisedModel.of(model.folder) for model in models])
-    if not is_configured() and len(jobs) < _CLIPS_WORTH_STARTING_RAY:
-        yield from map_here(worker, jobs, "Embedding")
-        return
-    with ray_session():
-        check_shared(videos, writable=False)
-        seconds = [job.clip.frames / FRAME_RATE for job in jobs]
-        yield from map_items(worker, jobs, "Embedding", seconds, gpu=True)
+    seconds = [job.clip.frames / FRAME_RATE for job in jobs]
+    return execute(Work("Embedding", worker, jobs, seconds, gpu=True), videos)
 
 
 def _embedder(serialised_models: list[SerialisedModel]) -> ClipEmbedder:

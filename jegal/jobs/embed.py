@@ -13,9 +13,10 @@ from jegal.corpus.reading import CROPS, Corpus, read_track
 from jegal.errors import JegalError
 from jegal.inference.content import embed_words
 from jegal.inference.model import Embedding, Model, check_modalities
+from jegal.jobs.executor import Work, execute
 from jegal.jobs.features import ensure_features
 from jegal.jobs.isolation import Failure
-from jegal.jobs.recordings import Work, is_light, likely_seconds, map_recordings
+from jegal.jobs.recordings import is_light, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.media.video import probe
@@ -111,9 +112,10 @@ def _embed_sources(
             yield source.name, Failure(failure)
         else:
             present.append(source)
-    work = Work(present, list(map(likely_seconds, present)), map(is_light, present))
+    seconds, light = list(map(likely_seconds, present)), all(map(is_light, present))
     worker = partial(_source_embedder, SerialisedModel.of(folder), precision, asr, use, cropped)
-    for source, result in map_recordings(worker, work, "Embedding", origin):
+    work = Work("Embedding", worker, present, seconds, gpu=True, light=light)
+    for source, result in execute(work, origin):
         yield source.name, result
 
 
@@ -122,11 +124,12 @@ def _embed_corpus(
 ) -> Iterator[Named]:
     backbone = stored_backbone(folder, corpus)
     tracks = corpus.index.select(["source", "row", "video", "start", "end", "words"]).to_pylist()
-    work = Work(tracks, [track["end"] - track["start"] for track in tracks], [backbone != CROPS])
+    seconds = [track["end"] - track["start"] for track in tracks]
     worker = partial(
         _track_embedder, SerialisedModel.of(folder), precision, corpus.root, backbone, use
     )
-    for track, result in map_recordings(worker, work, "Embedding", corpus.root):
+    work = Work("Embedding", worker, tracks, seconds, gpu=True, light=backbone != CROPS)
+    for track, result in execute(work, corpus.root):
         yield track["video"], result
 
 

@@ -1,4 +1,4 @@
-"""A model's scores on a corpus. Many clips, or a cluster at hand, go through Ray Data."""
+"""A model's scores on a corpus."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from jegal.cluster.session import check_shared, is_configured, ray_session
 from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.corpus.track import Track
@@ -20,8 +19,8 @@ from jegal.evaluation.protocol import count_clips, plan_chunks, summarise
 from jegal.evaluation.scores import Scores
 from jegal.inference.model import Model
 from jegal.inference.synchrony import open_synchrony
+from jegal.jobs.executor import Work, execute_all
 from jegal.jobs.features import check_crops, ensure_features
-from jegal.jobs.mapping import map_items, successes
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
 from jegal.models.folder import Description, read_description
@@ -33,7 +32,6 @@ from jegal.training.build import check_fits
 
 log = logging.getLogger(__name__)
 
-_CLIPS_WORTH_STARTING_RAY = 4000
 _TAGGED = ("retrieval_r10", "retrieval_r10_matched", "spotting", "speaker_2", "sync_100", "sync_25")
 
 # Given a model's folder and a reader, makes the function that scores a chunk.
@@ -150,14 +148,9 @@ def _score(
     root: Location,
     features: str | None,
 ) -> list[Any]:
-    if not is_configured() and clips <= _CLIPS_WORTH_STARTING_RAY:
-        return list(map(scorer(folder, SampleReader(root, features)), chunks))
-    with ray_session():
-        check_shared(root, writable=False)
-        worker = partial(_remote_scorer, scorer, SerialisedModel.of(folder), root, features)
-        numbered = map_items(worker, list(enumerate(chunks)), "Scoring", gpu=True)
-        # The swapped-video control pairs neighbours, so the order must be fixed.
-        return list(successes(sorted(numbered, key=lambda pair: pair[0][0]), lambda _: "scoring"))
+    worker = partial(_open_scorer, scorer, SerialisedModel.of(folder), root, features)
+    seconds = [clips / len(chunks)] * len(chunks)  # counting a clip as a second
+    return execute_all(Work("Scoring", worker, chunks, seconds, gpu=True, light=True), root)
 
 
 def _task_scorer(folder: Path, read: SampleReader) -> Callable[[Any], Any]:
@@ -168,12 +161,11 @@ def _sync_scorer(folder: Path, read: SampleReader) -> Callable[[Any], Any]:
     return partial(sync.try_chunk, open_synchrony(folder), read)
 
 
-def _remote_scorer(
+def _open_scorer(
     scorer: Scorer, serialised: SerialisedModel, root: Location, features: str | None
-) -> Callable[[tuple[int, Any]], Any]:
+) -> Callable[[Any], Any]:
     with serialised.unpacked() as folder:
-        score = scorer(folder, SampleReader(root, features))
-    return lambda numbered: score(numbered[1])
+        return scorer(folder, SampleReader(root, features))
 
 
 def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> list[Track]:

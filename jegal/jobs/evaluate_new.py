@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from functools import partial
 
 from jegal.corpus.reading import Corpus
 from jegal.errors import JegalError, one_line
-from jegal.jobs.isolation import Failure, Isolated
+from jegal.jobs.executor import Executor, Work
+from jegal.jobs.isolation import Failure
 from jegal.registry.client import Registry, Version
 from jegal.registry.loading import fetched
 from jegal.storage import Location
@@ -23,16 +23,22 @@ def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
     registry = Registry(workspace, create=False)
     scored, failed = [], {}
     # In a child process, so that a crash or a hang costs one version.
-    with closing(Isolated(partial(_scorer, workspace))) as score:
+    work = partial(
+        Work,
+        "Scoring",
+        partial(_scorer, workspace),
+        gpu=True,
+        timeout_seconds=_SECONDS_FOR_A_VERSION,
+    )
+    with Executor(place="cores") as executor:
         for version, tags in registry.versions().items():
             try:
                 if (corpus := _corpus_to_score(version, tags, registry)) is None:
                     continue
-                registry.tag(
-                    version, {"scored_by": "evaluate-new"}
-                )  # a refusal comes before the work
+                # A read-only login fails here, before the work.
+                registry.tag(version, {"scored_by": "evaluate-new"})
                 log.info("Scoring %s on %s.", version.uri, corpus.root)
-                result = score((version.uri, corpus.root), _SECONDS_FOR_A_VERSION)
+                [(_, result)] = executor.map(work([(version.uri, corpus.root)]))
                 if isinstance(result, Failure):
                     raise JegalError(result.reason)
                 if not _has_scores(registry.version_tags(version), corpus):

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from jegal.cluster.session import ray_session
 from jegal.corpus import format
 from jegal.corpus.reading import CROPS, Corpus, read_row
 from jegal.errors import JegalError
-from jegal.jobs.mapping import map_items, successes
+from jegal.jobs.executor import Work, execute_all
 from jegal.jobs.preprocess import Preprocessed, preprocess
 from jegal.media.video import decode_frames
 from jegal.models.folder import (
@@ -82,8 +81,8 @@ def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> s
             weights.write_bytes((model_folder / BACKBONE).read_bytes())
         worker = partial(FeatureWriter, corpus.root, backbone, weights)
         seconds = [source["end_sum"] - source["start_sum"] for source in missing]
-        results = map_items(worker, missing, "Features", seconds, gpu=True)
-        list(successes(results, lambda source: source["video_min"]))
+        work = Work("Features", worker, missing, seconds, gpu=True)
+        execute_all(work, corpus.root, name=lambda source: source["video_min"])
     return backbone
 
 
@@ -111,7 +110,7 @@ def preprocess_with_features(
     source: str, root: Location, settings: Settings, workspace: Location
 ) -> Preprocessed:
     """The backbone is looked for first, so that its absence is not found out hours later."""
-    with backbone_folder(str(settings.model.backbone), workspace) as folder, ray_session():
+    with backbone_folder(str(settings.model.backbone), workspace) as folder:
         result = preprocess(source, root, settings.preprocess)
         if len((corpus := Corpus(root)).index) and not settings.model.tune_backbone:
             ensure_features(corpus, folder)

@@ -1,4 +1,4 @@
-"""Adding recordings to a search index: one in this process, or many on Ray Data."""
+"""Adding recordings to a search index."""
 
 import hashlib
 import json
@@ -19,8 +19,9 @@ from jegal.corpus.reading import CROPS, Corpus, read_row, read_track
 from jegal.errors import JegalError
 from jegal.inference.cast import Appearance, Scene
 from jegal.jobs.embed import stored_backbone, track_words
+from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
-from jegal.jobs.recordings import Work, is_light, likely_seconds, map_recordings
+from jegal.jobs.recordings import is_light, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import to_frames
 from jegal.recordings.source import Source, main_file
@@ -112,8 +113,9 @@ def add_to_index(
                 worker = partial(
                     _worker, SerialisedModel.of(stored.folder), precision, asr, options
                 )
-                work = Work(wanted, [job.seconds for job in wanted], map(_is_light, wanted))
-                with closing(map_recordings(worker, work, "Indexing", Location.of(source))) as done:
+                seconds, light = [job.seconds for job in wanted], all(map(_is_light, wanted))
+                work = Work("Indexing", worker, wanted, seconds, gpu=True, light=light)
+                with closing(execute(work, Location.of(source))) as done:
                     _store(done, writer, summary)
     return summary
 

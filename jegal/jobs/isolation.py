@@ -3,7 +3,9 @@
 Ray Data would retry a segfault without end, and wait for ever on a hang.
 """
 
+import logging
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -14,10 +16,15 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+from jegal import plugins
 from jegal.errors import JegalError, one_line, storage_fault
+from jegal.privacy import NO_TELEMETRY
+
+MakeWorker = Callable[[], Callable[[Any], Any]]
 
 
 class Failure(NamedTuple):
@@ -26,70 +33,96 @@ class Failure(NamedTuple):
     fatal: bool = False  # the worker could not be made or the storage failed: no item can succeed
 
 
-class Isolated:
-    """Calls `make_worker()(item)` in one long-lived child, which is replaced if it dies."""
+class LogMessage(NamedTuple):
+    logger: str
+    level: int
+    text: str
 
-    def __init__(self, make_worker: Callable[[], Callable[[Any], Any]]) -> None:
-        self._make_worker = make_worker
-        self._child: subprocess.Popen[bytes] | None = None
 
-    def __call__(self, item: Any, timeout_seconds: float) -> Any:
-        """The worker's result, or a `Failure`."""
-        child = self._child or self._start()
+def pack(make_worker: MakeWorker) -> bytes:
+    """What a child needs to make the worker. Only the child unpacks it, and pays its imports."""
+    return pickle.dumps((plugins.registered(), make_worker))
+
+
+class Child:
+    """A long-lived process that works on one item at a time, and is replaced if it dies."""
+
+    def __init__(self, on_log: Callable[[LogMessage], object], threads: int = 1) -> None:
+        self._on_log, self._threads = on_log, threads
+        self._process: subprocess.Popen[bytes] | None = None
+        self._worker: bytes | None = None
+        self.deadline = 0.0
+
+    def submit(self, worker: bytes, item: bytes, timeout_seconds: float) -> None:
+        """Start on a pickled item. `worker` comes from `pack`, and is sent only when it changes."""
+        if self._process is None or self._process.poll() is not None:
+            self.close()
+            self._start()
+        self._timeout, self.deadline = timeout_seconds, time.monotonic() + timeout_seconds
+        with suppress(ConnectionError):  # it has just died, which `result` reports
+            self._pipe.send_bytes(b"" if worker is self._worker else worker)
+            self._pipe.send_bytes(item)
+        self._worker = worker
+
+    def result(self) -> bytes | None:
+        """The pickled result or `Failure`, or None while the item is in progress."""
+        assert self._process
         try:
-            self._pipe.send(item)
-            if self._pipe.poll(timeout_seconds):
-                result = self._pipe.recv()
-                if isinstance(result, Failure) and not result.expected:
+            while self._pipe.poll():
+                message = self._pipe.recv()
+                if isinstance(message, LogMessage):
+                    self._on_log(message)
+                    continue
+                result, broken = message
+                if broken:
                     self.close()
                 return result
-            reason = f"its worker was stopped after {timeout_seconds:.0f} s without an answer"
+            if time.monotonic() < self.deadline:
+                return None
+            reason = f"its worker was stopped after {self._timeout:.0f} s without an answer"
         except (EOFError, OSError):
-            code = child.wait()
-            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-            reason = f"its worker crashed ({cause})"
+            reason = _cause_of_death(self._process.wait())
         self.close()
-        return Failure(reason)
+        return pickle.dumps(Failure(reason))
+
+    def run(self, worker: bytes, item: bytes, timeout_seconds: float) -> bytes:
+        self.submit(worker, item, timeout_seconds)
+        while (result := self.result()) is None:
+            wait_for_any([self])
+        return result
 
     def close(self) -> None:
-        if self._child:
-            self._child.kill()
-            self._child.wait()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
             self._pipe.close()
             self._scratch.cleanup()
-            self._child = None
+            self._process = self._worker = None
 
-    def _start(self) -> "subprocess.Popen[bytes]":
+    def _start(self) -> None:
         self._pipe, theirs = Pipe()
         self._scratch = tempfile.TemporaryDirectory(prefix="jegal-", ignore_cleanup_errors=True)
+        defaults = NO_TELEMETRY | {"OMP_NUM_THREADS": str(self._threads)}
+        own = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name}
+        code = f"import {__name__} as m; m.serve({theirs.fileno()}, {os.getpid()})"
         with theirs:
-            self._child = subprocess.Popen(
-                [sys.executable, "-c", f"import {__name__} as m; m.serve({theirs.fileno()})"],
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", code],  # -P: import nothing from the working folder
+                stdin=subprocess.DEVNULL,
                 stdout=2,  # standard output is for results
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C is for the parent, which then ends this child
-                env=os.environ
-                | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name},
+                env=defaults | dict(os.environ) | own,
             )
-        self._pipe.send(self._make_worker)
-        return self._child
 
 
-def serve(descriptor: int) -> None:
-    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
-    pipe = Connection(descriptor)
-    with suppress(EOFError, ConnectionError):  # the parent has gone
-        _answer(pipe)
-    _end()
-
-
-def _answer(pipe: Connection) -> NoReturn:
-    make_worker, worker = pipe.recv(), None
-    while True:
-        item = pipe.recv()
-        worker = worker or attempt(make_worker)
-        broken = isinstance(worker, Failure)
-        pipe.send(worker._replace(fatal=True) if broken else attempt(worker, item))
+def wait_for_any(children: list[Child]) -> None:
+    """Return when one of these busy children has sent something, died or run out of time."""
+    first_deadline = min(child.deadline for child in children)
+    seconds = min(
+        first_deadline - time.monotonic(), 3600
+    )  # the system call takes no more than days
+    wait([child._pipe for child in children], max(0, seconds))
 
 
 def attempt(work: Callable[..., Any], *given: Any) -> Any:
@@ -104,13 +137,71 @@ def attempt(work: Callable[..., Any], *given: Any) -> Any:
         return Failure(one_line(error), expected=False, fatal=bool(fault))
 
 
-def _end_with(parent: int) -> None:
+def _cause_of_death(status: int) -> str:
+    if status == -signal.SIGKILL:
+        return "its worker was killed, most likely for lack of memory"
+    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    return f"its worker crashed ({cause})"
+
+
+def serve(descriptor: int, parent: int) -> None:
+    """The child's main function."""
+    threading.Thread(target=_exit_with_parent, args=[parent], daemon=True).start()
+    with suppress(OSError):  # when memory runs out, Linux kills this process and not its parent
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    pipe = Connection(descriptor)
+    sender = _Sender(pipe)
+    log = logging.getLogger("jegal")
+    log.handlers, log.propagate = [sender], False
+    log.setLevel(logging.INFO)
+    with suppress(EOFError, ConnectionError):  # the parent has gone
+        _answer(pipe, sender)
+    _exit()
+
+
+class _Sender(logging.Handler):
+    """Sends log messages and results to the parent, from any thread."""
+
+    def __init__(self, pipe: Connection) -> None:
+        super().__init__()
+        self._pipe, self._sending = pipe, threading.Lock()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send(LogMessage(record.name, record.levelno, record.getMessage()))
+
+    def send(self, message: object) -> None:
+        with self._sending:
+            self._pipe.send(message)
+
+
+def _answer(pipe: Connection, sender: _Sender) -> NoReturn:
+    worker: Any = None
+    while True:
+        # Both are read before the slow imports, so that the parent is free to start other children.
+        packed, item = pipe.recv_bytes(), pipe.recv_bytes()
+        if packed:
+            worker = attempt(_unpack, packed)
+        del packed  # it may hold a model's weights
+        if isinstance(worker, Failure):
+            result = worker._replace(fatal=True)
+        else:
+            result = attempt(worker, pickle.loads(item))
+        sender.send((pickle.dumps(result), isinstance(result, Failure) and not result.expected))
+
+
+def _unpack(packed: bytes) -> Callable[[Any], Any]:
+    registered, make_worker = pickle.loads(packed)
+    plugins.restore(registered)
+    return make_worker()
+
+
+def _exit_with_parent(parent: int) -> None:
     """A killed job must not leave a child that goes on writing."""
     while os.getppid() == parent:
         time.sleep(0.2)
-    _end()
+    _exit()
 
 
-def _end() -> NoReturn:
+def _exit() -> NoReturn:
     shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)  # this child's own
     os._exit(0)

@@ -1,18 +1,16 @@
-"""Sources → corpus, on Ray Data.
+"""Turning sources into a corpus.
 
-The stages run one after another, each with its own pool of actors on the whole cluster, so that
-no core waits for a slower stage and no worker holds two stages' models.
+The stages run one after another, each on all the cores or the whole cluster, so that no core waits
+for a slower stage and no worker holds two stages' models.
 """
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from jegal.cluster.session import check_shared, ray_session
 from jegal.corpus.cutting import Part, plan_parts
 from jegal.corpus.identity import identify_all
 from jegal.corpus.probing import probe_for_corpus
@@ -24,8 +22,8 @@ from jegal.corpus.writing import (
     stored_sources,
     write_catalogue,
 )
+from jegal.jobs.executor import Executor, Work
 from jegal.jobs.isolation import Failure
-from jegal.jobs.mapping import map_here, map_items
 from jegal.recordings.source import Source
 from jegal.recordings.sources import list_sources
 from jegal.recordings.speech import ignores_tier
@@ -36,7 +34,6 @@ from jegal.workspace import check_lasting, exclusively
 
 log = logging.getLogger(__name__)
 
-_SOURCES_CHECKED_WITHOUT_RAY = 300
 _SOURCE_KEY = re.compile("[0-9a-f]{20}")
 
 
@@ -94,24 +91,12 @@ def _run_stages(
 
     def run(stage: str, title: str, items: Sequence[Any], **how: Any) -> None:
         worker = partial(_stage, stage, root, settings)
-        for item, result in map_items(worker, items, title, **how):
+        for item, result in executor.map(Work(title, worker, items, **how)):
             if isinstance(result, Failure):
                 failures[(item[0] if isinstance(item, list) else item).key] = result.reason
 
-    with ExitStack() as stack:
-
-        def start_ray() -> None:
-            stack.enter_context(ray_session())
-            check_shared(origin, writable=False)
-            check_shared(root, writable=True)
-
-        # A few sources are checked sooner than Ray starts, and may all turn out to be bad.
-        if many := len(sources) > _SOURCES_CHECKED_WITHOUT_RAY:
-            start_ray()
-        plans = _probe(map_items if many else map_here, sources, settings, failures)
-        if plans and not many:
-            start_ray()
-
+    with Executor(reads=[origin], writes=[root]) as executor:
+        plans = _probe(executor, sources, settings, failures)
         parts = [part for plan in plans for part in plan if part_file(root, part) not in staged]
         speaking = dict.fromkeys(p.for_speech for p in parts if p.probe.needs_speech_model)
         unheard = [part for part in speaking if speech_file(root, part) not in staged]
@@ -129,14 +114,14 @@ def _run_stages(
 
 
 def _probe(
-    mapper: Callable[..., Iterable[Any]],
+    executor: Executor,
     sources: dict[str, Source],
     settings: PreprocessSettings,
     failures: dict[str, str],
 ) -> list[list[Part]]:
     plans = []
     worker = partial(_prober, settings)
-    for (key, source), result in mapper(worker, list(sources.items()), "Checking"):
+    for (key, source), result in executor.map(Work("Checking", worker, list(sources.items()))):
         if isinstance(result, Failure):
             failures[key] = result.reason
         else:

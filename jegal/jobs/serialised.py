@@ -1,30 +1,45 @@
-"""Getting a model folder to actors on nodes that cannot see the driver's disk."""
+"""Getting a model folder to workers on nodes that cannot see the driver's disk."""
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from jegal.inference.model import Model
+if TYPE_CHECKING:
+    from jegal.inference.model import Model
 
 
 @dataclass(frozen=True)
 class SerialisedModel:
-    files: dict[str, bytes]
+    """Holds a folder's path until it is pickled, and from then on the folder's files."""
+
+    content: Path | dict[str, bytes]
 
     @classmethod
     def of(cls, folder: Path) -> "SerialisedModel":
-        return cls({file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()})
+        return cls(folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        content = self.content
+        if isinstance(content, Path):
+            content = {file.name: file.read_bytes() for file in content.iterdir() if file.is_file()}
+        return SerialisedModel, (content,)
 
     @contextmanager
     def unpacked(self) -> Iterator[Path]:
         """The model as a local folder, for the length of the block."""
+        if isinstance(self.content, Path):
+            yield self.content
+            return
         with tempfile.TemporaryDirectory() as folder:
-            for name, content in self.files.items():
+            for name, content in self.content.items():
                 Path(folder, name).write_bytes(content)
             yield Path(folder)
 
-    def open(self, precision: str = "auto", asr: str | None = None) -> Model:
+    def open(self, precision: str = "auto", asr: str | None = None) -> "Model":
+        from jegal.inference.model import Model  # and so torch, which a driver does not need
+
         with self.unpacked() as folder:
             return Model(folder, precision, asr=asr)

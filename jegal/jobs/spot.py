@@ -5,12 +5,16 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from jegal.errors import JegalError, one_line, storage_fault
+from jegal.errors import JegalError
 from jegal.inference.model import Model
+from jegal.jobs.executor import Work, execute
+from jegal.jobs.isolation import Failure
+from jegal.jobs.recordings import is_light, likely_seconds
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source, main_file
@@ -85,7 +89,7 @@ def plan(request: SpotOptions) -> list[Planned]:
 
 
 def run(
-    model: Model,
+    open_model: Callable[[], Model],
     request: SpotOptions,
     recordings: list[Planned],
     report: Callable[[dict[str, str]], None],
@@ -102,17 +106,17 @@ def run(
     # A page holds footage and is slow to make, so it comes last.
     outs = sorted(request.out, key=lambda out: out.lower().endswith(".html"))
     own = [out for out in outs if NAME in out or len(recordings) == 1]
-    for name, source, _ in recordings:
-        try:
-            done[name] = _spot(model, request, source).at(threshold)
-        except Exception as error:
-            if len(recordings) == 1 or storage_fault(error):
-                raise
-            rejected.append({"video": source.name, "reason": one_line(error)})
+    for (name, source, _), result in _spot_each(open_model, request, recordings):
+        if isinstance(result, Failure):
+            if len(recordings) == 1:
+                raise JegalError(result.reason)
+            rejected.append({"video": source.name, "reason": result.reason})
             report(rejected[-1])
             continue
+        done[name] = result.at(threshold)
         if not request.labels:
             _write_own(request, own, name, done[name])
+    done = {name: done[name] for name, _, _ in recordings if name in done}  # in the order given
     if not done:
         raise JegalError(f"no recording could be used. The first: {rejected[0]['reason']}")
     try:
@@ -128,6 +132,23 @@ def run(
             if out not in own:
                 save_spotting(list(done.values()), out)
     return spot_document(list(done.values())) | extra
+
+
+def _spot_each(
+    open_model: Callable[[], Model], request: SpotOptions, recordings: list[Planned]
+) -> Iterator[tuple[Planned, Spotting | Failure]]:
+    sources = [recording.source for recording in recordings]
+    seconds, light = list(map(likely_seconds, sources)), all(map(is_light, sources))
+    worker = partial(_spotter, open_model, request)
+    work = Work("Spotting", worker, recordings, seconds, gpu=True, light=light)
+    return execute(work, *map(Location.of, request.videos))
+
+
+def _spotter(
+    open_model: Callable[[], Model], request: SpotOptions
+) -> Callable[[Planned], Spotting]:
+    model = open_model()
+    return lambda recording: _spot(model, request, recording.source)
 
 
 def _spot(model: Model, request: SpotOptions, source: Source) -> Spotting:

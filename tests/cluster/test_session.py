@@ -9,7 +9,7 @@ import pytest
 
 from jegal.cluster.session import Placement, batch_cpus, node_resources, place_workers, ray_session
 from jegal.errors import JegalError
-from jegal.jobs.mapping import map_items
+from jegal.jobs.executor import Work, execute
 from jegal.storage import Location
 from jegal.workspace import check_lasting, exclusively
 
@@ -21,12 +21,13 @@ def visible_gpus():
 @pytest.mark.slow
 def test_gpus_are_used_by_default_one_to_a_worker(monkeypatch):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 8, "GPU": 2}')
+    monkeypatch.setenv("JEGAL_EXECUTOR", "ray")
     with ray_session():
         assert place_workers(None, most=32) == Placement(workers=2, cpus=4, gpu=True)
         assert place_workers(1, most=32) == Placement(workers=1, cpus=8, gpu=True)
         with pytest.raises(JegalError, match="too many for this machine's 2 GPUs"):
             place_workers(3, most=32)
-        seen = {gpu for _, gpu in map_items(visible_gpus, range(8), "Looking", gpu=True)}
+        seen = {gpu for _, gpu in execute(Work("Looking", visible_gpus, range(8), gpu=True))}
     assert seen <= {"0", "1"}
 
 

@@ -14,7 +14,6 @@ from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import ListedClip
 from jegal.evaluation.benchmarks.videos import cut_clip
 from jegal.inference.model import Model
-from jegal.jobs import benchmark
 from jegal.keypoints.skeleton import NOSE
 from jegal.media.video import read_frames
 from jegal.models.folder import BACKBONE, WEIGHTS, read_description, save_model, save_weights
@@ -45,7 +44,7 @@ def test_from_a_list_to_scores_on_ray_and_in_mlflow(cli, shared, model_folder, m
     weights |= {k: 0 * v for k, v in weights.items() if k.startswith("gesture_output")}
     save_model(Path("sees-nothing"), read_description(model_folder), weights)
 
-    monkeypatch.setattr(benchmark, "_CLIPS_WORTH_STARTING_RAY", 0)
+    monkeypatch.setenv("JEGAL_EXECUTOR", "ray")
     options = ["--videos=clips", "--out=report.html", "--out=scores.json", "--json"]
     done = cli("evaluate", version.uri, "sees-nothing", "--benchmark", *lists, *options)
     result = json.loads(done.out)

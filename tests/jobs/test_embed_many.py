@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jegal.errors import JegalError
-from jegal.jobs import recordings
+from jegal.jobs import executor, recordings
 from jegal.recordings.sources import list_sources
 from tests.small import read_manifest, write_manifest
 
@@ -16,18 +16,20 @@ def test_an_input_that_other_nodes_cannot_see_is_refused_before_the_work(
     def unseen(location, writable):
         raise JegalError(f"a node cannot see {location}")
 
+    monkeypatch.delenv("JEGAL_EXECUTOR")
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
-    monkeypatch.setattr(recordings, "ray_session", nullcontext)
-    monkeypatch.setattr(recordings, "check_shared", unseen)
+    monkeypatch.setattr(executor, "ray_session", nullcontext)
+    monkeypatch.setattr(executor, "check_shared", unseen)
     source = manifest if kind == "manifest" else corpus.root
     said = cli("embed", model_folder, source, "--out=all.parquet", status=2).err
     assert said == f"jegal: a node cannot see {source}\n"
 
 
+@pytest.mark.slow
 def test_a_few_arrays_need_no_ray_and_a_bad_one_costs_only_itself(
     cli, monkeypatch, model_folder, manifest, tmp_path
 ):
-    monkeypatch.delattr(recordings, "ray_session")
+    monkeypatch.delattr(executor, "ray_session")
     (tmp_path / "bad.npy").write_text("no array")
     rows = [{"keypoints": "bad.npy"}, *read_manifest(manifest)[:2]]
     listing = write_manifest(tmp_path / "three.csv", rows)

@@ -12,7 +12,6 @@ from jegal.corpus.format import tracks_file
 from jegal.corpus.reading import CROPS
 from jegal.corpus.writing import read_contents, write_tracks
 from jegal.evaluation.validation import validating_trainer
-from jegal.jobs import evaluate
 from jegal.media.video import encode_frames
 from jegal.models.folder import load_network, load_trainable, read_description, save_model
 from jegal.settings import PreprocessSettings
@@ -138,7 +137,7 @@ def test_pretrain_on_two_workers_registers_a_model_that_learned(wordless, tmp_pa
 def test_scores_on_ray_equal_those_in_one_process(corpus, model_folder, cli, monkeypatch):
     command = ["evaluate", model_folder, corpus.root, "--set", "evaluation.sync=true", "--json"]
     here = json.loads(cli(*command).out)["metrics"]
-    monkeypatch.setattr(evaluate, "_CLIPS_WORTH_STARTING_RAY", 0)
+    monkeypatch.setenv("JEGAL_EXECUTOR", "ray")
     with ray_session():  # which takes standard output for Ray's log
         cli(*command, "--out", "there.json")
     assert json.loads(Path("there.json").read_text())["metrics"] == pytest.approx(here, abs=0.5)

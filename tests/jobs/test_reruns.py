@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +17,7 @@ from jegal.storage import Location
 
 @pytest.fixture(autouse=True)
 def in_this_process(monkeypatch, tmp_path):
-    def in_turn(make_worker, items, _title, **_):
-        return zip(items, map(make_worker(), items), strict=True)
-
-    monkeypatch.setattr(pipeline, "map_items", in_turn)
-    monkeypatch.setattr(pipeline, "map_here", in_turn)
-    monkeypatch.setattr(pipeline, "ray_session", nullcontext)
-    monkeypatch.setattr(pipeline, "check_shared", lambda *_, **__: None)
+    monkeypatch.setenv("JEGAL_EXECUTOR", "process")
     monkeypatch.chdir(tmp_path)
     record("talks/a.npy")
     record("talks/b.npy")

@@ -112,12 +112,12 @@ def test_an_index_inside_the_indexed_folder_does_not_index_itself(model_folder, 
 def test_an_interruption_keeps_the_recordings_that_were_finished(cli, model_folder, monkeypatch):
     from jegal.jobs import index
 
-    def then_interrupted(*arguments, results=index.map_recordings):
+    def then_interrupted(*arguments, results=index.execute):
         yield from results(*arguments)
         raise KeyboardInterrupt
 
     np.save("a.npy", np.ones((50, 75, 3)))
-    monkeypatch.setattr(index, "map_recordings", then_interrupted)
+    monkeypatch.setattr(index, "execute", then_interrupted)
     cli("index", model_folder, "a.npy", "--out", "index", status=130)
     assert "a.npy" in cli("search", model_folder, "index", "big").out
 
@@ -141,7 +141,7 @@ def test_everyone_in_view_is_indexed_over_a_long_recording(model_folder, tmp_pat
 def test_a_corpus_and_its_manifest_give_the_same_clips_once(
     model_folder, corpus, manifest, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("jegal.jobs.recordings._SECONDS_WORTH_STARTING_RAY", 0)
+    monkeypatch.setenv("JEGAL_EXECUTOR", "ray")
     rows = [*read_manifest(manifest)[:2], {"keypoints": "absent.npy"}]
     whole = add_to_index(model_folder, corpus.root.path, tmp_path / "index")
     again = add_to_index(model_folder, corpus.root.path, tmp_path / "index")

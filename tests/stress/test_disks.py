@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jegal.jobs.isolation import Failure, Isolated
+from jegal.errors import JegalError
+from jegal.jobs.executor import Work, execute
 from jegal.storage import Location
 from tests.servers import need
 
@@ -52,8 +53,8 @@ def save(file, values):
 
 def test_a_full_disk_ends_a_batch_and_rejects_no_recording(mounted, capfd):
     file = Location.of(mounted(FULL) / "a.npy")
-    work = Isolated(partial(partial, save, file))
-    assert work(100_000, 60) == Failure(f"cannot write {file}: the disk is full", False, fatal=True)
+    with pytest.raises(JegalError, match=f"cannot write {file}: the disk is full"):
+        list(execute(Work("Saving", partial(partial, save, file), [100_000] * 2)))
     assert not capfd.readouterr().err
 
 

@@ -1,0 +1,279 @@
+"""Decides where batch work runs: in this process, on this machine's cores, or on Ray Data.
+
+A job is a list of items and a picklable `make_worker`, which loads the models once in each worker
+and returns the function that handles one item. On the cores and on Ray alike, that function runs
+in a child process, so a crash, a hang or running out of memory costs one item.
+"""
+
+import logging
+import math
+import os
+import pickle
+import sys
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, Self, TypeVar, cast, get_args
+
+from tqdm import tqdm
+
+from jegal.cluster import machine
+from jegal.cluster.session import (
+    batch_cpus,
+    check_shared,
+    is_configured,
+    node_resources,
+    ray_session,
+)
+from jegal.errors import JegalError
+from jegal.jobs.isolation import Child, Failure, LogMessage, attempt, pack, wait_for_any
+from jegal.storage import Location
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Place = Literal["process", "cores", "ray"]
+_Results = Generator[tuple[int, Any], None, None]  # an item's index, and its result or `Failure`
+
+# Enough work to repay the start of one more child process.
+_QUICK_ITEMS_PER_WORKER, _LIGHT_SECONDS_PER_WORKER = 20, 3600
+_BYTES_PER_WORKER = 1500 * 2**20
+_SECONDS_OF_A_LARGE_JOB = 10 * 3600
+_MAX_BLOCKS, _QUICK_BLOCKS_PER_ACTOR = 20_000, 4
+# An item's time limit is far above what any working machine needs, model loading included.
+_TIMEOUT_SECONDS, _TIMEOUT_PER_MEDIA_SECOND = 900, 20
+
+
+@dataclass(frozen=True)
+class Work(Generic[Item]):
+    title: str  # of the progress bar
+    make_worker: Callable[[], Callable[[Item], Any]]
+    items: Sequence[Item]
+    seconds: Sequence[float] | None = None  # of each item's media; None if every item is quick
+    gpu: bool = False  # it runs torch's networks, which use a GPU or several threads
+    light: bool = False  # it decodes no video and runs no speech model
+    timeout_seconds: float | None = None  # for each item; by default it grows with `seconds`
+
+    def weight(self, index: int) -> float:
+        return self.seconds[index] if self.seconds else 1.0
+
+    def longest_first(self) -> list[int]:
+        """So that no worker is left alone with a long item at the end."""
+        return sorted(range(len(self.items)), key=self.weight, reverse=True)
+
+    def time_limit(self, index: int) -> float:
+        chosen = self.timeout_seconds or float(os.environ.get("JEGAL_ITEM_TIMEOUT_SECONDS", 0))
+        return chosen or _TIMEOUT_SECONDS + _TIMEOUT_PER_MEDIA_SECOND * self.weight(index)
+
+
+def execute(work: Work[Item], *reads: Location) -> Generator[tuple[Item, Any], None, None]:
+    """Yield each item with its result or its `Failure`, as they finish.
+
+    Every node of a cluster must see `reads`. A single item runs in this process, since its crash
+    can lose no other.
+    """
+    with Executor(reads, place="process" if len(work.items) == 1 else None) as executor:
+        yield from executor.map(work)
+
+
+def execute_all(
+    work: Work[Item], *reads: Location, name: Callable[[Item], str] | None = None
+) -> list[Any]:
+    """Every result, in order. The first failure is an error, which starts with the item's `name`.
+
+    Isolation would save nothing here, so work for one local worker runs in this process.
+    """
+    place, workers = choose(work)
+    results: list[Any] = [None] * len(work.items)
+    with (
+        Executor(reads, place="process" if (place, workers) == ("cores", 1) else place) as executor,
+        closing(executor.indexed(work)) as finished,
+    ):
+        for index, result in finished:
+            if isinstance(result, Failure):
+                prefix = f"{name(work.items[index])}: " if name else ""
+                raise JegalError(prefix + result.reason)
+            results[index] = result
+    return results
+
+
+def choose(work: Work[Any]) -> tuple[Place, int]:
+    """Where the work runs, and how many workers it is worth on this machine."""
+    media_seconds = sum(work.seconds or ())
+    if work.seconds is None:
+        worth = math.ceil(len(work.items) / _QUICK_ITEMS_PER_WORKER)
+    else:
+        worth = math.ceil(media_seconds / _LIGHT_SECONDS_PER_WORKER) if work.light else sys.maxsize
+    gpus = machine.visible_gpus() if work.gpu else 0
+    fitting = machine.available_memory_bytes() // _BYTES_PER_WORKER
+    workers = max(1, min(len(work.items), worth, gpus or machine.usable_cores(), fitting))
+    large = not work.light and media_seconds > _SECONDS_OF_A_LARGE_JOB
+    needs_ray = is_configured() or (workers > 1 and (gpus > 1 or large))
+    return "ray" if needs_ray else "cores", workers
+
+
+class Executor:
+    """Runs the stages of one job, which share a Ray session or a pool of child processes."""
+
+    def __init__(
+        self,
+        reads: Sequence[Location] = (),
+        writes: Sequence[Location] = (),
+        place: Place | None = None,
+    ) -> None:
+        self._reads, self._writes, self._place = reads, writes, _forced_place() or place
+        self._resources = ExitStack()
+        self._pool: list[Child] = []
+        self._on_ray = False
+        self._logged: set[int] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def map(self, work: Work[Item]) -> Iterator[tuple[Item, Any]]:
+        """Yield each item with its result or its `Failure`, as they finish."""
+        return ((work.items[index], result) for index, result in self.indexed(work))
+
+    def indexed(self, work: Work[Any]) -> _Results:
+        if not work.items:
+            return
+        chosen, workers = choose(work)
+        place = self._place or chosen
+        if place == "ray":
+            self._join_ray()
+        run = {"process": self._in_process, "cores": self._on_cores, "ray": self._on_ray_data}
+        results = self._resources.enter_context(closing(run[place](work, workers)))
+        with _progress_bar(work.title, sum(work.seconds or ()) or len(work.items)) as bar:
+            for index, result in results:
+                if isinstance(result, Failure) and result.fatal:
+                    raise JegalError(result.reason)
+                bar.update(work.weight(index))
+                yield index, result
+
+    def _in_process(self, work: Work[Any], _: int) -> _Results:
+        worker = work.make_worker()
+        for index, item in enumerate(work.items):
+            yield index, attempt(worker, item)
+
+    def _on_cores(self, work: Work[Any], workers: int) -> _Results:
+        if work.gpu:  # new children, whose end gives back the networks' memory
+            threads = max(1, machine.usable_cores() // workers)
+            children = [Child(self._log_once, threads) for _ in range(workers)]
+        else:
+            self._pool += [Child(self._log_once) for _ in range(len(self._pool), workers)]
+            children = self._pool[:workers]
+        for child in children:
+            self._resources.callback(child.close)
+        worker = pack(work.make_worker)
+        waiting = iter(work.longest_first() if workers > 1 else range(len(work.items)))
+        busy: dict[Child, int] = {}
+
+        def feed(child: Child) -> None:
+            if (index := next(waiting, None)) is not None:
+                child.submit(worker, pickle.dumps(work.items[index]), work.time_limit(index))
+                busy[child] = index
+            elif work.gpu:
+                child.close()
+
+        for child in children:
+            feed(child)
+        while busy:
+            wait_for_any(list(busy))
+            for child in list(busy):
+                if (result := child.result()) is not None:
+                    index = busy.pop(child)
+                    feed(child)  # it works on while the caller handles this result
+                    yield index, pickle.loads(result)
+
+    def _on_ray_data(self, work: Work[Any], local_workers: int) -> _Results:
+        import ray.data
+        from ray import cloudpickle
+
+        gpus = sum(node_resources("GPU")) if work.gpu else 0
+        room = batch_cpus() if is_configured() or self._place else local_workers
+        actors = min(len(work.items), gpus or room)
+        most = _MAX_BLOCKS if work.seconds else _QUICK_BLOCKS_PER_ACTOR * actors
+        order, blocks = work.longest_first(), min(len(work.items), most)
+        rows = [
+            {"index": i, "item": pickle.dumps(work.items[i]), "timeout": work.time_limit(i)}
+            for block in range(blocks)
+            for i in order[block::blocks]
+        ]
+        # A waiting block hides Ray's delay between two, but among few it could idle another actor.
+        queued = 2 if blocks >= 8 * actors else 1
+        results = ray.data.from_items(rows, override_num_blocks=blocks).map(
+            _Actor,
+            # By reference, since it may hold weights.
+            fn_constructor_args=[cloudpickle.dumps(ray.put(pack(work.make_worker)))],
+            compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=queued),
+            num_cpus=0 if gpus else 1,
+            num_gpus=1 if gpus else 0,
+        )
+        batches = results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+        for batch in batches:
+            for row in batch.to_pylist():
+                for message in pickle.loads(row["log"]):
+                    self._log_once(message)
+                yield row["index"], pickle.loads(row["result"])
+
+    def _join_ray(self) -> None:
+        if not self._on_ray:
+            self._resources.enter_context(ray_session())
+            self._on_ray = True
+            for location in self._reads:
+                check_shared(location, writable=False)
+            for location in self._writes:
+                check_shared(location, writable=True)
+
+    def _log_once(self, message: LogMessage) -> None:
+        """Several workers, or several stages, may read one file and say the same about it."""
+        if hash(message.text) not in self._logged:
+            self._logged.add(hash(message.text))
+            logging.getLogger(message.logger).log(message.level, "%s", message.text)
+
+
+class _Actor:
+    def __init__(self, reference: bytes) -> None:
+        import ray
+
+        self._worker: bytes = ray.get(pickle.loads(reference))
+        self._messages: list[LogMessage] = []
+        self._child = Child(self._messages.append)
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+        self._messages.clear()
+        result = self._child.run(self._worker, row["item"], float(row["timeout"]))
+        return {"index": row["index"], "result": result, "log": pickle.dumps(self._messages)}
+
+
+def _forced_place() -> Place | None:
+    forced = os.environ.get("JEGAL_EXECUTOR") or None
+    if forced and forced not in get_args(Place):
+        raise JegalError(f"JEGAL_EXECUTOR must be process, cores or ray, not {forced!r}")
+    return cast(Place | None, forced)
+
+
+def _progress_bar(title: str, total: float) -> tqdm:
+    interactive = sys.stderr.isatty()
+    return tqdm(
+        file=sys.stderr if interactive else _Lines(),
+        leave=interactive,
+        delay=1 if interactive else 30,
+        miniters=0,
+        desc=title,
+        total=total,
+        bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed} so far, {remaining} left",
+        mininterval=0.2 if interactive else 30,
+        smoothing=0,
+    )
+
+
+class _Lines:
+    """In a log file, a bar that redraws itself would be one endless line."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            log.info(text.strip())

@@ -1,0 +1,171 @@
+import ctypes
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import psutil
+import pytest
+
+from jegal import plugins
+from jegal.cluster import machine
+from jegal.errors import JegalError, StorageError
+from jegal.jobs.executor import Executor, Work, choose, execute, execute_all
+from jegal.jobs.isolation import Failure
+
+
+def handle(item):
+    if item == "crash":
+        ctypes.string_at(0)
+    if item == "hang":
+        time.sleep(600)
+    if item == "memory":
+        os.kill(os.getpid(), signal.SIGKILL)  # as Linux does when memory runs out
+    if item == "bad":
+        raise JegalError("a true reason")
+    if item == "outage":
+        raise StorageError("S3 cannot be reached")
+    if item == "note":
+        logging.getLogger("jegal.test").warning("%s is 100%% no transcript", "talk.csv")
+    if item == "threads":
+        return os.environ["OMP_NUM_THREADS"]
+    if item == "plugin":
+        return plugins.LOSSES["mine"].answer
+    if isinstance(item, Path):
+        item.touch()
+    return os.getpid()
+
+
+def make_worker():
+    return handle
+
+
+def no_worker():
+    raise JegalError("the model is damaged")
+
+
+def work(items, **how):
+    return Work("Testing", make_worker, items, **{"seconds": [1] * len(items)} | how)
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+    monkeypatch.setattr(machine, "available_memory_bytes", lambda: 2**36)
+    monkeypatch.setattr(machine, "visible_gpus", lambda: 0)
+
+
+@pytest.fixture
+def warnings(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("jegal.test"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("jegal.test"), "propagate", False)
+    return caplog
+
+
+@pytest.mark.parametrize("place", ["cores", pytest.param("ray", marks=pytest.mark.slow)])
+def test_a_crash_a_hang_or_a_kill_costs_one_item_and_a_warning_comes_once(
+    place, monkeypatch, warnings
+):
+    monkeypatch.setenv("JEGAL_EXECUTOR", place)
+    items = ["hang", "note", "crash", "note", "memory", "bad", "fine"]
+    results = dict(execute(work(items, timeout_seconds=4)))
+    assert {item: r.reason for item, r in results.items() if isinstance(r, Failure)} == {
+        "hang": "its worker was stopped after 4 s without an answer",
+        "crash": "its worker crashed (Segmentation fault)",
+        "memory": "its worker was killed, most likely for lack of memory",
+        "bad": "a true reason",
+    }
+    assert results["fine"] != os.getpid()
+    assert warnings.messages.count("talk.csv is 100% no transcript") == 1
+
+
+def test_two_light_items_are_isolated_too():
+    results = dict(execute(work(["crash", "fine"], light=True)))
+    assert (type(results["crash"]), type(results["fine"])) == (Failure, int)
+
+
+def test_work_that_a_crash_cannot_cost_more_runs_in_this_process():
+    assert dict(execute(work(["fine"]))) == {"fine": os.getpid()}
+    assert execute_all(work(["a", "b"], light=True)) == [os.getpid()] * 2
+    with pytest.raises(JegalError, match=r"^BAD: a true reason$"):
+        execute_all(work(["a", "bad"], light=True), name=str.upper)
+
+
+def test_results_come_in_order_and_the_threads_are_divided(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(machine, "usable_cores", lambda: 6)
+    process, threads = execute_all(work(["fine", "threads"], seconds=[1, 9], gpu=True))
+    assert (type(process), threads) == (int, "3")
+
+
+def test_the_stages_of_a_job_share_their_children():
+    with Executor() as executor:
+        first, second = ({pid for _, pid in executor.map(work("abcd"))} for _ in range(2))
+    assert first == second
+    assert len(first) == 2
+    assert not any(map(psutil.pid_exists, first))
+
+
+def test_a_class_that_the_user_registered_reaches_the_workers(monkeypatch):
+    monkeypatch.setattr(plugins.LOSSES, "_classes", {})
+    plugins.register_loss("mine")(type("Mine", (), {"answer": 42}))
+    assert dict(execute(work(["plugin", "fine"], light=True)))["plugin"] == 42
+
+
+def test_a_storage_fault_or_a_worker_that_cannot_be_made_ends_the_job():
+    with pytest.raises(JegalError, match="S3 cannot be reached"):
+        list(execute(work(["outage", "hang"])))
+    with pytest.raises(JegalError, match="the model is damaged"):
+        list(execute(Work("Testing", no_worker, "ab")))
+
+
+def test_workers_do_not_run_ahead_of_a_slow_reader(tmp_path):
+    results = execute(work([tmp_path / str(number) for number in range(100)]))
+    _, child = next(results)
+    time.sleep(0.2)
+    assert len(list(tmp_path.iterdir())) <= 3
+    results.close()
+    assert not psutil.pid_exists(child)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_no_child_outlives_its_parent(ending):
+    code = f"from {__name__} import *\nfor _ in execute(work(['a', 'hang'])): print(flush=True)"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        children = psutil.Process(parent.pid).children()
+        parent.send_signal(ending)
+    assert children
+    alive = psutil.wait_procs(children, 5)[1]
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+
+
+def test_the_choice_follows_the_work_and_the_machine(monkeypatch):
+    def on(name, value):
+        monkeypatch.setattr(machine, name, partial(int, value))
+
+    on("usable_cores", 16)
+    videos, archive = work(range(40), gpu=True), work(range(40), seconds=[3600] * 40)
+    assert choose(videos) == ("cores", 16)
+    assert choose(work(range(3))) == ("cores", 3)
+    assert choose(work(range(40), light=True)) == ("cores", 1)
+    assert choose(work(range(40), seconds=None)) == ("cores", 2)
+    assert choose(archive) == ("ray", 16)
+    on("visible_gpus", 1)
+    assert choose(videos) == ("cores", 1)
+    on("visible_gpus", 4)
+    assert choose(videos) == ("ray", 4)
+    on("available_memory_bytes", 4 * 2**30)
+    assert choose(work(range(40))) == ("cores", 2)
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")  # never joined
+    assert choose(work(range(2), light=True))[0] == "ray"
+
+
+def test_an_unknown_choice_is_refused(monkeypatch):
+    monkeypatch.setenv("JEGAL_EXECUTOR", "threads")
+    with pytest.raises(JegalError, match="JEGAL_EXECUTOR must be process, cores or ray"):
+        list(execute(work("ab")))
