@@ -8,6 +8,7 @@ from jegal.cli.options import Asr, Choices, Json, Workspace, output_file, print_
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
+    from jegal.corpus.reading import Corpus
     from jegal.jobs.preprocess import Preprocessed
 
 log = logging.getLogger(__name__)
@@ -50,19 +51,22 @@ def preprocess(
     corpus = Corpus(out)
     if json:
         print_json(asdict(result) | {"corpus": str(corpus.root), "split_by": corpus.split_by})
-    report(result, corpus.split_by)
+    report(result, corpus)
 
 
-def report(result: "Preprocessed", split_by: str) -> None:
+def report(result: "Preprocessed", corpus: "Corpus") -> None:
     """Say what was done. With nothing usable, that is an error of one line."""
+    from jegal.corpus.splits import explain_splits, straddling_speakers
+
     if not result.processed and not result.skipped:
         first, more = result.rejected[0], len(result.rejected) - 1
         others = f" (and {more} more, which `jegal inspect` lists)" if more else ""
         raise JegalError(f"nothing could be used. {rejection(first)}{others}")
     for row in result.rejected[:_LISTED_REJECTIONS]:
         log.warning("Rejected %s", rejection(row))
-    counts = result.processed, result.skipped, len(result.rejected), split_by
-    log.info("Processed %d, skipped %d as already done, rejected %d. Split by %s.", *counts)
+    counts = result.processed, result.skipped, len(result.rejected)
+    rule = explain_splits(corpus.split_by, straddling_speakers(corpus.index))
+    log.info("Processed %d, skipped %d as already done, rejected %d. %s", *counts, rule)
 
 
 def rejection(row: dict[str, str]) -> str:
@@ -103,13 +107,15 @@ def _show_summary(summary: dict[str, Any]) -> None:
     from rich import box
     from rich.table import Table
 
+    from jegal.corpus.splits import explain_splits
+
     table = Table("Split", "Minutes", "Tracks", "Words", "Speakers", "Recordings", box=box.SIMPLE)
     for split, totals in summary["splits"].items():
         counts = (totals[name] for name in ("tracks", "words", "speakers", "recordings"))
         table.add_row(split, f"{60 * totals['hours']:.1f}", *map(str, counts))
     show(
-        f"{'Synthetic corpus' if summary['synthetic'] else 'Corpus'} {summary['identity']}, "
-        f"split by {summary['split_by']}.",
+        f"{'Synthetic corpus' if summary['synthetic'] else 'Corpus'} {summary['identity']}.",
+        explain_splits(summary["split_by"], summary["straddling_speakers"]),
         f"Languages: {', '.join(summary['languages']) or 'not known'}.",
         table,
         *(f"Dropped {seconds:.1f} s: {why}" for why, seconds in summary["dropped_seconds"].items()),

@@ -108,6 +108,6 @@ def _end_to_end(source: str, request: "Request", json: bool) -> None:
     with ray_session():
         result = preprocess(source, folder, settings.preprocess)
         corpus = Corpus(folder)
-        report(result, corpus.split_by)
+        report(result, corpus)
         scores = train_and_score(corpus, request, "test", heatmap)
     print_scores(scores, json, corpus=str(folder), heatmap=str(heatmap), mlflow=registry.viewer)

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jegal.corpus import format
+from jegal.corpus.overlap import without_overlap
 from jegal.corpus.track import Track
 from jegal.errors import JegalError
 from jegal.keypoints.layouts import Layout, implied_by
@@ -103,9 +104,8 @@ class Corpus:
         return layout_of(self.root, self.motion_shape)
 
     def tracks(self, split: str = "all", without: Collection[str] = ()) -> list[Track]:
-        """`without` holds the fingerprints of sources to leave out."""
-        rows = self.rows(split)
-        rows = rows.filter(~pc.field("fingerprint").isin(pa.array(without, pa.string())))
+        """`without` holds a model's `training_fingerprints`: what overlaps them is left out."""
+        rows = without_overlap(self, self.rows(split), without)
         # Millions of words: keep their times in one array, not in Python objects.
         words = pc.list_flatten(rows["words"])
         times = np.stack([pc.struct_field(words, end).to_numpy() for end in ("start", "end")], 1)

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from jegal.corpus.format import SPLITS
 from jegal.corpus.reading import Corpus
+from jegal.corpus.splits import straddling_speakers
 
 
 def summarise_corpus(corpus: Corpus) -> dict[str, Any]:
@@ -24,6 +25,7 @@ def summarise_corpus(corpus: Corpus) -> dict[str, Any]:
         "synthetic": corpus.synthetic,
         "settings": corpus.settings.model_dump(),
         "split_by": corpus.split_by,
+        "straddling_speakers": straddling_speakers(corpus.index),
         "splits": {split: _totals(corpus.rows(split)) for split in (*SPLITS, "all")},
         "languages": sorted(pc.drop_null(pc.unique(corpus.index["language"])).to_pylist()),
         "rejected": [{"video": s["video"], "reason": s["reason"]} for s in sources if s["reason"]],

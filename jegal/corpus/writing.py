@@ -4,13 +4,15 @@ import json
 import logging
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jegal.corpus import format
-from jegal.corpus.reading import read_description
+from jegal.corpus.identity import Entry, content_of
+from jegal.corpus.reading import layout_of, read_description
 from jegal.corpus.splits import Member, assign_splits
 from jegal.errors import JegalError
 from jegal.keypoints import layouts
@@ -27,19 +29,6 @@ class Dropped(NamedTuple):
     start: float
     end: float
     reason: str
-
-
-class Entry(NamedTuple):
-    """A listed source."""
-
-    source: str  # its key, which changes with its files and its manifest row
-    video: str
-    place: str  # the file and the part of it, which stay the same when it is edited
-    speaker: str | None
-    recording: str
-    split: str | None
-    labels: list[tuple[str, str]]
-    reason: str | None = None  # why it has no tracks
 
 
 def check_target(root: Location) -> None:
@@ -77,14 +66,8 @@ def stored_layout(root: Location) -> Layout:
             with format.opened(file) as stream:
                 shapes = pq.ParquetFile(stream).read(["motion_shape"])["motion_shape"].to_pylist()
             if shapes:
-                return _layout_of_shape(shapes[0])
+                return layout_of(root, shapes[0]) or layouts.MEDIAPIPE
     return layouts.MEDIAPIPE
-
-
-def _layout_of_shape(shape: list[int]) -> Layout:
-    if len(shape) == 1:  # a user's own features
-        return layouts.MEDIAPIPE
-    return layouts.MEDIAPIPE[: shape[0]] if shape[0] in (33, 75) else layouts.unnamed(shape[0])
 
 
 def _visible_files(root: Location) -> list[Location]:
@@ -124,44 +107,49 @@ def stored_sources(root: Location, listed: set[str]) -> set[str]:
     return listed & {file.name.removesuffix(".parquet") for file in (root / "tracks").files()}
 
 
+def catalogued(root: Location) -> list[Entry]:
+    """The sources that the corpus listed at the end of its last run."""
+    if not (root / format.SOURCES).exists():
+        return []
+    columns = format.read_table(root / format.SOURCES).select(Entry._fields).to_pydict()
+    return list(map(Entry, *columns.values()))
+
+
 def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> list[dict[str, Any]]:
     """Index the corpus: all that `origin` lists now, and what came from other origins.
 
     Returns the rows of the sources table.
     """
     keys, places = {entry.source for entry in listed}, {entry.place for entry in listed}
-    before = format.read_table(root / format.SOURCES) if (root / format.SOURCES).exists() else None
-    earlier = before.to_pylist() if before else []
+    earlier = catalogued(root)
     stored = {file.name.removesuffix(".parquet") for file in (root / "tracks").files()}
-    entries = [(entry, origin) for entry in listed] + [
-        (Entry(*(row[name] for name in Entry._fields)), row["origin"])
-        for row in earlier
-        if row["origin"] != origin and row["source"] not in keys and row["place"] not in places
+    entries = [entry._replace(origin=entry.origin or origin) for entry in listed] + [
+        old
+        for old in earlier
+        if old.origin != origin and old.source not in keys and old.place not in places
     ]
-    recordings = _recordings([entry for entry, _ in entries])
+    recordings = _recordings(entries)
     with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
-        described = list(pool.map(lambda pair: _describe(root, stored, recordings, *pair), entries))
+        described = list(pool.map(partial(_describe, root, stored, recordings), entries))
     sources = sorted((row for row, _ in described), key=lambda row: (row["video"], row["source"]))
     index = pa.concat_tables([format.INDEX_SCHEMA.empty_table(), *(rows for _, rows in described)])
-    format.write_table(root / format.INDEX, _with_splits(index))
+    format.write_table(root / format.INDEX, _with_splits(index, entries))
     format.write_table(root / format.SOURCES, pa.Table.from_pylist(sources, format.SOURCE_SCHEMA))
     # Set aside, not deleted: a disk that was not mounted must not cost hours of work.
-    for key in stored & {row["source"] for row in earlier} - {row["source"] for row in sources}:
+    for key in stored & {old.source for old in earlier} - {entry.source for entry in entries}:
         format.tracks_file(root, key).move_to(root / f"unlisted/{key}.parquet")
-    _report_losses(earlier, sources, stored, origin)
+    _report_losses([old for old in earlier if old.source in stored], entries, origin)
     return sources
 
 
-def _report_losses(
-    earlier: list[dict[str, Any]], sources: list[dict[str, Any]], stored: set[str], origin: str
-) -> None:
-    now = {row[name]: row for name in ("place", "source") for row in sources}
+def _report_losses(earlier: list[Entry], entries: list[Entry], origin: str) -> None:
+    now = {name: entry for entry in entries for name in (entry.place, entry.source)}
     gone, unlabelled = [], []
-    for old in (row for row in earlier if row["source"] in stored):
-        if not (new := now.get(old["source"]) or now.get(old["place"])):
-            gone.append(old["video"])
-        elif old["origin"] != new["origin"] and any(
-            old[name] and not new[name] for name in ("speaker", "split", "labels")
+    for old in earlier:
+        if not (new := now.get(old.source) or now.get(old.place)):
+            gone.append(old.video)
+        elif old.origin != new.origin and any(
+            getattr(old, name) and not getattr(new, name) for name in ("speaker", "split", "labels")
         ):
             unlabelled.append(old)
     if gone:
@@ -173,7 +161,7 @@ def _report_losses(
         log.warning(
             "%s gives %d of its sources fewer labels (speaker, split or others) than they had: "
             "preprocess %s again to get them back.",
-            origin, len(unlabelled), unlabelled[0]["origin"],
+            origin, len(unlabelled), unlabelled[0].origin,
         )  # fmt: skip
 
 
@@ -182,7 +170,7 @@ def _recordings(entries: list[Entry]) -> dict[str, str]:
 
     Its name stands in for a missing one, and one file may be listed under several names.
     """
-    files = {entry.source: json.loads(entry.place)[0] for entry in entries}
+    files = {entry.source: entry.path for entry in entries}
     of_file: dict[str, str] = {}
     for entry in sorted(entries, key=lambda e: (e.recording == e.video, e.recording)):
         of_file.setdefault(files[entry.source], entry.recording)
@@ -193,7 +181,7 @@ def _recordings(entries: list[Entry]) -> dict[str, str]:
 
 
 def _describe(
-    root: Location, stored: set[str], recordings: dict[str, str], entry: Entry, origin: str
+    root: Location, stored: set[str], recordings: dict[str, str], entry: Entry
 ) -> tuple[dict[str, Any], pa.Table]:
     rows, dropped, reason = format.INDEX_SCHEMA.empty_table(), [], entry.reason
     if entry.source in stored:
@@ -206,7 +194,7 @@ def _describe(
         rows = rows.cast(format.INDEX_SCHEMA)
         longest_first = sorted(dropped, key=lambda part: part.start - part.end)
         reason = None if len(rows) else longest_first[0].reason
-    row = entry._asdict() | {"origin": origin, "reason": reason, "dropped": dropped}
+    row = entry._asdict() | {"reason": reason, "dropped": dropped}
     return row, rows
 
 
@@ -214,9 +202,14 @@ def _dropped(parquet: pq.ParquetFile) -> list[Dropped]:
     return [Dropped(*part) for part in json.loads(parquet.metadata.metadata[b"dropped"])]
 
 
-def _with_splits(index: pa.Table) -> pa.Table:
+def _with_splits(index: pa.Table, entries: list[Entry]) -> pa.Table:
     index = index.sort_by([(name, "ascending") for name in ("video", "start", "source", "row")])
-    members = [Member(**row) for row in index.select(Member._fields).to_pylist()]
+    paths = {entry.source: entry.path for entry in entries}
+    columns = index.select(["speaker", "recording", "split", "source", "fingerprint"]).to_pydict()
+    members = [
+        Member(speaker, recording, split, (paths[key], content_of(fingerprint)))
+        for speaker, recording, split, key, fingerprint in zip(*columns.values(), strict=True)
+    ]
     splits, unit = assign_splits(members)
     place = index.schema.get_field_index("split")
     index = index.set_column(place, "split", pa.array(splits, pa.string()))

@@ -170,8 +170,7 @@ def _open_scorer(
 
 def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> list[Track]:
     tracks = corpus.tracks(split)
-    seen = set(description.training_fingerprints)
-    unseen = [track for track in tracks if track.fingerprint not in seen]
+    unseen = corpus.tracks(split, without=description.training_fingerprints)
     held_out = split in ("validation", "test")
     if len(unseen) < len(tracks):
         fate = "are left out" if held_out else "are included"

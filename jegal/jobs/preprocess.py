@@ -13,10 +13,10 @@ from typing import Any
 
 from jegal.corpus.cutting import Part, plan_parts
 from jegal.corpus.identity import identify_all
+from jegal.corpus.listing import match_listing
 from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.stages import Stages, part_file, speech_file, staging
 from jegal.corpus.writing import (
-    Entry,
     check_target,
     open_for_writing,
     stored_sources,
@@ -49,7 +49,6 @@ def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Pre
     check_lasting(root, "--out")
     sources = list_sources(source)
     identified = identify_all(sources)
-    listed = {entry.source: (entry, item) for entry, item in zip(identified, sources, strict=True)}
     found = sum(entry.reason is None for entry in identified)
     if len(sources) > 1:
         log.info("Found %d of the %d listed sources.", found, len(sources))
@@ -62,21 +61,23 @@ def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Pre
     check_target(root)  # before a lock is left in it
     with exclusively(root):
         open_for_writing(root, settings)
+        origin = str(Location.of(source))
+        listed = match_listing(root, origin, zip(identified, sources, strict=True))
         done = stored_sources(root, set(listed))
         new = {k: item for k, (entry, item) in listed.items() if k not in done and not entry.reason}
         failures = _run_stages(new, Location.of(source), root, settings) if new else {}
-        entries: list[Entry] = [
+        entries = [
             entry._replace(reason=entry.reason or failures.get(key))
             for key, (entry, _) in listed.items()
         ]
-        catalogue = write_catalogue(root, str(Location.of(source)), entries)
+        catalogue = write_catalogue(root, origin, entries)
         _clear_staging(root, keep=set(failures))
 
     refused = [row for row in catalogue if row["source"] in listed and row["reason"]]
     processed = len(new.keys() - {row["source"] for row in refused})
     return Preprocessed(
         processed=processed,
-        skipped=len(sources) - processed - len(refused),
+        skipped=max(len(sources), len(listed)) - processed - len(refused),
         rejected=[{"video": row["video"], "reason": row["reason"]} for row in refused],
         coverage={"found": found, "listed": len(sources)},
     )

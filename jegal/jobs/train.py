@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jegal.corpus.clips import sync_batches, training_clips
+from jegal.corpus.overlap import training_marks
 from jegal.corpus.reading import Corpus
 from jegal.corpus.track import Track
 from jegal.errors import JegalError
@@ -63,10 +64,11 @@ def prepare(
     check_splits(corpus, request)
     check_losses(request.settings.loss)
     init, backbone, features = _starting_points(corpus, request, stack)
-    held_out = corpus.tracks("validation", without=trained_on(init, backbone))
+    seen = training_marks(corpus, trained_on(init, backbone))
+    held_out = corpus.tracks("validation", without=seen)
     if not (plan_sync if request.pretraining else plan_chunks)(held_out, 2):
         raise JegalError(
-            f"the model that this run starts from was trained on the validation split of "
+            "this run, or the model that it starts from, is trained on the validation split of "
             f"{corpus.root}: give that split other recordings in the manifest"
         )
     recipe = request.settings.model_dump(mode="json", exclude=_NOT_IN_RECIPE) | more
@@ -115,7 +117,8 @@ def fit(
         try:
             registry.set_status(run_id, "RUNNING")
             with reporting_progress(run, registry, run_id, settings.training.epochs):
-                run_workers(run, corpus, settings, features, trained_on(init, backbone), trial)
+                seen = training_marks(corpus, trained_on(init, backbone))
+                run_workers(run, corpus, settings, features, seen, trial)
         except BaseException as error:
             with suppress(JegalError):
                 registry.set_status(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")

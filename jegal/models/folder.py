@@ -36,7 +36,7 @@ class Description(BaseModel, frozen=True):
     settings: Settings
     inputs: Inputs
     origin: dict[str, Any] = {}  # the corpus it was trained on, or where its weights came from
-    # Evaluation leaves these out, as a grown corpus may have moved them to its test split.
+    # Held-out scores leave out whatever overlaps these. corpus/overlap.py describes them.
     training_fingerprints: list[str] = []
 
     @model_validator(mode="before")

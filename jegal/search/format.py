@@ -33,6 +33,7 @@ RECORDING_SCHEMA = pa.schema(
         "speaker": pa.string(),
         "language": pa.string(),
         "replaced": pa.bool_(),
+        "fingerprint": pa.string(),  # of the file's content; an older index has none
     }
 )
 ENTRY_SCHEMA = pa.schema(

@@ -1,12 +1,14 @@
 """Adding to an index. An append is there whole or not at all."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 
+from jegal.corpus.identity import distinct_key, file_fingerprint
 from jegal.errors import JegalError
 from jegal.search import format
 from jegal.search.format import Contents, Description, Entries, Kind, Shard
@@ -15,7 +17,7 @@ from jegal.storage import Location
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class IndexedSource:
-    """A source, or a corpus's track. `index_format.RECORDING_SCHEMA` explains the fields."""
+    """A source, or a corpus's track. `format.RECORDING_SCHEMA` explains the fields."""
 
     key: str
     place: str
@@ -24,6 +26,7 @@ class IndexedSource:
     speaker: str | None = None
     language: str | None = None
     replaced: bool = False
+    fingerprint: str | None = None
 
 
 def check_target(root: Location, weights: str) -> None:
@@ -48,29 +51,53 @@ class IndexWriter:
         table = format.read_table(root, self._description.recordings, format.RECORDING_SCHEMA)
         self._recordings = [IndexedSource(**row) for row in table.to_pylist()]
         self._by_place = {old.place: old for old in self._recordings if not old.replaced}
-        self._listed: Collection[str] = ()
+        self._keys: dict[str, str] = {}  # from a listed source's own to the one it has here
+        self._fingerprint = cache(file_fingerprint)
         self._waiting: list[tuple[IndexedSource, dict[Kind, Entries]]] = []
         self.waiting_rows = 0
 
     def missing(self, listed: Sequence[IndexedSource]) -> set[str]:
         """The keys that the index lacks. The others take their new labels and paths."""
-        wanted = {recording.key: recording for recording in listed}
-        self._listed = wanted.keys()
+        self._keys = self._distinct_keys(listed)
+        wanted = {self._keys[recording.key]: recording for recording in listed}
         recordings = [
-            _inheriting(new, old) if not old.replaced and (new := wanted.get(old.key)) else old
+            replace(_inheriting(new, old), key=old.key, fingerprint=old.fingerprint)
+            if not old.replaced and (new := wanted.get(old.key))
+            else old
             for old in self._recordings
         ]
         if recordings != self._recordings:
             self._write(recordings, self._description.parts)
-        return wanted.keys() - {old.key for old in recordings if not old.replaced}
+        live = {old.key for old in recordings if not old.replaced}
+        return {own for own, key in self._keys.items() if key not in live}
+
+    def _distinct_keys(self, listed: Sequence[IndexedSource]) -> dict[str, str]:
+        stored = {old.key: old for old in self._recordings}
+        paths = {key: old.path for key, old in stored.items()}
+
+        def has_content(path: str, key: str) -> bool:
+            earlier = stored[key].fingerprint
+            return earlier is None or self._fingerprint(path) in (earlier, None)
+
+        return {
+            new.key: distinct_key(
+                new.key, new.path, stored, paths.get, partial(has_content, new.path)
+            )
+            for new in listed
+        }
 
     def add(self, recording: IndexedSource, contents: Contents) -> None:
         """It takes the place of any earlier version of itself, but only at the next `commit`."""
+        recording = replace(
+            recording,
+            key=self._keys.get(recording.key, recording.key),
+            language=recording.language or contents.language,
+            fingerprint=self._fingerprint(recording.path),
+        )
         if contents.keypoints is not None:
             file = format.keypoints_file(self._root, recording.key)
             with file.writing() as path, path.open("wb") as stream:
                 np.save(stream, contents.keypoints)
-        recording = replace(recording, language=recording.language or contents.language)
         earlier = self._by_place.get(recording.place, recording)
         self._waiting.append((_inheriting(recording, earlier), contents.entries))
         self.waiting_rows += sum(len(entries.table) for entries in contents.entries.values())
@@ -79,11 +106,9 @@ class IndexWriter:
         batch, self._waiting, self.waiting_rows = self._waiting, [], 0
         if not batch:
             return
-        places = {recording.place for recording, _ in batch}
+        places, listed = {recording.place for recording, _ in batch}, set(self._keys.values())
         recordings = [
-            replace(old, replaced=True)
-            if old.place in places and old.key not in self._listed
-            else old
+            replace(old, replaced=True) if old.place in places and old.key not in listed else old
             for old in self._recordings
         ] + [recording for recording, _ in batch]
         live = np.array([not recording.replaced for recording in recordings])

@@ -9,6 +9,7 @@ import torch
 
 from jegal.corpus.clips import training_clips
 from jegal.corpus.format import FEATURE_WIDTH
+from jegal.corpus.overlap import training_marks
 from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.errors import JegalError
@@ -122,13 +123,12 @@ def describe(
     init: Path | None,
     backbone: Path | None = None,
 ) -> Description:
-    seen = {*corpus.rows("train")["fingerprint"].to_pylist(), *trained_on(init, backbone)}
     return Description(
         # Inference must prepare its input as this corpus was prepared.
         settings=settings.model_copy(update={"preprocess": corpus.settings}),
         inputs=inputs,
         origin=origin | ({"initial_model": read_description(init).origin} if init else {}),
-        training_fingerprints=sorted(seen),
+        training_fingerprints=training_marks(corpus, trained_on(init, backbone)),
     )
 
 

@@ -39,6 +39,49 @@ def test_few_speakers_are_split_by_recording(speakers):
     assert all(len(found) == 1 for found in splits_of(members, "recording").values())
 
 
+def named(speakers, each=3):
+    return [Member(f"s{n % speakers}", f"r{n}", None, (f"f{n}",)) for n in range(speakers * each)]
+
+
+def unnamed(count):
+    return [Member(None, f"u{n}", None, (f"g{n}",)) for n in range(count)]
+
+
+@pytest.mark.parametrize("speakers", [10, 12, 14, 15, 40])
+@pytest.mark.parametrize("added", [1, 7, 200])
+def test_unnamed_sources_move_no_speaker(speakers, added):
+    before, _ = assign_splits(named(speakers))
+    after, unit = assign_splits(named(speakers) + unnamed(added))
+    assert (after[: len(before)], unit) == (before, "speaker")
+    assert after[len(before) :].count("test") == round(added / 10)
+
+
+@pytest.mark.parametrize(("speakers", "others"), [(9, 1), (5, 5), (3, 50)])
+def test_a_few_speakers_among_unnamed_recordings_stay_whole(speakers, others):
+    members = named(speakers, each=10) + unnamed(others)
+    found = splits_of(members, "speaker")
+    assert set().union(*found.values()) == {"train", "validation", "test"}
+    assert all(len(splits) == 1 for speaker, splits in found.items() if speaker)
+
+
+@pytest.mark.parametrize("speakers", [4, 12])
+def test_an_unnamed_source_stays_with_its_recording_or_its_file(speakers):
+    members = named(speakers)
+    same_recording = [Member(None, m.recording, None) for m in members]
+    same_file = [Member(None, f"other {m.recording}", None, m.file) for m in members]
+    splits, _ = assign_splits(members + same_recording + same_file)
+    assert splits == 3 * splits[: len(members)]
+    assert len(set(splits)) == 3
+
+
+def test_validation_takes_whole_speakers_from_what_a_manifests_test_split_leaves():
+    members = [
+        m._replace(split="test" if m.speaker in ("s0", "s1", "s2") else "train") for m in named(11)
+    ]
+    found = splits_of(members, "speaker").values()
+    assert Counter(map(tuple, found)) == {("train",): 7, ("validation",): 1, ("test",): 3}
+
+
 def test_a_manifests_splits_stand_and_validation_comes_out_of_training():
     members = [Member(None, f"r{n}", "test" if n < 3 else "train") for n in range(13)]
     splits, unit = assign_splits(members)

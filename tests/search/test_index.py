@@ -1,6 +1,7 @@
 """The index as a store, on synthetic vectors."""
 
 import json
+import os
 
 import numpy as np
 import pyarrow as pa
@@ -86,6 +87,36 @@ def test_a_recording_is_skipped_relabelled_or_replaced(root):
     assert [file.name for file in (root / "keypoints").files()] == ["new.npy"]
     append(root, "old", vectors[:20], place="talk")  # the edit is undone
     assert sorted(found(root, vectors[0], 99)) == [("old", row) for row in range(20)]
+
+
+@pytest.mark.parametrize("older_index", [False, True])
+def test_files_of_one_name_size_and_date_are_both_kept(root, tmp_path, older_index, monkeypatch):
+    def index(folder):
+        path = str(tmp_path / folder / "talk.npy")
+        source = IndexedSource(key="the same", place=path, video=folder, path=path)
+        writer = IndexWriter(root, "the model", "weights")
+        if missing := writer.missing([source]):
+            row = {"recording": 0, "start": 0, "end": 1, "stroke": 0, "speaks": True}
+            clips = Entries(pa.Table.from_pylist([row], ENTRY_SCHEMA), vectors_of(0, 1))
+            words = Entries(ENTRY_SCHEMA.empty_table(), vectors_of(0, 0))
+            writer.add(source, Contents({"clips": clips, "words": words}))
+            writer.commit()
+        return bool(missing)
+
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "talk.npy").write_text(folder)
+        os.utime(tmp_path / folder / "talk.npy", (1, 1))
+    with monkeypatch.context() as patch:
+        if older_index:
+            schema = index_format.RECORDING_SCHEMA
+            older = schema.remove(schema.get_field_index("fingerprint"))
+            patch.setattr(index_format, "RECORDING_SCHEMA", older)
+        assert index("a")
+    assert [index("b"), index("a"), index("b")] == [True, False, False]
+    (tmp_path / "b").rename(tmp_path / "moved")
+    assert not index("moved")
+    assert {video for video, _ in found(root, vectors_of(0, 1)[0])} == {"a", "moved"}
 
 
 def test_a_user_s_files_inside_the_index_are_left_alone(root):
