@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import count
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from pyarrow import fs
 from jegal.corpus.format import LABELS
 from jegal.errors import JegalError
 from jegal.recordings.source import Source, main_file
+from jegal.recordings.speech import transcript_file
 from jegal.storage import Location
 
 _SAMPLED_BYTES = 2**18
@@ -42,6 +43,8 @@ class Entry(NamedTuple):
 def identify(source: Source) -> Entry:
     """The key follows what its tracks are made from, and not its folder or its labels."""
     facts, failure = {}, None
+    if len(source.candidates) > 1:  # the first may be another tool's file
+        source = replace(source, transcript=transcript_file(source))
     for field in fields(source):
         value = getattr(source, field.name)
         if isinstance(value, Location):
@@ -53,7 +56,7 @@ def identify(source: Source) -> Entry:
                     problem = "is a folder" if value.is_folder() else "does not exist"
                     failure = failure or f"the {field.name} file {value} {problem}"
                 value = (value.name, info.size, info.mtime_ns)
-        if value is not None and field.name not in LABELS:
+        if value is not None and field.compare and field.name not in LABELS:
             facts[field.name] = value
     key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:20]
     place = [str(main_file(source)), source.start, source.end, source.tier, source.face]

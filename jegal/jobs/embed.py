@@ -93,7 +93,7 @@ def _with(given: Given, source: Source) -> Source:
         source = replace(source, audio=Location.of(given.audio))
     if given.words or given.text:
         transcript = Location.of(given.words) if given.words else None
-        source = replace(source, transcript=transcript, text=given.text)
+        source = replace(source, transcript=transcript, candidates=(), text=given.text)
     return source
 
 

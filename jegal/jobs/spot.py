@@ -19,6 +19,7 @@ from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
+from jegal.recordings.speech import transcript_file
 from jegal.spotting.clips import cut_clips, has_pictures
 from jegal.spotting.files import check_format, save_spotting
 from jegal.spotting.labels import fit_threshold, read_labels
@@ -188,7 +189,8 @@ def _labels(request: SpotOptions, name: str, source: Source, several: bool) -> l
     file = _file(request.labels, name) if request.labels else None
     if file is None or (several and not file.exists()):  # people label a few, and spot many
         return []
-    if file == source.transcript and not (request.words or source.tier):
+    is_beside = file in (source.transcript, *source.candidates)
+    if is_beside and not (request.words or source.tier) and file == transcript_file(source):
         raise JegalError(
             f"{file.name} holds the labels, but is named like the transcript: say where the "
             "words are with --tier or --words, or use --transcribe"
@@ -226,6 +228,7 @@ def _with(request: SpotOptions, source: Source) -> Source:
         source = replace(source, transcript=None, text=None)
     given: dict[str, Any] = {
         "transcript": Location.of(request.words) if request.words else None,
+        "candidates": () if request.words else None,
         "audio": Location.of(request.audio) if request.audio else None,
         **{key: getattr(request, key) for key in ("tier", "language", "start", "end")},
     }

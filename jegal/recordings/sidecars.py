@@ -48,28 +48,28 @@ class Sidecars:
         main = main_file(source)
         self._list(main.parent)
         key = (main.parent, stem(main))
-        beside = self._by_stem.get(key, {})
-        transcript = next((beside[kind] for kind in TRANSCRIPT_SUFFIXES if kind in beside), None)
+        if source.keypoints and suffix(main) not in self._by_stem.get(key, {}):
+            key = (main.parent, unicodedata.normalize("NFC", main.name))  # a folder has no suffix
+        beside = {kind: file for kind, file in self._by_stem.get(key, {}).items() if file != main}
+        candidates = [beside[kind] for kind in TRANSCRIPT_SUFFIXES if kind in beside]
         # Subtitles in several languages include translations, which are not what was said.
         subtitles = {
             language: file
             for language, file in self._subtitles.get(key, {}).items()
             if not self._has_own_recording(file)
         }
-        if transcript is None and source.language:
-            transcript = subtitles.get(language_code(source.language))
-        elif transcript is None and len(subtitles) == 1:
-            (transcript,) = subtitles.values()
-        return replace(
-            source,
-            transcript=source.transcript or transcript,
-            audio=source.audio or beside.get(".wav"),
-        )
+        if source.language:
+            candidates += filter(None, [subtitles.get(language_code(source.language))])
+        elif len(subtitles) == 1:
+            candidates += subtitles.values()
+        if candidates and not source.transcript:
+            source = replace(source, transcript=candidates[0], candidates=tuple(candidates))
+        return replace(source, audio=source.audio or beside.get(".wav"))
 
     def _has_own_recording(self, subtitles: Location) -> bool:
         """p01.ab.srt belongs to p01.ab.mp4, if there is one, and not to p01.mp4."""
         namesakes = self._by_stem[subtitles.parent, stem(subtitles)]
-        return not namesakes.keys().isdisjoint({*VIDEO_SUFFIXES, ".npy"})
+        return not namesakes.keys().isdisjoint({*VIDEO_SUFFIXES, ".npy", ".bvh"})
 
     def _list(self, folder: Location) -> None:
         if self._complete or folder in self._listed:

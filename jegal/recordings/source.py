@@ -19,6 +19,8 @@ class Source:
     video: Location | None = None
     audio: Location | None = None
     transcript: Location | None = None
+    # Where `transcript` was found and not named: it and the other files that may be one, in order.
+    candidates: tuple[Location, ...] = field(default=(), compare=False)
     keypoints: Location | None = None
     features: Location | None = None
     text: str | None = None

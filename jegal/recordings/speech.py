@@ -1,5 +1,6 @@
 """A source's sound and words: as the user gives them, or found by WhisperX."""
 
+import logging
 import math
 from functools import lru_cache
 from pathlib import Path
@@ -10,14 +11,15 @@ import numpy as np
 from jegal.errors import JegalError
 from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
-from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
-from jegal.transcripts.cues import Cue, Transcript
+from jegal.transcripts.cues import Cue, NotATranscriptError, Transcript
 from jegal.transcripts.reading import read_transcript
 from jegal.transcripts.text import split_words
 from jegal.transcripts.word import Word
+
+log = logging.getLogger(__name__)
 
 
 class Speech(NamedTuple):
@@ -49,26 +51,63 @@ def read_samples(audio: str | Path | np.ndarray, stop: int | None = None) -> np.
 
 def given_transcript(source: Source) -> Transcript | None:
     """Word times come first, then the manifest's text, then a transcript without word times."""
-    transcript = None
-    if source.transcript:
-        info = source.transcript.info()
-        transcript = _transcript(source.transcript, source.tier, (info.size, info.mtime_ns))
+    file, passed_over = _choose_file(source)
+    for other, reason in passed_over:
+        _note_once(f"{other.name} is not used as the transcript of {source.name}: {reason}.")
+    transcript = _transcript(file, source.tier) if file else None
     if source.text and (transcript is None or transcript.words is None):
         return Transcript(None, [Cue(source.text)])
     return transcript
 
 
+def transcript_file(source: Source) -> Location | None:
+    """The file that the user named, or the first beside the recording that is a transcript."""
+    return _choose_file(source)[0]
+
+
+def _choose_file(source: Source) -> tuple[Location | None, list[tuple[Location, str]]]:
+    if source.candidates[:1] != (source.transcript,):
+        return source.transcript, []
+    passed_over = []
+    for file in source.candidates:
+        try:
+            reason = _transcript(file, source.tier).doubt
+        except NotATranscriptError as error:
+            reason = str(error.__cause__)
+        except JegalError:  # a damaged transcript, which is refused when it is read
+            reason = None
+        if reason is None:
+            return file, passed_over
+        passed_over.append((file, reason))
+    return None, passed_over
+
+
+def _transcript(file: Location, tier: str | None) -> Transcript:
+    info = file.info()
+    return _read_cached(file, tier, (info.size, info.mtime_ns))
+
+
 @lru_cache(4)
-def _transcript(file: Location, tier: str | None, _version: object) -> Transcript:
+def _read_cached(file: Location, tier: str | None, _version: object) -> Transcript:
     """The last few are kept, as a manifest may list hundreds of stretches of one recording."""
     with file.local_copy() as path:
         return read_transcript(path, tier)
 
 
+@lru_cache(64)
+def _note_once(note: str) -> None:
+    log.warning("%s", note)
+
+
 def ignores_tier(source: Source) -> bool:
-    """Whether it names a tier, and has no transcript of a kind that has any."""
-    kind = source.transcript and suffix(source.transcript)
-    return bool(source.tier) and kind in (None, ".json", ".srt", ".vtt")
+    """Whether it names a tier, and has no transcript with tiers or speakers to choose among."""
+    if not source.tier:
+        return False
+    file = transcript_file(source)
+    try:
+        return file is None or not _transcript(file, source.tier).has_tiers
+    except JegalError:  # it is refused when its words are needed
+        return False
 
 
 def language_of(source: Source, transcript: Transcript | None) -> str | None:

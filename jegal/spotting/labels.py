@@ -14,9 +14,10 @@ from jegal.metrics.spotting import overlap
 from jegal.spotting.results import GESTURED, NOT_GESTURED, NOT_VISIBLE, SpottedWord, Spotting
 from jegal.storage import Location
 from jegal.tables import read_table
-from jegal.transcripts.cues import Cue, checked
+from jegal.transcripts.cues import Cue, Tiers, checked
+from jegal.transcripts.formats.eaf import elan_tiers
+from jegal.transcripts.formats.praat import textgrid_tiers
 from jegal.transcripts.formats.table import find_columns, read_cue
-from jegal.transcripts.formats.tiers import Tiers, elan_tiers, textgrid_tiers
 from jegal.transcripts.mentions import bare
 from jegal.transcripts.vocabulary import are_codes, is_rest
 from jegal.transcripts.word import Word
@@ -183,7 +184,7 @@ def _read(path: Path, tier: str | None) -> tuple[list[Word], bool]:
     if path.suffix.lower() == ".eaf":
         tiers = elan_tiers(path)
     elif path.suffix.lower() == ".textgrid":  # here, an interval without text is a gap
-        tiers = textgrid_tiers(decode(path.read_bytes()))
+        tiers = textgrid_tiers(path.read_bytes())
         tiers = {name: [cue for cue in cues if cue.text.strip()] for name, cues in tiers.items()}
     else:
         tiers, are_words = _table_tiers(decode(path.read_bytes()))

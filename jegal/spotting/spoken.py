@@ -44,7 +44,7 @@ def spoken_words(
         if any(isinstance(word, str) for word in words):
             raise JegalError("`words` takes jegal.Word(text, start, end)")
         speech = Speech([Word(*word) for word in words], source.language)
-    elif has_sound or source.transcript or source.text:
+    elif has_sound or given_transcript(source):
         near = _near_mentions(model, source, wanted) if wanted and has_sound else None
         speech = near or find_speech(source, model.transcriber)
     else:
@@ -64,7 +64,7 @@ def _near_mentions(model: Model, source: Source, wanted: Sequence[str]) -> Speec
     transcript = given_transcript(source)
     if transcript is None or transcript.words is not None:
         return None
-    times = np.array([cue[1:] for cue in transcript.cues], float).reshape(-1, 2)
+    times = np.array([(cue.start, cue.end) for cue in transcript.cues], float).reshape(-1, 2)
     if np.isnan(times).any():
         return None
     language, context = language_of(source, transcript), CONTEXT_FRAMES / FRAME_RATE

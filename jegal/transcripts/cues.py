@@ -23,6 +23,14 @@ class Cue(NamedTuple):
     text: str
     start: float | None = None
     end: float | None = None
+    speaker: str | None = None
+
+
+Tiers = dict[str, list[Cue]]
+
+
+class NotATranscriptError(JegalError):
+    """The file is sound, but holds something other than speech, such as a tracker's table."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +40,18 @@ class Transcript:
     words: list[Word] | None
     cues: list[Cue]
     language: str | None = None
+    has_tiers: bool = False  # or speakers, which `tier` chooses among in the same way
+    doubt: str | None = None  # why the file is probably no transcript, although it could be read
 
     @classmethod
     def of_words(cls, entries: Sequence[Cue], language: str | None = None) -> "Transcript":
         """From one entry a word, of which any may lack times."""
         spoken = _spoken(entries)
         if spoken and all(entry.start is None for entry in spoken):
-            return cls(None, [Cue(" ".join(entry.text for entry in spoken))], language)
+            whole = Cue(" ".join(entry.text for entry in spoken))
+            return cls(None, [whole], language, _has_speakers(entries))
         words = timed_words(entries)
-        return cls(words, [Cue(*word) for word in words], language)
+        return cls(words, [Cue(*word) for word in words], language, _has_speakers(entries))
 
     @classmethod
     def of_cues(cls, entries: Sequence[Cue], language: str | None = None) -> "Transcript":
@@ -48,12 +59,17 @@ class Transcript:
         cues = _spoken(entries)
         if all(cue.start is not None for cue in cues):
             cues.sort(key=lambda cue: cue.start or 0.0)
-        return cls(None, cues, language)
+        return cls(None, cues, language, _has_speakers(entries))
 
-    @classmethod
-    def of_either(cls, entries: Sequence[Cue], language: str | None = None) -> "Transcript":
-        """For formats that hold words as readily as sentences."""
-        return (cls.of_words if are_words(entries) else cls.of_cues)(entries, language)
+
+def named_tiers(tiers: Iterable[tuple[str, list[Cue]]]) -> Tiers:
+    """Tiers may share a name. The second then gets a `+` after it."""
+    named: Tiers = {}
+    for name, cues in tiers:
+        while name in named:
+            name += "+"
+        named[name] = cues
+    return named
 
 
 def are_words(entries: Sequence[Cue]) -> bool:
@@ -74,7 +90,7 @@ def timed_words(entries: Sequence[Cue], start: float = 0.0, end: float = math.in
     words: list[Word] = []
     for index, run in enumerate(runs):
         if _is_timed(run[0]):
-            for text, first, last in run:
+            for text, first, last, _ in run:
                 assert first is not None and last is not None
                 words += _share(_tokens(text), first, last)
             continue
@@ -106,22 +122,26 @@ def _share(tokens: list[str], start: float, end: float) -> list[Word]:
 
 def _spoken(entries: Iterable[Cue]) -> list[Cue]:
     spoken = []
-    for text, start, end in entries:
-        text = " ".join(unicodedata.normalize("NFC", text).split())
+    for entry in entries:
+        text = " ".join(unicodedata.normalize("NFC", entry.text).split())
         if not is_spoken(text):
             continue
-        spoken.append(checked(Cue(text, start, end)))
+        spoken.append(checked(entry._replace(text=text)))
     return spoken
 
 
 def checked(cue: Cue) -> Cue:
-    text, start, end = cue
+    text, start, end, _ = cue
     times = {"starts": start, "ends": end}
     known = [time for time in times.values() if time is not None]
     if not all(abs(time) < MAX_SECONDS for time in known) or known != sorted(known):
         said = (f"{edge} at {time:g} s" for edge, time in times.items() if time is not None)
         raise JegalError(f"{text[:40]!r} {' and '.join(said)}")
     return cue
+
+
+def _has_speakers(entries: Iterable[Cue]) -> bool:
+    return any(entry.speaker for entry in entries)
 
 
 def _is_timed(entry: Cue) -> bool:

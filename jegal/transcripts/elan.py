@@ -17,7 +17,7 @@ from xml.etree.ElementTree import Element, SubElement
 from jegal.backups import write_output
 from jegal.errors import JegalError
 from jegal.storage import Location, real_path
-from jegal.transcripts.formats.tiers import time_origin
+from jegal.transcripts.formats.eaf import time_origin
 from jegal.transcripts.tiers import Lane, Tiers, lanes, printable
 
 _TYPE = "jegal"
@@ -65,11 +65,31 @@ def read_own(own: Location, out: Location, media: Sequence[Location]) -> tuple[E
         raise JegalError(f"{own.name} is damaged, or is not an ELAN file") from error
     if root.find("HEADER") is None or root.find("TIME_ORDER") is None:
         raise JegalError(f"{own.name} is not an ELAN file")
+    _mend(root)
     linked = [item.attrib for item in root.iterfind("HEADER/MEDIA_DESCRIPTOR")]
     try:
         return root, time_origin(linked, Path(media[0].name).stem if media else "")
     except JegalError as error:
         raise JegalError(f"{own.name}: {error}") from error
+
+
+def _mend(root: Element) -> None:
+    """Scripts write decimal times, and leave out or repeat ids. ELAN's schema allows neither."""
+    for slot in root.iter("TIME_SLOT"):
+        if re.fullmatch(r"\d{1,15}\.\d*", value := slot.get("TIME_VALUE", "")):
+            slot.set("TIME_VALUE", str(round(float(value))))
+    numbers, seen = _numbers(root, "ANNOTATION_ID"), {""}
+    renamed: dict[tuple[str | None, str | None], str] = {}  # by tier and old id
+    annotations = [(t, item) for t in root.iter("TIER") for item in t.iterfind("ANNOTATION/*")]
+    for tier, item in annotations:
+        if (name := item.get("ANNOTATION_ID", "")) in seen and isinstance(item.tag, str):
+            item.set("ANNOTATION_ID", f"a{next(numbers)}")
+        renamed.setdefault((tier.get("TIER_ID"), name), item.get("ANNOTATION_ID", ""))
+        seen.add(name)
+    for tier, item in annotations:
+        for key, owner in (("ANNOTATION_REF", "PARENT_REF"), ("PREVIOUS_ANNOTATION", "TIER_ID")):
+            if name := item.get(key, ""):
+                item.set(key, renamed.get((tier.get(owner), name), name))
 
 
 def _new_document() -> Element:

@@ -35,7 +35,7 @@ def timed(entries):
 def transcript(path):
     read = read_transcript(path)
     usable([read.language], [])
-    return timed([*(read.words or []), *read.cues])
+    return timed([*(read.words or []), *(cue[:3] for cue in read.cues)])
 
 
 def labels(path):

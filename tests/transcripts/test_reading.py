@@ -121,7 +121,7 @@ def test_japanese_characters_stay_apart_and_sentences_stay_whole(write):
             "a.vtt",
             "WEBVTT\n\nintro\n00:01.000 --> 00:02.000 line:0\n<v Ann>Rock &amp; roll in\n1955\n\n"
             "NOTE check\nthis\n\nsecond cue\n01:00:02.000 --> 01:00:03.000\nand so on\n",
-            [Cue("Rock & roll in 1955", 1, 2), Cue("and so on", 3602, 3603)],
+            [Cue("Rock & roll in 1955", 1, 2, "Ann"), Cue("and so on", 3602, 3603, "Ann")],
         ),
     ],
 )
@@ -178,7 +178,7 @@ class TestTiers:
     def test_the_word_tier_is_found(self, tmp_path, save):
         path = save(tmp_path, {"phones": "h", "Ann - words": "hi", "sentence": "hi there"})
         assert read_words(path) == [("hi", 1, 2)]
-        assert read_transcript(path, "sentence").cues == [("hi there", 1, 2)]
+        assert read_transcript(path, "sentence").cues == [Cue("hi there", 1, 2)]
 
     def test_a_choice_that_is_not_plain_lists_the_tiers(self, tmp_path, save):
         path = save(tmp_path, {"words@A": "hi", "words@B": "ho"})
@@ -206,7 +206,7 @@ def test_elan_words_that_only_subdivide_a_sentence_have_no_times(tmp_path):
         document.add_ref_annotation("words", "sentence", 1500, word)
     document.to_file(str(tmp_path / "a.eaf"))
     transcript = read_transcript(tmp_path / "a.eaf")
-    assert (transcript.words, transcript.cues) == (None, [("hi there", 1, 2)])
+    assert (transcript.words, transcript.cues) == (None, [Cue("hi there", 1, 2)])
 
 
 def test_a_table_of_several_tiers_needs_a_choice(write):

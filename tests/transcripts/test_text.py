@@ -34,4 +34,4 @@ def test_untimed_words_keep_their_place_and_move_no_other(seed):
     assert [word.text for word in words] == [cue.text for cue in timed]
     times = [time for word in words for time in word[1:]]
     assert times == sorted(times) and times[0] >= 0 and times[-1] <= 10
-    assert all(e.start is None or e == word for e, word in zip(entries, words, strict=True))
+    assert all(e.start is None or e[:3] == word for e, word in zip(entries, words, strict=True))

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from jegal.errors import JegalError
 from jegal.transcripts.cues import Cue, Transcript, are_words
+from jegal.transcripts.speakers import mark_speakers, split_at_marks, spoken_by
 
 _TIME = r"(?:\d{1,8}:)?\d{1,8}:\d\d[.,]\d+"
 _TIMING_LINE = re.compile(rf"[ \t]*{_TIME}[ \t]*-+>[ \t]*{_TIME}")
 _INLINE_TIME = re.compile(r"<(?:(\d{1,8}):)?(\d\d):(\d\d\.\d+)>")
-# pysubs2 would take two inline times for a cue's timing, so they pass through it in disguise.
+# pysubs2 would take two inline times for a cue's timing, so they are swapped for marks.
 _MARKED_TIME = re.compile("\ue000(\\d+\\.\\d+)\ue001")
 _VTT_COMMENT = re.compile(r"(?<=\n\n)(?:NOTE|STYLE|REGION)\b(?:(?!.*-->).+\n)*")
 _VTT_IDENTIFIER = re.compile(r"(?<=\n\n)(?!.*-->).+\n(?=.*-->)")
@@ -32,18 +33,18 @@ def is_subtitles(text: str) -> bool:
     return text.lstrip().startswith("WEBVTT") or any(map(_TIMING_LINE.match, text.split("\n", 5)))
 
 
-def read_subtitles(text: str) -> Transcript:
+def read_subtitles(text: str, speaker: str | None) -> Transcript:
     language = re.search(r"^Language: *(\S+)", text.partition("-->")[0], re.MULTILINE)
     code = language[1] if language else None
-    cues = _parse(text)
+    cues = mark_speakers(_parse(text))
     if highlighted := _highlighted_words(cues):
-        return Transcript.of_words(highlighted, code)
+        return Transcript.of_words(spoken_by(highlighted, speaker), code)
     captions = _without_repeats([_caption(cue) for cue in cues])
-    pieces = [piece for caption in captions for piece in _split_at_inline_times(caption)]
+    pieces = split_at_marks([piece for c in captions for piece in _split_at_inline_times(c)])
     if are_words(pieces):
-        return Transcript.of_words(pieces, code)
+        return Transcript.of_words(spoken_by(pieces, speaker), code)
     whole = [Cue(_MARKED_TIME.sub("", " ".join(c.lines)), c.start, c.end) for c in captions]
-    return Transcript.of_cues(whole, code)
+    return Transcript.of_cues(spoken_by(split_at_marks(whole), speaker), code)
 
 
 def _parse(text: str) -> list[Cue]:
@@ -86,8 +87,8 @@ def _caption(cue: Cue) -> _Caption:
 def _highlighted_words(cues: list[Cue]) -> list[Cue]:
     """Whisper's `--highlight_words` repeats a line for each word, with that word underlined."""
     words = [
-        Cue(_speech(match[1]), cue.start, cue.end)
-        for cue in cues
+        cue._replace(text=_speech(match[1]))
+        for cue in split_at_marks(cues)
         if (match := _UNDERLINED.search(cue.text))
     ]
     repeats = sum(_speech(one.text) == _speech(next_.text) for one, next_ in pairwise(cues))

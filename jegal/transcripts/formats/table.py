@@ -1,11 +1,15 @@
 """CSV and TSV files with a word or a sentence on each row."""
 
 import re
+from dataclasses import replace
 from statistics import median
 
 from jegal.errors import JegalError
-from jegal.tables import Row, Table, read_table
-from jegal.transcripts.cues import Cue, Transcript, are_words
+from jegal.tables import DELIMITERS, Row, Table, column_key, read_table
+from jegal.transcripts.cues import Cue, NotATranscriptError, Tiers, Transcript, are_words
+from jegal.transcripts.formats.tiers import CHOOSE_TIER, SPOT_OUTPUT, speech_tiers
+from jegal.transcripts.speakers import spoken_by, with_speakers
+from jegal.transcripts.vocabulary import are_codes
 
 _UNIT = r"(_?time)?(_(s|sec|secs|seconds|ms|msec|milliseconds|ss_msec|hh_mm_ss_ms))?"
 _START = re.compile(rf"(word_)?(start|begin|onset|tmin|xmin|from){_UNIT}")
@@ -13,6 +17,9 @@ _END = re.compile(rf"(word_)?(end|stop|offset|tmax|xmax|to){_UNIT}")
 _MILLISECONDS = re.compile(r".*(?<!_ss)_(ms|msec|milliseconds)")
 _AUDACITY_LABEL = re.compile(r"\d+[.,]\d+\t\d+[.,]\d+\t[^\t\n]*(\n|$)")
 _TWO_TIMES = re.compile(r"\d[.,:]\d+[\s,;|>-]+\d+[.,:]\d")
+_NUMBER = re.compile(r"[-+]?[\d.: ]+(?:e[-+]?\d+)?|nan", re.IGNORECASE)
+_GESTURE_COLUMN = re.compile(r"gestur|stroke|apex|^hand$")
+_SAMPLED_CHARACTERS = 200_000
 _WORD_COLUMNS = ("word", "words", "token")
 _TEXT_COLUMNS = (*_WORD_COLUMNS, "text", "label", "transcript", "sentence", "utterance")
 
@@ -26,7 +33,39 @@ def read_csv(text: str, tier: str | None) -> Transcript | None:
         return None
     word, start, end = find_columns(list(table.titles))
     assert word and start and end
-    entries = [read_cue(row, word, start, end) for row in _rows_of_tier(table, tier)]
+    rows = _rows_of_tier(table, word, tier)
+    doubt = _doubt(table, word, rows, tier)
+    try:
+        entries = _entries(table, rows, word, start, end)
+    except JegalError as error:
+        raise (NotATranscriptError if doubt else JegalError)(str(error)) from None
+    by_word = word in _WORD_COLUMNS or are_words(entries)
+    entries = entries if by_word else with_speakers(entries)
+    has_tiers = "tier" in table.titles
+    entries = spoken_by(entries, None if has_tiers else tier)
+    transcript = Transcript.of_words(entries) if by_word else Transcript.of_cues(entries)
+    return replace(transcript, has_tiers=has_tiers or transcript.has_tiers, doubt=doubt)
+
+
+def may_hold_speech(text: str) -> bool:
+    """Whether a table that has no transcript's header looks like a transcript all the same."""
+    lines = [line for line in text[:_SAMPLED_CHARACTERS].split("\n") if line.strip()][:30]
+    rows = [[cell.strip('" ') for cell in re.split(f"[{DELIMITERS}]", line)] for line in lines]
+    keys = {column_key(cell) for row in rows[:3] for cell in row}
+    if keys & set(_TEXT_COLUMNS) - {"label"}:
+        return True
+    if rows and len(rows[0]) > 1 and not any(map(_NUMBER.fullmatch, rows[0])):  # another header
+        return False
+    texts = [[cell for cell in row if cell and not _NUMBER.fullmatch(cell)] for row in rows]
+    last = [cells[-1] if cells else "" for cells in texts]
+    return not are_codes(last)
+
+
+def _entries(table: Table, rows: list[Row], word: str, start: str, end: str) -> list[Cue]:
+    entries = [
+        read_cue(row, word, start, end)._replace(speaker=row.cells.get("speaker") or None)
+        for row in rows
+    ]
     timed = [(e.start, e.end) for e in entries if e.start is not None and e.end is not None]
     if timed and all(time.is_integer() for times in timed for time in times):
         if table.delimiter == "\t" and list(table.titles) == ["start", "end", "text"]:
@@ -36,9 +75,19 @@ def read_csv(text: str, tier: str | None) -> Transcript | None:
                 "its times are too long to be seconds: if they are milliseconds, "
                 "call the columns start_ms and end_ms"
             )
-    if word in _WORD_COLUMNS or are_words(entries):
-        return Transcript.of_words(entries)
-    return Transcript.of_cues(entries)
+    return entries
+
+
+def _doubt(table: Table, word: str, rows: list[Row], tier: str | None) -> str | None:
+    if "verdict" in table.titles:
+        return SPOT_OUTPUT
+    if word not in ("label", "text") or (tier and "tier" in table.titles):
+        return None
+    if any(_GESTURE_COLUMN.search(key) for key in table.titles) and word == "label":
+        return "it holds labels of gestures"
+    return (
+        "it holds labels, not speech" if are_codes([r.cells.get(word, "") for r in rows]) else None
+    )
 
 
 def has_times(text: str) -> bool:
@@ -65,16 +114,19 @@ def _rejoin_word(keys: list[str], cells: list[str]) -> list[str]:
     return cells
 
 
-def _rows_of_tier(table: Table, tier: str | None) -> list[Row]:
-    column = next((name for name in ("tier", "speaker") if name in table.titles), None)
-    if column is None or (tier is None and column == "speaker"):
+def _rows_of_tier(table: Table, word: str, tier: str | None) -> list[Row]:
+    if "tier" not in table.titles:
         return table.rows
-    names = list(dict.fromkeys(row.cells.get(column, "") for row in table.rows))
-    if tier is None and len(names) <= 1:
+    tiers: Tiers = {}
+    for row in table.rows:
+        tiers.setdefault(row.cells.get("tier", ""), []).append(Cue(row.cells.get(word, "")))
+    if tier is None and len(tiers) <= 1:
         return table.rows
-    if tier not in names:
-        raise JegalError(f"choose one of its tiers with `tier`: {', '.join(names)}")
-    return [row for row in table.rows if row.cells.get(column) == tier]
+    if tier not in tiers:
+        error = JegalError if speech_tiers(tiers) else NotATranscriptError
+        problem = "it has several tiers" if tier is None else f"it has no tier {tier!r}"
+        raise error(f"{problem}; {CHOOSE_TIER}: {', '.join(tiers)}")
+    return [row for row in table.rows if row.cells.get("tier") == tier]
 
 
 def read_cue(row: Row, word: str, start: str, end: str) -> Cue:
@@ -85,4 +137,4 @@ def read_cue(row: Row, word: str, start: str, end: str) -> Cue:
 
 
 def _from_milliseconds(cues: list[Cue]) -> list[Cue]:
-    return [Cue(text, start and start / 1000, end and end / 1000) for text, start, end in cues]
+    return [c._replace(start=c.start and c.start / 1000, end=c.end and c.end / 1000) for c in cues]
