@@ -14,16 +14,18 @@ from typing import Any, NamedTuple
 
 from jegal.errors import JegalError
 from jegal.outages import is_under_way
+from jegal.registry.moving import ARTIFACTS, follow_move
 from jegal.registry.store import (
     check_answers,
     one_line_errors,
     own_database,
     without_password,
 )
-from jegal.storage import Location
+from jegal.storage import Location, real_path
 
 EXPERIMENT = "jegal"
 CHAMPION = "champion"
+_SQLITE = "sqlite:///"
 _VERSION_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<number>\d+|latest)|@(?P<alias>.+))")
 
 
@@ -66,6 +68,11 @@ class Registry:
                 "in, or set MLFLOW_TRACKING_URI"
             )
         with one_line_errors():
+            database = Path(self.uri.removeprefix(_SQLITE))
+            if self.uri.startswith(_SQLITE) and database.is_file():
+                in_workspace = database.parent.resolve() == real_path(workspace)
+                if (updated := follow_move(database, EXPERIMENT, in_workspace)) != database:
+                    self.uri = f"{_SQLITE}{updated}"
             self.client = mlflow.MlflowClient(self.uri, self.uri)
 
     @property
@@ -217,7 +224,7 @@ class Registry:
             return str(found.experiment_id)
         # A server decides where its artifacts go. A bare database would put them in `./mlruns`.
         served = self.uri.startswith(("http:", "https:", "databricks"))
-        artifacts = None if served else str(self._workspace / "artifacts")
+        artifacts = None if served else str(self._workspace / ARTIFACTS)
         with _unless_it_exists():
             self.client.create_experiment(EXPERIMENT, artifacts)
         return str(self.client.get_experiment_by_name(EXPERIMENT).experiment_id)

@@ -1,6 +1,7 @@
 """Reaching MLflow's server or database, and saying in one line why that failed."""
 
 import re
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -63,7 +64,7 @@ def one_line_errors(context: str = "MLflow failed") -> Iterator[None]:
 
     try:
         yield
-    except (MlflowException, DatabaseError) as error:
+    except (MlflowException, DatabaseError, sqlite3.DatabaseError) as error:
         cause = without_password(str(error).splitlines()[0])
         raise JegalError(f"{context}: {cause[:300]}") from error
 
