@@ -8,6 +8,7 @@ from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.evaluation import sync
 from jegal.inference.synchrony import Synchrony
+from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.models.gestsync.networks import sync_network
 from jegal.recordings.synthetic import monologue, new_speaker
@@ -77,8 +78,8 @@ def sync_settings(*assignments):
 def pretrained(speakers, *assignments):
     settings = sync_settings(*assignments)
     torch.manual_seed(0)
-    network = sync_network(settings.sync, 75)
-    batches = SyncBatches(tracks=speakers.tracks, read=speakers, settings=settings)
+    network = sync_network(settings.sync, MEDIAPIPE)
+    batches = SyncBatches(tracks=speakers.tracks, read=speakers, network=network, settings=settings)
     list(Loop(network, settings, CPU, sync_gradients).run(batches, lambda _: {SCORE: 0.0}))
     return network.eval()
 

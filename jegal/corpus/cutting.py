@@ -17,6 +17,7 @@ from jegal.corpus.writing import Dropped
 from jegal.errors import JegalError
 from jegal.keypoints.activity import active_spans, true_runs
 from jegal.keypoints.arrays import finite_motion, read_motion
+from jegal.keypoints.layouts import implied_by
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME, to_frames
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.speech import Speech, middle, source_audio
@@ -148,7 +149,9 @@ class Cutter:
         whole = motion.first, motion.first + len(motion.values)
         active = [whole]
         if motion.values.ndim == 3:  # a user's features have no known unit of speed
-            spans = active_spans(motion.values, self.settings.min_activity)
+            spans = active_spans(
+                motion.values, self.settings.min_activity, implied_by(motion.values.shape[1])
+            )
             active = [(motion.first + first, motion.first + stop) for first, stop in spans]
         for gap in _gaps(active, *whole):
             yield _dropped(*gap, "too little gesture: the arms are still or out of view")

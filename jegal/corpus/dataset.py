@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 from torch.utils.data import Dataset
 
 from jegal.corpus.clips import Clip, Epoch, draw_epoch
@@ -51,7 +52,16 @@ class ClipDataset(Dataset[Sample]):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """A DataLoader asks for a whole batch this way, so that S3 is read in parallel."""
-        return self.read([self.clips[index] for index in indices])
+        samples = self.read([self.clips[index] for index in indices])
+        if not self.augment:
+            return samples
+        # Seeded by the clip, so neither the number of workers nor a resume changes anything.
+        rngs = (
+            np.random.default_rng([self.settings.seed, self.epoch, 1, i % len(self)])
+            for i in indices
+        )
+        share = self.settings.keypoint_drop
+        return [s.with_points_dropped(share, rng) for s, rng in zip(samples, rngs, strict=True)]
 
     @cached_property
     def _drawn(self) -> Epoch:

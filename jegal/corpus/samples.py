@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 
 import numpy as np
 
 from jegal.corpus.clips import Clip
 from jegal.corpus.reading import layout_of, read_stored
+from jegal.keypoints.dropout import drop_points
 from jegal.keypoints.layouts import Layout, select
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.storage import Location
@@ -34,6 +35,11 @@ class Sample:
         """`visual`, with its keypoints matched by name to a network's `layout`."""
         visual = np.asarray(self.visual)
         return select(visual, self.layout or layout, layout) if layout else visual
+
+    def with_points_dropped(self, probability: float, rng: np.random.Generator) -> "Sample":
+        if self.visual is None or self.layout is None:
+            return self
+        return replace(self, visual=drop_points(self.visual, self.layout, probability, rng))
 
 
 class SampleReader:

@@ -58,7 +58,7 @@ def try_chunk(
         (sample,) = read([Clip(track, 0, track.frames, slice(0), visual=False)])
         sounds.append(synchrony.encode_audio(np.asarray(sample.audio)))
     for index, track in enumerate(chunk.tracks):
-        visual = np.asarray(read([Clip(track, 0, track.frames, slice(0))])[0].visual)
+        visual = read([Clip(track, 0, track.frames, slice(0))])[0].visual_in(synchrony.layout)
         other = np.resize(sounds[index - 1], sounds[index].shape)
         for length in LENGTHS:
             firsts = range(REACH, track.frames - REACH - length + 1, FRAME_RATE)

@@ -50,7 +50,7 @@ def validating_trainer(
         chunks = plan_chunks(held_out, limit, quick=True)
         validate = partial(_score_jegal, chunks, read, device, dtype)
     else:
-        shape = FRAME_SHAPE if network.settings.input == "rgb" else corpus.motion_shape
+        shape = (len(network.layout), 3) if network.layout else FRAME_SHAPE
         trials = plan_sync(held_out, limit, quick=True)
         validate = partial(_score_gestsync, trials, read, shape, device, dtype)
     clips = ClipDataset(corpus.tracks("train"), read, settings.training)

@@ -14,6 +14,7 @@ from jegal.inference.model import Model, SyncModel
 from jegal.keypoints import skeleton
 from jegal.keypoints.activity import active_spans, true_runs
 from jegal.keypoints.arrays import by_person, finite_motion, read_people
+from jegal.keypoints.layouts import implied_by
 from jegal.storage import Location
 from jegal.tracking.reidentification import Reidentifier, person_label
 from jegal.tracking.track import PersonTrack, join_tracks
@@ -50,7 +51,11 @@ class Appearance:
     def idle(self, min_activity: float) -> np.ndarray:
         """bool [T]: the long rests that preprocessing drops, of which a model knows nothing."""
         idle = np.full(len(self.motion), self.motion.ndim == 3)
-        for first, stop in active_spans(self.motion, min_activity) if idle.any() else []:
+        for first, stop in (
+            active_spans(self.motion, min_activity, implied_by(self.motion.shape[1]))
+            if idle.any()
+            else []
+        ):
             idle[first:stop] = False
         return idle
 

@@ -48,10 +48,9 @@ class ArrayEncoder:
         """The same for each frame of int16 samples."""
         assert self.network.sync is not None
         sample = Sample(audio=audio, spans=np.zeros((0, 2), int))
-        strip = to_device(pack_audio([sample], [0]), self.device)
+        batch = to_device(pack_audio([sample], [0], self.network.audio_encoder), self.device)
         with torch.no_grad(), autocast(self.device, self.dtype):
-            heard = self.network.audio_encoder(strip.mel, strip.valid)
-            return self.network.sync.encode_audio(heard[1:-1]).cpu().numpy()  # without the two gaps
+            return self.network.sync.encode_audio(self.network.embed_audio(batch)).cpu().numpy()
 
 
 def _by_clip(rows: Tensor, packing: Packing) -> list[np.ndarray]:

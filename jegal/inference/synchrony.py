@@ -23,7 +23,6 @@ from jegal.models.folder import (
 )
 from jegal.models.gestsync.base import SyncNetwork, prepare_sound
 from jegal.models.gestsync.frozen import VisualFeatures
-from jegal.models.gestsync.inputs import prepare
 from jegal.models.gestsync.networks import RELEASED, sync_network
 from jegal.models.gestsync.rgb import GestSync
 from jegal.models.jegal import Jegal
@@ -47,6 +46,7 @@ class Synchrony:
     ) -> None:
         """`features` turns crops into what a JEGAL `network` reads, or stands for a GestSync's."""
         self.frame_shape, self.hands = frame_shape, hands
+        self.layout = network.inputs.layout if isinstance(network, Jegal) else network.layout
         self.reads_crops = len(frame_shape) == 3
         self._network, self._device, self._dtype, self._features = network, device, dtype, features
 
@@ -73,7 +73,7 @@ class Synchrony:
         network = self._network
         if self.reads_crops or isinstance(network, Jegal) or network.span_frames == 1:
             return np.stack([self.encode_motion(clip) for clip in clips])
-        prepared = torch.stack([prepare(clip, network.settings) for clip in clips])
+        prepared = torch.stack([network.prepare(clip) for clip in clips])
         return self._each_frame(network.encode_motion, prepared, 1)
 
     def encode_audio(self, audio: np.ndarray) -> np.ndarray:
@@ -83,7 +83,7 @@ class Synchrony:
 
     def _encode_motion(self, visual: np.ndarray) -> np.ndarray:
         if isinstance(self._network, SyncNetwork):
-            prepared = prepare(visual, self._network.settings)[None]
+            prepared = self._network.prepare(visual)[None]
             return self._each_frame(self._network.encode_motion, prepared, 1)[0]
         encoder = ArrayEncoder(self._network, self._device, self._dtype)
         return encoder.encode_motion(encoder.gestures([Sample(visual=visual)])[0])[:, None]
@@ -130,7 +130,7 @@ def synchrony_of(
     """Of a GestSync model, or else a JEGAL model's sync head, or else its frozen backbone."""
     if isinstance(network, Jegal) and network.sync is None:
         if frozen:
-            network = sync_network(RELEASED, 0).eval()
+            network = sync_network(RELEASED, None).eval()
             network.load_state_dict(frozen.state_dict())
         elif network.backbone and not network.settings.tune_backbone:
             network = network.backbone

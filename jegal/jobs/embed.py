@@ -24,7 +24,7 @@ from jegal.models.folder import read_description
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
 from jegal.storage import Location
-from jegal.training.build import check_fits
+from jegal.training.compatibility import check_fits
 from jegal.transcripts.word import Word
 
 Named = tuple[str, Embedding | Failure]
@@ -75,7 +75,7 @@ def embed_input(
 def stored_backbone(folder: Path, corpus: Corpus) -> str | None:
     """Ready the corpus for this model, and name the features that it reads there, if any."""
     inputs = read_description(folder).inputs
-    check_fits(inputs, corpus)
+    check_fits(read_description(folder), corpus)
     return ensure_features(corpus, folder) if inputs.visual == "rgb" else None
 
 

@@ -28,7 +28,7 @@ from jegal.registry.client import Registry
 from jegal.registry.loading import StoredModel
 from jegal.settings import EvaluationSettings
 from jegal.storage import Location
-from jegal.training.build import check_fits
+from jegal.training.compatibility import check_fits
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def evaluate(
 ) -> Scores:
     """`by` is a manifest's column, each value of which is also scored alone."""
     description = read_description(model.folder)
-    check_fits(description.inputs, corpus)
+    check_fits(description, corpus)
     tracks, sources = _unseen_tracks(corpus, split, description), corpus.sources()
     groups = grouped(tracks, by) if by and tracks else {}
     scores = Scores(

@@ -22,16 +22,18 @@ from jegal.jobs.register import register_run
 from jegal.jobs.runs import Request, RunFolder, check_earlier_release, digest
 from jegal.jobs.train_cluster import Trial, run_workers
 from jegal.keypoints import skeleton
+from jegal.keypoints.layouts import is_named
 from jegal.losses.extra import check_losses
 from jegal.models.folder import BACKBONE, DESCRIPTION, WEIGHTS, read_description
-from jegal.models.gestsync.inputs import skeleton_layout
 from jegal.registry.client import Registry
 from jegal.settings import SyncSettings, TrainingSettings, flatten
 from jegal.storage import Location
 from jegal.training.build import (
     build_model,
     build_sync_model,
+    check_backbone,
     check_fine_tuning,
+    reads_crops,
     trained_on,
 )
 from jegal.workspace import copy_folder, exclusively
@@ -170,7 +172,7 @@ def _has_negatives(tracks: list[Track], settings: TrainingSettings) -> bool:
 
 def _check_sync_input(corpus: Corpus, settings: SyncSettings) -> None:
     shape = corpus.motion_shape
-    if len(shape) == 1:
+    if corpus.layout is None:
         raise JegalError(f"{corpus.root} holds features, and GestSync reads keypoints or crops")
     if settings.input == "rgb":
         if settings.steady_mask and check_crops(corpus) and corpus.settings.crops != "steady":
@@ -181,10 +183,10 @@ def _check_sync_input(corpus: Corpus, settings: SyncSettings) -> None:
         return
     if settings.hands and not (corpus.settings.hands and shape[0] == skeleton.POINTS):
         raise JegalError(f"sync.hands is set, but {corpus.root} has no points of the hands")
-    if not skeleton_layout(shape[0]):
+    if not is_named(corpus.layout):
         log.warning("All %d points are read. Make sure that none is on the mouth or jaw.", shape[0])
-    if settings.input == "keypoint_image" and not skeleton_layout(shape[0]):
-        raise JegalError(f"only MediaPipe's 33 or 75 points can be drawn, and not {shape[0]}")
+    if settings.input == "keypoint_image" and not is_named(corpus.layout):
+        raise JegalError(f"the points of {corpus.root} have no names, so they cannot be drawn")
 
 
 def _starting_points(
@@ -197,9 +199,12 @@ def _starting_points(
     if init:
         check_fine_tuning(init, settings, corpus)
         return init, init, ensure_features(corpus, init)
+    if reads_crops(settings):
+        return None, None, check_crops(corpus)
     if settings.model.backbone is None or len(corpus.motion_shape) == 1:
         return None, None, None  # a user's features need no backbone
     folder = stack.enter_context(backbone_folder(settings.model.backbone, request.workspace))
+    check_backbone(folder, settings, corpus)
     if settings.model.tune_backbone and read_description(folder).inputs.visual == "rgb":
         return None, folder, check_crops(corpus)
     return None, folder, ensure_features(corpus, folder)

@@ -17,16 +17,17 @@ from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.networks import RELEASED, sync_network
 from jegal.models.gestsync.rgb import GestSync
 from jegal.models.jegal import MAX_VALUES, Inputs, Jegal
+from jegal.models.seeding import own_random_state
 from jegal.settings import Settings, SyncSettings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 BACKBONE = "backbone.safetensors"  # a frozen GestSync of the released shape
-# What format 1's models were made with, of the settings that came later.
-_BEFORE_FORMAT_2 = {
-    "model": {"sync_head": False},
-    "loss": {"symmetric": False},
+# For each format: the settings that it added, with the values that older models were made with.
+_ADDED_IN_FORMAT: dict[int, dict[str, dict[str, Any]]] = {
+    2: {"model": {"sync_head": False}, "loss": {"symmetric": False}},
+    3: {"training": {"keypoint_drop": 0}},
 }
 
 
@@ -43,12 +44,15 @@ class Description(BaseModel, frozen=True):
     @classmethod
     def _from_older_formats(cls, stored: Any) -> Any:
         with suppress(LookupError, TypeError):  # which validation then reports
-            if stored["format_version"] == 1:
-                for section, values in _BEFORE_FORMAT_2.items():
-                    stored["settings"][section] = values | stored["settings"][section]
-            inputs = stored["inputs"]
-            if stored["format_version"] <= 2 and inputs["visual"] == "keypoints":
+            version, settings, inputs = (
+                stored[k] for k in ("format_version", "settings", "inputs")
+            )
+            for added_in, sections in _ADDED_IN_FORMAT.items():
+                for section, values in sections.items() if version < added_in else ():
+                    settings[section] = values | settings.get(section, {})
+            if version < 3 and inputs["visual"] == "keypoints":
                 inputs.setdefault("layout", implied_by(min(inputs["visual_shape"][0], MAX_VALUES)))
+                inputs.setdefault("missing_at_origin", True)
         return stored
 
     @property
@@ -94,7 +98,8 @@ def load_network(folder: Path, description: Description) -> Jegal:
             "this is a GestSync model, which knows no words: use it with `sync`, `speaker` or "
             "`evaluate`, or as the model.backbone of `train`"
         )
-    network = Jegal(description.settings.model, description.inputs)
+    with own_random_state():
+        network = Jegal(description.settings.model, description.inputs)
     load_weights(folder / WEIGHTS, network)
     return network.eval()
 
@@ -108,7 +113,8 @@ def has_frozen_backbone(folder: Path, description: Description) -> bool:
 
 
 def load_backbone(folder: Path) -> GestSync:
-    backbone = GestSync()
+    with own_random_state():
+        backbone = GestSync()
     load_weights(folder / BACKBONE, backbone)
     with safe_open(folder / BACKBONE, "pt") as file:
         backbone.steady_mask = (file.metadata() or {}).get("mask") == "steady"
@@ -125,7 +131,8 @@ def load_sync_network(folder: Path, description: Description) -> SyncNetwork:
     if description.kind == "jegal":
         steady = load_backbone(folder).steady_mask
         settings, file = settings.model_copy(update={"steady_mask": steady}), BACKBONE
-    network = sync_network(settings, description.inputs.frame_shape[0])
+    with own_random_state():
+        network = sync_network(settings, description.inputs.layout)
     load_weights(folder / file, network)
     return network.eval()
 

@@ -10,16 +10,13 @@ from torch import Tensor
 
 from jegal.corpus.samples import Sample
 from jegal.media.clock import SAMPLES_PER_FRAME
-from jegal.media.mel import log_mel
-from jegal.models.encoders.audio import COLUMNS_PER_FRAME
+from jegal.models.encoders.base import AudioEncoder
 from jegal.models.encoders.text import TextBackbone
 from jegal.models.packing import Packing
 
-MEL_BANDS = 80
-
 
 class GestureBatch(NamedTuple):
-    visual: Tensor  # [total frames, F]
+    visual: Tensor  # [total frames, ...], as the visual encoder prepared them
     frames: Packing
 
 
@@ -30,11 +27,11 @@ class TextBatch(NamedTuple):
 
 
 class AudioBatch(NamedTuple):
-    mel: Tensor  # [4 × strip frames, 80]
-    valid: Tensor  # [4 × strip frames]
-    frame: Tensor  # [pairs], with `word`: which frames of the strip each word averages
+    rows: Tensor  # [total frames, ...], as the audio encoder prepared them
+    clips: Packing  # of the clips that have sound
+    frame: Tensor  # [pairs], with `word`: which rows each word averages
     word: Tensor
-    first: Tensor  # [N], each clip's first frame in the strip, or -1
+    first: Tensor  # [N], each clip's first row, or -1
 
 
 class ContentBatch(NamedTuple):
@@ -44,13 +41,17 @@ class ContentBatch(NamedTuple):
     audio: AudioBatch
 
 
-def pack_gestures(visuals: Sequence[np.ndarray]) -> GestureBatch:
-    visual = torch.from_numpy(np.concatenate(visuals))
-    return GestureBatch(visual, Packing.of([len(clip) for clip in visuals]))
+def as_tensor(array: np.ndarray) -> Tensor:
+    """Torch takes neither read-only arrays nor reversed views, so those are copied."""
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
+
+
+def pack_gestures(prepared: Sequence[Tensor]) -> GestureBatch:
+    return GestureBatch(torch.cat(list(prepared)), Packing.of([len(clip) for clip in prepared]))
 
 
 def pack_content(
-    samples: Sequence[Sample], backbone: TextBackbone, last_word_includes_end: bool
+    samples: Sequence[Sample], text: TextBackbone, audio: AudioEncoder, last_word_includes_end: bool
 ) -> ContentBatch:
     spans = [np.asarray(sample.spans) for sample in samples]
     counts = [len(clip) for clip in spans]
@@ -58,8 +59,8 @@ def pack_content(
     return ContentBatch(
         Packing.of(counts),
         torch.from_numpy(np.concatenate(spans)),
-        _pack_text(samples, first_words, backbone, last_word_includes_end),
-        pack_audio(samples, first_words),
+        _pack_text(samples, first_words, text, last_word_includes_end),
+        pack_audio(samples, first_words, audio),
     )
 
 
@@ -82,31 +83,40 @@ def _pack_text(
     return TextBatch(torch.tensor(tokens).long(), sentences, torch.tensor(owners).long())
 
 
-def pack_audio(samples: Sequence[Sample], first_words: list[int]) -> AudioBatch:
-    # The strip opens with a gap, so that it is never empty.
-    mels = [torch.zeros(COLUMNS_PER_FRAME, MEL_BANDS)]
-    valid = [torch.zeros(COLUMNS_PER_FRAME, dtype=torch.bool)]
+def pack_audio(
+    samples: Sequence[Sample], first_words: list[int], encoder: AudioEncoder
+) -> AudioBatch:
     spans, words = [torch.zeros(0, 2, dtype=torch.long)], [torch.zeros(0, dtype=torch.long)]
-    strip_frames, firsts = 1, []
-    for sample, first in zip(samples, first_words, strict=True):
-        firsts.append(-1 if sample.audio is None else strip_frames)
+    clips, firsts, total = [], [], 0
+    for sample, first_word in zip(samples, first_words, strict=True):
+        firsts.append(-1 if sample.audio is None else total)
         if sample.audio is None:
             continue
-        audio = torch.from_numpy(sample.audio.astype(np.float32))
-        mel = log_mel(F.pad(audio, (0, max(0, SAMPLES_PER_FRAME - len(audio)))))
-        frames = -(-len(mel) // COLUMNS_PER_FRAME)
-        columns = (frames + 1) * COLUMNS_PER_FRAME
-        mels.append(F.pad(mel, (0, 0, 0, columns - len(mel))))
-        valid.append(torch.arange(columns) < len(mel))
+        clips.append(_prepare_audio(sample.audio, encoder))
+        frames = len(clips[-1])
         inside = torch.from_numpy(np.minimum(np.asarray(sample.spans), [frames - 1, frames]))
-        spans.append(strip_frames + inside)
-        words.append(first + torch.arange(len(inside)))
-        strip_frames += frames + 1
+        spans.append(total + inside)
+        words.append(first_word + torch.arange(len(inside)))
+        total += frames
     start, stop = torch.cat(spans).unbind(1)
     pairs = Packing.of(stop - start)
-    frame = start[pairs.owner] + pairs.position
-    word = torch.cat(words)[pairs.owner]
-    return AudioBatch(torch.cat(mels), torch.cat(valid), frame, word, torch.tensor(firsts))
+    return AudioBatch(
+        rows=torch.cat(clips) if clips else _no_rows(encoder),
+        clips=Packing.of([len(clip) for clip in clips]),
+        frame=start[pairs.owner] + pairs.position,
+        word=torch.cat(words)[pairs.owner],
+        first=torch.tensor(firsts),
+    )
+
+
+def _prepare_audio(audio: np.ndarray, encoder: AudioEncoder) -> Tensor:
+    samples = torch.from_numpy(audio.astype(np.float32))
+    return encoder.prepare(F.pad(samples, (0, max(0, SAMPLES_PER_FRAME - len(samples)))))
+
+
+def _no_rows(encoder: AudioEncoder) -> Tensor:
+    """Of the right shape, for an encoder that is called even without sound."""
+    return _prepare_audio(np.zeros(0), encoder)[:0] if encoder.joins_workers else torch.zeros(0)
 
 
 def to_device(batch: Any, device: torch.device) -> Any:

@@ -1,7 +1,7 @@
 """JEGAL: gesture frames and spoken words, embedded in one space."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
 import torch.nn.functional as F
@@ -11,25 +11,31 @@ from torch import Tensor, nn
 from jegal.corpus.samples import Sample
 from jegal.errors import JegalError
 from jegal.keypoints.layouts import Layout
-from jegal.models.encoders.audio import AudioEncoder
-from jegal.models.encoders.motion import MotionEncoder, describe_motion
+from jegal.models.encoders.audio import MelEncoder
+from jegal.models.encoders.base import AudioEncoder, Encoder, VisualEncoder
+from jegal.models.encoders.motion import GestSyncEncoder, MotionEncoder, StoredFeatures
 from jegal.models.encoders.text import text_backbone
-from jegal.models.gestsync.inputs import prepare
-from jegal.models.gestsync.networks import sync_network
+from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.rgb import FRAME_SHAPE
 from jegal.models.inputs import (
+    AudioBatch,
     ContentBatch,
     GestureBatch,
     TextBatch,
+    as_tensor,
     pack_content,
     pack_gestures,
+    to_device,
 )
-from jegal.models.packing import mean_by_group
+from jegal.models.packing import Packing, mean_by_group
 from jegal.models.sync_head import SyncHead
 from jegal.models.transformer import Dropout, Transformer, sinusoids, two_layers
+from jegal.plugins import AUDIO_ENCODERS, VISUAL_ENCODERS, Plugins
 from jegal.settings import ModelSettings, SyncSettings
 
 MAX_VALUES = 16_384
+# How the visual encoder's tensors were named up to model format 2.
+_RENAMED = {"motion_encoder.": "visual_encoder.", "backbone.": "visual_encoder.network."}
 
 
 class Inputs(BaseModel, frozen=True):
@@ -40,7 +46,10 @@ class Inputs(BaseModel, frozen=True):
     visual_shape: tuple[Annotated[int, Field(ge=1, le=MAX_VALUES)], ...] = Field(min_length=1)
     # The name of each of the K points, or "" for one that training never showed.
     layout: Layout | None = None
+    # Up to format 2 the motion encoder was trained with a missing point at the origin.
+    missing_at_origin: bool = False
     text_width: int = Field(ge=0, le=MAX_VALUES)
+    text_revision: str | None = None  # as `hub.revision_of` gives it
     # Of a GestSync network that is part of this one. A frozen one of the released shape is not:
     # its features are computed once, and `visual_shape` is theirs.
     backbone: SyncSettings | None = None
@@ -58,9 +67,37 @@ class Inputs(BaseModel, frozen=True):
         return self.visual == "rgb" and len(self.visual_shape) == 1
 
     @property
+    def revisions(self) -> list[str]:
+        """Of the pretrained encoders whose weights are not in the model's folder."""
+        return list(filter(None, [self.text_revision]))
+
+    @property
     def frame_shape(self) -> tuple[int, ...]:
         """Of one frame as it is given, before any backbone."""
         return FRAME_SHAPE if self.visual == "rgb" else self.visual_shape
+
+
+def _visual_encoder(settings: ModelSettings, inputs: Inputs) -> VisualEncoder:
+    given = inputs.visual_shape, inputs.layout, settings
+    if inputs.backbone:
+        return GestSyncEncoder(*given, inputs.backbone)
+    if settings.visual_encoder:
+        return registered_class(VISUAL_ENCODERS, settings.visual_encoder, VisualEncoder)(*given)
+    if inputs.stores_features:
+        return StoredFeatures(*given)
+    return MotionEncoder(*given, inputs.missing_at_origin)
+
+
+def _audio_encoder(settings: ModelSettings, inputs: Inputs) -> AudioEncoder:
+    if settings.audio_encoder:
+        return registered_class(AUDIO_ENCODERS, settings.audio_encoder, AudioEncoder)(settings)
+    return MelEncoder(settings)
+
+
+def registered_class(plugins: Plugins, name: str, base: type[Encoder]) -> Any:
+    if not issubclass(found := plugins[name], base):
+        raise JegalError(f"the {plugins.kind} {name!r} must subclass jegal.{base.__name__}")
+    return found
 
 
 class Jegal(nn.Module):
@@ -72,22 +109,13 @@ class Jegal(nn.Module):
             raise JegalError(
                 f"model.heads={heads} does not divide the text encoder's width, {inputs.text_width}"
             )
-        self.backbone = self.motion_encoder = None
-        seen_width = inputs.visual_shape[0]
-        if inputs.backbone:
-            self.backbone = sync_network(inputs.backbone, inputs.visual_shape[0]).eval()
-            seen_width = self.backbone.feature_width
-            for name, parameter in self.backbone.named_parameters():
-                watches = not name.startswith(("audio", "similarity"))
-                parameter.requires_grad_(settings.tune_backbone and watches)
-        elif inputs.visual != "rgb":
-            self.motion_encoder = MotionEncoder(inputs.visual_shape, settings)
-            seen_width = width
+        self.visual_encoder = _visual_encoder(settings, inputs)
+        visual_width = self.visual_encoder.width
         if settings.shallow:
-            self.gesture_output = nn.Linear(seen_width, width)
+            self.gesture_output = nn.Linear(visual_width, width)
         else:
             self.gesture_input = nn.Sequential(
-                nn.Linear(seen_width, width),
+                nn.Linear(visual_width, width),
                 nn.LayerNorm(width),
                 nn.ReLU(),
                 nn.Linear(width, width),
@@ -96,44 +124,55 @@ class Jegal(nn.Module):
             self.gesture_output = nn.Linear(width, width)
             self.gesture_alignment = two_layers(width, width)
 
-        self.text_backbone = text_backbone(settings.text_encoder, settings.text_depth)
+        self.text_backbone = text_backbone(
+            settings.text_encoder, settings.text_depth, inputs.text_revision
+        )
         self.text_dropout = Dropout(settings.input_dropout)
         self.text_encoder = Transformer(inputs.text_width, settings.text_layers, heads, dropout)
         self.text_output = nn.Linear(inputs.text_width, width // 2)
-        self.audio_encoder = AudioEncoder(settings)
+        self.audio_encoder = _audio_encoder(settings, inputs)
+        self.audio_output: nn.Module = nn.Identity()
+        if self.audio_encoder.width != width // 2:
+            self.audio_output = nn.Linear(self.audio_encoder.width, width // 2)
         self.fusion = nn.Identity() if settings.shallow else two_layers(width, width)
         self.content_alignment = nn.Identity() if settings.shallow else two_layers(width, width)
         self.sync = SyncHead(width) if settings.sync_head else None
+        self.register_load_state_dict_pre_hook(_rename_old_tensors)
 
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self.backbone:  # its batch statistics stay those that it was pretrained with
-            self.backbone.eval()
-        return self
+    @property
+    def backbone(self) -> SyncNetwork | None:
+        """The GestSync network that is a part of this one."""
+        encoder = self.visual_encoder
+        return encoder.network if isinstance(encoder, GestSyncEncoder) else None
 
     def pack_gestures(self, samples: Sequence[Sample]) -> GestureBatch:
-        visuals = [sample.visual_in(self.inputs.layout) for sample in samples]
-        if self.motion_encoder is not None:
-            visuals = [describe_motion(motion) for motion in visuals]
-        elif self.backbone:
-            visuals = [prepare(visual, self.backbone.settings).numpy() for visual in visuals]
-        return pack_gestures(visuals)
+        clips = (as_tensor(sample.visual_in(self.inputs.layout)) for sample in samples)
+        return pack_gestures([self.visual_encoder.prepare(clip) for clip in clips])
 
     def pack_content(self, samples: Sequence[Sample]) -> ContentBatch:
-        return pack_content(samples, self.text_backbone, self.settings.last_word_includes_end)
+        include_end = self.settings.last_word_includes_end
+        return pack_content(samples, self.text_backbone, self.audio_encoder, include_end)
+
+    def encode_motion(self, points: Tensor) -> Tensor:
+        """Keypoints [B, T, K, 3] in any units → unit vectors [B, T, width], with gradients.
+
+        A model of features or of stored RGB features takes those, [B, T, D].
+        """
+        shape = self.inputs.visual_shape
+        if not isinstance(points, Tensor) or points.shape[2:] != shape or not points.numel():
+            given = list(points.shape) if isinstance(points, Tensor) else type(points).__name__
+            wanted = ", ".join(map(str, ("clips", "frames", *shape)))
+            raise JegalError(f"encode_motion takes a tensor [{wanted}], not {given}")
+        batch = pack_gestures([self.visual_encoder.prepare(clip) for clip in points])
+        vectors = self.embed_gestures(to_device(batch, self.gesture_output.weight.device))
+        return vectors.unflatten(0, points.shape[:2])
 
     def embed_gestures(self, batch: GestureBatch) -> Tensor:
         """Unit vectors, [total frames, width]."""
-        longest = torch.arange(batch.frames.mask.shape[1], device=batch.visual.device)
-        if self.backbone:
-            clips = batch.visual.split(batch.frames.counts.tolist())
-            rows = torch.cat([self.backbone.features(c[None], longest[: len(c)])[0] for c in clips])
-        elif self.motion_encoder is not None:
-            rows = self.motion_encoder(batch.visual.float(), batch.frames)
-        else:
-            rows = batch.visual.float()
+        rows = _encode(self.visual_encoder, batch.visual, batch.frames)
         if self.settings.shallow:
             return F.normalize(self.gesture_output(rows).float(), dim=1)
+        longest = torch.arange(batch.frames.mask.shape[1], device=rows.device)
         positions = sinusoids(longest, self.settings.width).index_select(0, batch.frames.position)
         rows = self.gesture_encoder(self.gesture_input(rows) + positions, batch.frames)
         return F.normalize(self.gesture_alignment(self.gesture_output(rows)).float(), dim=1)
@@ -143,15 +182,19 @@ class Jegal(nn.Module):
         return self.embed_speech(batch)[0]
 
     def embed_speech(self, batch: ContentBatch) -> tuple[Tensor, Tensor]:
-        """The same, and the audio CNN's output for each frame of the strip."""
+        """The same, and the audio encoder's output for each row of the batch's sound."""
         count, audio = len(batch.spans), batch.audio
-        heard = self._absent(1)
-        # Batch norm waits for every worker, so in training it runs even on an empty strip.
-        if len(audio.word) or self.training:
-            heard = self.audio_encoder(audio.mel, audio.valid)
+        heard = self.embed_audio(audio)
         spoken = mean_by_group(heard.index_select(0, audio.frame), audio.word, count)
         fused = self._fuse(spoken, self._written(batch.text, count))
         return F.normalize(fused.float(), dim=1), heard
+
+    def embed_audio(self, batch: AudioBatch) -> Tensor:
+        """[total frames, width / 2]. A batch without sound gives one row of zeros."""
+        if not len(batch.rows) and not (self.training and self.audio_encoder.joins_workers):
+            return self._absent(1)
+        rows = self.audio_output(_encode(self.audio_encoder, batch.rows, batch.clips))
+        return rows if len(rows) else F.pad(rows, (0, 0, 0, 1))
 
     def _fuse(self, spoken: Tensor, written: Tensor) -> Tensor:
         kind = self.settings.fusion
@@ -179,3 +222,19 @@ class Jegal(nn.Module):
 
     def _absent(self, count: int) -> Tensor:
         return self.text_output.weight.new_zeros(count, self.settings.width // 2)
+
+
+def _encode(encoder: Encoder, rows: Tensor, clips: Packing) -> Tensor:
+    vectors = encoder(rows, clips)
+    if vectors.shape != (len(rows), encoder.width):
+        raise JegalError(
+            f"{type(encoder).__name__} returned {list(vectors.shape)}, but it must give "
+            f"[frames, its width], here {[len(rows), encoder.width]}"
+        )
+    return vectors
+
+
+def _rename_old_tensors(_: nn.Module, tensors: dict[str, Tensor], prefix: str, *__: Any) -> None:
+    for old, new in _RENAMED.items():
+        for name in [name for name in tensors if name.startswith(prefix + old)]:
+            tensors[prefix + new + name.removeprefix(prefix + old)] = tensors.pop(name)

@@ -32,6 +32,14 @@ class Packing(NamedTuple):
         """[N, longest, ...] → [total, ...]."""
         return padded.flatten(0, 1).index_select(0, self._slots)
 
+    def neighbours(self, rows: Tensor, count: int) -> Tensor:
+        """The `count` rows around each: [total, D] → [total, count, D]. End rows are repeated."""
+        steps = torch.arange(count, device=rows.device) - count // 2
+        before = self.position[:, None]
+        after = self.counts[self.owner][:, None] - 1 - before
+        index = torch.arange(len(rows), device=rows.device)[:, None] + steps.clamp(-before, after)
+        return rows.index_select(0, index.flatten()).unflatten(0, index.shape)
+
     def mean(self, rows: Tensor) -> Tensor:
         """[total, D] → [N, D]."""
         return mean_by_group(rows, self.owner, len(self.counts))

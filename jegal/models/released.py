@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from jegal.errors import JegalError
 from jegal.models.gestsync.rgb import FEATURE_WIDTH, GestSync
 from jegal.models.jegal import Inputs, Jegal
+from jegal.models.seeding import own_random_state
 from jegal.settings import Settings, resolve_settings
 
 RELEASED_INPUTS = Inputs(visual="rgb", visual_shape=(FEATURE_WIDTH,), text_width=768)
@@ -66,13 +67,15 @@ def released_settings() -> Settings:
 def convert_released(gestsync: Path, jegal: Path) -> tuple[Jegal, GestSync]:
     """Both networks, in evaluation mode, from the files `gestsync.pth` and `jegal.pth`."""
     backbone = convert_gestsync(gestsync)
-    network = Jegal(released_settings().model, RELEASED_INPUTS)
+    with own_random_state():
+        network = Jegal(released_settings().model, RELEASED_INPUTS)
     _fill(network, jegal, "JEGAL", _JEGAL_NAMES)
     return network.eval(), backbone
 
 
 def convert_gestsync(path: Path) -> GestSync:
-    network = GestSync()
+    with own_random_state():
+        network = GestSync()
     _fill(network, path, "GestSync", _GESTSYNC_NAMES)
     return network.eval()
 

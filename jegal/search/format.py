@@ -88,9 +88,9 @@ class Contents(NamedTuple):
 
 def weights_identity(model: Path) -> str:
     """The same for every copy of a model folder, under any name."""
-    folder.read_description(model)
+    revisions = folder.read_description(model).inputs.revisions
     files = [model / name for name in (folder.WEIGHTS, folder.BACKBONE) if (model / name).exists()]
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(" ".join(revisions).encode())  # an older model has none
     for file in files:
         with file.open("rb") as stream:
             digest.update(hashlib.file_digest(stream, "sha256").digest())

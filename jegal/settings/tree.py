@@ -42,6 +42,12 @@ class ModelSettings(Section):
     keypoints is trained with the rest."""
     tune_backbone: bool = False
     """Fine-tune that network, instead of keeping it frozen."""
+    visual_encoder: str | None = None
+    """In place of either: a Hugging Face image model, by name or folder, which reads each crop and
+    stays frozen, or the name of a registered class."""
+    audio_encoder: str | None = None
+    """In place of the audio CNN: a Hugging Face speech model such as wav2vec2, which stays frozen,
+    or the name of a registered class."""
     width: int = Field(default=512, ge=8, le=4096, multiple_of=8)
     """The width of the gesture head and of the shared embedding."""
     heads: int = Field(default=8, ge=1)
@@ -77,9 +83,11 @@ class ModelSettings(Section):
     """Longer inputs are embedded in overlapping windows of this length."""
 
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
+    def _fits_together(self) -> Self:
         if self.width % self.heads:
             raise ValueError(f"{self.heads} heads do not divide a width of {self.width}")
+        if self.backbone and self.visual_encoder:
+            raise ValueError("backbone and visual_encoder both read the gestures: set one to null")
         return self
 
 
@@ -184,6 +192,8 @@ class TrainingSettings(Section):
     """The model is a running average of the weights over about this many steps. 0 is none."""
     modality_drop: float = Field(default=0.5, ge=0, le=1)
     """The share of clips that lose their text or their audio, half of them each."""
+    keypoint_drop: float = Field(default=0.5, ge=0, le=1)
+    """The share of clips that lose random keypoints, hands, elbows or hips, for a span or whole."""
     min_clip_seconds: float = Field(default=2, gt=0)
     """The shortest clip drawn."""
     max_clip_seconds: float = Field(default=10, gt=0)

@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from jegal.corpus.clips import training_clips
 from jegal.corpus.format import FEATURE_WIDTH
 from jegal.corpus.overlap import training_marks
-from jegal.corpus.reading import CROPS, Corpus
+from jegal.corpus.reading import CROPS, Corpus, read_track
 from jegal.corpus.samples import SampleReader
 from jegal.errors import JegalError
+from jegal.hub import fetch_model, revision_of
+from jegal.keypoints import skeleton
+from jegal.keypoints.layouts import Layout
+from jegal.models.encoders.base import VisualEncoder
 from jegal.models.encoders.text import text_backbone
 from jegal.models.folder import (
     BACKBONE,
@@ -25,34 +28,33 @@ from jegal.models.folder import (
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.networks import sync_network
 from jegal.models.gestsync.rgb import FRAME_SHAPE
-from jegal.models.jegal import Inputs, Jegal
+from jegal.models.jegal import Inputs, Jegal, registered_class
+from jegal.models.seeding import own_random_state
+from jegal.plugins import VISUAL_ENCODERS
 from jegal.settings import SYNC_SHAPE, Settings, differences, with_values
+from jegal.training.compatibility import check_fits
 from jegal.training.initialisation import initialise
 
 _CALIBRATION_CLIPS, _CALIBRATION_CROPPED_CLIPS = 64, 8
+_LAYOUT_TRACKS = 200
+_LEAST_SEEN = 0.01  # of the frames, for a joint to be part of a new model
 _FREE_WHEN_FINE_TUNING = {"backbone", "dropout", "input_dropout", "window_frames"}
-
-
-def check_fits(inputs: Inputs, corpus: Corpus) -> None:
-    """Whether a model reads what a corpus holds. An RGB model's crops are checked elsewhere."""
-    from_crops = inputs.visual == "rgb" and len(corpus.motion_shape) == 2
-    if not from_crops and inputs.visual_shape != corpus.motion_shape:
-        raise JegalError(
-            f"the model reads frames of shape {list(inputs.visual_shape)} ({inputs.visual}), but "
-            f"{corpus.root} holds frames of shape {list(corpus.motion_shape)}"
-        )
 
 
 def check_fine_tuning(init: Path, settings: Settings, corpus: Corpus) -> None:
     before = read_description(init)
     if before.kind != "jegal":
         raise JegalError("--init takes a JEGAL model: give a GestSync model as model.backbone")
-    check_fits(before.inputs, corpus)
+    check_fits(before, corpus, tuned=before.settings.model.tune_backbone)
     shapes = [
         s.model.model_dump(exclude=_FREE_WHEN_FINE_TUNING) for s in (before.settings, settings)
     ]
     if changed := differences(*({"model": shape} for shape in shapes)):
         raise JegalError(f"--init fixes the model's shape, but {changed}")
+
+
+def check_backbone(backbone: Path, settings: Settings, corpus: Corpus) -> None:
+    check_fits(read_description(backbone), corpus, tuned=settings.model.tune_backbone)
 
 
 def build_model(
@@ -67,11 +69,15 @@ def build_model(
     """`features` names what is read in place of keypoints."""
     if init:
         network = load_network(init, read_description(init))
+        if network.inputs.text_revision is None:  # an older model recorded none
+            revision = _revision(settings.model.text_encoder)
+            network.inputs = network.inputs.model_copy(update={"text_revision": revision})
     else:
         pretrained = None
+        if backbone:
+            check_backbone(backbone, settings, corpus)
         if backbone and features in (None, CROPS):
-            check_fits((source := read_description(backbone)).inputs, corpus)
-            pretrained = load_sync_network(backbone, source)
+            pretrained = load_sync_network(backbone, read_description(backbone))
             if settings.model.tune_backbone:  # what learns here must not learn from the jaw
                 pretrained.settings = pretrained.settings.model_copy(update={"steady_mask": True})
         if not _can_learn_sync(corpus, settings, backbone):
@@ -95,15 +101,16 @@ def _can_learn_sync(corpus: Corpus, settings: Settings, backbone: Path | None) -
 def build_sync_model(
     folder: Path, corpus: Corpus, settings: Settings, init: Path | None, origin: dict[str, Any]
 ) -> None:
-    inputs = _inputs(corpus, settings.sync.input == "rgb", text_width=0)
-    torch.manual_seed(settings.training.seed)
-    network = sync_network(settings.sync, inputs.visual_shape[0])
     if init:
-        check_fits((before := read_description(init)).inputs, corpus)
+        check_fits(before := read_description(init), corpus, tuned=True)
         earlier = load_sync_network(init, before)
         shapes = (s.model_dump(include=SYNC_SHAPE) for s in (earlier.settings, settings.sync))
         if changed := differences(*({"sync": shape} for shape in shapes)):
             raise JegalError(f"--init fixes the model's shape, but {changed}")
+    inputs = _inputs(corpus, settings.sync.input == "rgb", earlier.layout if init else None)
+    with own_random_state(settings.training.seed):
+        network = sync_network(settings.sync, inputs.layout)
+    if init:
         network.load_state_dict(earlier.state_dict())
     description = describe(corpus, settings, inputs, origin, init)
     save_model(folder, description.model_copy(update={"kind": "gestsync"}), network.state_dict())
@@ -136,28 +143,58 @@ def new_network(
     corpus: Corpus, settings: Settings, features: str | None, pretrained: SyncNetwork | None = None
 ) -> Jegal:
     """A `pretrained` backbone becomes a part of it."""
-    inputs = _inputs(corpus, features is not None, text_backbone(settings.model.text_encoder).width)
+    inputs = _inputs(corpus, features is not None, pretrained.layout if pretrained else None)
+    revision = _revision(settings.model.text_encoder)
+    text = text_backbone(settings.model.text_encoder, settings.model.text_depth, revision)
+    more: dict[str, Any] = {"text_width": text.width, "text_revision": revision}
     if pretrained:
-        inputs = inputs.model_copy(update={"backbone": pretrained.settings})
-    elif features:
-        inputs = inputs.model_copy(update={"visual_shape": (FEATURE_WIDTH,)})
-    torch.manual_seed(settings.training.seed)
-    network = Jegal(settings.model, inputs)
-    if network.backbone and pretrained:
-        network.backbone.load_state_dict(pretrained.state_dict())
+        more["backbone"] = pretrained.settings
+    elif features not in (None, CROPS):
+        more["visual_shape"] = (FEATURE_WIDTH,)
     rng = np.random.default_rng(settings.training.seed)
     clips = training_clips(corpus.tracks("train"), settings.training, rng)
     count = _CALIBRATION_CROPPED_CLIPS if features == CROPS else _CALIBRATION_CLIPS
     chosen = np.sort(rng.permutation(len(clips))[:count])
-    initialise(network, SampleReader(corpus.root, features)([clips[index] for index in chosen]))
+    samples = SampleReader(corpus.root, features)([clips[index] for index in chosen])
+    with own_random_state(settings.training.seed):
+        network = Jegal(settings.model, inputs.model_copy(update=more))
+        if network.backbone and pretrained:
+            network.backbone.load_state_dict(pretrained.state_dict())
+        initialise(network, samples)
     return network
 
 
-def _inputs(corpus: Corpus, rgb: bool, text_width: int) -> Inputs:
-    shape = FRAME_SHAPE if rgb else corpus.motion_shape
-    return Inputs(
-        visual="rgb" if rgb else "keypoints" if len(shape) == 2 else "features",
-        visual_shape=shape,
-        layout=None if rgb else corpus.layout,
-        text_width=text_width,
+def reads_crops(settings: Settings) -> bool:
+    """Whether `model.visual_encoder` names a class that reads crops."""
+    name = settings.model.visual_encoder
+    return bool(name and registered_class(VISUAL_ENCODERS, name, VisualEncoder).reads_crops)
+
+
+def _revision(encoder: str) -> str:
+    return revision_of(fetch_model(encoder))
+
+
+def _inputs(corpus: Corpus, rgb: bool, layout: Layout | None) -> Inputs:
+    """`layout` is that of pretrained weights, if they fix it."""
+    if rgb:
+        return Inputs(visual="rgb", visual_shape=FRAME_SHAPE, text_width=0)
+    if corpus.layout is None:
+        return Inputs(visual="features", visual_shape=corpus.motion_shape, text_width=0)
+    layout = layout or _seen_joints(corpus, corpus.layout)
+    return Inputs(visual="keypoints", visual_shape=(len(layout), 3), layout=layout, text_width=0)
+
+
+def _seen_joints(corpus: Corpus, layout: Layout) -> Layout:
+    """Blank the joints that a sample of the training tracks lacks, as their weights stay random."""
+    tracks = corpus.tracks("train")
+    chosen = np.random.default_rng(0).permutation(len(tracks))[:_LAYOUT_TRACKS]
+    motions = (
+        read_track(corpus.root, tracks[i].source, tracks[i].row, None).visual for i in chosen
     )
+    shares = np.mean([(motion[..., 2] >= skeleton.VISIBLE).mean(0) for motion in motions], axis=0)
+    if not np.any(shares >= _LEAST_SEEN):
+        raise JegalError(
+            f"no keypoint in the train split of {corpus.root} has a confidence of "
+            f"{skeleton.VISIBLE} or more, so there is nothing to learn from"
+        )
+    return tuple(n if share >= _LEAST_SEEN else "" for n, share in zip(layout, shares, strict=True))

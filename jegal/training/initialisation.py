@@ -18,22 +18,29 @@ from jegal.models.jegal import Jegal
 def initialise(network: Jegal, samples: Sequence[Sample]) -> None:
     """Fit a new network's scales and offsets to a few training `samples`."""
     gestures, content = network.pack_gestures(samples), network.pack_content(samples)
-    if network.motion_encoder is not None:
-        network.motion_encoder.calibrate(gestures.visual)
+    network.visual_encoder.calibrate(gestures.visual, gestures.frames)
+    if len(content.audio.rows):
+        network.audio_encoder.calibrate(content.audio.rows, content.audio.clips)
     if network.settings.shallow:  # small first weights are soon outgrown, which generalises better
         return
     paired = (network.gesture_alignment, network.fusion, network.content_alignment)
-    # A Transformer's layers have their norms and skip connections instead.
-    left_alone = (*paired, network.gesture_encoder, network.text_encoder, network.backbone)
-    inner = {layer for module in filter(None, left_alone) for layer in module.modules()}
     for layers in paired:
         _start_as_linear_map(cast(nn.Sequential, layers))
+    # A pretrained or a user's encoder keeps its weights, and in evaluation mode its statistics.
+    kept = [e for e in (network.visual_encoder, network.audio_encoder) if not e.rescalable]
+    network.train()
+    for encoder in kept:
+        encoder.eval()
+    # A Transformer's layers have their norms and skip connections instead.
+    left_alone = (*paired, *kept, network.gesture_encoder, network.text_encoder)
+    inner = {layer for module in left_alone for layer in module.modules()}
     plain = [m for m in network.modules() if isinstance(m, nn.Linear) and m not in inner]
     hooks = [layer.register_forward_hook(_standardise) for layer in plain]
-    network.train().embed_gestures(gestures)
+    network.embed_gestures(gestures)
     network.embed_content(content)
     for hook in hooks:
         hook.remove()
+    network.train()
 
 
 def _start_as_linear_map(layers: nn.Sequential) -> None:

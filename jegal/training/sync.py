@@ -14,7 +14,6 @@ from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.losses.sync import sync_losses, window_scores
 from jegal.models.gestsync.base import SyncNetwork, around, prepare_sound
-from jegal.models.gestsync.inputs import prepare
 from jegal.models.precision import autocast
 from jegal.settings import Settings
 from jegal.training.batches import micro_batches, read_ahead
@@ -31,6 +30,7 @@ class SyncBatch(NamedTuple):
 class SyncBatches:
     tracks: Sequence[Track]
     read: Callable[[Sequence[Clip]], list[Sample]]
+    network: SyncNetwork
     settings: Settings
     rank: int = 0
     workers: int = 1
@@ -47,13 +47,16 @@ class SyncBatches:
             # Seeded by the place in the global batch, so the number of workers changes nothing.
             rngs = (np.random.default_rng([training.seed, epoch, step, p]) for p in places)
             visuals = [
-                prepare(np.asarray(sample.visual), self.settings.sync, rng)
-                for sample, rng in zip(samples, rngs, strict=True)
+                self._augmented(sample, rng) for sample, rng in zip(samples, rngs, strict=True)
             ]
             mels = [prepare_sound(np.asarray(sample.audio)) for sample in samples]
             weight = torch.tensor(1 / len(batch))
             parts.append(SyncBatch(torch.stack(visuals), torch.stack(mels), weight))
         return parts
+
+    def _augmented(self, sample: Sample, rng: np.random.Generator) -> Tensor:
+        sample = sample.with_points_dropped(self.settings.training.keypoint_drop, rng)
+        return self.network.prepare(sample.visual_in(self.network.layout), rng)
 
 
 def sync_gradients(

@@ -45,11 +45,18 @@ class Trainer:
             return self.loop.run(Batches(clips, network, rank), self._validate)
         # GestSync needs no words, so it cuts clips of its own from the same tracks.
         batches = SyncBatches(
-            tracks=clips.tracks, read=clips.read, settings=settings, rank=rank, workers=workers
+            tracks=clips.tracks,
+            read=clips.read,
+            network=network,
+            settings=settings,
+            rank=rank,
+            workers=workers,
         )
         return self.loop.run(batches, self._validate)
 
 
 def _needs_much_memory(network: Jegal | SyncNetwork) -> bool:
+    if isinstance(network, Jegal) and network.visual_encoder.reads_crops:
+        return True
     gestsync = network.inputs.backbone if isinstance(network, Jegal) else network.settings
     return gestsync is not None and (gestsync.network == "paper" or gestsync.input == "rgb")

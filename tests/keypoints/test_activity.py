@@ -3,16 +3,21 @@ import pytest
 
 from jegal.keypoints import skeleton
 from jegal.keypoints.activity import active_spans, gesture_speed
+from jegal.keypoints.layouts import MEDIAPIPE, select, unnamed
 from jegal.settings import PreprocessSettings
 from tests.tracking.puppets import pose_at
 
 WRIST = skeleton.WRISTS.start
 
 
+def standing(frames):
+    return select(np.tile(pose_at(400, 100, head=100), (frames, 1, 1)), MEDIAPIPE[:33], MEDIAPIPE)
+
+
 def performance(frames, *strokes, seed=0):
     """A person with shoulders 160 pixels wide and jittering points, who waves during `strokes`."""
-    keypoints = np.tile(pose_at(400, 100, head=100), (frames, 1, 1))
-    keypoints[..., :2] += np.random.default_rng(seed).normal(0, 0.7, (frames, 33, 2))
+    keypoints = standing(frames)
+    keypoints[..., :2] += np.random.default_rng(seed).normal(0, 0.7, (frames, 75, 2))
     for first, stop in strokes:
         keypoints[first:stop, WRIST, 1] += 40 * np.sin(np.arange(stop - first) * 2 * np.pi / 25)
     return keypoints
@@ -26,20 +31,24 @@ def test_a_long_rest_is_dropped_and_a_short_one_kept():
 
 
 def test_speed_is_in_shoulder_widths_a_second():
-    keypoints = np.tile(pose_at(400, 100, head=100), (50, 1, 1))
+    keypoints = standing(50)
     keypoints[:, WRIST, 0] += np.arange(50) * 160 / 25
-    np.testing.assert_allclose(gesture_speed(keypoints), 1)
+    np.testing.assert_allclose(gesture_speed(keypoints), 1, rtol=1e-5)
 
 
-@pytest.mark.parametrize("points", [slice(None), slice(11, 19)], ids=["MediaPipe", "own layout"])
+@pytest.mark.parametrize(
+    ("points", "layout"), [(slice(None), MEDIAPIPE), (slice(11, 19), unnamed(8))]
+)
 @pytest.mark.parametrize("seed", range(5))
-def test_units_and_position_do_not_matter(points, seed):
+def test_units_and_position_do_not_matter(points, layout, seed):
     keypoints = performance(400, (150, 250), seed=seed)[:, points]
     scale = 10 ** np.random.default_rng(seed).uniform(-3, 3)
-    spans = active_spans(keypoints, PreprocessSettings().min_activity)
+    spans = active_spans(keypoints, PreprocessSettings().min_activity, layout)
     np.testing.assert_allclose(spans, [(135, 265)], atol=10)
     assert (
-        active_spans(keypoints * (scale, scale, 1) + (7, -3, 0), PreprocessSettings().min_activity)
+        active_spans(
+            keypoints * (scale, scale, 1) + (7, -3, 0), PreprocessSettings().min_activity, layout
+        )
         == spans
     )
 

@@ -12,7 +12,6 @@ from jegal.errors import JegalError
 from jegal.evaluation.validation import validating_trainer
 from jegal.inference.encoder import ArrayEncoder
 from jegal.models.encoders.audio import MaskedBatchNorm
-from jegal.models.encoders.motion import describe_motion
 from jegal.models.folder import load_network, read_description
 from jegal.models.transformer import Dropout
 from jegal.settings import TrainingSettings
@@ -46,13 +45,6 @@ def test_masked_batch_norm_is_batch_norm_of_what_is_not_masked():
     torch.testing.assert_close(ours.running_var, stock.running_var)
 
 
-@pytest.mark.parametrize("points", [75, 33, 12])
-def test_motion_is_the_same_wherever_and_however_large_the_person_is(samples, points):
-    keypoints = samples[0].visual[:, 11:23] if points == 12 else samples[0].visual[:, :points]
-    moved = keypoints * np.float32([0.3, 0.3, 1]) + np.float32([40, -7, 0])
-    np.testing.assert_allclose(describe_motion(moved), describe_motion(keypoints), atol=1e-4)
-
-
 def test_dropout_drops_its_share_of_every_unit_and_keeps_the_mean():
     torch.manual_seed(0)
     rows = Dropout(0.1)(torch.ones(20_001, 8))
@@ -70,12 +62,6 @@ def test_bfloat16_is_close_to_float32_under_padding(corpus, text_encoder, sample
     )
     for wanted, ours in zip(exact.gestures(samples), reduced.gestures(samples), strict=True):
         assert (wanted * ours).sum(1).min() > 0.995
-
-
-def test_the_mouth_never_reaches_the_network(samples):
-    talking = samples[0].visual.copy()
-    talking[:, 9:11] = np.random.default_rng(0).uniform(0.6, 1, (len(talking), 2, 3))
-    np.testing.assert_array_equal(describe_motion(talking), describe_motion(samples[0].visual))
 
 
 def test_a_damaged_or_newer_folder_is_refused_with_its_cause(model_folder, tmp_path):

@@ -3,14 +3,20 @@ import pytest
 import torch
 
 from jegal.keypoints import skeleton
+from jegal.keypoints.layouts import MEDIAPIPE
+from jegal.models.gestsync import inputs
 from jegal.models.gestsync.base import prepare_sound
 from jegal.models.gestsync.frozen import VisualFeatures
-from jegal.models.gestsync.inputs import describe_points, draw_skeleton, prepare, shown_points
+from jegal.models.gestsync.inputs import describe_points, draw_skeleton, shown_points
 from jegal.models.gestsync.masking import steady_mask
 from jegal.models.gestsync.networks import RELEASED, sync_network
 from jegal.recordings.synthetic import monologue, new_speaker
 from jegal.settings import SyncSettings
 from tests.syncing import CPU, filmed
+
+
+def prepare(clip, settings, rng=None):
+    return inputs.prepare(torch.from_numpy(clip), MEDIAPIPE, settings, rng)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +35,7 @@ def spoken():
 def test_a_vector_depends_on_its_window_and_on_nothing_further(spoken, network, kind, window):
     settings = SyncSettings(network=network, input=kind, window_frames=window, width=32, layers=1)
     torch.manual_seed(0)
-    model, frames = sync_network(settings, 75).eval(), window + 10
+    model, frames = sync_network(settings, MEDIAPIPE).eval(), window + 10
     for name, buffer in model.named_buffers():
         if name.endswith("running_var"):  # or an untrained stack lets next to nothing through
             buffer.fill_(0.05)
@@ -50,7 +56,7 @@ def test_a_vector_depends_on_its_window_and_on_nothing_further(spoken, network, 
 
 @pytest.mark.parametrize(("hands", "head", "count"), [(0, 0, 22), (1, 0, 64), (0, 1, 30)])
 def test_the_points_that_are_read_never_include_the_nose_or_the_mouth(hands, head, count):
-    shown = shown_points(75, SyncSettings(hands=hands, upper_head=head))
+    shown = shown_points(MEDIAPIPE, SyncSettings(hands=hands, upper_head=head))
     assert len(shown) == count
     assert not {0, 9, 10} & set(shown)
 
@@ -89,7 +95,7 @@ def test_a_point_that_is_not_seen_neither_moves_nor_is_drawn(spoken):
     settings = SyncSettings(upper_head=False)
     points = prepare(hidden, settings)
     assert not describe_points(points[None])[0, 19:31, 4, 2:5].any()
-    left_arm = draw_skeleton(points, shown_points(75, settings), (45, 80))[..., 0]
+    left_arm = draw_skeleton(points, shown_points(MEDIAPIPE, settings), (45, 80))[..., 0]
     assert left_arm[10].any()
     assert not left_arm[25].any()
 
@@ -106,7 +112,7 @@ def test_a_steady_mask_leaves_no_trace_of_the_jaw():
 @pytest.mark.parametrize("steady", [False, True])
 def test_the_trainable_rgb_network_equals_its_fast_frozen_form(spoken, steady):
     torch.manual_seed(0)
-    network = sync_network(RELEASED.model_copy(update={"steady_mask": steady}), 0).eval()
+    network = sync_network(RELEASED.model_copy(update={"steady_mask": steady}), None).eval()
     network.steady_mask = steady
     frames = filmed(spoken.keypoints[10:16], np.random.default_rng(0), (270, 480))
     frames[2, :60] = 0

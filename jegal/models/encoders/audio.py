@@ -12,6 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.distributed.nn.functional import all_reduce
 
+from jegal.media.mel import log_mel
+from jegal.models.encoders.base import AudioEncoder
+from jegal.models.packing import Packing
 from jegal.settings import ModelSettings
 
 COLUMNS_PER_FRAME = 4
@@ -23,7 +26,7 @@ _QUIETEST, _TYPICAL, _SPREAD = -2.0, 4.0, 3.0
 
 
 class FrameLayerNorm(nn.Module):
-    """Normalises each moment over its bands and channels, so no clip affects another."""
+    """Normalises each frame over its bands and channels, so no clip affects another."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -31,10 +34,10 @@ class FrameLayerNorm(nn.Module):
         self.bias = nn.Parameter(torch.zeros(channels))
 
     def forward(self, strip: Tensor, valid: Tensor) -> Tensor:
-        moments = strip.permute(0, 2, 3, 1)
-        shape = moments.shape[2:]
+        frames = strip.permute(0, 2, 3, 1)
+        shape = frames.shape[2:]
         weight, bias = (part.expand(shape).contiguous() for part in (self.weight, self.bias))
-        return F.layer_norm(moments, shape, weight, bias).permute(0, 3, 1, 2)
+        return F.layer_norm(frames, shape, weight, bias).permute(0, 3, 1, 2)
 
 
 class MaskedBatchNorm(nn.BatchNorm2d):
@@ -72,7 +75,7 @@ class _Sums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, strip: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(strip)
-        # Moment by moment and then in float64, so that how clips are shared out changes nothing.
+        # Sum each frame, then the frames in float64, so the split among workers changes nothing.
         sums = strip.sum(3, dtype=torch.float32)
         squares = torch.cat(
             [part.float().square().sum(3) for part in strip.split(len(strip[0, 0]) // 32 + 1, 2)], 2
@@ -86,10 +89,12 @@ class _Sums(torch.autograd.Function):
         return torch.addcmul(offset, strip, slope)
 
 
-class AudioEncoder(nn.Module):
+class MelEncoder(AudioEncoder):
+    rescalable = True
+
     def __init__(self, settings: ModelSettings) -> None:
-        super().__init__()
-        self.settings = settings
+        super().__init__(settings)
+        self.settings, self.joins_workers = settings, settings.audio_norm == "batch"
         widest = settings.audio_channels
         channels = [1, *(widest // share for share, _, _ in _LAYERS)]
         self.convolutions = nn.ModuleList(
@@ -103,9 +108,22 @@ class AudioEncoder(nn.Module):
             parameter.requires_grad_(norm is FrameLayerNorm or name.endswith("weight"))
         self._bands = _BANDS_LEFT if settings.audio_bands == "all" else 1
         self.pointwise = nn.Linear(self._bands * widest, widest)
-        self.output = nn.Linear(widest, settings.width // 2)
+        self.output = nn.Linear(widest, self.width)
 
-    def forward(self, mel: Tensor, valid: Tensor) -> Tensor:
+    def prepare(self, clip: Tensor) -> Tensor:
+        """[T, 4, 81]: each column's log-mel bands, then 1 unless it only fills the last frame."""
+        columns = F.pad(log_mel(clip), (0, 1), value=1.0)
+        whole = F.pad(columns, (0, 0, 0, -len(columns) % COLUMNS_PER_FRAME))
+        return whole.unflatten(0, (-1, COLUMNS_PER_FRAME))
+
+    def forward(self, rows: Tensor, clips: Packing) -> Tensor:
+        # The strip also opens with a gap, so that it is never empty.
+        places = 1 + torch.arange(len(rows), device=rows.device) + clips.owner
+        strip = rows.new_zeros(1 + len(rows) + len(clips.counts), *rows.shape[1:])
+        columns = strip.index_copy(0, places, rows).flatten(0, 1)
+        return self._convolve(columns[:, :-1].contiguous(), columns[:, -1] > 0)[places]
+
+    def _convolve(self, mel: Tensor, valid: Tensor) -> Tensor:
         """A strip of log-mel [4T, 80] and its mask [4T] → [T, width / 2]."""
         if self.settings.audio_norm == "layer":
             mel = (mel.clamp(min=_QUIETEST) - _TYPICAL) / _SPREAD * valid[:, None]

@@ -1,64 +1,37 @@
-"""The light gesture backbone: keypoints, or a user's own features, to one vector a frame."""
+"""The built-in visual encoders: a light one of keypoints or features, and a GestSync network."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from jegal.keypoints import skeleton
+from jegal.keypoints.layouts import Layout, is_named
+from jegal.models.encoders.base import VisualEncoder
+from jegal.models.gestsync.networks import sync_network
 from jegal.models.packing import Packing
 from jegal.models.transformer import Dropout
-from jegal.settings import ModelSettings
+from jegal.settings import ModelSettings, SyncSettings
 
 CONTEXT_FRAMES = 5
 MAX_DEVIATIONS = 6.0  # a tracking glitch must not swamp a clip
 
 
-def describe_motion(motion: np.ndarray) -> np.ndarray:
-    """Keypoints [T, K, 3] or features [T, D] → places, velocities and what was seen, [T, F]."""
-    motion = motion.astype(np.float32)
-    if motion.ndim == 2:
-        return np.concatenate([motion, _velocity(motion)], axis=1)
-    points, seen = _body_centred(motion[..., :2], motion[..., 2] >= skeleton.VISIBLE)
-    points = points * seen[..., None]
-    # A point that appears or vanishes has not moved.
-    steady = seen & np.concatenate([seen[:1], seen[:-1]])
-    parts = (points, _velocity(points) * steady[..., None], seen)
-    return np.concatenate([part.reshape(len(motion), -1) for part in parts], 1, dtype=np.float32)
+class MotionEncoder(VisualEncoder):
+    """Standardises each frame's values and velocities, then convolves them over time."""
 
-
-def _velocity(values: np.ndarray) -> np.ndarray:
-    return np.diff(values, axis=0, prepend=values[:1])
-
-
-def _body_centred(points: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Remove where the person stands and how large they appear."""
-    if points.shape[1] not in (skeleton.POSE_POINTS, skeleton.POINTS):
-        known = points[seen] if seen.any() else np.zeros((1, 2), np.float32)
-        centre = known.mean(0)
-        return (points - centre) / ((known - centre).std() or 1.0), seen
-    shoulders = points[:, skeleton.SHOULDERS]
-    widths = np.linalg.norm(shoulders[:, 0] - shoulders[:, 1], axis=1)
-    # Turning narrows the shoulders, so take them near their widest.
-    scale = float(np.quantile(widths, 0.9)) or 1.0
-    parts = [(skeleton.UPPER_BODY, shoulders.mean(1, keepdims=True))]
-    if points.shape[1] == skeleton.POINTS:
-        # A hand's shape is taken from its own wrist, apart from where the arm holds it.
-        hands = (skeleton.LEFT_HAND, skeleton.RIGHT_HAND)
-        parts += [(hand, points[:, hand][:, :1]) for hand in hands]
-    centred = np.concatenate([points[:, part] - origin for part, origin in parts], axis=1)
-    return centred / scale, np.concatenate([seen[:, part] for part, _ in parts], axis=1)
-
-
-class MotionEncoder(nn.Module):
-    """Standardises `describe_motion`, then convolves it over time without crossing clips."""
-
+    rescalable = True
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, motion_shape: tuple[int, ...], settings: ModelSettings) -> None:
-        super().__init__()
-        width = settings.width
-        inputs = describe_motion(np.zeros((1, *motion_shape))).shape[1]
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        layout: Layout | None,
+        settings: ModelSettings,
+        missing_at_origin: bool = False,
+    ) -> None:
+        super().__init__(shape, layout, settings)
+        self._missing_at_origin, width = missing_at_origin, self.width
+        inputs = self._describe(torch.zeros(1, *shape), Packing.of([1]))[0].shape[1]
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("deviation", torch.ones(inputs))
         self.dropout = Dropout(settings.input_dropout)
@@ -67,21 +40,95 @@ class MotionEncoder(nn.Module):
         if not settings.shallow:
             self.context = nn.Sequential(nn.Linear(CONTEXT_FRAMES * width, width), nn.ReLU())
 
-    def calibrate(self, described: Tensor) -> None:
-        """Take the inputs' units from a sample [total, F] of the training data."""
-        deviation = described.std(0)
-        self.mean.copy_(described.mean(0))
+    def calibrate(self, rows: Tensor, clips: Packing) -> None:
+        values, known = self._describe(rows, clips)
+        count = known.sum(0).clamp(min=1)
+        self.mean.copy_(values.sum(0) / count)
+        deviation = (((values - self.mean) * known).square().sum(0) / count).sqrt()
+        if self.layout:  # the seen flags stay in steps of 1, however rarely a point was missing
+            deviation[-len(deviation) // 5 :] = 1
         self.deviation.copy_(deviation.where(deviation > 1e-6, 1.0))
 
-    def forward(self, described: Tensor, frames: Packing) -> Tensor:
-        """[total, F] → [total, width]."""
-        standard = ((described - self.mean) / self.deviation).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+    def forward(self, rows: Tensor, clips: Packing) -> Tensor:
+        values, known = self._describe(rows, clips)
+        standard = ((values - self.mean) / self.deviation).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+        if not self._missing_at_origin:
+            standard = standard * known  # what is missing gets the training mean
         rows = self.frame(self.dropout(standard))
         if self.context is None:
             return rows
-        steps = torch.arange(CONTEXT_FRAMES, device=rows.device) - CONTEXT_FRAMES // 2
-        before = frames.position[:, None]
-        after = frames.counts[frames.owner][:, None] - 1 - before
-        here = torch.arange(len(rows), device=rows.device)[:, None]
-        neighbours = here + steps.clamp(-before, after)
-        return self.context(rows.index_select(0, neighbours.flatten()).view(len(rows), -1))
+        return self.context(clips.neighbours(rows, CONTEXT_FRAMES).flatten(1))
+
+    def _describe(self, rows: Tensor, clips: Packing) -> tuple[Tensor, Tensor]:
+        """Places, velocities and seen flags [total, F], and 1 for each value that is known."""
+        previous = torch.arange(len(rows), device=rows.device) - (clips.position > 0).long()
+        if not self.layout:
+            values = torch.cat([rows, rows - rows.index_select(0, previous)], dim=1)
+            return values, torch.ones_like(values)
+        if is_named(self.layout):
+            rows = _arms_and_hands(rows)
+        places, seen = rows[..., :2], rows[..., 2:]
+        # A point that appears or vanishes has not moved.
+        steady = seen * seen.index_select(0, previous)
+        velocities = (places - places.index_select(0, previous)) * steady
+        known = (seen.expand_as(places), steady.expand_as(places), torch.ones_like(seen))
+        return _side_by_side(places, velocities, seen), _side_by_side(*known)
+
+
+def _arms_and_hands(points: Tensor) -> Tensor:
+    """The upper body, then each hand from its own wrist, apart from where the arm holds it."""
+    parts = [points[:, skeleton.UPPER_BODY]]
+    if points.shape[1] == skeleton.POINTS:
+        for hand in (points[:, skeleton.LEFT_HAND], points[:, skeleton.RIGHT_HAND]):
+            seen = hand[..., 2:] * hand[:, :1, 2:]
+            parts.append(torch.cat([(hand[..., :2] - hand[:, :1, :2]) * seen, seen], dim=2))
+    return torch.cat(parts, dim=1)
+
+
+def _side_by_side(*parts: Tensor) -> Tensor:
+    return torch.cat([part.flatten(1) for part in parts], dim=1)
+
+
+class GestSyncEncoder(VisualEncoder):
+    """The gesture branch of a pretrained GestSync network, frozen or fine-tuned."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        layout: Layout | None,
+        settings: ModelSettings,
+        sync: SyncSettings,
+    ) -> None:
+        super().__init__(shape, layout, settings)
+        self.network = sync_network(sync, layout).eval()
+        self.width = self.network.feature_width
+        for name, parameter in self.network.named_parameters():
+            reads_gestures = not name.startswith(("audio", "similarity"))
+            parameter.requires_grad_(settings.tune_backbone and reads_gestures)
+
+    def train(self, mode: bool = True) -> "GestSyncEncoder":
+        return super().train(False)  # its batch statistics stay those that it was pretrained with
+
+    def prepare(self, clip: Tensor) -> Tensor:
+        return self.network.prepare(clip)
+
+    def forward(self, rows: Tensor, clips: Packing) -> Tensor:
+        frames = torch.arange(clips.mask.shape[1], device=rows.device)
+        each = rows.split(clips.counts.tolist())
+        return torch.cat([self.network.features(c[None], frames[: len(c)])[0] for c in each])
+
+
+class StoredFeatures(VisualEncoder):
+    """The features of a frozen GestSync network, which already describe motion, as they are."""
+
+    def __init__(
+        self, shape: tuple[int, ...], layout: Layout | None, settings: ModelSettings
+    ) -> None:
+        super().__init__(shape, layout, settings)
+        self.width = shape[0]
+
+    def prepare(self, clip: Tensor) -> Tensor:
+        return clip  # stored as float16, which halves what is copied to a GPU
+
+    def forward(self, rows: Tensor, clips: Packing) -> Tensor:
+        return rows.float()

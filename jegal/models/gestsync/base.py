@@ -7,10 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from jegal.keypoints.layouts import Layout
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.media.mel import log_mel
-from jegal.models.gestsync.inputs import LIGHT_PICTURE, draw_skeleton, shown_points
+from jegal.models.gestsync.inputs import LIGHT_PICTURE, draw_skeleton, prepare, shown_points
 from jegal.models.gestsync.rgb import FRAME_SHAPE
+from jegal.models.inputs import as_tensor
 from jegal.settings import SyncSettings
 
 
@@ -18,13 +20,19 @@ class SyncNetwork(nn.Module, ABC):
     """`centres` [C] are frames. Near a clip's ends, its first and last frames are repeated."""
 
     settings: SyncSettings
+    layout: Layout | None  # of the keypoints that it is given
     points: list[int]  # which keypoints it reads
     feature_width: int
     span_frames: int  # how many neighbouring vectors make up one window's score
     similarity_scale: nn.Parameter
 
+    def prepare(self, clip: Tensor | np.ndarray, rng: np.random.Generator | None = None) -> Tensor:
+        """One clip's keypoints or crops, as the other methods take them; `rng` augments."""
+        clip = as_tensor(clip) if isinstance(clip, np.ndarray) else clip
+        return prepare(clip, self.layout, self.settings, rng)
+
     def features(self, prepared: Tensor, centres: Tensor) -> Tensor:
-        """For JEGAL: `sync_inputs.prepare`d clips [N, T, ...] → [N, C, feature_width]."""
+        """For JEGAL: prepared clips [N, T, ...] → [N, C, feature_width]."""
         return self.encode_motion(prepared, centres).mean(2)
 
     @abstractmethod
@@ -35,8 +43,9 @@ class SyncNetwork(nn.Module, ABC):
     def encode_audio(self, mel: Tensor, centres: Tensor) -> Tensor:
         """Log-mel [N, 4T, 80] → [N, C, D]."""
 
-    def _describe(self, settings: SyncSettings, point_count: int) -> None:
-        self.settings, self.points = settings, shown_points(point_count, settings)
+    def _describe(self, settings: SyncSettings, layout: Layout | None) -> None:
+        self.settings, self.layout = settings, layout
+        self.points = shown_points(layout, settings) if layout else []
 
     def _pictures(self, prepared: Tensor) -> Tensor:
         """uint8 [N, T, H, W, 3], drawn here if the input is keypoints."""

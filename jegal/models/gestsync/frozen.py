@@ -16,7 +16,15 @@ from jegal.errors import JegalError
 from jegal.models.gestsync.frozen_tokens import FrameTokens
 from jegal.models.gestsync.frozen_windows import WindowFeatures
 from jegal.models.gestsync.masking import steady_mask
-from jegal.models.gestsync.rgb import FRAME_SHAPE, STACKED_FRAMES, TOKENS, WINDOW_FRAMES, GestSync
+from jegal.models.gestsync.rgb import (
+    FEATURE_WIDTH,
+    FRAME_SHAPE,
+    STACKED_FRAMES,
+    TOKENS,
+    WINDOW_FRAMES,
+    GestSync,
+)
+from jegal.models.inputs import as_tensor
 
 # A processor is fastest while the activations fit its cache. A GPU needs enough work in each
 # step to hide the cost of launching it.
@@ -27,6 +35,9 @@ _STEADY_FRAMES = 250
 
 class VisualFeatures:
     """A frozen copy of a network's video branch, in float32 or bfloat16."""
+
+    width = FEATURE_WIDTH
+    context_frames = WINDOW_FRAMES // 2
 
     def __init__(self, network: GestSync, device: torch.device, dtype: torch.dtype) -> None:
         self._device, self._steady = device, network.steady_mask
@@ -69,8 +80,7 @@ class VisualFeatures:
             yield result
 
     def _upload(self, chunk: np.ndarray) -> Tensor:
-        # Torch takes neither read-only arrays nor reversed views.
-        frames = torch.from_numpy(np.require(chunk, requirements=["C", "W"]))
+        frames = as_tensor(chunk)
         if self._device.type == "cuda":  # from pinned memory, the copy does not wait for the GPU
             return frames.pin_memory().to(self._device, non_blocking=True)
         return frames.to(self._device)

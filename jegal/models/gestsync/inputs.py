@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from jegal.keypoints import skeleton
+from jegal.keypoints.layouts import Layout, is_named
+from jegal.models.encoders.base import normalised
 from jegal.models.gestsync.masking import steady_mask
 from jegal.models.gestsync.rgb import FRAME_SHAPE
 from jegal.settings import SyncSettings
@@ -22,35 +24,35 @@ _FINGERS = [(0 if joint % 4 == 1 else joint - 1, joint) for joint in range(1, 21
 _TRUNK = [(11, 12), (11, 23), (12, 24), (23, 24), (7, 2), (2, 5), (5, 8)]
 
 
-def shown_points(count: int, settings: SyncSettings) -> list[int]:
-    """Which of `count` keypoints the network sees. Of MediaPipe's, never the nose or the mouth."""
-    if not skeleton_layout(count):
-        return list(range(count))
-    last = count if settings.hands else skeleton.POSE_POINTS
+def shown_points(layout: Layout, settings: SyncSettings) -> list[int]:
+    """Which keypoints the network sees. Of named ones, never the nose or the mouth."""
+    if not is_named(layout):
+        return list(range(len(layout)))
+    last = len(layout) if settings.hands else skeleton.POSE_POINTS
     return [*(range(1, 9) if settings.upper_head else ()), *range(11, last)]
 
 
-def skeleton_layout(count: int) -> bool:
-    return count in (skeleton.POSE_POINTS, skeleton.POINTS)
-
-
 def prepare(
-    visual: np.ndarray, settings: SyncSettings, rng: np.random.Generator | None = None
+    clip: Tensor,
+    layout: Layout | None,
+    settings: SyncSettings,
+    rng: np.random.Generator | None = None,
 ) -> Tensor:
     """Keypoints [T, K, 3] or crops [T, 270, 480, 3] as the network takes them; `rng` augments."""
     mirrored = rng is not None and settings.mirror and rng.random() < 0.5
     if settings.input == "rgb":
-        return _pictures(visual, settings, mirrored, rng)
-    points = _centred(visual.astype(np.float32))
-    if mirrored and skeleton_layout(points.shape[1]):
-        points = points[:, _other_side(points.shape[1])]
+        return _pictures(clip, settings, mirrored, rng)
+    assert layout is not None
+    points = normalised(clip, layout, follow=False)  # swaying is in time with speech too
+    if mirrored and is_named(layout):
+        points = points[:, _other_side(len(layout))]
         points[..., 0] *= -1
     if rng is not None:
-        moved = _random_move(settings, rng)
+        moved = torch.from_numpy(_random_move(settings, rng))
         points[..., :2] = points[..., :2] @ moved[:, :2].T + moved[:, 2]
-        if skeleton_layout(points.shape[1]) and rng.random() < _HEADLESS_SHARE:
+        if is_named(layout) and rng.random() < _HEADLESS_SHARE:
             points[:, skeleton.HEAD] = 0
-    return torch.from_numpy(points[:, shown_points(points.shape[1], settings)])
+    return points[:, shown_points(layout, settings)]
 
 
 def describe_points(points: Tensor) -> Tensor:
@@ -98,20 +100,6 @@ def draw_skeleton(points: Tensor, shown: list[int], size: tuple[int, int]) -> Te
     return (planes.permute(0, 2, 3, 1) * 255).to(torch.uint8)
 
 
-def _centred(keypoints: np.ndarray) -> np.ndarray:
-    """In shoulder widths from where the shoulders are on average, so that swaying stays."""
-    points, seen = keypoints[..., :2], keypoints[..., 2:] >= skeleton.VISIBLE
-    known = points[seen[..., 0]] if seen.any() else np.zeros((1, 2), np.float32)
-    centre, scale = known.mean(0), (known - known.mean(0)).std()
-    if skeleton_layout(points.shape[1]):
-        # Where they were not found, they lie at (0, 0).
-        found = (keypoints[:, skeleton.SHOULDERS, 2] > 0).all(1)
-        shoulders = points[found if found.any() else ~found][:, skeleton.SHOULDERS]
-        centre = shoulders.mean((0, 1))
-        scale = np.quantile(np.linalg.norm(shoulders[:, 0] - shoulders[:, 1], axis=1), 0.9)
-    return np.concatenate([(points - centre) / (scale or 1) * seen, seen], 2, dtype=np.float32)
-
-
 def _other_side(count: int) -> list[int]:
     pose = [0, 4, 5, 6, 1, 2, 3, *(point + (1 if point % 2 else -1) for point in range(7, 33))]
     return [*pose, *range(54, count), *range(33, min(54, count))]
@@ -128,9 +116,9 @@ def _random_move(settings: SyncSettings, rng: np.random.Generator) -> np.ndarray
 
 
 def _pictures(
-    crops: np.ndarray, settings: SyncSettings, mirrored: bool, rng: np.random.Generator | None
+    crops: Tensor, settings: SyncSettings, mirrored: bool, rng: np.random.Generator | None
 ) -> Tensor:
-    pictures = torch.from_numpy(steady_mask(crops) if settings.steady_mask else np.array(crops))
+    pictures = torch.from_numpy(steady_mask(crops.cpu().numpy())) if settings.steady_mask else crops
     pictures = pictures.permute(0, 3, 1, 2)
     if settings.network == "light":
         pictures = F.interpolate(pictures, LIGHT_PICTURE, mode="bilinear", antialias=True)

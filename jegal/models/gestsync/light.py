@@ -8,6 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from jegal.keypoints.layouts import Layout
 from jegal.models.encoders.audio import COLUMNS_PER_FRAME
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.inputs import POINT_CHANNELS, describe_points
@@ -22,9 +23,9 @@ _SPARSE_GAIN = 8  # and most of a picture does not change
 
 
 class LightSync(SyncNetwork):
-    def __init__(self, settings: SyncSettings, point_count: int) -> None:
+    def __init__(self, settings: SyncSettings, layout: Layout | None) -> None:
         super().__init__()
-        self._describe(settings, point_count)
+        self._describe(settings, layout)
         width, window = settings.width, settings.window_frames
         self.feature_width, self.span_frames = width, window
         vector = settings.input == "keypoint_vector"

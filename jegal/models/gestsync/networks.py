@@ -1,5 +1,6 @@
 """Choosing a GestSync network by its settings."""
 
+from jegal.keypoints.layouts import Layout
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.light import LightSync
 from jegal.models.gestsync.paper import KeypointSync, PictureSync
@@ -11,11 +12,11 @@ RELEASED = SyncSettings(
 _SHAPE = SYNC_SHAPE - {"hands", "upper_head"}
 
 
-def sync_network(settings: SyncSettings, point_count: int) -> SyncNetwork:
+def sync_network(settings: SyncSettings, layout: Layout | None) -> SyncNetwork:
     if settings.network == "light":
-        return LightSync(settings, point_count)
+        return LightSync(settings, layout)
     kind = KeypointSync if settings.input == "keypoint_vector" else PictureSync
-    return kind(settings, point_count)
+    return kind(settings, layout)
 
 
 def has_released_shape(settings: SyncSettings) -> bool:

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from jegal.keypoints.layouts import Layout
 from jegal.models.encoders.audio import COLUMNS_PER_FRAME
 from jegal.models.gestsync.base import SyncNetwork, around
 from jegal.models.gestsync.inputs import POINT_CHANNELS, describe_points
@@ -38,9 +39,9 @@ def _padded(frames: Tensor) -> Tensor:
 class PictureSync(_Windowed, GestSync):
     """For crops and drawn skeletons. Its weights have the names of the released network's."""
 
-    def __init__(self, settings: SyncSettings, point_count: int) -> None:
+    def __init__(self, settings: SyncSettings, layout: Layout | None) -> None:
         GestSync.__init__(self, settings.width, settings.layers, settings.window_frames)
-        self._describe(settings, point_count)
+        self._describe(settings, layout)
         self.feature_width = 2 * settings.width
 
     def encode_motion(self, prepared: Tensor, centres: Tensor) -> Tensor:
@@ -52,9 +53,9 @@ class PictureSync(_Windowed, GestSync):
 class KeypointSync(_Windowed):
     """A CNN over time × keypoints, then attention along each in turn. A vector for each point."""
 
-    def __init__(self, settings: SyncSettings, point_count: int) -> None:
+    def __init__(self, settings: SyncSettings, layout: Layout | None) -> None:
         super().__init__()
-        self._describe(settings, point_count)
+        self._describe(settings, layout)
         width = settings.width
         self.add_audio_layers(width)
         self.feature_width = 2 * width

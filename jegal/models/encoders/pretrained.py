@@ -1,0 +1,66 @@
+"""Loading a frozen Hugging Face model, at one revision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from jegal.errors import JegalError, one_line
+from jegal.hub import fetch_model
+from jegal.models.seeding import own_random_state
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    name: str  # on the Hub, or a folder
+    revision: str | None
+    role: str  # for errors, such as "a text encoder"
+
+    def load(self, auto_class: str, **options: Any) -> Any:
+        """One of its parts, by the name of a class such as AutoConfig."""
+        import transformers  # slow to import, and gesture-only work never needs it
+
+        folder = fetch_model(self.name, self.revision)
+        try:
+            with _quiet_transformers():
+                loader = getattr(transformers, auto_class)
+                return loader.from_pretrained(folder, trust_remote_code=False, **options)
+        except (OSError, ValueError, ImportError) as error:
+            raise self.unusable(one_line(error)) from error
+
+    def network(self, **options: Any) -> Any:
+        with own_random_state(), torch.inference_mode(False):
+            return self.load("AutoModel", **options).float().eval().requires_grad_(False)
+
+    def unusable(self, cause: str) -> JegalError:
+        return JegalError(f"{self.name} cannot be used as {self.role}: {cause}")
+
+
+def move(network: Any, device: torch.device) -> Any:
+    if network.device != device:
+        with torch.inference_mode(False):  # or its weights could never be used outside that mode
+            network.to(device)
+    return network
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Without its progress bars, and its remarks about the layers that are left out."""
+    from huggingface_hub import utils as hub
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    hub_bars = not hub.are_progress_bars_disabled()
+    logging.set_verbosity_error()
+    if bars:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()  # which also turns on the Hub's
+            if not hub_bars:
+                hub.disable_progress_bars()
