@@ -20,6 +20,7 @@ from jegal.corpus.cutting import plan_parts
 from jegal.corpus.identity import identify
 from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.stages import Stages
+from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.recordings.source import Source
 from jegal.recordings.sources import list_sources
 from jegal.settings import PreprocessSettings
@@ -35,7 +36,7 @@ def stages() -> Stages:
 
 def one_source(source: Source) -> None:
     for part in plan_parts(
-        source, identify(source).source, probe_for_corpus(source, PreprocessSettings())
+        source, identify(source).source, probe_for_corpus(source, PreprocessSettings(), MEDIAPIPE)
     ):
         stages().find_tracks(part)
 

@@ -22,6 +22,7 @@ from jegal.corpus.format import tracks_file
 from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.writing import read_contents, write_tracks
 from jegal.jobs.features import FeatureWriter
+from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.media.video import read_frames
 from jegal.models.folder import BACKBONE, save_weights
 from jegal.models.gestsync.rgb import GestSync
@@ -47,7 +48,7 @@ def route(preset: str, videos: list[Path], root: Location) -> None:
     features = FeatureWriter(root, "seeded", root / BACKBONE) if settings.crops else None
     for video in videos:
         source, key = Source(name=video.name, video=Location.of(video)), f"{preset}-{video.stem}"
-        (part,) = plan_parts(source, key, probe_for_corpus(source, settings))
+        (part,) = plan_parts(source, key, probe_for_corpus(source, settings, MEDIAPIPE))
         write_tracks(tracks_file(root, key), cutter.cut(part, SPEECH))
         if features:
             rows = sum(isinstance(row, dict) for row in read_contents(tracks_file(root, key)))

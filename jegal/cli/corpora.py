@@ -4,7 +4,7 @@ import logging
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from jegal.cli.options import Asr, Choices, Json, Workspace, output_file, print_json, show
+from jegal.cli.options import Asr, Choices, Json, Reading, Workspace, output_file, print_json, show
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ def preprocess(
     /,
     *,
     out: str,
+    reading: Reading = Reading(),
     asr: Asr = None,
     choices: Choices = Choices(),
     workspace: Workspace = None,
@@ -44,10 +45,10 @@ def preprocess(
         from jegal.jobs.features import preprocess_with_features
 
         result = preprocess_with_features(
-            source, Location.of(out), settings, workspace_at(workspace)
+            source, Location.of(out), settings, workspace_at(workspace), **reading.options()
         )
     else:
-        result = preprocess(source, Location.of(out), settings.preprocess)
+        result = preprocess(source, Location.of(out), settings.preprocess, **reading.options())
     corpus = Corpus(out)
     if json:
         print_json(asdict(result) | {"corpus": str(corpus.root), "split_by": corpus.split_by})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from jegal.cli.corpora import report
-from jegal.cli.options import Asr, Choices, Json, RunOptions
+from jegal.cli.options import Asr, Choices, Json, Reading, RunOptions
 from jegal.cli.scoring import print_scores
 from jegal.errors import JegalError
 
@@ -30,6 +30,7 @@ def run(
     source: str,
     /,
     *,
+    reading: Reading = Reading(),
     asr: Asr = None,
     choices: Choices = Choices(),
     options: RunOptions = RunOptions(),
@@ -43,7 +44,7 @@ def run(
         A folder of videos or a manifest, local or s3://.
     """
     with options.request(choices, asr=asr) as request:
-        _end_to_end(source, request, json)
+        _end_to_end(source, request, json, reading)
 
 
 def demo(
@@ -85,7 +86,7 @@ def demo(
         _end_to_end(str(manifest), request, json)
 
 
-def _end_to_end(source: str, request: "Request", json: bool) -> None:
+def _end_to_end(source: str, request: "Request", json: bool, reading: Reading = Reading()) -> None:
     from jegal.jobs.runs import digest
     from jegal.recordings.sources import list_sources
     from jegal.storage import Location
@@ -106,7 +107,7 @@ def _end_to_end(source: str, request: "Request", json: bool) -> None:
     registry = Registry(request.workspace)
     heatmap = request.workspace / "heatmap.png"
     with ray_session():
-        result = preprocess(source, folder, settings.preprocess)
+        result = preprocess(source, folder, settings.preprocess, **reading.options())
         corpus = Corpus(folder)
         report(result, corpus)
         scores = train_and_score(corpus, request, "test", heatmap)

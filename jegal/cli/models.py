@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from jegal.cli.corpora import rejection
-from jegal.cli.options import Asr, Choices, Json, Workspace, output_file, print_json, show
+from jegal.cli.options import Asr, Choices, Json, Reading, Workspace, output_file, print_json, show
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def embed(
     use: str = "video,audio,text",
     cropped: bool = False,
     language: str | None = None,
+    reading: Reading = Reading(),
     asr: Asr = None,
     precision: Literal["auto", "float32"] = "auto",
     workspace: Workspace = None,
@@ -40,7 +41,7 @@ def embed(
     model
         A folder, or an MLflow URI such as models:/jegal@champion.
     source
-        A video, a .npy file, a folder, a manifest or a corpus.
+        A video, keypoints, a folder, a manifest or a corpus.
     out
         An .npz or .parquet file.
     audio
@@ -78,6 +79,7 @@ def embed(
         language=language,
         use=use,
         cropped=cropped,
+        reading=reading.options(),
     )
     summary: dict[str, Any] = {"out": str(target), "embedded": 0, "rejected": []}
     with fetched(model, workspace_at(workspace)) as stored, writing_output(target) as path:

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from cyclopts import Parameter
 
@@ -13,6 +13,7 @@ from jegal.errors import JegalError
 
 if TYPE_CHECKING:
     from jegal.jobs.runs import Request
+    from jegal.recordings.options import ReadingOptions
     from jegal.settings import Settings
     from jegal.storage import Location
 
@@ -43,6 +44,26 @@ class Choices:
 
         assignments = [*self.set, *([f"preprocess.asr={asr}"] if asr else [])]
         return resolve_settings(self.preset or preset, self.config, assignments, defaults)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    fps: float | None = None
+    """The frame rate of keypoints or features whose file gives none."""
+    layout: str | None = None
+    """Which keypoint is which: mediapipe, coco, wholebody, openpose, smplx or a file of names."""
+    frame_size: str | None = None
+    """The video's size, as in 1920x1080, for keypoints that are fractions of the frame."""
+    coordinates: str | None = None
+    """What each keypoint holds: xy, xyc (with a confidence) or xyz."""
+    up: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """The keypoints' axis that points up, such as y, -y or z."""
+    channel: int | None = None
+    """The one sound channel to use, counted from 1."""
+
+    def options(self) -> "ReadingOptions":
+        return cast("ReadingOptions", asdict(self))
 
 
 @Parameter(name="*")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from jegal.cli.corpora import rejection
-from jegal.cli.options import Asr, Json, Workspace, print_json, show
+from jegal.cli.options import Asr, Json, Reading, Workspace, print_json, show
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def index(
     threshold: float | None = None,
     no_words: bool = False,
     no_keypoints: bool = False,
+    reading: Reading = Reading(),
     asr: Asr = None,
     precision: Literal["auto", "float32"] = "auto",
     workspace: Workspace = None,
@@ -38,7 +39,7 @@ def index(
     model
         A folder, or an MLflow URI such as models:/jegal@champion.
     source
-        A video, a .npy file, a folder, a manifest or a corpus.
+        A video, keypoints, a folder, a manifest or a corpus.
     out
         The index, a folder. What it has already is skipped.
     threshold
@@ -63,6 +64,7 @@ def index(
         asr=asr,
         precision=precision,
         workspace=workspace,
+        **reading.options(),
     )
     if done.rejected and not done.indexed and not done.skipped:
         raise JegalError(f"nothing could be indexed. {rejection(done.rejected[0])}")
@@ -92,6 +94,7 @@ def search(
     min_seconds: float = 0,
     max_seconds: float | None = None,
     keypoints: str | None = None,
+    reading: Reading = Reading(),
     asr: Asr = None,
     precision: Literal["auto", "float32"] = "auto",
     workspace: Workspace = None,
@@ -110,7 +113,7 @@ def search(
     audio
         A sound or video file, to search by its speech.
     video
-        A video or a .npy file, to search by its gestures.
+        A video or keypoints, to search by its gestures.
     start
         Where the query starts in --audio or --video, in seconds.
     end
@@ -158,6 +161,7 @@ def search(
         language=language,
         min_seconds=min_seconds,
         max_seconds=math.inf if max_seconds is None else max_seconds,
+        **reading.options(),
     )
     if target:
         arrays = {str(rank): opened.keypoints(hit) for rank, hit in enumerate(hits, 1)}

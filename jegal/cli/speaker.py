@@ -3,7 +3,7 @@
 import logging
 from typing import Literal
 
-from jegal.cli.options import Json, Workspace, print_json, show
+from jegal.cli.options import Json, Reading, Workspace, print_json, show
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +17,7 @@ def speaker(
     audio: str | None = None,
     confidence: float | None = None,
     show_faces: bool = False,
+    reading: Reading = Reading(),
     precision: Literal["auto", "float32"] = "auto",
     workspace: Workspace = None,
     json: Json = False,
@@ -28,7 +29,7 @@ def speaker(
     model
         A folder, or an MLflow URI such as models:/jegal@champion.
     video
-        A video, or a .npy file of everyone's keypoints.
+        A video, or everyone's keypoints.
     out
         An .rttm, .json, .eaf or .mp4 file. May be repeated.
     audio
@@ -54,9 +55,8 @@ def speaker(
         show_faces=show_faces,
         precision=precision,
         workspace=workspace,
+        **reading.options(),
     )
-    if not speaking.people:
-        log.warning("No person was found in %s.", video)
     if json:
         print_json(turns_document(speaking, Location.of(video).name))
     elif not out:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal
 
 from jegal.cli.corpora import rejection
-from jegal.cli.options import Asr, Json, Workspace, print_json, show
+from jegal.cli.options import Asr, Json, Reading, Workspace, print_json, show
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ def spot(
     label_value: tuple[str, ...] = (),
     add_to: str | None = None,
     clips: str | None = None,
+    reading: Reading = Reading(),
     asr: Asr = None,
     precision: Literal["auto", "float32"] = "auto",
     workspace: Workspace = None,
@@ -44,7 +45,7 @@ def spot(
     model
         A folder, or an MLflow URI such as models:/jegal@champion.
     videos
-        Videos, .npy files, folders or manifests.
+        Videos, keypoints, folders or manifests.
     out
         An .eaf, .TextGrid, .csv, .json, .png or .html file. May be repeated. Here and in --labels
         and --add-to, {name} stands for each recording's name.
@@ -92,7 +93,7 @@ def spot(
         videos=videos, out=out, word=word, words=words, tier=tier, audio=audio, language=language,
         start=start, end=end, person=person, threshold=threshold, labels=labels,
         label_tier=label_tier, add_to=add_to, clips=clips, transcribe=transcribe, beats=beats,
-        label_value=label_value,
+        label_value=label_value, reading=reading.options(),
     )  # fmt: skip
     recordings = plan(request)
     with fetched(model, workspace_at(workspace)) as stored:

@@ -4,7 +4,7 @@ import logging
 import math
 from typing import Literal
 
-from jegal.cli.options import Json, Workspace, output_file, print_json, show
+from jegal.cli.options import Json, Reading, Workspace, output_file, print_json, show
 from jegal.errors import JegalError
 
 log = logging.getLogger(__name__)
@@ -18,6 +18,7 @@ def sync(
     audio: str | None = None,
     reach: int = 50,
     out: str | None = None,
+    reading: Reading = Reading(),
     precision: Literal["auto", "float32"] = "auto",
     workspace: Workspace = None,
     json: Json = False,
@@ -29,7 +30,7 @@ def sync(
     model
         A folder, or an MLflow URI such as models:/gestsync@champion.
     video
-        A video, or a .npy file of keypoints.
+        A video, or keypoints.
     audio
         A sound file, in place of the video's own sound.
     reach
@@ -42,6 +43,7 @@ def sync(
     from jegal.backups import writing_output
     from jegal.media.retiming import CONTAINERS, check_copy, copy_with_sound_earlier
     from jegal.recordings.outputs import OutputGuard
+    from jegal.recordings.sources import one_source
     from jegal.registry.loading import fetched
     from jegal.storage import Location
     from jegal.workspace import workspace_at
@@ -51,6 +53,11 @@ def sync(
         raise JegalError("--out corrects a video's own sound, so it does not go with --audio")
     if target:
         OutputGuard("sync", [], [Location.of(video)]).check(target[0])
+        if beside := one_source(video).audio:
+            raise JegalError(
+                f"--out corrects a video's own sound, but {beside.name} beside it is the sound "
+                "that would be measured: move it away, or leave out --out"
+            )
         with Location.of(video).local_copy() as source:
             check_copy(source, target[1])
     from jegal.inference.synchrony import open_synchrony
@@ -58,7 +65,7 @@ def sync(
 
     with fetched(model, workspace_at(workspace)) as stored:
         synchrony = open_synchrony(stored.folder, precision)
-    offset = find_offset(synchrony, video, audio, reach)
+    offset = find_offset(synchrony, video, audio, reach, **reading.options())
     if offset.searched_frames < reach:
         log.warning("The clip is short, so only ±%d frames were searched.", offset.searched_frames)
     written = None

@@ -1,13 +1,10 @@
 """One part of one recording → corpus rows, and the reason for whatever is left out."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +12,17 @@ from jegal.corpus.format import AUDIO_TYPE
 from jegal.corpus.probing import ProbeResult
 from jegal.corpus.writing import Dropped
 from jegal.errors import JegalError
-from jegal.keypoints.activity import active_spans, true_runs
-from jegal.keypoints.arrays import finite_motion, read_motion
-from jegal.keypoints.layouts import implied_by
+from jegal.keypoints.activity import true_runs
+from jegal.keypoints.layouts import Layout, select
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME, to_frames
-from jegal.recordings.source import Source, main_file
-from jegal.recordings.speech import Speech, middle, source_audio
+from jegal.media.video import encode_frames
+from jegal.recordings.recording import Recording, View
+from jegal.recordings.source import Source
+from jegal.recordings.speakers import Turn, find_speakers
+from jegal.recordings.speech import Speech, middle
+from jegal.recordings.tracks import PersonTrack
 from jegal.settings import PreprocessSettings
 from jegal.transcripts.word import Word
-
-if TYPE_CHECKING:
-    from jegal.tracking.tracker import PersonTrack, PersonTracker
 
 PART_FRAMES = 3000  # a multiple of the tracker's segments, so no frame is worked on twice
 MAX_TRACK_FRAMES = 750  # a training clip's row is read whole
@@ -55,12 +52,6 @@ class Part:
         return whole if self.probe.one_text else self
 
 
-class _Motion(NamedTuple):
-    first: int
-    values: np.ndarray
-    crops: Callable[[int, int], dict[str, Any]] | None = None
-
-
 def plan_parts(source: Source, key: str, probe: ProbeResult) -> list[Part]:
     """On a fixed grid. The last part runs to the true end, whatever the header said."""
     end = (probe.expected_stop or 0) if probe.timed else 0
@@ -71,127 +62,98 @@ def plan_parts(source: Source, key: str, probe: ProbeResult) -> list[Part]:
 
 
 class Cutter:
-    def __init__(self, settings: PreprocessSettings) -> None:
-        self.settings = settings
-
-    @cached_property
-    def _tracker(self) -> "PersonTracker":
-        from jegal.tracking.tracker import PersonTracker  # arrays need no vision libraries
-
-        return PersonTracker(self.settings.hands)
+    def __init__(self, settings: PreprocessSettings, layout: Layout) -> None:
+        """Keypoints are stored in `layout`."""
+        self._settings, self._layout, self._view = settings, layout, View(settings.hands, layout)
 
     def cut(self, part: Part, speech: Speech) -> Iterator[dict[str, Any] | Dropped]:
-        source = part.source
         if not speech.words and not part.probe.wordless:
             yield _dropped(part.first, part.stop or part.probe.expected_stop, "no speech was found")
             return
-        audio = source_audio(source, part.first, part.stop)
-        with ExitStack() as stack:
-            if source.keypoints or source.features:
-                values = read_motion(main_file(source))[part.first : part.stop]
-                if not len(values):
-                    raise JegalError(f"{source.name}: `start` is at or past its end")
-                motions = [_Motion(part.first, finite_motion(values, source.name))]
-            else:
-                path = stack.enter_context(main_file(source).local_copy())
-                motions, dropped = self._follow_speaker(path, part, audio)
-                yield from dropped
-            if not part.probe.timed:
-                yield from self._whole_clip(part, motions, speech)
-                return
-            speech = speech._replace(words=_within(speech.words, part.first, part.stop or math.inf))
-            for motion in motions:
-                yield from self._timed_tracks(part, motion, speech, audio)
-
-    def _follow_speaker(
-        self, path: Path, part: Part, audio: np.ndarray | None
-    ) -> tuple[list[_Motion], list[Dropped]]:
-        from jegal.media.video import encode_frames
-        from jegal.tracking.active_speaker import speaking_parts
-        from jegal.tracking.crops import masked_crops
-
-        def motion(track: "PersonTrack") -> _Motion:
-            def crops(first: int, stop: int) -> dict[str, Any]:
-                piece = track.part(first, stop)
-                boxes = piece.framing.boxes.astype(np.float32).ravel()
-                frames = masked_crops(path, piece, self.settings.crops == "steady")
-                return {"crops": encode_frames(frames), "crop_boxes": boxes}
-
-            return _Motion(track.first, track.keypoints, crops if self.settings.crops else None)
-
-        frames, tracks = self._tracker.follow(path, part.first, part.stop)
-        if not frames and part.first == part.probe.first:
-            raise JegalError(f"{part.source.name}: the video has no frames from `start` on")
-        spoken, unclear = speaking_parts(tracks, audio, part.first, part.source.face)
-        seen = [(track.first, track.stop) for track in tracks]
-        empty = [(*gap, "no person is in view") for gap in _gaps(seen, frames.start, frames.stop)]
-        return [motion(track) for track in spoken], [_dropped(*gap) for gap in empty + unclear]
+        recording = Recording(part.source, self._view)
+        chunk = recording.chunk(range(part.first, part.stop or recording.frames.stop))
+        if not chunk.frames and part.first == part.probe.first:
+            raise JegalError(f"{recording.name}: `start` is at or past its end")
+        audio = recording.audio(chunk.frames)
+        turns, unclear, _ = find_speakers(chunk, audio, part.source)
+        yield from (_dropped(*gap) for gap in (*chunk.gaps, *unclear))
+        if not part.probe.timed:
+            yield from self._whole_clip(part, turns, speech)
+            return
+        speech = speech._replace(words=_within(speech.words, part.first, part.stop or math.inf))
+        for turn in turns:
+            yield from self._timed_tracks(part, *turn, speech, audio)
 
     def _whole_clip(
-        self, part: Part, motions: list[_Motion], speech: Speech
+        self, part: Part, turns: list[Turn], speech: Speech
     ) -> Iterator[dict[str, Any] | Dropped]:
-        for rank, motion in enumerate(sorted(motions, key=lambda motion: -len(motion.values))):
-            span = motion.first, motion.first + len(motion.values)
+        for rank, (track, frames) in enumerate(sorted(turns, key=lambda turn: -len(turn[1]))):
             if rank:
-                yield _dropped(*span, "text without times is kept with the longest shot only")
-            elif len(motion.values) > MAX_UNTIMED_FRAMES or len(speech.words) > MAX_UNTIMED_WORDS:
+                reason = "text without times is kept with the longest shot only"
+                yield _dropped(frames.start, frames.stop, reason)
+            elif len(frames) > MAX_UNTIMED_FRAMES or len(speech.words) > MAX_UNTIMED_WORDS:
                 raise JegalError(
                     f"text without sound or word times is limited to {MAX_UNTIMED_WORDS} words "
                     f"and {MAX_UNTIMED_FRAMES // FRAME_RATE} s: cut the clip, or add word times"
                 )
             else:
                 words = [{"text": word.text} for word in speech.words]
-                yield _row(part, motion, *span, speech.language, words, None)
+                yield self._row(part, track, frames, speech.language, words, None)
 
     def _timed_tracks(
-        self, part: Part, motion: _Motion, speech: Speech, audio: np.ndarray | None
+        self, part: Part, track: PersonTrack, turn: range, speech: Speech, audio: np.ndarray | None
     ) -> Iterator[dict[str, Any] | Dropped]:
-        whole = motion.first, motion.first + len(motion.values)
-        active = [whole]
-        if motion.values.ndim == 3:  # a user's features have no known unit of speed
-            spans = active_spans(
-                motion.values, self.settings.min_activity, implied_by(motion.values.shape[1])
-            )
-            active = [(motion.first + first, motion.first + stop) for first, stop in spans]
-        for gap in _gaps(active, *whole):
-            yield _dropped(*gap, "too little gesture: the arms are still or out of view")
-        for span in active:
+        spoken = replace(track, first=turn.start, motion=track.motion[track.rows(turn)])
+        idle = spoken.idle(self._settings.min_activity)
+        for first, stop in true_runs(idle):
+            reason = "too little gesture: the arms are still or out of view"
+            yield _dropped(turn.start + first, turn.start + stop, reason)
+        for span in ((turn.start + first, turn.start + stop) for first, stop in true_runs(~idle)):
             for first, stop in _cut_between_words(*span, _within(speech.words, *span)):
                 words = [_clamped(word, first, stop) for word in _within(speech.words, first, stop)]
                 if words or part.probe.wordless:
-                    yield _row(part, motion, first, stop, speech.language, words, audio)
+                    yield self._row(part, track, range(first, stop), speech.language, words, audio)
                 else:
                     yield _dropped(first, stop, "no word is spoken while the person is in view")
 
+    def _row(
+        self,
+        part: Part,
+        track: PersonTrack,
+        frames: range,
+        language: str | None,
+        words: Sequence[dict[str, Any]],
+        audio: np.ndarray | None,
+    ) -> dict[str, Any]:
+        motion, sound = track.motion[track.rows(frames)], None
+        if track.layout:
+            motion = select(motion, track.layout, self._layout)
+        if audio is not None:
+            samples = len(frames) * SAMPLES_PER_FRAME
+            heard = audio[(frames.start - part.first) * SAMPLES_PER_FRAME :][:samples]
+            sound = np.pad(heard, (0, samples - len(heard))).astype(AUDIO_TYPE).tobytes()
+        return {
+            "source": part.key,
+            "video": part.source.name,
+            "start": frames.start / FRAME_RATE,
+            "end": frames.stop / FRAME_RATE,
+            "fingerprint": part.probe.fingerprint,
+            "language": language,
+            "words": words,
+            "has_audio": sound is not None,
+            "motion_shape": motion.shape[1:],
+            "motion": motion.ravel(),
+            "audio": sound,
+            **self._crops(track, frames),
+        }
 
-def _row(
-    part: Part,
-    motion: _Motion,
-    first: int,
-    stop: int,
-    language: str | None,
-    words: Sequence[dict[str, Any]],
-    audio: np.ndarray | None,
-) -> dict[str, Any]:
-    source, sound = part.source, None
-    if audio is not None:
-        samples = (stop - first) * SAMPLES_PER_FRAME
-        heard = audio[(first - part.first) * SAMPLES_PER_FRAME :][:samples]
-        sound = np.pad(heard, (0, samples - len(heard))).astype(AUDIO_TYPE).tobytes()
-    return {
-        "source": part.key,
-        "video": source.name,
-        "start": first / FRAME_RATE,
-        "end": stop / FRAME_RATE,
-        "fingerprint": part.probe.fingerprint,
-        "language": language,
-        "words": words,
-        "has_audio": sound is not None,
-        "motion_shape": motion.values.shape[1:],
-        "motion": motion.values[first - motion.first : stop - motion.first].ravel(),
-        "audio": sound,
-        **(motion.crops(first, stop) if motion.crops else {"crops": None, "crop_boxes": None}),
-    }
+    def _crops(self, track: PersonTrack, frames: range) -> dict[str, Any]:
+        if not (self._settings.crops and track.crops and track.video):
+            return {"crops": None, "crop_boxes": None}
+        return {
+            "crops": encode_frames(track.crops(frames, self._settings.crops == "steady")),
+            "crop_boxes": track.video.framing.boxes[track.rows(frames)].astype(np.float32).ravel(),
+        }
 
 
 def _within(words: Sequence[Word], first: int, stop: float) -> list[Word]:
@@ -214,13 +176,6 @@ def _cut_between_words(first: int, stop: int, words: Sequence[Word]) -> list[tup
         split = (to_frames(w.start) for w in words if w.start < border / FRAME_RATE < w.end)
         borders[index] = max(next(split, border), border - FRAME_RATE)
     return list(pairwise(borders))
-
-
-def _gaps(spans: Sequence[tuple[int, int]], first: int, stop: int) -> list[tuple[int, int]]:
-    uncovered = np.ones(max(0, stop - first), dtype=bool)
-    for begin, end in spans:
-        uncovered[begin - first : end - first] = False
-    return [(first + begin, first + end) for begin, end in true_runs(uncovered)]
 
 
 def _dropped(first: int, stop: int | None, reason: str) -> Dropped:

@@ -1,14 +1,13 @@
 """A first, quick look at a source: what work it needs."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from jegal.corpus.identity import fingerprint
 from jegal.errors import JegalError
-from jegal.keypoints.arrays import read_motion
+from jegal.keypoints.layouts import Layout
 from jegal.media.clock import to_frames
-from jegal.media.video import MediaInfo, probe
-from jegal.recordings.source import Source, main_file
+from jegal.recordings.recording import Recording, View
+from jegal.recordings.source import Source
 from jegal.recordings.speech import given_transcript, language_of
 from jegal.settings import PreprocessSettings
 from jegal.transcripts.languages import check_language
@@ -25,28 +24,11 @@ class ProbeResult(NamedTuple):
     wordless: bool = False  # it has no text, and none is wanted
 
 
-def probe_source(source: Source) -> MediaInfo:
-    """What its video and its sound file hold between them. A bad one is refused."""
-    info = MediaInfo(has_video=False, has_audio=False, frames=None)
-    if source.video:
-        with source.video.local_copy() as path:
-            info = probe(path)
-        if not info.has_video:
-            raise JegalError(f"{source.video.name}: the file has sound but no video")
-    if source.audio:
-        with source.audio.local_copy() as path:
-            if not probe(path).has_audio:
-                raise JegalError(f"{source.audio.name}: the file has no sound")
-        info = replace(info, has_audio=True)
-    return info
-
-
-def probe_for_corpus(source: Source, settings: PreprocessSettings) -> ProbeResult:
+def probe_for_corpus(source: Source, settings: PreprocessSettings, layout: Layout) -> ProbeResult:
     """Raises whatever can be known to be wrong before the slow work starts."""
-    media = probe_source(source)
-    frames, has_audio = media.frames, media.has_audio
-    if source.keypoints or source.features:
-        frames = len(read_motion(main_file(source), keypoints=bool(source.keypoints)))
+    recording = Recording(source, View(settings.hands, layout))
+    recording.check_transcript()
+    frames, has_audio = recording.expected_frames, recording.has_audio
     transcript = given_transcript(source)
     if transcript is None and not has_audio:
         raise JegalError("it has no sound and no text, so there is nothing to pair gestures with")

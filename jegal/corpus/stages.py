@@ -7,7 +7,7 @@ from itertools import chain
 
 from jegal.corpus.cutting import Cutter, Part
 from jegal.corpus.format import tracks_file
-from jegal.corpus.writing import read_contents, write_tracks
+from jegal.corpus.writing import read_contents, stored_layout, write_tracks
 from jegal.media.clock import FRAME_RATE
 from jegal.recordings.speech import Speech, find_speech
 from jegal.settings import DEFAULT_ASR, PreprocessSettings
@@ -39,7 +39,7 @@ class Stages:
     def __init__(self, root: Location, settings: PreprocessSettings) -> None:
         self._root = root
         self._transcriber = Transcriber(settings.asr or DEFAULT_ASR, settings.aligner)
-        self._cutter = Cutter(settings)
+        self._cutter = Cutter(settings, stored_layout(root))
         # A long recording's parts share one transcript.
         self._given_speech = lru_cache(4)(partial(find_speech, transcriber=self._transcriber))
 

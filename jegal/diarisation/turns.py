@@ -1,6 +1,7 @@
 """Who speaks when, from gestures and sound alone. Neither faces nor words are used."""
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -8,15 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from jegal.diarisation.turn_taking import FAR_SHIFTS, evidence, speaker_probabilities
-from jegal.inference.cast import Appearance, Cast, Scene
 from jegal.inference.synchrony import Synchrony, agreement
 from jegal.keypoints.activity import true_runs
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
+from jegal.recordings.recording import Recording
+from jegal.recordings.tracks import Chunk, Gap, PersonTrack, no_person
 from jegal.speech.voice import voiced_spans
+
+log = logging.getLogger(__name__)
 
 NOBODY, UNKNOWN = "nobody", "unknown"
 DEFAULT_CONFIDENCE = 0.7
-_MARGIN_FRAMES = 10 * FRAME_RATE  # of a scene, so that a turn is heard on both sides of its edge
+_MARGIN_FRAMES = 10 * FRAME_RATE  # of a chunk, so that a turn is heard on both sides of its edge
 _VOICE_FRAMES, _QUIET_FRAMES = 10 * FRAME_RATE, 12  # heard at a time, and the silence put before
 _MIN_PAUSE_FRAMES = 5
 
@@ -25,7 +29,7 @@ class Turn(NamedTuple):
     start: float  # seconds in the file
     end: float
     speaker: str  # "person 1" and so on, NOBODY or UNKNOWN
-    confidence: float | None  # of a person: the mean chance that it is they
+    confidence: float | None  # of a person: the mean probability that they speak
 
 
 class Place(NamedTuple):
@@ -44,49 +48,52 @@ class Speaking:
     places: list[Place] = field(repr=False)
 
 
-def find_turns(
-    synchrony: Synchrony, cast: Cast, listen: Callable[[int, int], np.ndarray], confidence: float
-) -> Speaking:
-    """`listen` gives the samples under a range of frames. A person is named from `confidence`."""
+def find_turns(synchrony: Synchrony, recording: Recording, confidence: float) -> Speaking:
+    """A person is named where the probability that they speak is at least `confidence`."""
     answers: list[tuple[str, float]] = []  # one for each frame
     people: dict[str, None] = {}
     places: list[Place] = []
-    for scene in cast.scenes(margin=_MARGIN_FRAMES):
-        heard = range(
-            max(0, scene.frames.start - _MARGIN_FRAMES), scene.frames.stop + _MARGIN_FRAMES
-        )
-        found = _answers(synchrony, scene, heard, listen(heard.start, heard.stop), confidence)
-        answers += found[scene.frames.start - heard.start :][: len(scene.frames)]
-        people |= dict.fromkeys(seen.person for seen in scene.appearances)
-        places += _places(scene)
+    gaps: list[Gap] = []
+    for chunk in recording.chunks(_MARGIN_FRAMES + synchrony.visual.margin):
+        frames = chunk.frames
+        heard = range(max(0, frames.start - _MARGIN_FRAMES), frames.stop + _MARGIN_FRAMES)
+        tracks, audio = [t for t in chunk.tracks if t.within(heard)], recording.audio(heard)
+        assert audio is not None
+        found = _answers(synchrony, tracks, heard, audio, confidence)
+        answers += found[frames.start - heard.start :][: len(frames)]
+        people |= dict.fromkeys(track.person for track in tracks)
+        places += _places(chunk)
+        gaps += chunk.gaps
+    if not people:
+        log.warning("%s.", no_person(recording.name, gaps).replace("no", "No", 1))
     return Speaking(list(_turns(answers)), sorted(people, key=lambda p: (len(p), p)), places)
 
 
 def _answers(
-    synchrony: Synchrony, scene: Scene, heard: range, audio: np.ndarray, confidence: float
+    synchrony: Synchrony,
+    tracks: list[PersonTrack],
+    heard: range,
+    audio: np.ndarray,
+    confidence: float,
 ) -> list[tuple[str, float]]:
     voiced = _voiced_frames(audio, len(heard))
-    people = sorted({seen.person for seen in scene.appearances})
+    people = sorted({track.person for track in tracks})
     evidences = np.zeros((len(heard), len(people)))
     present = np.zeros((len(heard), len(people) + 1), bool)
-    sounding = synchrony.encode_audio(audio) if people and voiced.any() else None
-    for seen in scene.appearances:
-        rows = slice(seen.first - heard.start, seen.stop - heard.start)
-        counted, column = voiced[rows] & seen.hands_in_view(), people.index(seen.person)
+    sound = synchrony.encode_audio(audio, heard.start) if people and voiced.any() else None
+    for track in tracks:
+        frames, column = track.within(heard), people.index(track.person)
+        rows = slice(frames.start - heard.start, frames.stop - heard.start)
+        counted = voiced[rows] & track.hands_in_view()[track.rows(frames)]
         present[rows, column] = True
-        if sounding is not None and counted.any():
-            moving = synchrony.encode_motion(_shown(synchrony, seen))
-            scores = agreement(moving, sounding, [0, *FAR_SHIFTS], rows.start)
+        if sound is not None and counted.any():
+            motion = synchrony.encode_track(track, frames)
+            scores = agreement(motion, sound, [0, *FAR_SHIFTS], rows.start)
             evidences[rows, column] = evidence(scores[:, 0], scores[:, 1:], counted)
     probabilities = speaker_probabilities(evidences, voiced) * present
-    names = np.where(
-        probabilities.max(1) >= confidence,
-        np.array([*people, UNKNOWN])[probabilities.argmax(1)],
-        UNKNOWN,
-    )
-    return list(
-        zip(np.where(voiced, names, NOBODY).tolist(), probabilities.max(1).tolist(), strict=True)
-    )
+    highest, likeliest = probabilities.max(1), np.array([*people, UNKNOWN])[probabilities.argmax(1)]
+    names = np.where(voiced, np.where(highest >= confidence, likeliest, UNKNOWN), NOBODY)
+    return list(zip(names.tolist(), highest.tolist(), strict=True))
 
 
 def _voiced_frames(audio: np.ndarray, frames: int) -> np.ndarray:
@@ -102,24 +109,17 @@ def _voiced_frames(audio: np.ndarray, frames: int) -> np.ndarray:
     return voiced
 
 
-def _shown(synchrony: Synchrony, seen: Appearance) -> np.ndarray | Iterator[np.ndarray]:
-    if not synchrony.reads_crops or seen.track is None or seen.video is None:
-        return seen.motion
-    return seen.crops(steady_mask=True)  # or its edge would show the jaw
-
-
-def _places(scene: Scene) -> Iterator[Place]:
-    for seen in scene.appearances:
-        first, stop = max(seen.first, scene.frames.start), min(seen.stop, scene.frames.stop)
-        if seen.track and first < stop:
-            part = seen.track.part(first, stop)
-            yield Place(seen.person, first, part.framing.boxes.copy(), part.heads.copy())
+def _places(chunk: Chunk) -> Iterator[Place]:
+    for track in chunk.tracks:
+        if track.video and (frames := track.within(chunk.frames)):
+            part = track.video.part(frames.start, frames.stop)
+            yield Place(track.person, frames.start, part.framing.boxes.copy(), part.heads.copy())
 
 
 def _turns(answers: list[tuple[str, float]]) -> Iterator[Turn]:
     first = 0
     for speaker, run in groupby(answers, key=lambda answer: answer[0]):
-        probabilities = [chance for _, chance in run]
+        probabilities = [probability for _, probability in run]
         confidence = (
             None if speaker in (NOBODY, UNKNOWN) else round(float(np.mean(probabilities)), 3)
         )

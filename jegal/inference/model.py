@@ -1,11 +1,12 @@
 """A trained or imported model, as `jegal.load` returns it."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import torch
@@ -13,13 +14,18 @@ import torch
 from jegal.errors import JegalError
 from jegal.inference.content import embed_words
 from jegal.inference.encoder import ArrayEncoder
-from jegal.inference.gestures import GestureEmbedder, Stretch
+from jegal.inference.gestures import GestureEmbedder
 from jegal.inference.synchrony import Synchrony, open_synchrony, synchrony_of
-from jegal.media.clock import to_frames
+from jegal.inference.visual import VisualInput
 from jegal.models.folder import load_backbone, load_network, read_description
+from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.precision import compute_dtype, default_device
+from jegal.recordings.lengths import check_words
+from jegal.recordings.options import ReadingOptions, with_options
+from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
-from jegal.recordings.speech import find_speech, read_samples, source_audio, untimed_words
+from jegal.recordings.sources import one_source
+from jegal.recordings.speech import read_samples, untimed_words
 from jegal.settings import DEFAULT_ASR
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
@@ -51,9 +57,10 @@ class _FindsOffsets:
         video: File | np.ndarray,
         audio: File | np.ndarray | None = None,
         reach_frames: int = REACH_FRAMES,
+        **options: Unpack[ReadingOptions],
     ) -> Offset:
         """How late the sound is. `video` may be keypoints; `audio` replaces a video's own."""
-        return find_offset(self.synchrony, video, audio, reach_frames)
+        return find_offset(self.synchrony, video, audio, reach_frames, **options)
 
 
 class SyncModel(_FindsOffsets):
@@ -84,7 +91,16 @@ class Model(_FindsOffsets):
         dtype = compute_dtype(precision, place)
         self.encoder = ArrayEncoder(load_network(folder, self.description).to(place), place, dtype)
         self._frozen = load_backbone(folder) if self.description.inputs.stores_features else None
-        self.gestures = GestureEmbedder(self.encoder, self._frozen, self.settings.preprocess.hands)
+
+    @cached_property
+    def visual(self) -> VisualInput:
+        device, dtype = self.encoder.device, self.encoder.dtype
+        features = VisualFeatures(self._frozen, device, dtype) if self._frozen else None
+        return VisualInput(self.description, features)
+
+    @cached_property
+    def gestures(self) -> GestureEmbedder:
+        return GestureEmbedder(self.encoder, self.visual)
 
     @cached_property
     def synchrony(self) -> Synchrony:  # type: ignore[override]
@@ -93,7 +109,10 @@ class Model(_FindsOffsets):
 
     def visual_features(self, frames: np.ndarray) -> np.ndarray:
         """Masked uint8 RGB [T, 270, 480, 3] → the frozen backbone's features [T, 1024]."""
-        return self.gestures.visual_features(frames)
+        if self.visual.frozen is None:
+            reads = self.description.inputs.visual
+            raise JegalError(f"this model reads {reads}: it has no frozen RGB backbone")
+        return self.visual.frozen(frames)
 
     def embed(
         self,
@@ -105,6 +124,7 @@ class Model(_FindsOffsets):
         cropped: bool = False,
         language: str | None = None,
         use: Collection[str] = MODALITIES,
+        **options: Unpack[ReadingOptions],
     ) -> Embedding:
         """Embed any of the inputs given, of any length.
 
@@ -120,33 +140,40 @@ class Model(_FindsOffsets):
         written = "text" in use and (words is not None or text is not None)
         if video is None and audio is None and not written:
             raise JegalError("there is nothing to embed: give a video, audio, words or text")
+        recording = None
+        sound = None if audio is None else read_samples(audio, channel=options.get("channel"))
+        if video is not None:
+            own_sound = isinstance(video, File) and isinstance(audio, File) and video == audio
+            (source,) = with_options([one_source(video)], options)
+            array = video if isinstance(video, np.ndarray) else None
+            recording = self.visual.open(source, array, None if own_sound else sound, cropped)
         content, found = None, []
         if audio is not None or written:
-            sound = None if audio is None else read_samples(audio)
             found = self._words(words, text, sound, language)
+            if recording and isinstance(words, File):
+                check_words(recording.name, recording.expected_frames, found)
             written = written and any(word.text for word in found)
             content = embed_words(self.encoder, found, sound, written)
-        if video is None:
-            return Embedding(content=content, words=found)
-        watched = video if isinstance(video, np.ndarray) else Location.of(video)
-        gesture, visible = _joined(self.gestures(watched, cropped))
+        gesture, visible = self.gestures.of_recording(recording) if recording else (None, None)
         return Embedding(gesture=gesture, visible=visible, content=content, words=found)
 
     def embed_source(
         self, source: Source, use: Collection[str] = MODALITIES, cropped: bool = False
     ) -> Embedding:
         """Embed all that a listed recording has of `use`. Speech with no text is transcribed."""
-        first = to_frames(source.start or 0)
-        stop = None if source.end is None else to_frames(source.end)
-        gesture = visible = content = None
-        found = []
+        watched = "video" in use and bool(source.keypoints or source.features or source.video)
+        if watched:
+            recording = self.visual.open(source, cropped=cropped)
+        else:
+            recording = Recording(replace(source, keypoints=None, features=None))
+        first, gesture, visible, content, found = recording.frames.start, None, None, None, []
         if ("audio" in use or "text" in use) and self._may_find_words(source):
-            found = find_speech(source, self.transcriber).words
-            sound = source_audio(source, first, stop) if "audio" in use else None
+            found = recording.speech(self.transcriber).words
+            sound = recording.audio(recording.frames) if "audio" in use else None
             if "text" in use or sound is not None:
                 content = embed_words(self.encoder, found, sound, "text" in use, first)
-        if "video" in use and (file := source.keypoints or source.features or source.video):
-            gesture, visible = _joined(self.gestures(file, cropped, first, stop, source.face))
+        if watched:
+            gesture, visible = self.gestures.of_recording(recording)
         if gesture is None and (content is None or not found):
             lack = "speech" if "audio" in use or "text" in use else "video"
             raise JegalError(f"{source.name} has no {lack} to embed")
@@ -213,11 +240,3 @@ def _checked(words: Sequence[Word]) -> list[Word]:
         if not (numbers and 0 <= word.start <= word.end < math.inf):
             raise JegalError(f"{word} needs a start and an end in seconds, in that order")
     return checked
-
-
-def _joined(stretches: Iterable[Stretch]) -> tuple[np.ndarray, np.ndarray]:
-    parts = list(stretches)
-    if not any(visible for _, visible in parts):
-        raise JegalError("no person was found in the video")
-    visible = np.concatenate([np.full(len(vectors), seen) for vectors, seen in parts])
-    return np.concatenate([vectors for vectors, _ in parts]), visible

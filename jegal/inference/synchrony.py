@@ -1,6 +1,6 @@
 """Whether gestures and sound go together, frame by frame, for every model that can tell."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,8 @@ from torch import Tensor
 from jegal.corpus.samples import Sample
 from jegal.errors import JegalError
 from jegal.inference.encoder import ArrayEncoder
-from jegal.inference.windows import in_chunks, over_frame_windows
+from jegal.inference.visual import VisualInput
+from jegal.inference.windows import frame_windows, over_frame_windows
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.models.encoders.audio import COLUMNS_PER_FRAME
 from jegal.models.folder import (
@@ -27,6 +28,7 @@ from jegal.models.gestsync.networks import RELEASED, sync_network
 from jegal.models.gestsync.rgb import GestSync
 from jegal.models.jegal import Jegal
 from jegal.models.precision import autocast, compute_dtype, default_device
+from jegal.recordings.tracks import PersonTrack
 
 _WINDOW_FRAMES = 250
 _CENTRES_AT_ONCE = 32  # for the networks that run once for each window
@@ -41,48 +43,49 @@ class Synchrony:
         frame_shape: tuple[int, ...],
         device: torch.device,
         dtype: torch.dtype,
-        hands: bool = True,
-        features: VisualFeatures | None = None,
+        visual: VisualInput | None = None,
     ) -> None:
-        """`features` turns crops into what a JEGAL `network` reads, or stands for a GestSync's."""
-        self.frame_shape, self.hands = frame_shape, hands
+        """Without `visual`, as during training, it takes arrays and no tracks."""
+        self.frame_shape, self.reads_crops = frame_shape, len(frame_shape) == 3
+        self._network, self._device, self._dtype, self._visual = network, device, dtype, visual
         self.layout = network.inputs.layout if isinstance(network, Jegal) else network.layout
-        self.reads_crops = len(frame_shape) == 3
-        self._network, self._device, self._dtype, self._features = network, device, dtype, features
+        self._frozen = visual.frozen if visual else None
 
-    def check_frames(self, frames: np.ndarray) -> None:
+    @property
+    def visual(self) -> VisualInput:
+        assert self._visual is not None
+        return self._visual
+
+    def encode_track(self, track: PersonTrack, frames: range) -> np.ndarray:
+        """`frames` of a person's track → [T, parts of the body, D]."""
+        return self.visual.embed(track, frames, self._encode_motion)
+
+    def encode_motion(self, frames: np.ndarray) -> np.ndarray:
+        """The same of an array of keypoints or masked crops."""
         if frames.shape[1:] != self.frame_shape:
             raise JegalError(
                 f"the frames have shape {list(frames.shape[1:])}, but this model reads "
                 f"{list(self.frame_shape)}"
             )
-
-    def encode_motion(self, frames: np.ndarray | Iterable[np.ndarray]) -> np.ndarray:
-        """Keypoints or masked crops of any length → [T, parts of the body, D]."""
-        if isinstance(frames, np.ndarray):
-            self.check_frames(frames)
-        if self._features is None:
-            return _windowed(in_chunks(frames), self._encode_motion)
-        chunks = self._features.stream(frames)
-        if isinstance(self._network, Jegal):
-            return _windowed(chunks, self._encode_motion)
-        return _unit(torch.from_numpy(np.concatenate(list(chunks))[:, None]))
+        return _windowed(self._frozen(frames) if self._frozen else frames, self._encode_motion)
 
     def encode_motion_clips(self, clips: Sequence[np.ndarray]) -> np.ndarray:
-        """`moving` of short clips of one length, [N, T, parts of the body, D]."""
+        """`encode_motion` of short clips of one length, [N, T, parts of the body, D]."""
         network = self._network
         if self.reads_crops or isinstance(network, Jegal) or network.span_frames == 1:
             return np.stack([self.encode_motion(clip) for clip in clips])
         prepared = torch.stack([network.prepare(clip) for clip in clips])
         return self._each_frame(network.encode_motion, prepared, 1)
 
-    def encode_audio(self, audio: np.ndarray) -> np.ndarray:
-        """int16 samples of any length → [T, D]."""
+    def encode_audio(self, audio: np.ndarray, first: int = 0) -> np.ndarray:
+        """int16 samples of any length, from frame `first` of their file → [T, D]."""
         filled = np.pad(audio, (0, -len(audio) % SAMPLES_PER_FRAME))
-        return _windowed([filled.reshape(-1, SAMPLES_PER_FRAME)], self._encode_audio)
+        return _windowed(filled.reshape(-1, SAMPLES_PER_FRAME), self._encode_audio, first)
 
     def _encode_motion(self, visual: np.ndarray) -> np.ndarray:
         if isinstance(self._network, SyncNetwork):
+            if self._frozen:  # whose features already are this network's vectors
+                return _unit(torch.from_numpy(visual[:, None]))
             prepared = self._network.prepare(visual)[None]
             return self._each_frame(self._network.encode_motion, prepared, 1)[0]
         encoder = ArrayEncoder(self._network, self._device, self._dtype)
@@ -140,8 +143,8 @@ def synchrony_of(
                 "model.sync_head=true, or use `jegal pretrain`"
             )
     features = VisualFeatures(frozen, device, dtype) if frozen else None
-    shape, hands = description.inputs.frame_shape, description.settings.preprocess.hands
-    return Synchrony(network.to(device), shape, device, dtype, hands, features)
+    visual = VisualInput(description, features)
+    return Synchrony(network.to(device), description.inputs.frame_shape, device, dtype, visual)
 
 
 def agreement(
@@ -162,9 +165,11 @@ def agreement(
 
 
 def _windowed(
-    chunks: Iterable[np.ndarray], embed: Callable[[np.ndarray], np.ndarray]
+    rows: np.ndarray, embed: Callable[[np.ndarray], np.ndarray], first: int = 0
 ) -> np.ndarray:
-    return np.concatenate(list(over_frame_windows(chunks, embed, _WINDOW_FRAMES)))
+    frames = range(first, first + len(rows))
+    windows = frame_windows(frames, frames, _WINDOW_FRAMES)
+    return over_frame_windows(lambda _: [rows], embed, windows)
 
 
 def _unit(vectors: Tensor) -> np.ndarray:

@@ -13,24 +13,46 @@ def margin(window_frames: int) -> int:
     return window_frames // 5
 
 
-def in_chunks(frames: np.ndarray | Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+def in_chunks(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     remaining = iter(frames)
     while chunk := list(islice(remaining, _CHUNK_FRAMES)):
         yield np.stack(chunk)
 
 
+def frame_windows(track: range, wanted: range, window_frames: int) -> list[tuple[range, range]]:
+    """The windows that give the `wanted` frames of a `track`, and the frames to keep of each.
+
+    Windows lie on a grid that starts with the file, so a frame's vector is the same whichever range
+    is asked for. For that, `track` must be whole for over a window on each side of `wanted`.
+    """
+    if len(track) <= window_frames:
+        return [(track, wanted)]
+    context = margin(window_frames)
+    stride, windows, kept_from = window_frames - 2 * context, [], track.start
+    for start in range(track.start - track.start % stride, track.stop, stride):
+        seen = range(max(start, track.start), min(start + window_frames, track.stop))
+        kept_to = track.stop if seen.stop == track.stop else seen.stop - context
+        if kept := range(max(kept_from, wanted.start), min(kept_to, wanted.stop)):
+            windows.append((seen, kept))
+        kept_from = kept_to
+    return windows
+
+
 def over_frame_windows(
-    chunks: Iterable[np.ndarray], embed: Callable[[np.ndarray], np.ndarray], window_frames: int
-) -> Iterator[np.ndarray]:
-    """Stream `embed` over frames that arrive in chunks. The chunking does not change the result."""
-    context, held, done = margin(window_frames), None, 0
-    for chunk in chunks:
-        held = chunk if held is None else np.concatenate([held, chunk])
-        while len(held) > window_frames:
-            yield embed(held[:window_frames])[done:-context]
-            held, done = held[window_frames - 2 * context :], context
-    if held is not None:
-        yield embed(held)[done:]
+    read: Callable[[range], Iterable[np.ndarray]],
+    embed: Callable[[np.ndarray], np.ndarray],
+    windows: list[tuple[range, range]],
+) -> np.ndarray:
+    """`embed` each of `frame_windows`. `read` is called once, and may give its rows in chunks."""
+    first = windows[0][0].start
+    chunks = iter(read(range(first, windows[-1][0].stop)))
+    held, vectors = next(chunks), []
+    for seen, kept in windows:
+        held, first = held[seen.start - first :], seen.start
+        while len(held) < len(seen):
+            held = np.concatenate([held, next(chunks)])
+        vectors.append(embed(held[: len(seen)])[kept.start - first : kept.stop - first])
+    return np.concatenate(vectors)
 
 
 def word_windows(spans: np.ndarray, window_frames: int) -> Iterator[tuple[slice, slice]]:

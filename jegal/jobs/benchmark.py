@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from jegal.errors import JegalError
-from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job, view_of
+from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job
 from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import Benchmark, ListedClip, Phrase
 from jegal.evaluation.benchmarks.page import benchmark_page
@@ -42,7 +42,7 @@ def run_benchmarks(
     for stored in models:
         try:
             model = Model(stored.folder, device="cpu")
-            view_of(model)
+            model.visual.check_reads_video()
         except JegalError as error:
             raise JegalError(f"{stored.name} cannot be scored: {error}") from error
         reference = reference_words(model.encoder) if lone_words else None

@@ -9,7 +9,8 @@ import numpy as np
 
 from jegal.corpus import format
 from jegal.corpus.identity import identify
-from jegal.corpus.reading import CROPS, Corpus, read_track
+from jegal.corpus.person_tracks import read_person_track
+from jegal.corpus.reading import CROPS, Corpus
 from jegal.errors import JegalError
 from jegal.inference.content import embed_words
 from jegal.inference.model import Embedding, Model, check_modalities
@@ -21,6 +22,7 @@ from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.media.video import probe
 from jegal.models.folder import read_description
+from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
 from jegal.storage import Location
@@ -41,6 +43,7 @@ class Given:
     language: str | None
     use: str
     cropped: bool
+    reading: ReadingOptions
 
 
 def embed_input(
@@ -51,11 +54,19 @@ def embed_input(
     if given.source is None:
         model = Model(folder, precision, asr=asr)
         result = model.embed(
-            None, given.audio, given.words, text=given.text, language=given.language, use=use
+            None,
+            given.audio,
+            given.words,
+            text=given.text,
+            language=given.language,
+            use=use,
+            **given.reading,
         )
         return True, [(given.audio or given.words or "", result)]
     is_corpus = (origin / format.DESCRIPTION).exists()
-    sources = [] if is_corpus else list_sources(given.source, given.language)
+    sources = (
+        [] if is_corpus else with_options(list_sources(given.source, given.language), given.reading)
+    )
     sources = [replace(source, language=given.language or source.language) for source in sources]
     if len(sources) == 1 and main_file(sources[0]) == origin:
         model = Model(folder, precision, asr=asr)
@@ -156,9 +167,11 @@ def _track_embedder(
 def _embed_track(
     model: Model, root: Location, backbone: str | None, use: Collection[str], track: dict
 ) -> Embedding:
-    visual, audio, _ = read_track(root, track["source"], track["row"], backbone)
-    audio, first = audio if "audio" in use else None, to_frames(track["start"])
-    seen = model.embed(video=visual) if "video" in use else Embedding()
+    first = to_frames(track["start"])
+    person, audio = read_person_track(root, track["source"], track["row"], first, backbone)
+    audio, seen = audio if "audio" in use else None, Embedding()
+    if "video" in use:
+        seen = Embedding(gesture=model.gestures.of_track(person), visible=person.present())
     content, words = None, []
     if "text" in use or audio is not None:
         words = track_words(track["words"])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,7 @@ from jegal.models.folder import (
 )
 from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.precision import compute_dtype, default_device
+from jegal.recordings.options import ReadingOptions
 from jegal.registry.loading import fetched
 from jegal.settings import Settings
 from jegal.storage import Location
@@ -107,11 +109,15 @@ class FeatureWriter:
 
 
 def preprocess_with_features(
-    source: str, root: Location, settings: Settings, workspace: Location
+    source: str,
+    root: Location,
+    settings: Settings,
+    workspace: Location,
+    **reading: Unpack[ReadingOptions],
 ) -> Preprocessed:
     """The backbone is looked for first, so that its absence is not found out hours later."""
     with backbone_folder(str(settings.model.backbone), workspace) as folder:
-        result = preprocess(source, root, settings.preprocess)
+        result = preprocess(source, root, settings.preprocess, **reading)
         if len((corpus := Corpus(root)).index) and not settings.model.tune_backbone:
             ensure_features(corpus, folder)
     return result

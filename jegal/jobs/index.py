@@ -9,30 +9,29 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple, Unpack
 
 from jegal.corpus import format as corpus_format
 from jegal.corpus.identity import identify_all
-from jegal.corpus.reading import CROPS, Corpus, read_row, read_track
+from jegal.corpus.person_tracks import read_person_track
+from jegal.corpus.reading import CROPS, Corpus, read_row
 from jegal.errors import JegalError
-from jegal.inference.cast import Appearance, Scene
 from jegal.jobs.embed import stored_backbone, track_words
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import to_frames
+from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
+from jegal.recordings.tracks import Chunk
 from jegal.registry.loading import fetched
 from jegal.search.entries import Collector, Indexer
 from jegal.search.format import Contents, is_own, weights_identity
 from jegal.search.writing import IndexedSource, IndexWriter, check_target
 from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.storage import Location
-from jegal.tracking.reidentification import person_label
 from jegal.transcripts.languages import language_code
 from jegal.workspace import check_lasting, exclusively, workspace_at
 
@@ -85,6 +84,7 @@ def add_to_index(
     asr: str | None = None,
     precision: str = "auto",
     workspace: str | Path | None = None,
+    **reading: Unpack[ReadingOptions],
 ) -> Indexed:
     """Add a video, a folder, a manifest or a corpus to `index`, which is made if need be.
 
@@ -103,7 +103,7 @@ def add_to_index(
             jobs = _tracks(stored.folder, Corpus(source), options)
         else:
             listed = [s for s in list_sources(str(source)) if not is_own(root, main_file(s))]
-            jobs = _sources(listed, options, summary)
+            jobs = _sources(with_options(listed, reading), options, summary)
         with exclusively(root):
             writer = IndexWriter(root, stored.name, weights)
             missing = writer.missing([job.recording for job in jobs])
@@ -196,17 +196,9 @@ def _worker(
 
 def _index_track(indexer: Indexer, track: _Track) -> Contents:
     source, row = track.row["source"], track.row["row"]
-    motion, audio, _ = read_track(track.corpus, source, row, None)
-    visual = (
-        read_track(track.corpus, source, row, track.backbone).visual if track.backbone else motion
-    )
+    first = to_frames(track.row["start"])
+    person, audio = read_person_track(track.corpus, source, row, first, track.backbone)
     spoken = read_row(corpus_format.tracks_file(track.corpus, source), row, ["words"])["words"]
-    first, found = to_frames(track.row["start"]), Collector(indexer)
-    frames = range(first, first + len(motion))
-    found.add(
-        Scene(frames, [Appearance(person_label(0), frames.start, frames.stop, motion)]),
-        lambda _: np.concatenate([vectors for vectors, _ in indexer.model.gestures(visual)]),
-        track_words(spoken.as_py()) if indexer.words else [],
-        audio,
-    )
-    return found.contents()
+    words, found = track_words(spoken.as_py()) if indexer.words else [], Collector(indexer)
+    found.add(Chunk(person.frames, [person]), words, audio, Source(name=track.row["video"]))
+    return found.contents(track.row["video"])

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from jegal.corpus.cutting import Part, plan_parts
 from jegal.corpus.identity import identify_all
@@ -19,11 +19,14 @@ from jegal.corpus.stages import Stages, part_file, speech_file, staging
 from jegal.corpus.writing import (
     check_target,
     open_for_writing,
+    stored_layout,
     stored_sources,
     write_catalogue,
 )
 from jegal.jobs.executor import Executor, Work
 from jegal.jobs.isolation import Failure
+from jegal.keypoints.layouts import Layout
+from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.source import Source
 from jegal.recordings.sources import list_sources
 from jegal.recordings.speech import ignores_tier
@@ -45,9 +48,11 @@ class Preprocessed:
     coverage: dict[str, int]
 
 
-def preprocess(source: str, root: Location, settings: PreprocessSettings) -> Preprocessed:
+def preprocess(
+    source: str, root: Location, settings: PreprocessSettings, **reading: Unpack[ReadingOptions]
+) -> Preprocessed:
     check_lasting(root, "--out")
-    sources = list_sources(source)
+    sources = with_options(list_sources(source), reading)
     identified = identify_all(sources)
     found = sum(entry.reason is None for entry in identified)
     if len(sources) > 1:
@@ -97,7 +102,7 @@ def _run_stages(
                 failures[(item[0] if isinstance(item, list) else item).key] = result.reason
 
     with Executor(reads=[origin], writes=[root]) as executor:
-        plans = _probe(executor, sources, settings, failures)
+        plans = _probe(executor, sources, partial(_prober, settings, stored_layout(root)), failures)
         parts = [part for plan in plans for part in plan if part_file(root, part) not in staged]
         speaking = dict.fromkeys(p.for_speech for p in parts if p.probe.needs_speech_model)
         unheard = [part for part in speaking if speech_file(root, part) not in staged]
@@ -117,11 +122,10 @@ def _run_stages(
 def _probe(
     executor: Executor,
     sources: dict[str, Source],
-    settings: PreprocessSettings,
+    worker: Callable[[], Callable[[tuple[str, Source]], Any]],
     failures: dict[str, str],
 ) -> list[list[Part]]:
     plans = []
-    worker = partial(_prober, settings)
     for (key, source), result in executor.map(Work("Checking", worker, list(sources.items()))):
         if isinstance(result, Failure):
             failures[key] = result.reason
@@ -130,8 +134,8 @@ def _probe(
     return plans
 
 
-def _prober(settings: PreprocessSettings) -> Callable[[tuple[str, Source]], Any]:
-    return lambda item: probe_for_corpus(item[1], settings)
+def _prober(settings: PreprocessSettings, layout: Layout) -> Callable[[tuple[str, Source]], Any]:
+    return lambda item: probe_for_corpus(item[1], settings, layout)
 
 
 def _stage(name: str, root: Location, settings: PreprocessSettings) -> Callable[[Any], None]:

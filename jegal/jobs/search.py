@@ -1,15 +1,18 @@
 """An index with its model: a sentence, a speech clip or a gesture clip in, and hits out."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
 from jegal.errors import JegalError
 from jegal.inference.model import File, Model
-from jegal.media.clock import to_frames
+from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.sidecars import Sidecars
 from jegal.recordings.source import Source
+from jegal.recordings.sources import one_source
 from jegal.registry.loading import fetched
 from jegal.search.entries import mean_direction
 from jegal.search.format import KINDS, Kind, weights_identity
@@ -51,6 +54,7 @@ class Index:
         language: str | None = None,
         min_seconds: float = 0,
         max_seconds: float = math.inf,
+        **options: Unpack[ReadingOptions],
     ) -> list[Hit]:
         """The `top` clips, or single gestured words, that best match the query, best first.
 
@@ -70,9 +74,9 @@ class Index:
             max_seconds=max_seconds,
         )
         if video is not None and text is None and audio is None:
-            vectors = self._gestures(video, start, end)
+            vectors = self._gestures(video, start, end, options)
         elif video is None and audio is not None:
-            vectors = self._speech(Location.of(audio), text, start, end)
+            vectors = self._speech(Location.of(audio), text, start, end, options.get("channel"))
         elif video is None and text is not None and start is None and end is None:
             vectors = self._sentence(text)
         else:
@@ -92,22 +96,29 @@ class Index:
         return content
 
     def _speech(
-        self, file: Location, text: str | None, start: float | None, end: float | None
+        self,
+        file: Location,
+        text: str | None,
+        start: float | None,
+        end: float | None,
+        channel: int | None,
     ) -> np.ndarray:
         if not file.exists():
             raise JegalError(f"{file} does not exist")
         source = Source(name=file.name, video=file, audio=file, text=text, start=start, end=end)
-        source = source if text else Sidecars().attach(source)
+        source = replace(source if text else Sidecars().attach(source), video=None, channel=channel)
         content = self.model.embed_source(source, ("audio", "text")).content
         assert content is not None
         return content
 
     def _gestures(
-        self, video: File | np.ndarray, start: float | None, end: float | None
+        self,
+        video: File | np.ndarray,
+        start: float | None,
+        end: float | None,
+        options: ReadingOptions,
     ) -> np.ndarray:
-        watched = video if isinstance(video, np.ndarray) else Location.of(video)
-        frames = to_frames(start or 0), None if end is None else to_frames(end)
-        seen = [found for found, visible in self.model.gestures(watched, False, *frames) if visible]
-        if not seen:
-            raise JegalError("no person was found in the query")
-        return np.concatenate(seen)
+        (source,) = with_options([replace(one_source(video), start=start, end=end)], options)
+        recording = self.model.visual.open(source, video if isinstance(video, np.ndarray) else None)
+        vectors, visible = self.model.gestures.of_recording(recording)
+        return vectors[visible]

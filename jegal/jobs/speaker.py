@@ -1,15 +1,16 @@
 """Who speaks when in one recording, and the files that say so."""
 
 from collections.abc import Iterable
+from typing import Unpack
 
 import numpy as np
 
-from jegal.corpus.probing import probe_source
 from jegal.diarisation import writing as turns
 from jegal.diarisation.turns import DEFAULT_CONFIDENCE, Speaking, find_turns
 from jegal.errors import JegalError
-from jegal.inference.cast import Cast
-from jegal.inference.model import File, open_model
+from jegal.inference.model import File
+from jegal.inference.synchrony import open_synchrony
+from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source, main_file
@@ -30,6 +31,7 @@ def who_speaks(
     show_faces: bool = False,
     precision: str = "auto",
     workspace: File | None = None,
+    **options: Unpack[ReadingOptions],
 ) -> Speaking:
     """Who speaks when, from gestures and sound alone.
 
@@ -39,23 +41,14 @@ def who_speaks(
     """
     if not 0 < confidence < 1:
         raise JegalError(f"the confidence is a chance between 0 and 1, not {confidence:g}")
-    source = one_source(video, audio)
-    if not probe_source(source).has_audio:
-        raise JegalError(f"{source.name} has no sound: give a sound file as the audio")
+    (source,) = with_options([one_source(video, audio)], options)
     targets = [_target(file, source) for file in ([out] if isinstance(out, File) else out)]
     with fetched(model, workspace_at(workspace)) as stored:
-        opened = open_model(stored.folder, precision)
-    synchrony = opened.synchrony
-    if synchrony.reads_crops and not source.video:
-        raise JegalError(f"this model reads pictures, so it takes a video and not {source.name}")
-
-    def listen(first: int, stop: int) -> np.ndarray:
-        sound = source_audio(source, first, stop)
-        assert sound is not None
-        return sound
-
-    cast = Cast(opened, video if isinstance(video, np.ndarray) else main_file(source))
-    speaking = find_turns(synchrony, cast, listen, confidence)
+        synchrony = open_synchrony(stored.folder, precision)
+    recording = synchrony.visual.open(source, video if isinstance(video, np.ndarray) else None)
+    if not recording.has_audio:
+        raise JegalError(f"{source.name} has no sound: give a sound file as the audio")
+    speaking = find_turns(synchrony, recording, confidence)
     for target in sorted(targets, key=lambda file: suffix(file) == ".mp4"):  # which is slow
         _write(target, speaking, source, show_faces)
     return speaking

@@ -15,12 +15,13 @@ from jegal.inference.model import Model
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, likely_seconds
+from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
 from jegal.recordings.speech import transcript_file
-from jegal.spotting.clips import cut_clips, has_pictures
+from jegal.spotting.clips import cut_clips
 from jegal.spotting.files import check_format, save_spotting
 from jegal.spotting.labels import fit_threshold, read_labels
 from jegal.spotting.results import Spotting
@@ -59,6 +60,7 @@ class SpotOptions:
     label_value: tuple[str, ...]
     add_to: str | None
     clips: str | None
+    reading: ReadingOptions
 
 
 class Planned(NamedTuple):
@@ -71,7 +73,7 @@ def plan(request: SpotOptions) -> list[Planned]:
     """The recordings to work on. It checks all that it can, so that no work is wasted."""
     _check_options(request)
     listed = [found for video in request.videos for found in _listed(video, request.language)]
-    sources = [_with(request, found) for found in listed]
+    sources = [_with(request, found) for found in with_options(listed, request.reading)]
     named = dict(zip(_names(sources), sources, strict=True))
     if several := len(sources) > 1:
         if request.words or request.audio:
@@ -153,7 +155,7 @@ def _spotter(
 
 
 def _spot(model: Model, request: SpotOptions, source: Source) -> Spotting:
-    if request.clips and not has_pictures(source):
+    if request.clips and source.features:
         raise JegalError(f"{source.name} holds features, which have no pictures to cut")
     return spot_source(model, source, request.word, request.person, request.beats)
 

@@ -35,10 +35,12 @@ def source_audio(source: Source, first: int, stop: int | None) -> np.ndarray | N
         return read_audio(path, first, stop, source.channel)
 
 
-def read_samples(audio: str | Path | np.ndarray, stop: int | None = None) -> np.ndarray:
-    """A user's sound as int16. Of a file, no more than that under its first `stop` frames."""
+def read_samples(audio: str | Path | np.ndarray, channel: int | None = None) -> np.ndarray:
+    """A user's sound, a file or an array, as int16."""
     if not isinstance(audio, np.ndarray):
-        sound = source_audio(Source(name=str(audio), audio=Location.of(audio)), 0, stop)
+        sound = source_audio(
+            Source(name=str(audio), audio=Location.of(audio), channel=channel), 0, None
+        )
         if sound is None:
             raise JegalError(f"{audio} has no sound")
         return sound

@@ -1,29 +1,30 @@
 """What an index keeps of a recording: everyone's clips, and the speaker's gestured words."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from jegal.corpus.probing import probe_source
 from jegal.errors import JegalError
-from jegal.inference.cast import Appearance, Cast, Scene
 from jegal.inference.model import Model
 from jegal.media.clock import FRAME_RATE, to_frames
-from jegal.recordings.source import Source, main_file
-from jegal.recordings.speech import Speech, find_speech, source_audio
+from jegal.recordings.source import Source
+from jegal.recordings.speech import Speech
+from jegal.recordings.tracks import Chunk, Gap, PersonTrack, no_person
 from jegal.search.format import ENTRY_SCHEMA, KINDS, Contents, Entries, Kind
 from jegal.spotting.attribution import attribute_words
-from jegal.spotting.scoring import MIN_SEEN_SHARE, bounded_spans
-from jegal.spotting.strokes import CONTEXT_FRAMES, Strokes, find_strokes
+from jegal.spotting.scoring import MIN_SEEN_SHARE, ChunkStrokes, bounded_spans
+from jegal.spotting.strokes import CONTEXT_FRAMES, Strokes
 from jegal.spotting.word_vectors import embed_alone, reference_words
 from jegal.transcripts.languages import language_code
 from jegal.transcripts.text import is_unspaced
 from jegal.transcripts.word import Word
 
 _MIN_CLIP_FRAMES = FRAME_RATE // 2  # less is a glimpse, unless it is the whole recording
+# Takes an entry's kind, frames, stroke and text, and whether its person speaks.
+_AddEntry = Callable[[Kind, range, int | None, str, bool], None]
 
 
 def mean_direction(vectors: np.ndarray) -> np.ndarray:
@@ -59,65 +60,63 @@ class Indexer:
         return reference_words(self.model.encoder)
 
     def source(self, source: Source) -> Contents:
-        cast, found = Cast(self.model, main_file(source)), Collector(self)
-        speech = Speech([], None)
-        if self.words:
-            probe_source(source)  # before it is transcribed
-            speech = find_speech(source, self.model.transcriber)
-        stop = None if source.end is None else to_frames(source.end)
-        for scene in cast.scenes(to_frames(source.start or 0), stop, CONTEXT_FRAMES):
-            heard = scene.frames.start, scene.frames.stop
-            audio = source_audio(source, *heard) if speech.words else None
-            found.add(scene, cast.embed, speech.words, audio, source.face)
-        return found.contents(speech.language and language_code(speech.language))
+        visual, found = self.model.visual, Collector(self)
+        recording = visual.open(source)
+        speech = recording.speech(self.model.transcriber) if self.words else Speech([], None)
+        for chunk in recording.chunks(CONTEXT_FRAMES + visual.margin):
+            audio = recording.audio(chunk.frames) if speech.words else None
+            found.add(chunk, speech.words, audio, source)
+        return found.contents(source.name, speech.language and language_code(speech.language))
 
 
 class Collector:
-    """Gathers one recording's entries, a scene at a time."""
+    """Gathers one recording's entries, a chunk at a time."""
 
     def __init__(self, indexer: Indexer) -> None:
         self._indexer = indexer
         self._found: dict[Kind, list[tuple[dict[str, Any], np.ndarray]]] = {k: [] for k in KINDS}
         self._keypoints: list[np.ndarray] = []
-        self._anyone = False
+        self._anyone, self._gaps = False, list[Gap]()
 
     def add(
-        self,
-        scene: Scene,
-        embed: Callable[[Appearance], np.ndarray],
-        words: Sequence[Word],
-        audio: np.ndarray | None,
-        face: tuple[float, float] | None = None,
+        self, chunk: Chunk, words: Sequence[Word], audio: np.ndarray | None, source: Source
     ) -> None:
-        """`audio` starts with the scene, and helps to tell whose the words are."""
+        """`audio` starts with the chunk, and helps to tell whose the words are."""
+        model, frames = self._indexer.model, chunk.frames
+        self._gaps += chunk.gaps
         if words and np.isnan(words[0].start):
-            self._add_untimed(scene, embed, _sentence(words))
+            # As in training, text without times belongs to the whole clip.
+            for track, own in self._in_view(chunk):
+                add = self._entries_of(track, own, model.gestures.of_track(track, own))
+                add("clips", own, None, _sentence(words), True)
             return
-        embed, spans = cache(embed), bounded_spans(words)
+        spans = bounded_spans(words)
         middles = spans.sum(1) // 2
-        inside = np.flatnonzero((scene.frames.start <= middles) & (middles < scene.frames.stop))
+        inside = np.flatnonzero((frames.start <= middles) & (middles < frames.stop))
         words, spans = [words[index] for index in inside.tolist()], spans[inside]
-        vectors = embed_alone(self._indexer.model.encoder, words)  # with sound, beats would count
-
-        @cache
-        def strokes(seen: Appearance) -> Strokes:
-            reference = self._indexer.reference if words else None
-            idle = seen.idle(self._indexer.model.settings.preprocess.min_activity)
-            return find_strokes(embed(seen), vectors, spans - seen.first, reference, idle)
-
+        vectors = embed_alone(model.encoder, words)  # with sound, beats would count
+        around = range(frames.start - CONTEXT_FRAMES, frames.stop + CONTEXT_FRAMES)
+        reference = self._indexer.reference if words else None
+        found = ChunkStrokes(model, around, vectors, spans, reference)
         owners = np.zeros(0, int)
         if words:
-            owners = attribute_words(scene, spans, audio, lambda seen: strokes(seen).score, face)
-        for index, seen, frames in self._in_view(scene):
-            own = np.flatnonzero(owners == index)
-            found = Strokes(*(each[own] for each in strokes(seen)))
-            # Without words to go by, whoever is alone is taken to be the speaker.
-            alone = not words and len({each.person for each in scene.appearances}) == 1
-            self._add_person(seen, embed(seen), frames, [words[n] for n in own], found, alone)
+            owners = attribute_words(chunk, spans, audio, lambda t: found.strokes(t).score, source)
+        # Without words to go by, whoever is alone is taken to be the speaker.
+        alone = not words and len({t.person for t in chunk.tracks if t.within(around)}) == 1
+        for track, own in self._in_view(chunk):
+            said, embedded = (
+                np.flatnonzero(owners == chunk.tracks.index(track)),
+                found.frames(track),
+            )
+            strokes = Strokes(*(each[said] for each in found.strokes(track)))
+            add = self._entries_of(track, embedded, found.vectors(track))
+            self._add_person(add, embedded.start, own, [words[n] for n in said], strokes, alone)
 
-    def contents(self, language: str | None = None) -> Contents:
+    def contents(self, name: str, language: str | None = None) -> Contents:
         if not self._found["clips"]:
-            raise JegalError("no hands are in view" if self._anyone else "no person was found")
+            raise JegalError(
+                "no hands are in view" if self._anyone else no_person(name, self._gaps)
+            )
         width, entries = self._indexer.model.settings.model.width, {}
         for kind, found in self._found.items():
             table = pa.Table.from_pylist([row for row, _ in found], ENTRY_SCHEMA)
@@ -126,53 +125,45 @@ class Collector:
         keypoints = np.concatenate(self._keypoints) if self._keypoints else None
         return Contents(entries, keypoints, language)
 
-    def _in_view(self, scene: Scene) -> Iterator[tuple[int, Appearance, range]]:
-        """Each appearance that is worth the network's time, with its frames inside the scene."""
-        for index, seen in enumerate(scene.appearances):
-            self._anyone = True
-            frames = range(max(seen.first, scene.frames.start), min(seen.stop, scene.frames.stop))
-            if (
-                len(frames) >= min(_MIN_CLIP_FRAMES, len(scene.frames))
-                and seen.hands_in_view().any()
-            ):
-                yield index, seen, frames
-
-    def _add_untimed(
-        self, scene: Scene, embed: Callable[[Appearance], np.ndarray], text: str
-    ) -> None:
-        """As in training, text without times belongs to the whole clip."""
-        for _, seen, frames in self._in_view(scene):
-            self._entries_of(seen, embed(seen))("clips", frames, None, text, True)
+    def _in_view(self, chunk: Chunk) -> Iterator[tuple[PersonTrack, range]]:
+        """Each track that is worth the network's time, with its frames inside the chunk."""
+        for track in chunk.tracks:
+            frames = track.within(chunk.frames)
+            self._anyone |= bool(frames)
+            long_enough = len(frames) >= min(_MIN_CLIP_FRAMES, len(chunk.frames))
+            if long_enough and track.hands_in_view().any():
+                yield track, frames
 
     def _add_person(
         self,
-        seen: Appearance,
-        vectors: np.ndarray,
+        add: _AddEntry,
+        first: int,
         frames: range,
         words: list[Word],
         strokes: Strokes,
         alone: bool,
     ) -> None:
-        add, spans = self._entries_of(seen, vectors), bounded_spans(words)
-        moments, gestured = seen.first + strokes.stroke, strokes.score >= self._indexer.threshold
+        """`strokes` counts its frames from `first`."""
+        spans, peaks = bounded_spans(words), first + strokes.stroke
+        gestured = strokes.score >= self._indexer.threshold
         for n in np.flatnonzero(gestured):
-            gesture = range(seen.first + strokes.first[n], seen.first + strokes.stop[n])
-            add("words", gesture, int(moments[n]), words[n].text, True)
+            gesture = range(first + strokes.first[n], first + strokes.stop[n])
+            add("words", gesture, int(peaks[n]), words[n].text, True)
         for clip in cut_clips(frames, spans, *self._indexer.lengths):
             spoken = [words[n] for n in np.flatnonzero(np.isin(spans.sum(1) // 2, clip))]
-            scores = np.where(gestured & np.isin(moments, clip), strokes.score, -np.inf)
-            stroke = int(moments[scores.argmax()]) if np.isfinite(scores).any() else None
+            scores = np.where(gestured & np.isin(peaks, clip), strokes.score, -np.inf)
+            stroke = int(peaks[scores.argmax()]) if np.isfinite(scores).any() else None
             add("clips", clip, stroke, _sentence(spoken), alone or bool(spoken))
 
-    def _entries_of(self, seen: Appearance, vectors: np.ndarray) -> Callable[..., None]:
-        """Keep an appearance's keypoints, and give a function that adds an entry of it."""
-        hands, usual, offset = seen.hands_in_view(), vectors.mean(0), None
-        if self._indexer.keypoints and seen.motion.ndim == 3:
+    def _entries_of(self, track: PersonTrack, embedded: range, vectors: np.ndarray) -> _AddEntry:
+        """Keep the keypoints of the `embedded` frames, and give a function that adds an entry."""
+        hands, usual, offset = track.hands_in_view()[track.rows(embedded)], vectors.mean(0), None
+        if self._indexer.keypoints and track.layout:
             offset = sum(map(len, self._keypoints))
-            self._keypoints.append(seen.motion)
+            self._keypoints.append(track.motion[track.rows(embedded)].copy())
 
         def add(kind: Kind, frames: range, stroke: int | None, text: str, speaks: bool) -> None:
-            rows = slice(frames.start - seen.first, frames.stop - seen.first)
+            rows = slice(frames.start - embedded.start, frames.stop - embedded.start)
             if hands[rows].mean() < MIN_SEEN_SHARE:
                 return
             if stroke is None:  # with no gestured word, it is the person's least usual frame
@@ -183,7 +174,7 @@ class Collector:
                 "end": frames.stop / FRAME_RATE,
                 "stroke": stroke / FRAME_RATE,
                 "text": text,
-                "person": seen.person,
+                "person": track.person,
                 "speaks": speaks,
                 "keypoints_row": None if offset is None else offset + rows.start,
             }

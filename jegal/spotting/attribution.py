@@ -1,65 +1,58 @@
-"""Whose hands a word is judged by. When in doubt, nobody's."""
+"""Attribute each word to a person, or to nobody if that is unclear."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from jegal.inference.cast import Appearance, Scene
-from jegal.tracking.active_speaker import NO_SOUND, UNCLEAR, speaking_parts
-from jegal.tracking.track import PersonTrack
+from jegal.recordings.source import Source
+from jegal.recordings.speakers import find_speakers
+from jegal.recordings.tracks import Chunk, PersonTrack
 
 NOBODY = -1
 _PAUSE_FRAMES = 8
 # These are in units of a word's score, and were chosen on synthetic conversations.
-_CHANCE_SCORE = 1.5  # a listener's hands reach this by luck
+_CHANCE_SCORE = 1.5  # a listener's hands reach this by chance
 _IDLE_COST = 0.1  # for each word, so that long stillness points to a speaker who is out of view
 _TURN_COST = 1.5  # after a pause; elsewhere a change of speaker costs twice that
 _MIN_LEAD = 0.5
 
 
 def attribute_words(
-    scene: Scene,
+    chunk: Chunk,
     spans: np.ndarray,
     audio: np.ndarray | None,
-    scores: Callable[[Appearance], np.ndarray],
-    face: tuple[float, float] | None = None,
+    scores: Callable[[PersonTrack], np.ndarray],
+    source: Source,
     person: str | None = None,
 ) -> np.ndarray:
-    """For words with `spans` [W, 2] in the file's frames: the speaker's appearance, or `NOBODY`.
+    """For words with `spans` [W, 2] in the file's frames: the speaker's track, or `NOBODY`.
 
-    The speaker is `person` if given, or else the one whose jaw follows `audio`, which starts with
-    the scene. Where jaws cannot tell, it is the one whose gestures go on matching the words:
-    `scores` gives those [W] of an appearance, and is called only then.
+    The speaker is `person` if given, or else the one that `find_speakers` names; `audio` starts
+    with the chunk. Where no face can tell, it is the one whose gestures keep matching the words:
+    `scores` gives those [W] of a track, and is called only then.
     """
-    seen, middles = scene.appearances, spans.sum(1) // 2
-    owners = np.full(len(spans), NOBODY)
+    tracks, middles = chunk.tracks, spans.sum(1) // 2
+    owners, doubted = np.full(len(spans), NOBODY), np.zeros(len(spans), bool)
 
-    def during(first: int, stop: int) -> np.ndarray:
-        return (first <= middles) & (middles < stop)
+    def during(frames: range) -> np.ndarray:
+        return (frames.start <= middles) & (middles < frames.stop)
 
-    tracks = [each.track for each in seen if each.track]
-    people = sorted({each.person for each in seen})
-    doubted = np.zeros(len(spans), bool)
-    if person or (not tracks and len(people) == 1):
-        for index, each in enumerate(seen):
-            if each.person == (person or people[0]):
-                owners[during(each.first, each.stop)] = index
-    elif tracks:
-        parts, unclear = speaking_parts(tracks, audio, scene.frames.start, face)
-        for part in parts:
-            owners[during(part.first, part.stop)] = _whole_of(part, tracks)
-        for first, stop, reason in unclear:
-            if reason == NO_SOUND or (reason == UNCLEAR and _a_face_is_hidden(tracks, first, stop)):
-                doubted |= during(first, stop)
-    elif seen:
-        doubted[:] = True
+    if person:
+        turns = [(track, track.frames) for track in tracks if track.person == person]
+    else:
+        turns, _, faceless = find_speakers(chunk, audio, source)
+        for frames in faceless:
+            doubted |= during(frames)
+    for track, frames in turns:
+        owners[during(frames)] = tracks.index(track)
     if doubted.any():
+        people = sorted({track.person for track in tracks})
         gains = np.zeros((len(spans), len(people) + 1))  # the last is someone out of view
         present = np.full(gains.shape, NOBODY)
-        for index, each in enumerate(seen):
-            if (inside := during(each.first, each.stop) & doubted).any():
-                column = people.index(each.person)
-                gains[inside, column] = (scores(each)[inside] - _CHANCE_SCORE).clip(0) - _IDLE_COST
+        for index, track in enumerate(tracks):
+            if (inside := during(track.frames) & doubted).any():
+                column = people.index(track.person)
+                gains[inside, column] = (scores(track)[inside] - _CHANCE_SCORE).clip(0) - _IDLE_COST
                 present[inside, column] = index
         owners[doubted] = present[doubted, _turns(gains[doubted], spans[doubted])]
     return owners
@@ -79,11 +72,3 @@ def _best_so_far(gains: np.ndarray, costs: np.ndarray) -> np.ndarray:
     for word, cost in enumerate(costs):
         totals[word + 1] += np.maximum(totals[word], totals[word].max() - cost)
     return totals
-
-
-def _whole_of(part: PersonTrack, tracks: list[PersonTrack]) -> int:
-    return next(n for n, track in enumerate(tracks) if np.may_share_memory(track.heads, part.heads))
-
-
-def _a_face_is_hidden(tracks: list[PersonTrack], first: int, stop: int) -> bool:
-    return any(t.first < stop and first < t.stop and t.face_found.mean() < 0.5 for t in tracks)

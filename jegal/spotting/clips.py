@@ -10,12 +10,9 @@ from PIL import Image
 from jegal.backups import writing_output
 from jegal.corpus.contact_sheets import box_around, draw_points
 from jegal.keypoints import skeleton
-from jegal.keypoints.arrays import finite_motion, read_people
 from jegal.media.clips import SoundedFrame, with_sound, write_clip
 from jegal.media.clock import to_frames
 from jegal.media.video import read_frames
-from jegal.recordings.source import Source
-from jegal.recordings.speech import source_audio
 from jegal.spotting.results import SpottedWord, Spotting
 from jegal.storage import Location
 
@@ -24,10 +21,10 @@ _MAX_CLIP_FRAMES = 300
 _DRAWN_SIZE = (640, 360)
 
 
-def has_pictures(source: Source, array: np.ndarray | None = None) -> bool:
+def has_pictures(spotting: Spotting) -> bool:
     """A user's features have none."""
-    people = _people(source, array)
-    return people is None or people.ndim == 4
+    motion = spotting.recording().motion
+    return motion is None or motion.layout is not None
 
 
 def word_frames(word: SpottedWord) -> range:
@@ -43,10 +40,10 @@ def word_frames(word: SpottedWord) -> range:
 
 def footage(spotting: Spotting, frames: range) -> Iterator[SoundedFrame]:
     """Fewer than `frames` if the recording ends."""
-    audio = source_audio(spotting.source, frames.start, frames.stop)
-    if (people := _people(spotting.source, spotting.array)) is not None:
-        people = finite_motion(people[frames.start : frames.stop], spotting.source.name)
-        yield from with_sound(_skeletons(people), audio)
+    recording = spotting.recording()
+    audio = recording.audio(frames)
+    if recording.motion is not None:
+        yield from with_sound(_skeletons(recording.motion.read(frames.start, frames.stop)), audio)
     elif spotting.source.video:
         with spotting.source.video.local_copy() as path:
             yield from with_sound(read_frames(path, frames.start, frames.stop), audio)
@@ -64,11 +61,6 @@ def cut_clips(spotting: Spotting, folder: Location, name: str) -> list[Location]
                 write_clip(path, chain([head], content))
             written.append(file)
     return written
-
-
-def _people(source: Source, array: np.ndarray | None) -> np.ndarray | None:
-    file = source.keypoints or source.features
-    return read_people(file) if file else array
 
 
 def _skeletons(people: np.ndarray) -> Iterable[np.ndarray]:

@@ -40,7 +40,7 @@ def spot_page(spottings: Sequence[Spotting], out: Location) -> bytes:
 
 def _recording(spotting: Spotting, needed: list[range] | None, out: Location) -> dict[str, Any]:
     video, address = spotting.source.video, None
-    if needed and has_pictures(spotting.source, spotting.array):
+    if needed and has_pictures(spotting):
         address = _preview(spotting, needed)
     elif needed is None and video and video.is_local and out.is_local:
         address = "./" + quote(os.fsencode(os.path.relpath(video.path, out.parent.path)))

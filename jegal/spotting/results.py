@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jegal.keypoints.layouts import Layout
+from jegal.recordings.recording import Recording, View
 from jegal.recordings.source import Source
 
 GESTURED, NOT_GESTURED, NOT_VISIBLE = "gestured", "not gestured", "not visible"
@@ -69,6 +71,10 @@ class Spotting:
     threshold: float
     wanted: tuple[str, ...] = ()  # if only these words were looked for
     array: np.ndarray | None = field(default=None, repr=False, compare=False)  # if not from a file
+    layout: Layout | None = field(default=None, repr=False)  # of the model that read it
+
+    def recording(self) -> Recording:
+        return Recording(self.source, View(layout=self.layout), array=self.array)
 
     def at(self, threshold: float) -> "Spotting":
         """The verdicts at another threshold. Nothing is computed again."""

@@ -1,4 +1,4 @@
-"""The verdicts on the words of one scene."""
+"""Score the words of one chunk against their speaker's gestures."""
 
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jegal.inference.cast import Appearance, Cast, Scene
-from jegal.inference.encoder import ArrayEncoder
+from jegal.inference.model import Model
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.spotting import TOLERANCE_FRAMES
-from jegal.recordings.source import Source
-from jegal.recordings.speech import source_audio
+from jegal.recordings.recording import Recording
+from jegal.recordings.tracks import NO_PERSON, Chunk, PersonTrack
 from jegal.spotting.attribution import NOBODY, attribute_words
 from jegal.spotting.results import Match, SpottedWord
 from jegal.spotting.strokes import Strokes, find_strokes
@@ -26,51 +25,85 @@ _MAX_WORD_FRAMES = 10 * FRAME_RATE  # a longer word has absorbed a pause
 MIN_SEEN_SHARE = 0.25  # of the frames near a word: hands may come into view just to gesture
 
 
-class WordScorer:
+class ChunkStrokes:
+    """The strokes of some words in each track of a chunk. A track is embedded when first needed."""
+
     def __init__(
-        self, encoder: ArrayEncoder, source: Source, cast: Cast, person: str | None, beats: bool
+        self,
+        model: Model,
+        frames: range,
+        words: np.ndarray,
+        spans: np.ndarray,
+        reference: np.ndarray | None,
     ) -> None:
-        self._encoder, self._source, self._cast, self._person = encoder, source, cast, person
-        self._beats = beats
+        """`frames` must reach `CONTEXT_FRAMES` beyond the words, whose vectors are `words`."""
+        self._model, self._frames = model, frames
+        self._words, self._spans, self._reference = words, spans, reference
+        self.vectors, self.strokes = cache(self._vectors), cache(self._strokes)
+
+    def frames(self, track: PersonTrack) -> range:
+        """The frames of the file that `vectors` gives, and from which `strokes` counts."""
+        return track.within(self._frames)
+
+    def _vectors(self, track: PersonTrack) -> np.ndarray:
+        return self._model.gestures.of_track(track, self.frames(track))
+
+    def _strokes(self, track: PersonTrack) -> Strokes:
+        frames = self.frames(track)
+        idle = track.idle(self._model.settings.preprocess.min_activity)[track.rows(frames)]
+        spans = self._spans - frames.start
+        return find_strokes(self.vectors(track), self._words, spans, self._reference, idle)
+
+
+class WordScorer:
+    def __init__(self, model: Model, recording: Recording, person: str | None, beats: bool) -> None:
+        self._model, self._recording, self._person, self._beats = model, recording, person, beats
 
     @cached_property
     def _reference(self) -> np.ndarray:
-        return reference_words(self._encoder)
+        return reference_words(self._model.encoder)
 
     def __call__(
-        self, scene: Scene, targets: Sequence[Word], others: Sequence[Word]
+        self, chunk: Chunk, targets: Sequence[Word], others: Sequence[Word]
     ) -> list[SpottedWord]:
         """Score `targets`, for a threshold to judge. `others` are the words around them."""
         words = sorted({*targets, *others}, key=lambda word: (word.start, word.end, word.text))
-        spans, first = bounded_spans(words), scene.frames.start
-        audio = source_audio(self._source, first, scene.frames.stop)
-        vectors = embed_alone(self._encoder, words, audio if self._beats else None, first)
-
-        @cache  # on demand, so that a listener costs no network
-        def strokes(seen: Appearance) -> Strokes:
-            frames, idle = self._cast.embed(seen), seen.idle(self._cast.min_activity)
-            return find_strokes(frames, vectors, spans - seen.first, self._reference, idle)
-
+        spans, audio = bounded_spans(words), self._recording.audio(chunk.frames)
+        heard = audio if self._beats else None
+        vectors = embed_alone(self._model.encoder, words, heard, chunk.frames.start)
+        found = ChunkStrokes(self._model, chunk.frames, vectors, spans, self._reference)
         owners = attribute_words(
-            scene, spans, audio, lambda seen: strokes(seen).score, self._source.face, self._person
+            chunk,
+            spans,
+            audio,
+            lambda track: found.strokes(track).score,
+            self._recording.source,
+            self._person,
         )
-        hands = cache(Appearance.hands_in_view)
+        hands = cache(PersonTrack.hands_in_view)
 
-        def judged(word: Word, index: int) -> SpottedWord:
+        def scored(word: Word, index: int) -> SpottedWord:
             start, stop = spans[index]
-            if start >= scene.frames.stop:
+            if start >= chunk.frames.stop:
                 return unseen(word, PAST_THE_END)
             if owners[index] == NOBODY:
-                anyone = any(seen.first < stop and start < seen.stop for seen in scene.appearances)
-                return unseen(word, NO_SPEAKER if anyone else NO_ONE)
-            seen = scene.appearances[owners[index]]
-            near = (spans[index] - seen.first + [-TOLERANCE_FRAMES, TOLERANCE_FRAMES]).clip(0)
-            if hands(seen)[slice(*near)].mean() < MIN_SEEN_SHARE:
-                return unseen(word, NO_HANDS, seen.person)
-            return _scored(word, seen, Strokes(*(each[index] for each in strokes(seen))))
+                return unseen(word, _why_unattributed(chunk, range(start, stop)))
+            track = chunk.tracks[owners[index]]
+            near = (spans[index] - track.first + [-TOLERANCE_FRAMES, TOLERANCE_FRAMES]).clip(0)
+            if hands(track)[slice(*near)].mean() < MIN_SEEN_SHARE:
+                return unseen(word, NO_HANDS, track.person)
+            stroke = Strokes(*(each[index] for each in found.strokes(track)))
+            return _scored(word, track, found.frames(track).start, stroke)
 
         places = {word: index for index, word in enumerate(words)}
-        return [judged(word, places[word]) for word in targets]
+        return [scored(word, places[word]) for word in targets]
+
+
+def _why_unattributed(chunk: Chunk, frames: range) -> str:
+    if any(track.within(frames) for track in chunk.tracks):
+        return NO_SPEAKER
+    reasons = (why for first, stop, why in chunk.gaps if first <= frames.start < stop)
+    return next((why for why in reasons if why != NO_PERSON), NO_ONE)
 
 
 def bounded_spans(words: Sequence[Word]) -> np.ndarray:
@@ -82,17 +115,18 @@ def unseen(word: Word, reason: str, person: str | None = None) -> SpottedWord:
     return SpottedWord(**_spoken(word), person=person, reason=reason)
 
 
-def _scored(word: Word, seen: Appearance, found: Strokes) -> SpottedWord:
+def _scored(word: Word, track: PersonTrack, first: int, found: Strokes) -> SpottedWord:
+    """`found` counts its frames from `first`."""
     box = None
-    if seen.track:
-        shares = seen.track.framing.boxes[found.stroke] / np.tile(seen.track.frame_size, 2)
-        box = tuple(shares.clip(0, 1).tolist())
+    if track.video:
+        pixels = track.video.framing.boxes[first - track.first + found.stroke]
+        box = tuple((pixels / np.tile(track.video.frame_size, 2)).clip(0, 1).tolist())
     start, end, stroke = (
-        int(seen.first + frame) / FRAME_RATE for frame in (found.first, found.stop, found.stroke)
+        int(first + frame) / FRAME_RATE for frame in (found.first, found.stop, found.stroke)
     )
     match = Match(start, end, stroke, found.curve.copy(), box)
     score = round(float(found.score), 2)
-    return SpottedWord(**_spoken(word), person=seen.person, score=score, match=match)
+    return SpottedWord(**_spoken(word), person=track.person, score=score, match=match)
 
 
 def _spoken(word: Word) -> dict[str, Any]:

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jegal.corpus.probing import probe_source
 from jegal.errors import JegalError
 from jegal.inference.model import Model
 from jegal.keypoints.activity import true_runs
 from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.speech import (
     Speech,
-    find_speech,
     given_transcript,
     ignores_tier,
     language_of,
@@ -30,13 +29,11 @@ log = logging.getLogger(__name__)
 
 
 def spoken_words(
-    model: Model, source: Source, words: Sequence[Word] | None, wanted: Sequence[str]
+    model: Model, recording: Recording, words: Sequence[Word] | None, wanted: Sequence[str]
 ) -> Speech:
     """In order: `words` if given, or else the source's. With `wanted`, at least those near them."""
+    source, has_sound = recording.source, recording.has_audio
     first, last = source.start or 0, math.inf if source.end is None else source.end
-    if not 0 <= first < last:
-        raise JegalError(f"{source.name}: `start` must be 0 or more, and before `end`")
-    has_sound = probe_source(source).has_audio
     if ignores_tier(source):
         problem = "%s has no transcript with tiers: all its words count, not only those of %r."
         log.warning(problem, source.name, source.tier)
@@ -46,7 +43,7 @@ def spoken_words(
         speech = Speech([Word(*word) for word in words], source.language)
     elif has_sound or given_transcript(source):
         near = _near_mentions(model, source, wanted) if wanted and has_sound else None
-        speech = near or find_speech(source, model.transcriber)
+        speech = near or recording.speech(model.transcriber)
     else:
         raise JegalError(f"{source.name} has no sound and no transcript, so no words to spot")
     for word in speech.words:

@@ -3,14 +3,16 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 from tqdm import tqdm
 
 from jegal.errors import JegalError
-from jegal.inference.cast import SCENE_FRAMES, Cast
 from jegal.inference.model import File, Model
-from jegal.recordings.source import Source, main_file
+from jegal.recordings.options import ReadingOptions, with_options
+from jegal.recordings.recording import CHUNK_FRAMES
+from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
 from jegal.spotting.results import SpottedWord, Spotting
 from jegal.spotting.scoring import PAST_THE_END, WordScorer, bounded_spans, unseen
@@ -37,6 +39,7 @@ def spot(
     tier: str | None = None,
     start: float | None = None,
     end: float | None = None,
+    **options: Unpack[ReadingOptions],
 ) -> Spotting:
     """Give every spoken word a verdict and a score, and every gesture its own start and end.
 
@@ -49,7 +52,7 @@ def spot(
         raise JegalError("`spot` takes a JEGAL model, as `jegal.load` returns it")
     array = video if isinstance(video, np.ndarray) else None
     source = one_source(video, audio, words if isinstance(words, File) else None, language)
-    source = replace(source, tier=tier, start=start, end=end)
+    (source,) = with_options([replace(source, tier=tier, start=start, end=end)], options)
     listed = None if words is None or isinstance(words, File) else words
     wanted = (word,) if isinstance(word, str) else tuple(word)
     return spot_source(model, source, wanted, person, beats, array, listed).at(threshold)
@@ -67,11 +70,11 @@ def spot_source(
     """`spot` of a listed recording, with `array` or `words` in place of its own if given."""
     if person is not None and person < 1:
         raise JegalError(f"people count from 1, so there is no person {person}")
-    cast = Cast(model, main_file(source) if array is None else array)
-    spoken, language = spoken_words(model, source, words, wanted)
+    recording = model.visual.open(source, array)
+    spoken, language = spoken_words(model, recording, words, wanted)
     targets = find_mentions(spoken, wanted, language) if wanted else spoken
     label = None if person is None else person_label(person - 1)
-    judge = WordScorer(model.encoder, source, cast, label, beats)
+    score = WordScorer(model, recording, label, beats)
     spans, everything = bounded_spans(targets), bounded_spans(spoken)
     found: list[SpottedWord] = []
     people: set[str] = set()
@@ -79,21 +82,21 @@ def spot_source(
         for group in _groups(spans):
             first = max(0, int(spans[group, 0].min()) - CONTEXT_FRAMES)
             stop = int(spans[group, 1].max()) + CONTEXT_FRAMES
-            scene = cast.between(first, stop, exact=not wanted)
-            if not scene.frames:
+            chunk = recording.chunk(range(first, stop), model.visual.margin)
+            if not chunk.frames:
                 break
-            people |= {seen.person for seen in scene.appearances}
+            people |= {track.person for track in chunk.tracks}
             # The words around the wanted ones help to tell who speaks.
             near = np.flatnonzero((everything[:, 0] >= first) & (everything[:, 1] <= stop))
-            found += judge(scene, targets[group], [spoken[index] for index in near])
+            found += score(chunk, targets[group], [spoken[index] for index in near])
             bar.update(group.stop - group.start)
     found += [unseen(word, PAST_THE_END) for word in targets[len(found) :]]
     if late := sum(word.reason == PAST_THE_END for word in found):
         log.warning("%s ends before %d of the words: is the transcript its own?", source.name, late)
     if label and people and label not in people:
         raise JegalError(f"{source.name} has no {label}, only {', '.join(sorted(people))}")
-    given = None if array is None else cast.array  # a mapped file would stay open
-    return Spotting(source, found, DEFAULT_THRESHOLD, wanted, given).at(DEFAULT_THRESHOLD)
+    layout = model.description.inputs.layout
+    return Spotting(source, found, DEFAULT_THRESHOLD, wanted, array, layout).at(DEFAULT_THRESHOLD)
 
 
 def _groups(spans: np.ndarray) -> Iterator[slice]:
@@ -103,7 +106,7 @@ def _groups(spans: np.ndarray) -> Iterator[slice]:
         if (
             index == len(spans)
             or spans[index, 0] - spans[index - 1, 1] > 2 * CONTEXT_FRAMES
-            or spans[index, 0] - spans[first, 0] > SCENE_FRAMES
+            or spans[index, 0] - spans[first, 0] > CHUNK_FRAMES
         ):
             yield slice(first, index)
             first = index

@@ -1,22 +1,22 @@
 """How far a recording's sound is from its picture, judged by the gestures alone."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 from scipy import special
 
 from jegal.errors import JegalError
-from jegal.inference.gestures import in_view
 from jegal.inference.synchrony import Synchrony, agreement
-from jegal.keypoints import skeleton
-from jegal.keypoints.arrays import check_motion, finite_motion, read_motion
-from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
+from jegal.media.clock import FRAME_RATE
+from jegal.recordings.options import ReadingOptions, with_options
+from jegal.recordings.recording import Recording
+from jegal.recordings.sources import one_source
+from jegal.recordings.speakers import main_person
 from jegal.recordings.speech import read_samples
-from jegal.storage import Location
+from jegal.recordings.tracks import Gap, no_person
 
 REACH_FRAMES = 50
 MAX_REACH_FRAMES = 750
@@ -26,7 +26,7 @@ _FEWEST_FRAMES = 2 * FRAME_RATE
 _NULL_FRAMES = 200  # shifts beyond the search, which show how high chance reaches
 _PEAK_FRAMES = 10  # a true peak's own slopes
 
-Stretch = tuple[int, np.ndarray]  # the first frame, and `Synchrony.moving` from there
+Stretch = tuple[int, np.ndarray]  # the first frame, and `Synchrony.encode_track` from there
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,30 +46,40 @@ def find_offset(
     video: str | Path | np.ndarray,
     audio: str | Path | np.ndarray | None = None,
     reach_frames: int = REACH_FRAMES,
+    **options: Unpack[ReadingOptions],
 ) -> Offset:
-    """`video` is a file, or keypoints as an array or `.npy`. `audio` replaces its sound."""
+    """`video` is a file or an array. `audio` replaces its own sound, or the sound beside it."""
     if not 1 <= reach_frames <= MAX_REACH_FRAMES:
         raise JegalError(f"the search reaches 1 to {MAX_REACH_FRAMES} frames, not {reach_frames}")
-    if not isinstance(video, np.ndarray) and Path(video).suffix.lower() == ".npy":
-        video = read_motion(Location.of(video).as_file())
-    if audio is None and isinstance(video, np.ndarray):
-        raise JegalError("keypoints have no sound: give it as `audio`")
-    sound = video if audio is None else audio
-    with ExitStack() as stack:
-        if isinstance(video, np.ndarray):
-            check_motion(video, "the array")
-            stretches = list(_given(synchrony, video))
-        else:
-            path = stack.enter_context(Location.of(video).as_file().local_copy())
-            read_samples(sound, stop=1)  # a silent film is refused before it is watched
-            stretches = list(_watched(synchrony, path))
-    if not stretches:
-        raise JegalError("no person was found in the video")
+    file = None if isinstance(audio, np.ndarray) else audio
+    (source,) = with_options([one_source(video, file)], options)
+    recording = synchrony.visual.open(
+        source,
+        video if isinstance(video, np.ndarray) else None,
+        read_samples(audio) if isinstance(audio, np.ndarray) else None,
+        slack_frames=2 * reach_frames,  # a sound that is late may be longer by as much
+    )
+    if not recording.has_audio:
+        raise JegalError(f"{recording.name} has no sound: give a sound file as the audio")
+    stretches = _encode_main_person(synchrony, recording)
     stop = stretches[-1][0] + len(stretches[-1][1]) + reach_frames + _NULL_FRAMES
-    samples = read_samples(sound, stop)[: stop * SAMPLES_PER_FRAME]
-    if not len(samples):
+    samples = recording.audio(range(stop))
+    if samples is None or not len(samples):
         raise JegalError("the sound is empty")
     return best_offset(stretches, synchrony.encode_audio(samples), reach_frames)
+
+
+def _encode_main_person(synchrony: Synchrony, recording: Recording) -> list[Stretch]:
+    stretches, gaps, wanted = [], list[Gap](), _ENOUGH_FRAMES
+    for chunk in recording.chunks(synchrony.visual.margin):
+        gaps += chunk.gaps
+        for track, frames in main_person(recording, chunk):
+            stretches.append((frames.start, synchrony.encode_track(track, frames[:wanted])))
+            if (wanted := wanted - len(frames)) <= 0:
+                return stretches
+    if not stretches:
+        raise JegalError(no_person(recording.name, gaps))
+    return stretches
 
 
 def best_offset(stretches: Iterable[Stretch], sounding: np.ndarray, reach_frames: int) -> Offset:
@@ -106,32 +116,3 @@ def _confidence(peak: float, null: np.ndarray, searched: int) -> float:
     # Rice's rate of upward crossings, for a deviation that is itself an estimate.
     rate = pace / (2 * np.pi) * (1 + height**2 / freedom) ** ((1 - freedom) / 2)
     return float(special.stdtr(freedom, height) * np.exp(-searched * rate))
-
-
-def _given(synchrony: Synchrony, motion: np.ndarray) -> Iterator[Stretch]:
-    """A tracker's short lapses stay inside a stretch. A whole second with nobody ends it."""
-    synchrony.check_frames(motion)
-    seconds = range(0, len(motion), FRAME_RATE)
-    seen = (first for first in seconds if in_view(motion[first : first + FRAME_RATE]).any())
-    numbered = enumerate(islice(seen, _ENOUGH_FRAMES // FRAME_RATE))
-    for _, run in groupby(numbered, key=lambda pair: pair[1] - pair[0] * FRAME_RATE):
-        firsts = [first for _, first in run]
-        frames = finite_motion(motion[firsts[0] : firsts[-1] + FRAME_RATE], "the array")
-        yield firsts[0], synchrony.encode_motion(frames)
-
-
-def _watched(synchrony: Synchrony, path: Path) -> Iterator[Stretch]:
-    from jegal.inference.watching import watch
-    from jegal.tracking.tracker import PersonTracker  # arrays need no vision libraries
-
-    if not synchrony.reads_crops and synchrony.frame_shape != (skeleton.POINTS, 3):
-        raise JegalError("this model was trained on its user's own keypoints: give a .npy file")
-    numbered = enumerate(watch(path, PersonTracker(synchrony.hands), synchrony.reads_crops))
-    seen = ((number, run, frame) for number, (run, frame) in numbered if run.visible)
-    for _, rows in groupby(islice(seen, _ENOUGH_FRAMES), key=lambda row: row[1]):
-        yield _stretch(synchrony, rows)
-
-
-def _stretch(synchrony: Synchrony, rows: Iterator[tuple[int, object, np.ndarray]]) -> Stretch:
-    first, _, frame = next(rows)
-    return first, synchrony.encode_motion(chain([frame], (frame for _, _, frame in rows)))

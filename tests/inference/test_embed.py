@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,10 +11,10 @@ from pyarrow import fs
 import jegal
 from jegal import storage
 from jegal.inference.synchrony import open_synchrony
-from jegal.inference.windows import over_frame_windows, word_windows
+from jegal.inference.windows import frame_windows, over_frame_windows, word_windows
 from jegal.media.audio import read_audio
+from jegal.recordings.sources import one_source
 from jegal.registry.pyfunc import Embedder
-from jegal.storage import Location
 from tests.media.recordings import write
 
 
@@ -78,17 +79,27 @@ def test_windows_do_not_change_what_the_sound_alone_gives(model, files):
 @pytest.mark.parametrize("seed", range(20))
 def test_every_frame_and_word_is_kept_once_with_context_around_it(seed):
     rng = np.random.default_rng(seed)
-    frames = np.arange(rng.integers(1, 400))
-    chunks = np.array_split(frames, rng.integers(1, 9))
+    frames = np.arange(rng.integers(1, 400)) + rng.integers(100)
+    track = range(frames[0], frames[-1] + 1)
 
     def with_context(window):
         assert len(window) <= 50
         return np.stack([window, window - window[0], window[-1] - window], axis=1)
 
-    kept, before, after = np.concatenate(list(over_frame_windows(chunks, with_context, 50))).T
+    def embed(track, wanted):
+        def read(seen):
+            return np.array_split(np.array(seen), rng.integers(1, 9))
+
+        return over_frame_windows(read, with_context, frame_windows(track, wanted, 50))
+
+    kept, before, after = (whole := embed(track, track)).T
     np.testing.assert_array_equal(kept, frames)
-    assert (before >= np.minimum(10, frames)).all()
-    assert (after >= np.minimum(10, frames[::-1])).all()
+    assert (before >= np.minimum(10, frames - frames[0])).all()
+    assert (after >= np.minimum(10, frames[-1] - frames)).all()
+    # A part needs only a window's length of the track on each side.
+    first, stop = np.sort(rng.integers(len(track), size=2)) + np.array([0, 1])
+    part = embed(track[max(0, first - 51) : stop + 51], track[first:stop])
+    np.testing.assert_array_equal(part, whole[first:stop])
 
     starts = rng.integers(0, rng.integers(1, 80), 300).cumsum()
     spans = np.stack([starts, starts + rng.integers(1, 20, 300)], axis=1)
@@ -125,9 +136,9 @@ def test_a_start_past_the_end_is_called_that(model, files, tmp_path):
     film = write(tmp_path / "a.mp4", [(n / 25, np.zeros((32, 32, 3), np.uint8)) for n in range(5)])
     for file in (files["video"], film):
         with pytest.raises(jegal.JegalError, match=f"start, 99 s, is past the end of {file.name}"):
-            list(model.gestures(Location.of(file), first=99 * 25))
+            model.embed_source(replace(one_source(file), start=99), ["video"])
     with pytest.raises(jegal.JegalError, match="less than a frame"):
-        list(model.gestures(Location.of(files["video"]), first=25, stop=25))
+        model.embed_source(replace(one_source(files["video"]), start=1, end=1.01), ["video"])
 
 
 def test_keypoints_of_nobody_are_not_visible(model, files):

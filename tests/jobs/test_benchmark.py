@@ -92,8 +92,8 @@ def second(shared, tmp_path_factory):
 
 
 def test_models_share_one_tracking_and_get_the_vectors_of_embed(model, second, monkeypatch):
-    wanted, calls, follow = model.embed(second, second, PHRASE), [], PersonTracker.follow
-    monkeypatch.setattr(PersonTracker, "follow", lambda *a: calls.append(a) or follow(*a))
+    wanted, calls, follow = model.embed(second, second, PHRASE), [], PersonTracker.track
+    monkeypatch.setattr(PersonTracker, "track", lambda *a: calls.append(a) or follow(*a))
     for embedded in ClipEmbedder([model, model])(job(second)):
         assert np.array_equal(embedded.frames, wanted.gesture)
         both, text, audio = embedded.words[PHRASE].values()
@@ -104,10 +104,12 @@ def test_models_share_one_tracking_and_get_the_vectors_of_embed(model, second, m
 
 
 def test_the_box_chooses_the_person(model, second, tmp_path, monkeypatch):
-    frames, seen, embed = list(read_frames(second)), [], model.embed
+    frames, seen, embed = list(read_frames(second)), [], model.gestures.of_window
     pair = [(n / 25, np.hstack([frame, frame[:, ::-1]])) for n, frame in enumerate(frames)]
     two, embedder = write(tmp_path / "two.mp4", pair), ClipEmbedder([model])
-    monkeypatch.setattr(model, "embed", lambda video: seen.append(video) or embed(video))
+    monkeypatch.setattr(
+        model.gestures, "of_window", lambda video: seen.append(video) or embed(video)
+    )
     for box in [(-0.4, 0, 1, 1), (0, 0, 1.4, 1)]:  # each holds both people
         embedder(job(two, phrases=(), box=box))
     left, right = (keypoints[:, NOSE, 0] for keypoints in seen)

@@ -1,60 +1,57 @@
+import json
+
 import numpy as np
 import pytest
 
 from jegal.errors import JegalError
-from jegal.inference import cast as casting
-from jegal.inference.cast import Cast
-from jegal.inference.model import Model
-from jegal.tracking import tracker as tracking
+from jegal.media.audio import write_wav
+from jegal.media.clock import SAMPLES_PER_FRAME
+from jegal.recordings import recording as module
+from jegal.recordings.recording import Recording
+from jegal.recordings.source import Source
+from jegal.recordings.sources import one_source
+from jegal.recordings.speakers import find_speakers, main_person
+from jegal.tracking import tracker
 from jegal.tracking.reidentification import Reidentifier
+from tests.media.recordings import flat, write
 from tests.tracking.puppets import GREEN, RED, ColourNetworks, film, scene, track_at
-
-
-@pytest.fixture(scope="module")
-def model(model_folder):
-    return Model(model_folder, "float32")
 
 
 @pytest.fixture
 def networks(monkeypatch):
     stand_in = ColourNetworks(hands=True)
-    monkeypatch.setattr(tracking, "Networks", lambda hands: stand_in)
-    monkeypatch.setattr(tracking, "SEGMENT_FRAMES", 60)
-    monkeypatch.setattr(casting, "SCENE_FRAMES", 120)
+    monkeypatch.setattr(tracker, "Networks", lambda hands: stand_in)
+    monkeypatch.setattr(tracker, "SEGMENT_FRAMES", 60)
+    monkeypatch.setattr(module, "CHUNK_FRAMES", 120)
     return stand_in
 
 
-@pytest.fixture(scope="module")
-def video(tmp_path_factory):
-    """Two people, a cut at frame 100, and then only the one on the right."""
+def who(chunk):
+    return [(track.person, track.first, track.stop) for track in chunk.tracks]
+
+
+def of_array(array, **source):
+    return Recording(Source(name="the array", **source), array=array)
+
+
+def standing(x, frames):
+    return track_at(x, 0, frames).keypoints
+
+
+def test_labels_last_across_segments_chunks_and_a_cut(networks, tmp_path):
     frames = [scene((RED, 60, 30, n), (GREEN, 190, 30, n + 1)) for n in range(100)]
     frames += [scene((GREEN, 185, 30, n), backdrop=140) for n in range(90)]
-    return film(tmp_path_factory.mktemp("cast") / "two.mp4", frames)
-
-
-def who(found):
-    return [(seen.person, seen.first, seen.stop) for seen in found.appearances]
-
-
-def test_labels_last_across_segments_scenes_and_a_cut(model, networks, video):
-    cast = Cast(model, video)
-    early, late = cast.scenes(margin=10)
+    video = film(tmp_path / "two.mp4", frames)
+    early, late = Recording(one_source(video)).chunks(margin=10)
     assert (early.frames, late.frames) == (range(120), range(120, 190))
     assert who(early) == [("person 1", 0, 100), ("person 2", 0, 100), ("person 2", 100, 130)]
     assert who(late) == [("person 2", 110, 190)]
-    seen = late.appearances[0]
-    assert len(list(seen.crops())) == len(cast.embed(seen)) == 80
+    (track,) = late.tracks
+    assert len(list(track.crops(track.frames, False))) == 80
     # Margins cost no tracking.
     poses = networks.calls.pop("pose")
-    tracking.PersonTracker().tracks(video)
+    tracker.PersonTracker().track(video)
     assert poses == networks.calls["pose"]
-
-
-def test_an_inexact_range_tracks_only_its_own_frames(model, networks, video):
-    exact = Cast(model, video).between(50, 70)
-    poses = networks.calls.pop("pose")
-    assert who(Cast(model, video).between(50, 70, exact=False)) == who(exact)
-    assert networks.calls["pose"] < poses / 2
 
 
 def test_someone_of_another_size_or_place_is_someone_else():
@@ -67,24 +64,75 @@ def test_someone_of_another_size_or_place_is_someone_else():
     assert reidentifier.label(later) == ["person 3", "person 4", "person 2"]
 
 
-def test_arrays_of_one_person_or_several(model, tmp_path):
-    people = np.ones((200, 2, 75, 3), np.float32)
+def test_arrays_of_one_person_or_several(tmp_path):
+    people = np.stack([standing(60, 200), standing(190, 200)], axis=1)
     people[50:55, 0] = np.nan  # a drop-out, and then a real absence
     people[80:120, 1] = 0
     np.save(tmp_path / "two.npy", people)
-    (found,) = Cast(model, tmp_path / "two.npy").scenes(10, 500)
+    found = Recording(one_source(tmp_path / "two.npy")).chunk(range(10, 500))
     assert found.frames == range(10, 200)
     assert who(found) == [("person 1", 10, 200), ("person 2", 10, 80), ("person 2", 120, 200)]
-    assert found.appearances[0].hands_in_view().sum() == 185
-    assert who(Cast(model, np.zeros((30, 7))).between(0, 99)) == [("person 1", 0, 30)]
-    with pytest.raises(JegalError, match="frames, people, points, 3"):
-        Cast(model, np.zeros((2, 270, 480, 3), np.uint8))
+    assert found.tracks[0].hands_in_view().sum() == 185
+    assert who(of_array(np.zeros((30, 7))).chunk(range(99))) == [("person 1", 0, 30)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_frames_track_does_not_depend_on_the_range(seed):
+    rng, points = np.random.default_rng(seed), standing(60, 400)
+    for first in rng.integers(0, 400, 12):
+        points[first : first + rng.integers(1, 25)] = 0
+    recording, part = of_array(points), range(*np.sort(rng.choice(400, 2, replace=False)))
+    whole = [track.within(part) for track in recording.chunk(range(400)).tracks]
+    assert [track.frames for track in recording.chunk(part).tracks] == list(filter(None, whole))
 
 
 @pytest.mark.parametrize(
-    ("frames", "stop", "ends"),
-    [(123, None, [123]), (500, 123, [123]), (125, 123, [123]), (130, None, [120, 130])],
+    ("frames", "end", "ends"),
+    [(123, None, [123]), (500, 4.92, [123]), (125, 4.92, [123]), (130, None, [120, 130])],
 )
-def test_a_short_end_joins_the_scene_before_it(model, networks, frames, stop, ends):
-    scenes = Cast(model, np.ones((frames, 7))).scenes(0, stop, margin=10)
-    assert [found.frames.stop for found in scenes] == ends
+def test_a_short_end_joins_the_chunk_before_it(networks, frames, end, ends):
+    chunks = of_array(np.ones((frames, 7)), end=end).chunks(margin=10)
+    assert [chunk.frames.stop for chunk in chunks] == ends
+
+
+def test_among_keypoints_the_speaker_is_whoever_is_alone_or_at_the_given_face():
+    people = np.stack([standing(60, 300), standing(190, 300) * [1.2, 1.2, 1]], axis=1)
+    people[:200, 1] = 0
+    recording = of_array(people)
+    chunk = recording.chunk(range(300))
+    turns, unclear, _ = find_speakers(chunk, None, recording.source)
+    assert [(track.person, frames) for track, frames in turns] == [("person 1", range(200))]
+    assert [gap[:2] for gap in unclear] == [(200, 300)]
+    assert [track.person for track, _ in main_person(recording, chunk)] == ["person 1", "person 2"]
+    named = Source(name="", face=(60 / 256, 30 / 144), frame_size=(256, 144))
+    assert [frames for _, frames in find_speakers(chunk, None, named).turns] == [range(300)]
+
+
+def with_sound(folder, frames, sound_frames):
+    np.save(folder / "talk.npy", standing(60, frames))
+    write_wav(folder / "talk.wav", np.ones(sound_frames * SAMPLES_PER_FRAME, np.int16))
+    return folder / "talk.npy"
+
+
+@pytest.mark.parametrize(("rate", "seconds"), [(15, 28), (24, 28), (30, 28), (30, 3), (60, 2)])
+def test_keypoints_at_another_rate_than_their_sound_are_refused_with_it(tmp_path, rate, seconds):
+    with pytest.raises(JegalError, match=f"give --fps {rate}$"):
+        Recording(one_source(with_sound(tmp_path, rate * seconds, 25 * seconds)))
+
+
+@pytest.mark.parametrize("longer", [-30, -1, 0, 2, 12])
+def test_a_sound_that_is_a_little_longer_or_shorter_is_the_recordings_own(tmp_path, longer):
+    assert Recording(one_source(with_sound(tmp_path, 700, 700 + longer))).has_audio
+
+
+def test_the_sound_or_words_of_another_recording_are_refused_with_both_lengths(tmp_path):
+    with pytest.raises(JegalError, match=r"6\.0 s .* 28\.0 s"):
+        Recording(one_source(with_sound(tmp_path, 150, 700)))
+    write(tmp_path / "talk.mp4", [(n / 25, flat(90)) for n in range(25)])
+    with pytest.raises(JegalError, match=r"1\.0 s and its sound 28\.0 s"):
+        Recording(one_source(tmp_path / "talk.mp4"))
+    (tmp_path / "talk.wav").unlink()
+    words = [{"word": "big", "start": at, "end": at + 0.5} for at in range(28)]
+    (tmp_path / "talk.json").write_text(json.dumps({"segments": [{"words": words}]}))
+    with pytest.raises(JegalError, match=r"6\.0 s, but its words go on to 27\.5 s"):
+        Recording(one_source(tmp_path / "talk.npy")).check_transcript()

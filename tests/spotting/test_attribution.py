@@ -1,7 +1,9 @@
 import numpy as np
 
-from jegal.inference.cast import Appearance, Scene
-from jegal.spotting.attribution import NOBODY, attribute_words
+from jegal.recordings.source import Source
+from jegal.recordings.tracks import Chunk, PersonTrack
+from jegal.spotting import attribution
+from jegal.spotting.attribution import NOBODY
 from tests.tracking.puppets import track_at
 from tests.tracking.test_active_speaker import speech
 
@@ -9,8 +11,15 @@ SPANS = np.arange(0, 400, 10)[:, None] + [0, 8]
 
 
 def scene_of(*tracks):
-    seen = [Appearance(f"person {n + 1}", 0, 400, t.keypoints, t) for n, t in enumerate(tracks)]
-    return Scene(range(400), seen)
+    seen = [
+        PersonTrack(person=f"person {n + 1}", first=0, motion=track.keypoints, video=track)
+        for n, track in enumerate(tracks)
+    ]
+    return Chunk(range(400), seen)
+
+
+def attribute_words(*given, **options):
+    return attribution.attribute_words(*given, Source(name="talk"), **options)
 
 
 def first_persons_hands(seen):

@@ -52,18 +52,20 @@ def test_the_sound_counts_only_for_beats(model, tmp_path):
     assert spot(model, file).words == silent != spot(model, file, beats=True).words
 
 
-def test_a_wanted_word_decodes_only_around_itself(model, tmp_path, monkeypatch):
-    video = film(tmp_path / "a.mp4", (scene((BLUE, 90, 30, n)) for n in range(400)))
+def test_a_wanted_word_decodes_only_around_itself(model_folder, tmp_path, monkeypatch):
+    video = film(tmp_path / "a.mp4", (scene((BLUE, 90, 30, n)) for n in range(500)))
     decoded, read = [], tracking.read_frames
     monkeypatch.setattr(tracking, "Networks", ColourNetworks)
+    monkeypatch.setattr(tracking, "SEGMENT_FRAMES", 100)
     monkeypatch.setattr(tracking, "read_frames", lambda *a: decoded.append(a[1:]) or read(*a))
-    words = [Word("a", 1, 1.2), Word("Bigger!", 10, 10.2), Word("bag", 15, 15.2)]
+    words = [Word("Bigger!", 1, 1.2), Word("a", 10, 10.2), Word("bag", 19, 19.2)]
+    model = Model(model_folder, "float32")
     (hit,) = spot(model, video, words, word="big").words
-    assert (hit.text, hit.start, hit.person) == ("Bigger!", 10, "person 1")
-    assert 9.6 <= hit.match.stroke <= 10.6
-    assert decoded == [(126, 356)]
+    assert (hit.text, hit.start, hit.person) == ("Bigger!", 1, "person 1")
+    assert max(stop for _, stop in decoded) == 400
     assert not spot(model, video, words, word="small").words
-    assert len(decoded) == 1
+    assert len(decoded) == 4
+    assert spot(model, video, words).words[0] == hit
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_the_language_chooses_among_subtitles(model, cli, model_folder, tmp_path
 @pytest.mark.slow
 @pytest.mark.parametrize("people", [1, 2])
 def test_the_demos_model_finds_planted_gestures(trained, tmp_path, monkeypatch, people):
-    monkeypatch.setattr(spotting, "SCENE_FRAMES", 1000)
+    monkeypatch.setattr(spotting, "CHUNK_FRAMES", 1000)
     talk = conversation([7, people], 3500, people)
     right, found, planted = tally(talk, spot(trained, talk.save(tmp_path / "a.npy")).rows())
     assert planted > 60

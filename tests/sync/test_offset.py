@@ -62,8 +62,8 @@ def test_a_short_clip_gets_a_narrower_search_and_is_told_so(sync_model_folder, c
 def test_mistakes_are_named(model, sync_model_folder, cli):
     with pytest.raises(JegalError, match="no sound"):
         model.sync(KEYPOINTS)
-    with pytest.raises(JegalError, match=r"shape \[33, 3\]"):
-        model.sync(KEYPOINTS[:, :33], AUDIO)
+    with pytest.raises(JegalError, match=r"shape \[75\]"):
+        model.sync(KEYPOINTS[..., 0], AUDIO)
     assert "does not exist" in cli("sync", sync_model_folder, "none.mp4", status=2).err
     assert "overwrite" in cli("sync", sync_model_folder, "a.mp4", "--out", "a.mp4", status=2).err
     refused = cli("embed", sync_model_folder, "--text", "big", "--out", "a.npz", status=2)
@@ -113,17 +113,32 @@ def test_the_command_corrects_a_shifted_copy(sync_model_folder, cli, tmp_path, m
         samples.sample_rate, samples.pts = 16000, 0
         file.mux([*picture.encode(), *sound.encode(samples), *sound.encode()])
     # The synthetic speaker has keypoints and no picture.
-    monkeypatch.setattr(offset, "_watched", lambda model, _: [(0, model.encode_motion(KEYPOINTS))])
+    monkeypatch.setattr(
+        offset, "_encode_main_person", lambda model, _: [(0, model.encode_motion(KEYPOINTS))]
+    )
     first = cli("sync", sync_model_folder, "late.mkv", "--out", "mended.mkv", "--json")
     assert json.loads(first.out)["offset_frames"] == 9
     assert cli("sync", sync_model_folder, "mended.mkv").out.startswith("Offset +0 frames")
+
+
+def test_a_wav_beside_the_recording_is_its_sound(sync_model_folder, cli, tmp_path):
+    np.save(tmp_path / "talk.npy", KEYPOINTS)
+    write_wav(tmp_path / "talk.wav", later(AUDIO, 7))
+    assert cli("sync", sync_model_folder, "talk.npy").out.startswith("Offset +7 frames")
+
+
+def test_keypoints_at_24_frames_a_second_are_not_taken_for_an_offset(model):
+    slower = KEYPOINTS[np.round(np.arange(720) * 25 / 24).astype(int)]
+    with pytest.raises(JegalError, match="--fps 24"):
+        model.sync(slower, AUDIO)
+    assert model.sync(slower, AUDIO, fps=24).frames == 0
 
 
 def test_keypoints_are_judged_where_somebody_is_in_view(model):
     entering = np.concatenate([np.full((3110, 75, 3), np.nan, np.float32), KEYPOINTS])
     entering[3400:3500] = 0
     found = model.sync(entering, later(AUDIO, 3110 + 4))
-    assert (found.frames, found.watched_frames) == (4, 660)
+    assert (found.frames, found.watched_frames) == (4, 650)
     with pytest.raises(JegalError, match="no person"):
         model.sync(0 * KEYPOINTS, AUDIO)
 
@@ -132,5 +147,5 @@ def test_a_confidence_just_under_the_threshold_does_not_read_as_it(
     sync_model_folder, cli, monkeypatch
 ):
     unsure = offset.Offset(frames=None, confidence=0.988, searched_frames=50, watched_frames=500)
-    monkeypatch.setattr(offset, "find_offset", lambda *_: unsure)
+    monkeypatch.setattr(offset, "find_offset", lambda *_, **__: unsure)
     assert "confidence 0.98" in cli("sync", sync_model_folder, "talk.mp4").out

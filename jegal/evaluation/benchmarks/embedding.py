@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +10,11 @@ from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import ListedClip, Phrase
 from jegal.evaluation.benchmarks.scores import Embedded
 from jegal.inference.model import Model
-from jegal.inference.watching import watch
-from jegal.keypoints import skeleton
-from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
-from jegal.tracking.crops import masked_frames
-from jegal.tracking.tracker import PersonTrack, PersonTracker
+from jegal.recordings.recording import Recording
+from jegal.recordings.source import Source
+from jegal.recordings.speakers import Turn, main_person
+from jegal.recordings.tracks import PersonTrack, no_person
 
 _USES = {"both": ("text", "audio"), "text": ("text",), "audio": ("audio",)}
 _SLACK_FRAMES = FRAME_RATE  # the authors' own clips are within five frames of their listed length
@@ -31,66 +27,42 @@ class Job:
     phrases: tuple[Phrase, ...]  # what the lists say is spoken in it; nothing, for a mere rival
 
 
-class View(NamedTuple):
-    """What a model reads of a video."""
-
-    rgb: bool
-    hands: bool
-
-
-def view_of(model: Model) -> View:
-    inputs = model.description.inputs
-    if inputs.visual != "rgb" and inputs.visual_shape != (skeleton.POINTS, 3):
-        raise JegalError(f"it reads {inputs.visual} of its user's own, and a benchmark is video")
-    return View(inputs.visual == "rgb", model.settings.preprocess.hands)
-
-
 class ClipEmbedder:
-    """Models that read the same view share its tracking."""
+    """Models that read a clip in the same way share its tracking."""
 
     def __init__(self, models: Sequence[Model]) -> None:
         self._models = models
-        self._trackers = {view: _BoxedTracker(view.hands) for view in set(map(view_of, models))}
 
     def __call__(self, job: Job) -> list[Embedded]:
-        limit = job.clip.frames + _SLACK_FRAMES
-        with (job.files.audio or job.files.video).local_copy() as path:
-            audio = read_audio(path, 0, limit)
-        if job.phrases and audio is None:
-            raise JegalError("it has no sound")
-        with job.files.video.local_copy() as path:
-            seen = {view: self._watch(path, job, view, limit) for view in self._trackers}
-        return [
-            Embedded(
-                np.concatenate([_gestures(model, *run) for run in seen[view_of(model)]]),
-                {phrase: _contents(model, phrase, audio) for phrase in job.phrases},
-            )
-            for model in self._models
-        ]
-
-    def _watch(self, path: Path, job: Job, view: View, limit: int) -> list[tuple[np.ndarray, bool]]:
-        """Each run of frames between cuts, and whether a person is in it."""
-        tracker = self._trackers[view]
-        tracker.box = job.clip.box
-        if view.rgb and job.files.cropped:
-            runs = [(np.stack(list(islice(masked_frames(path, tracker), limit + 1))), True)]
-        else:
-            watched = groupby(watch(path, tracker, view.rgb, 0, limit + 1), lambda pair: pair[0])
-            runs = [(np.stack([seen for _, seen in pairs]), run.visible) for run, pairs in watched]
-        frames = sum(len(run) for run, _ in runs)
-        if frames > limit:
-            raise JegalError(f"it is longer than the {job.clip.frames / FRAME_RATE:g} s listed")
-        if any(to_frames(w.start) > frames + _SLACK_FRAMES for p in job.phrases for w in p):
-            raise JegalError(f"it ends after {frames / FRAME_RATE:g} s, before its words do")
-        if not any(visible for _, visible in runs):
-            raise JegalError("no person was found in it")
-        return runs
+        files, opened, embedded = job.files, {}, []
+        source = Source(name=files.video.name, video=files.video, audio=files.audio)
+        for model in self._models:
+            way = model.visual.view.hands, files.cropped and model.visual.reads_crops
+            if way not in opened:
+                opened[way] = _read(model.visual.open(source, cropped=files.cropped), job)
+            turns, frames, audio = opened[way]
+            vectors, visible = model.gestures.of_turns(turns, frames)
+            contents = {phrase: _contents(model, phrase, audio) for phrase in job.phrases}
+            embedded.append(Embedded(_numbers(vectors * visible[:, None]), contents))
+        return embedded
 
 
-def _gestures(model: Model, seen: np.ndarray, visible: bool) -> np.ndarray:
-    if not visible:
-        return np.zeros((len(seen), model.settings.model.width), np.float32)
-    return _numbers(model.embed(video=seen).gesture)
+def _read(recording: Recording, job: Job) -> tuple[list[Turn], range, np.ndarray | None]:
+    """The listed person's tracks, the clip's frames and its sound."""
+    limit = job.clip.frames + _SLACK_FRAMES
+    if job.phrases and not recording.has_audio:
+        raise JegalError("it has no sound")
+    chunk = recording.chunk(range(limit + 1))
+    frames = len(chunk.frames)
+    if frames > limit:
+        raise JegalError(f"it is longer than the {job.clip.frames / FRAME_RATE:g} s listed")
+    if any(to_frames(w.start) > frames + _SLACK_FRAMES for p in job.phrases for w in p):
+        raise JegalError(f"it ends after {frames / FRAME_RATE:g} s, before its words do")
+    if job.clip.box:
+        chunk = chunk._replace(tracks=_centred(chunk.tracks, job.clip.box))
+    if not chunk.tracks:
+        raise JegalError(no_person("it", chunk.gaps))
+    return main_person(recording, chunk), chunk.frames, recording.audio(range(limit))
 
 
 def _contents(model: Model, phrase: Phrase, audio: np.ndarray | None) -> dict[str, np.ndarray]:
@@ -107,22 +79,16 @@ def _numbers(vectors: np.ndarray | None) -> np.ndarray:
     return vectors
 
 
-class _BoxedTracker(PersonTracker):
-    """Where a list gives a box, sees only the person that it is drawn around."""
-
-    box: tuple[float, ...] | None = None
-
-    def follow(
-        self, path: Path, first: int = 0, stop: int | None = None, exact: bool = True
-    ) -> tuple[range, list[PersonTrack]]:
-        frames, tracks = super().follow(path, first, stop, exact)
-        return frames, tracks if self.box is None else _centred(tracks, self.box)
-
-
 def _centred(tracks: Iterable[PersonTrack], box: tuple[float, ...]) -> list[PersonTrack]:
     """Of the people whose heads are in `box` at one time, the one nearest its middle."""
     left, top, right, bottom = box
-    heads = {track: np.median(track.heads[:, :2], axis=0) / track.frame_size for track in tracks}
+    heads = {
+        track: np.median(track.video.heads[:, :2], axis=0) / track.video.frame_size
+        for track in tracks
+        if track.video
+    }
+    if not heads:  # a crop, which shows one person
+        return list(tracks)
     inside = [t for t, (x, y) in heads.items() if left <= x <= right and top <= y <= bottom]
     chosen: list[PersonTrack] = []
     for track in sorted(inside, key=lambda t: abs(heads[t][0] - (left + right) / 2)):

@@ -1,0 +1,322 @@
+"""The one route from a recording to person tracks.
+
+Preprocessing, every tool and every benchmark open a `Recording`, so one rule holds for gaps, cuts,
+masks and sound.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jegal.errors import JegalError
+from jegal.keypoints.activity import true_runs
+from jegal.keypoints.layouts import MEDIAPIPE, Layout, is_named
+from jegal.keypoints.reading import Motion, open_motion
+from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME, to_frames
+from jegal.media.video import probe, read_frames
+from jegal.recordings import lengths
+from jegal.recordings.source import Source
+from jegal.recordings.speech import Speech, find_speech, given_transcript, source_audio
+from jegal.recordings.tracks import NO_PERSON, Chunk, Gap, PersonTrack, VideoTrack
+from jegal.speech.transcriber import Transcriber
+from jegal.storage import Location
+from jegal.tracking.reidentification import Reidentifier, person_label
+from jegal.tracking.track import join_tracks
+
+if TYPE_CHECKING:
+    from jegal.tracking.tracker import PersonTracker, Tracked
+
+CHUNK_FRAMES = 3000
+_ENDLESS = 2**40
+_MAX_GAP_FRAMES = 12  # in keypoints; a longer drop-out ends a track, as it does in a video
+_CACHED_SEGMENTS = 4  # enough for one chunk's margin to be the next one's start
+
+
+@dataclass(frozen=True)
+class View:
+    """How a model or a corpus needs its recordings to be read. It holds the tracker's networks."""
+
+    hands: bool = True
+    layout: Layout | None = MEDIAPIPE
+
+    @cached_property
+    def tracker(self) -> "PersonTracker":
+        from jegal.tracking.tracker import PersonTracker  # keypoints need no vision libraries
+
+        return PersonTracker(self.hands)
+
+
+class Recording:
+    """A source with its sidecars, on one clock. Opening it refuses files that do not fit together.
+
+    `array` and `samples` stand in for the source's own motion and sound. The array holds keypoints,
+    features, or masked crops. `cropped` says that the video already is one person's crop.
+    `slack_frames` lets the sound differ in length by more than usual.
+
+    Ask for chunks in order of time: whoever reappears at the same place and size keeps their label.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        view: View | None = None,
+        *,
+        array: np.ndarray | None = None,
+        samples: np.ndarray | None = None,
+        cropped: bool = False,
+        slack_frames: int = 0,
+    ) -> None:
+        self.source, self._view, self._samples = source, view or View(), samples
+        self.name = source.name
+        start, end = source.start or 0, math.inf if source.end is None else source.end
+        if not 0 <= start < end:
+            raise JegalError(f"{self.name}: `start` must be 0 or more, and before `end`")
+        # From the source's start to its end, which the recording itself may not reach.
+        self.frames = range(to_frames(start), _ENDLESS if end == math.inf else to_frames(end))
+        if not self.frames:
+            raise JegalError(
+                f"the start and the end are less than a frame, 1/{FRAME_RATE} s, apart"
+            )
+        self.motion: Motion | None = None
+        self.expected_frames: int | None = None  # exact for motion; a video's header can be wrong
+        self.has_audio = False
+        self._masked = array if array is not None and _holds_pictures(array) else None
+        self._cropped = cropped
+        self._reidentifier = Reidentifier()
+        self._segment = lru_cache(_CACHED_SEGMENTS)(self._track_segment)
+        self._open_motion(array)
+        self._open_sound(max(slack_frames, lengths.SLACK_FRAMES))
+
+    def audio(self, frames: range) -> np.ndarray | None:
+        """The int16 samples under `frames`, or None if there is no sound. It may end early."""
+        if self._samples is None:
+            return source_audio(self.source, frames.start, frames.stop)
+        return self._samples[frames.start * SAMPLES_PER_FRAME : frames.stop * SAMPLES_PER_FRAME]
+
+    def check_transcript(self) -> None:
+        """Refuse a transcript whose word times belong to a longer recording."""
+        transcript = given_transcript(self.source)
+        if transcript and transcript.words and self.source.end is None:
+            lengths.check_words(self.name, self.expected_frames, transcript.words)
+
+    def speech(self, transcriber: Transcriber) -> Speech:
+        self.check_transcript()
+        return find_speech(self.source, transcriber)
+
+    def chunks(self, margin: int = 0) -> Iterator[Chunk]:
+        """From the source's start to its end, two minutes at a time.
+
+        Tracks reach `margin` frames further on each side. A short end joins the chunk before it.
+        """
+        first, last = self.frames.start, self.frames.stop
+        while first < last:
+            stop = last if last < first + CHUNK_FRAMES + margin else first + CHUNK_FRAMES
+            chunk, reached = self._chunk(range(first, stop), margin)
+            if reached < stop + margin:  # the recording has ended
+                stop = last = min(last, reached)
+                if stop <= self.frames.start:
+                    raise JegalError(
+                        f"the start, {first / FRAME_RATE:g} s, is past the end of {self.name}"
+                    )
+                if stop > chunk.frames.stop:
+                    chunk = self.chunk(range(first, stop), margin)
+            if chunk.frames:
+                yield chunk
+            first = stop
+
+    def chunk(self, frames: range, margin: int = 0) -> Chunk:
+        """One range, held in memory whole. A frame's track does not depend on the range."""
+        return self._chunk(frames, margin)[0]
+
+    def _chunk(self, frames: range, margin: int) -> tuple[Chunk, int]:
+        """Also gives the frame at which the margin, or the recording, ends."""
+        widened = range(max(0, frames.start - margin), frames.stop + margin)
+        if self.motion is not None:
+            found = _keypoint_tracks(self.motion, widened)
+        elif self._masked is not None or self._cropped:
+            found = self._cropped_track(widened)
+        else:
+            found = self._video_tracks(widened)
+        kept = range(frames.start, max(frames.start, min(frames.stop, found.frames.stop)))
+        gaps = ((max(a, kept.start), min(b, kept.stop), why) for a, b, why in found.gaps)
+        tracks = sorted(found.tracks, key=lambda track: track.first)
+        return Chunk(kept, tracks, tuple(g for g in gaps if g[0] < g[1])), found.frames.stop
+
+    def _open_motion(self, array: np.ndarray | None) -> None:
+        source = self.source
+        given = array if array is not None else source.keypoints or source.features
+        if self._masked is not None:
+            self.expected_frames = len(self._masked)
+        elif given is not None:
+            layout = self._view.layout
+            self.motion = open_motion(
+                given,
+                fps=source.fps,
+                layout=source.layout,
+                frame_size=source.frame_size,
+                coordinates=source.coordinates,
+                up=source.up,
+                unnamed_points=len(layout) if layout and not is_named(layout) else None,
+            )
+            self.expected_frames = self.motion.frames
+            if source.keypoints and self.motion.layout is None:
+                raise JegalError(
+                    f"{self.name}: holds one row of values a frame, which are features; keypoints "
+                    "are numbers [frames, points, 3]"
+                )
+        elif source.video:
+            with source.video.as_file().local_copy() as path:
+                info = probe(path)
+            if not info.has_video:
+                raise JegalError(f"{source.video.name}: the file has sound but no video")
+            self.expected_frames, self.has_audio = info.frames, info.has_audio
+
+    def _open_sound(self, slack: int) -> None:
+        heard = None
+        if self._samples is not None:
+            self.has_audio, heard = True, len(self._samples) // SAMPLES_PER_FRAME
+        elif self.source.audio:
+            with self.source.audio.as_file().local_copy() as path:
+                info = probe(path)
+            if not info.has_audio:
+                raise JegalError(f"{self.source.audio.name}: the file has no sound")
+            self.has_audio, heard = True, info.frames
+        frames = self.expected_frames
+        if not frames or not heard:
+            return
+        if self.motion is not None and not self.motion.rate_stated:
+            lengths.check_rate(self.name, frames, heard, slack)
+        elif self.source.end is None and not lengths.agree(frames, heard, slack):
+            if self.source.video:  # its header may be what is wrong
+                frames = self._count_frames(range(_ENDLESS))
+            lengths.check_sound(self.name, frames, heard, slack)
+
+    def _count_frames(self, frames: range) -> int:
+        assert self.source.video is not None
+        with self.source.video.local_copy() as path:
+            return sum(1 for _ in read_frames(path, frames.start, frames.stop))
+
+    def _video_tracks(self, frames: range) -> Chunk:
+        from jegal.tracking.tracker import SEGMENT_FRAMES
+
+        assert self.source.video is not None
+        reached, gaps = frames.start, list[Gap]()
+        pieces: dict[str, list[VideoTrack]] = {}
+        aligned = frames.start - frames.start % SEGMENT_FRAMES
+        for start in range(aligned, frames.stop, SEGMENT_FRAMES):
+            tracked, labels = self._segment(start, start + SEGMENT_FRAMES)
+            reached = max(reached, min(frames.stop, tracked.frames.stop))
+            gaps += tracked.untracked
+            for person, track in zip(labels, tracked.tracks, strict=True):
+                first, stop = max(frames.start, track.first), min(frames.stop, track.stop)
+                if first < stop:
+                    pieces.setdefault(person, []).append(track.part(first, stop))
+            if len(tracked.frames) < SEGMENT_FRAMES:
+                break
+        tracks = [
+            PersonTrack(
+                person=person,
+                first=track.first,
+                motion=track.keypoints,
+                layout=MEDIAPIPE,
+                video=track,
+                crops=partial(_tracked_crops, self.source.video, track),
+            )
+            for person, parts in pieces.items()
+            for track in join_tracks(parts)
+        ]
+        return Chunk(range(frames.start, reached), tracks, _joined(gaps))
+
+    def _track_segment(self, first: int, stop: int) -> tuple["Tracked", list[str]]:
+        assert self.source.video is not None
+        with self.source.video.local_copy() as path:
+            tracked = self._view.tracker.track(path, first, stop)
+        return tracked, self._reidentifier.label(tracked.tracks)
+
+    def _cropped_track(self, frames: range) -> Chunk:
+        """Pictures that are already one person's crop are one track, with no keypoints."""
+        masked = self._masked
+        count = self._count_frames(frames) if masked is None else len(masked[_slice(frames)])
+        track = PersonTrack(
+            person=person_label(0),
+            first=frames.start,
+            motion=np.zeros((count, 0), np.float32),
+            crops=self._given_crops,
+        )
+        return Chunk(frames[:count], [track] if count else [])
+
+    def _given_crops(self, frames: range, _steady_mask: bool) -> Iterator[np.ndarray]:
+        if self._masked is not None:
+            yield from self._masked[_slice(frames)]
+            return
+        from jegal.tracking.crops import masked_frames
+
+        assert self.source.video is not None
+        with self.source.video.local_copy() as path:
+            yield from masked_frames(path, self._view.tracker, frames.start, frames.stop)
+
+
+def _keypoint_tracks(motion: Motion, frames: range) -> Chunk:
+    # Whether a drop-out at the edge is short depends on the frames beyond it.
+    start = max(0, frames.start - _MAX_GAP_FRAMES - 1)
+    values = motion.read(start, frames.stop + _MAX_GAP_FRAMES + 1)
+    frames = range(frames.start, max(frames.start, min(frames.stop, motion.frames)))
+    tracks, covered = [], np.zeros(len(frames), bool)
+    for index in range(motion.people):
+        own = values[:, index]
+        present = np.ones(len(own), bool) if motion.layout is None else own[..., 2].max(axis=1) > 0
+        cuts = [cut - start for cut in motion.cuts(index, start, start + len(own))]
+        for begin, end in _unbroken_runs(present, cuts):
+            first, stop = max(start + begin, frames.start), min(start + end, frames.stop)
+            if first < stop:
+                covered[first - frames.start : stop - frames.start] = True
+                tracks.append(
+                    PersonTrack(
+                        person=person_label(index),
+                        first=first,
+                        motion=own[first - start : stop - start],
+                        layout=motion.layout,
+                    )
+                )
+    gaps = tuple((frames.start + a, frames.start + b, NO_PERSON) for a, b in true_runs(~covered))
+    return Chunk(frames, tracks, gaps)
+
+
+def _unbroken_runs(present: np.ndarray, cuts: list[int]) -> Iterator[tuple[int, int]]:
+    """The half-open runs of `present` [T]. They bridge short drop-outs, and never a cut."""
+    for offset, shot in zip([0, *cuts], np.split(present.copy(), cuts), strict=True):
+        for first, stop in true_runs(~shot):
+            shot[first:stop] = first > 0 and stop < len(shot) and stop - first <= _MAX_GAP_FRAMES
+        yield from ((offset + first, offset + stop) for first, stop in true_runs(shot))
+
+
+def _tracked_crops(
+    video: Location, track: VideoTrack, frames: range, steady_mask: bool
+) -> Iterator[np.ndarray]:
+    from jegal.tracking.crops import masked_crops
+
+    with video.local_copy() as path:
+        yield from masked_crops(path, track.part(frames.start, frames.stop), steady_mask)
+
+
+def _joined(gaps: list[Gap]) -> tuple[Gap, ...]:
+    """A gap that runs across the border of two segments is one gap."""
+    joined: list[Gap] = []
+    for first, stop, reason in gaps:
+        if joined and joined[-1][1:] == (first, reason):
+            first = joined.pop()[0]
+        joined.append((first, stop, reason))
+    return tuple(joined)
+
+
+def _holds_pictures(array: np.ndarray) -> bool:
+    """Several people's keypoints have four axes too, but no picture is so few rows high."""
+    return array.ndim == 4 and array.shape[1] > 100
+
+
+def _slice(frames: range) -> slice:
+    return slice(frames.start, frames.stop)
