@@ -45,6 +45,12 @@ def person_box(pose: np.ndarray, frame_size: tuple[int, int]) -> np.ndarray:
     return np.hstack([low.clip(0, frame_size), high.clip(0, frame_size)])
 
 
+def tilt_degrees(pose: np.ndarray) -> np.ndarray:
+    """How far the neck leans from upright: 90 for a person on their side, and 180 upside down."""
+    neck = head_centre(pose) - pose[..., skeleton.SHOULDERS, :2].mean(axis=-2)
+    return np.degrees(np.abs(np.arctan2(neck[..., 0], -neck[..., 1])))
+
+
 def heads_apart(pose: np.ndarray, other: np.ndarray) -> float:
     """The distance between two poses' heads, in head sizes."""
     distance = np.linalg.norm(head_centre(pose) - head_centre(other))

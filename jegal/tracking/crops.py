@@ -10,6 +10,7 @@ from jegal.errors import JegalError
 from jegal.media.video import read_frames
 from jegal.tracking.assembly import chins
 from jegal.tracking.framing import CHIN_MARGIN_PIXELS
+from jegal.tracking.threads import single_threaded_opencv
 from jegal.tracking.tracker import PersonTrack, PersonTracker
 from jegal.tracking.tracklets import Shot
 
@@ -76,12 +77,14 @@ def _main_chins(shot: Shot) -> np.ndarray:
     return np.full(shot.frames, lowest)
 
 
+@single_threaded_opencv()
 def _resampled(frame: np.ndarray, corner: np.ndarray, scale: float, size: np.ndarray) -> np.ndarray:
     shift = (0.5 - corner) * scale - 0.5  # OpenCV counts from the middle of a pixel
     affine = np.column_stack([np.eye(2) * scale, shift])
     return cv2.warpAffine(frame, affine, size.tolist(), borderValue=_OUTSIDE_GREY)
 
 
+@single_threaded_opencv()
 def _masked_and_stretched(crop: np.ndarray, chin: float) -> np.ndarray:
     # The small term keeps a steady chin from flickering between two rows as it is rounded.
     crop[: max(int(chin + 1e-6) + CHIN_MARGIN_PIXELS + 1, 0)] = 0

@@ -8,6 +8,7 @@ import numpy as np
 from jegal.tracking.anatomy import head_centre, head_size
 from jegal.tracking.networks import Networks
 from jegal.tracking.shot_tracker import search_views
+from jegal.tracking.threads import single_threaded_opencv
 
 # A mask stays for this long before and after its sighting, as detectors miss a frame now and then.
 _HOLD_FRAMES = 6
@@ -28,6 +29,7 @@ def without_faces(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[n
         yield _masked(frame, np.vstack(heads))
 
 
+@single_threaded_opencv()
 def _heads(networks: Networks, frame: np.ndarray, now: int, tracked: np.ndarray) -> np.ndarray:
     """[N, 3]: x, y and size. The closer views, for small people, take turns."""
     whole, *closer = views = search_views(frame.shape[1], frame.shape[0])

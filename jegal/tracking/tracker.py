@@ -110,9 +110,18 @@ class PersonTracker:
 
 def _untracked_reasons(shot: Shot) -> list[str | None]:
     """Why each frame of the shot has no track, or None if it has one."""
-    reasons = np.full(shot.frames, NO_PERSON, object)
-    if shot.frames < _MIN_SHOT_FRAMES and (shot.tracklets or any(shot.faces.values())):
-        reasons[:] = SHORT_SHOTS
+    reasons = np.full(shot.frames, _shot_reason(shot), object)
     for tracklet in shot.people():
         reasons[tracklet.first_seen : tracklet.last_seen + 1] = None
     return reasons.tolist()
+
+
+def _shot_reason(shot: Shot) -> str:
+    # A face on its side is seldom found, so such a tracklet need not pass for a person.
+    moving = [tracklet for tracklet in shot.tracklets if tracklet.liveness.alive]
+    longest = max(moving, key=lambda tracklet: len(tracklet.poses), default=None)
+    if longest is not None and not longest.is_upright:
+        return UPSIDE_DOWN if longest.tilt_degrees > 135 else SIDEWAYS
+    if shot.frames < _MIN_SHOT_FRAMES and (shot.tracklets or any(shot.faces.values())):
+        return SHORT_SHOTS
+    return NO_PERSON

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jegal.tracking.anatomy import head_centre, head_size
+from jegal.tracking.anatomy import head_centre, head_size, tilt_degrees
 from jegal.tracking.liveness import Liveness
 from jegal.tracking.networks import Face
 from jegal.tracking.tflite import Region
 
 _MIN_FOUND_SHARE = 0.7
 _CONVINCING_FRAMES = 48
+_MAX_TILT_DEGREES = 60
 
 
 @dataclass
@@ -50,6 +51,15 @@ class Tracklet:
         return detected and (self.liveness.alive if self.faces else self.liveness.mostly_lively)
 
     @property
+    def tilt_degrees(self) -> float:
+        """The median, so that bending down for a moment does not count."""
+        return float(np.median(tilt_degrees(np.stack(list(self.poses.values())))))
+
+    @property
+    def is_upright(self) -> bool:
+        return self.tilt_degrees <= _MAX_TILT_DEGREES
+
+    @property
     def first_seen(self) -> int:
         return next(iter(self.poses))
 
@@ -70,8 +80,8 @@ class Shot:
     faces: dict[int, list[np.ndarray]] = field(default_factory=dict)  # boxes, at each search
 
     def people(self) -> list[Tracklet]:
-        """The tracklets of people. One with no face, dwarfed by someone in view, is clutter."""
-        people = [tracklet for tracklet in self.tracklets if tracklet.is_person]
+        """The tracklets of upright people. A faceless one under half their size is clutter."""
+        people = [each for each in self.tracklets if each.is_person and each.is_upright]
 
         def is_dwarfed(tracklet: Tracklet) -> bool:
             return any(

@@ -15,7 +15,7 @@ def plan(pose):
     return plan_framing(pose, pose[:, 0, 1] + 50, np.zeros((len(pose), 1, 4)), FRAME_SIZE)
 
 
-def best_so_far(frames=30):
+def standing(frames=30):
     return np.tile(pose_at(900, 300, head=100), (frames, 1, 1))
 
 
@@ -28,12 +28,12 @@ def shows_a_head(crop):
 
 
 def test_the_crop_is_narrowed_to_the_arms_and_cut_above_the_hips():
-    left, _, right, bottom = plan(best_so_far()).boxes[0]
+    left, _, right, bottom = plan(standing()).boxes[0]
     assert (left, right, bottom) == pytest.approx((800 - 25, 1000 + 25, 630 - 15), abs=1.5)
 
 
 def test_with_arms_and_hips_often_hidden_the_crop_stays_square():
-    pose = best_so_far()
+    pose = standing()
     pose[:10, skeleton.ELBOWS.start :, 2] = 0.1
     framing, person = plan(pose), person_box(pose, FRAME_SIZE)[-1]
     side = 0.9 * (person[3] - person[1] + 10)
@@ -43,7 +43,7 @@ def test_with_arms_and_hips_often_hidden_the_crop_stays_square():
 
 
 def test_a_brief_glitch_does_not_move_the_crop():
-    pose = best_so_far()
+    pose = standing()
     pose[10:15, skeleton.HEAD, 1] -= 80
     assert np.ptp(plan(pose).boxes, axis=0).max() < 1e-6
 
@@ -96,6 +96,9 @@ def test_an_already_cropped_video_is_masked_on_every_frame(tracker, tmp_path, mo
     path = film(tmp_path / "a.mp4", (scene((RED, 90, y - 12, n)) for n, y in enumerate(chins)))
     edges = [black_rows(frame) for frame in masked_frames(path, tracker)]
     np.testing.assert_allclose(edges, (chins + 16) * 270 / 144, atol=3)
+    for first, stop in [(25, 64), (65, 200), (80, 85)]:
+        part = masked_frames(path, tracker, first, stop)
+        assert [black_rows(frame) for frame in part] == edges[first:stop]
 
 
 def test_with_nobody_in_view_the_authors_bar_is_used(tracker, tmp_path):

@@ -99,3 +99,10 @@ def test_hands_are_found_at_the_wrists_and_only_when_in_view(opening):
 
 def test_a_microphone_beside_a_moving_hand_is_no_person(opening):
     assert [track.first for track in opening("talks/seth_4368.mp4", 430)] == [0]
+
+
+@pytest.mark.parametrize(("turns", "reason"), [(1, tracking.SIDEWAYS), (2, tracking.UPSIDE_DOWN)])
+def test_turned_footage_is_refused_with_that_reason(shared, without_hands, tmp_path, turns, reason):
+    frames = read_frames(shared / "data/talks/ellen_2974.mp4", 0, 26)
+    path = film(tmp_path / "a.mp4", (np.rot90(frame, turns).copy() for frame in frames))
+    assert without_hands.track(path)[1:] == ([], [(0, 26, reason)])

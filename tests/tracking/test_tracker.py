@@ -4,12 +4,14 @@ import subprocess
 import sys
 import weakref
 
+import cv2
 import numpy as np
 import pytest
 
 from jegal.keypoints import skeleton
 from jegal.tracking import tracker as tracking
 from jegal.tracking.crops import masked_crops
+from jegal.tracking.networks import Pose
 from jegal.tracking.shot_tracker import SEARCH_FRAMES
 from jegal.tracking.tracker import PersonTracker, join_tracks
 from tests.tracking.puppets import BLUE, GREEN, RED, film, scene
@@ -159,12 +161,49 @@ def test_torch_is_not_loaded():
     )
 
 
-def test_following_says_where_the_video_ends(tracker, short_segments, tmp_path):
+def test_tracking_says_where_the_video_ends(tracker, short_segments, tmp_path):
     path = film(tmp_path / "a.mp4", [scene()] * 70)
     asked = [(0, None), (10, 60), (60, 120), (120, 180)]
-    reached = [tracker.follow(path, *span)[0] for span in asked]
+    reached = [tracker.track(path, *span).frames for span in asked]
     assert reached == [range(70), range(10, 60), range(60, 70), range(0)]
 
 
 def test_a_faceless_object_that_stirs_for_a_while_is_no_person(track):
     assert track(230, lambda n: scene((BLUE, 60, 30, min(max(n, 60), 150)))) == []
+
+
+def test_frames_without_a_track_have_a_reason(tracker, short_segments, tmp_path):
+    cuts = [scene((RED, 90, 30, n), backdrop=140 if n // 12 % 2 else 70) for n in range(36)]
+    person = [scene((RED, 90, 30, n), backdrop=140) for n in range(50)]
+    path = film(tmp_path / "a.mp4", [*cuts, *person, *[scene()] * 10])
+    frames, tracks, untracked = tracker.track(path, 5)
+    assert (frames, spans(tracks)) == (range(5, 96), [(36, 86)])
+    assert untracked == [(5, 36, tracking.SHORT_SHOTS), (86, 96, tracking.NO_PERSON)]
+
+
+@pytest.mark.parametrize(
+    ("degrees", "reason"),
+    [(40, None), (90, tracking.SIDEWAYS), (-90, tracking.SIDEWAYS), (180, tracking.UPSIDE_DOWN)],
+)
+def test_only_an_upright_person_is_tracked(
+    tracker, networks, tmp_path, monkeypatch, degrees, reason
+):
+    def turned(frame, region, find=networks.pose):
+        pose = find(frame, region)
+        affine = cv2.getRotationMatrix2D(pose.region.centre.tolist(), degrees, 1)
+        points = pose.points[:, :2] @ affine[:, :2].T + affine[:, 2]
+        return Pose(np.column_stack([points, pose.points[:, 2]]), pose.region)
+
+    monkeypatch.setattr(networks, "pose", turned)
+    found = tracker.track(film(tmp_path / "a.mp4", (scene((RED, 120, 70, n)) for n in range(30))))
+    assert spans(found.tracks) == ([] if reason else [(0, 30)])
+    assert found.untracked == ([(0, 30, reason)] if reason else [])
+
+
+def test_opencvs_threads_are_left_as_they_were(tracker, tmp_path):
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(3)
+    path = film(tmp_path / "a.mp4", (scene((RED, 60, 30, n)) for n in range(20)))
+    during = {cv2.getNumThreads() for _ in masked_crops(path, PersonTracker().tracks(path)[0])}
+    cv2.setNumThreads(before)
+    assert during == {3}
