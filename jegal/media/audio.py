@@ -3,15 +3,18 @@
 import wave
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from itertools import chain, groupby
+from itertools import chain
 from pathlib import Path
 
 import av
 import numpy as np
 
+from jegal.media.channels import Mix, choose_mix, float_samples, same_format_runs, sound_tracks
 from jegal.media.clock import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME
-from jegal.media.container import default_stream, open_media, timed_frames
+from jegal.media.decoding import timed_frames
+from jegal.media.sections import Section, overlapping, sections
 
+_SILENT_PEAK = 16  # of int16 samples: -66 dB, which allows for dither
 # Timestamps jitter, and obeying each one would click. Past this drift, samples are added or cut.
 _MAX_DRIFT_SECONDS = 0.015
 
@@ -21,32 +24,31 @@ def read_audio(
 ) -> np.ndarray | None:
     """The int16 samples under video frames `first` to `stop`, or None if there is no audio stream.
 
-    Silence fills a late start and gaps. The result is shorter if the sound ends early.
+    `channel` counts from 1 over all channels of all sound tracks. Without it, those that hold the
+    voice are mixed. Silence fills a late start and gaps. The result is shorter if the sound ends
+    early.
     """
-    with open_media(path) as container:
-        stream = default_stream(container, "audio")
-        if stream is None:
-            return None
-        rate = getattr(stream.codec_context, "sample_rate", 0) or SAMPLE_RATE
-    # Starting on a whole second keeps the resampler in phase with a read of the whole file, and
-    # starting early lets it and the decoder settle.
-    start_second = max(first // FRAME_RATE - 1, 0)
-    skipped = (first - start_second * FRAME_RATE) * SAMPLES_PER_FRAME
-    end = None if stop is None else skipped + max(stop - first, 0) * SAMPLES_PER_FRAME
-    mono = _mono_blocks(timed_frames(path, "audio", Fraction(start_second)), rate)
-    blocks, count = [np.zeros(0, np.int16)], 0
-    for block in _resampled(_gapless(mono, start_second * rate, rate), rate):
-        blocks.append(block)
-        count += len(block)
-        if end is not None and count >= end:
-            break
-    return np.concatenate(blocks)[skipped:end]
+    if not any(map(sound_tracks, sections(path))):
+        return None
+    blocks = [np.zeros(0, np.int16)]
+    for section, own_first, own_stop in overlapping(path, first, stop):
+        samples = _read_section(section, own_first, own_stop, channel)
+        blocks.append(samples)
+        if section.frames is not None and own_stop is not None:  # keep the next section in step
+            missing = (own_stop - own_first) * SAMPLES_PER_FRAME - len(samples)
+            blocks.append(np.zeros(missing, np.int16))
+    return np.concatenate(blocks)
 
 
 def is_silent(path: Path, channel: int | None = None) -> bool:
-    """Whether the file has sound, and what `read_audio` gives of it is silent throughout."""
-    samples = read_audio(path, channel=channel)
-    return samples is not None and not samples.any()
+    """Whether the file has a sound track, and what `read_audio` gives is silent throughout.
+
+    Decoding stops at the first sound.
+    """
+    blocks = (block for section in sections(path) for block in _blocks(section, 0, channel))
+    return any(map(sound_tracks, sections(path))) and not any(
+        np.abs(block, dtype=np.int32).max(initial=0) > _SILENT_PEAK for block in blocks
+    )
 
 
 def write_wav(path: Path, samples: np.ndarray) -> None:
@@ -58,21 +60,49 @@ def write_wav(path: Path, samples: np.ndarray) -> None:
         file.writeframes(samples.astype("<i2").tobytes())
 
 
+def _read_section(
+    section: Section, first: int, stop: int | None, channel: int | None
+) -> np.ndarray:
+    # Starting on a whole second keeps the resampler in phase with a read of the whole file, and
+    # starting early lets it and the decoder settle.
+    start_second = max(first // FRAME_RATE - 1, 0)
+    skipped = (first - start_second * FRAME_RATE) * SAMPLES_PER_FRAME
+    end = None if stop is None else skipped + (stop - first) * SAMPLES_PER_FRAME
+    blocks, count = [np.zeros(0, np.int16)], 0
+    for block in _blocks(section, start_second, channel):
+        blocks.append(block)
+        count += len(block)
+        if end is not None and count >= end:
+            break
+    return np.concatenate(blocks)[skipped:end]
+
+
+def _blocks(section: Section, start_second: int, channel: int | None) -> Iterator[np.ndarray]:
+    """Yield the section's unbroken 16 kHz mono sound from `start_second` on."""
+    if tracks := sound_tracks(section):
+        mix = choose_mix(section, channel)
+        rate = tracks[mix.track].rate
+        frames = timed_frames(section, "audio", Fraction(start_second), mix.track)
+        mono = _mono_blocks(frames, mix, rate)
+        yield from _resampled(_gapless(mono, start_second * rate, rate), rate)
+
+
 def _mono_blocks(
-    frames: Iterable[tuple[Fraction, av.AudioFrame]], rate: int
+    frames: Iterable[tuple[Fraction, av.AudioFrame]], mix: Mix, rate: int
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Yield (position in samples, int16 mono samples), both at `rate`."""
-
-    def form(timed: tuple[Fraction, av.AudioFrame]) -> tuple[str, str, int]:
-        return timed[1].format.name, timed[1].layout.name, timed[1].sample_rate
-
-    # A broadcast can switch between stereo and 5.1, and a resampler takes one form only.
-    for _, run in groupby(frames, form):
-        mixer = av.AudioResampler("s16", "mono", rate)
-        for seconds, frame in run:
-            frame.pts = None
-            for mixed in mixer.resample(frame):
-                yield round(seconds * rate), mixed.to_ndarray()[0]
+    for channels, run in same_format_runs(frames):
+        weights = mix.weights_for(channels)
+        if weights is None:
+            mixer = av.AudioResampler("s16", "mono", rate)
+            for seconds, frame in run:
+                frame.pts = None
+                for mixed in mixer.resample(frame):
+                    yield round(seconds * rate), mixed.to_ndarray()[0]
+        else:
+            for seconds, samples in float_samples(run, rate):
+                mono = (samples * weights).sum(axis=1) * 32768
+                yield round(seconds * rate), mono.round().clip(-32768, 32767).astype(np.int16)
 
 
 def _gapless(

@@ -16,6 +16,7 @@ from av.stream import Discard, Disposition
 from jegal.errors import JegalError
 from jegal.media.clock import FRAME_RATE
 from jegal.media.container import default_stream, open_media
+from jegal.media.sections import sections
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,11 @@ def _copy(
     source: Path, target: Path, suffix: str, frames: int, packets: int | None = None
 ) -> Counter[str]:
     """Returns the kinds of stream that were left out."""
+    if len(sections(source)) > 1:
+        raise JegalError(
+            f"{source.name} is made of joined clips, each with its own clock and its own offset: "
+            "leave out --out, or convert it to .mp4 first"
+        )
     with open_media(source) as reader:
         _check_display_times(reader, source)
         kept = [stream for stream in reader.streams if _fits(stream, suffix)]

@@ -13,8 +13,12 @@ import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from jegal.errors import JegalError
+from jegal.media.channels import sound_tracks
 from jegal.media.clock import FRAME_RATE, to_frames
-from jegal.media.container import default_stream, frame_seconds, open_media, timed_frames
+from jegal.media.container import default_stream, open_media
+from jegal.media.decoding import frame_seconds, timed_frames
+from jegal.media.display import Display
+from jegal.media.sections import Section, overlapping, sections
 
 MAX_SIDE_PIXELS = 8192
 _HALF_FRAME = Fraction(1, 2 * FRAME_RATE)
@@ -26,11 +30,11 @@ _UNBIASED = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.
 class MediaInfo:
     has_video: bool
     has_audio: bool
-    frames: int | None  # the header's estimate, which can be wrong: for planning only
+    frames: int | None  # an estimate, which can be wrong: for planning only
 
 
 def probe(path: Path) -> MediaInfo:
-    """Read the header alone. Refuses a bad file, and one past the limits on size and length."""
+    """Look at a file without decoding it. Refuses a bad one, and one past the limits."""
     with open_media(path) as container:
         video, audio = default_stream(container, "video"), default_stream(container, "audio")
         if video is None and audio is None:
@@ -40,29 +44,32 @@ def probe(path: Path) -> MediaInfo:
         if video is not None and video.codec_context is not None:
             _check_size(path, video.width, video.height)
         frames = to_frames(container.duration / av.time_base) if container.duration else None
+    last = sections(path)[-1]
+    if last.frames is None:
         return MediaInfo(video is not None, audio is not None, frames)
+    return MediaInfo(
+        video is not None, any(map(sound_tracks, sections(path))), last.first + last.frames
+    )
 
 
 def read_frames(path: Path, first: int = 0, stop: int | None = None) -> Iterator[np.ndarray]:
-    """Yield frames `first` to `stop` as uint8 RGB [H, W, 3], upright and with square pixels.
+    """Yield frames `first` to `stop` as uint8 RGB [H, W, 3], as a player shows them.
 
     Frame `n` is the picture on screen at `n / 25` seconds; the first picture also stands for any
     time before it. A part gives the same frames as the whole.
     """
     probe(path)
-    with open_media(path) as container:
-        stream = default_stream(container, "video")
-        pixel_aspect = getattr(stream, "sample_aspect_ratio", None) or 1
-    if abs(pixel_aspect - 1) < 0.01:  # invisible, and rescaling costs more than decoding
-        pixel_aspect = 1
-    converter = VideoReformatter()  # one for all frames, as setting it up costs more than using it
-    for picture in islice(
-        _on_the_clock(path, first), None if stop is None else max(stop - first, 0)
-    ):
-        width = max(round(picture.width * pixel_aspect), 1)
-        _check_size(path, width, picture.height)
-        rgb = converter.reformat(picture, width, picture.height, "rgb24", threads=1).to_ndarray()
-        yield np.ascontiguousarray(np.rot90(rgb, round(picture.rotation / 90)))
+    for section, own_first, own_stop in overlapping(path, first, stop):
+        with section.open("video") as container:
+            stream = default_stream(container, "video")
+            pixel_aspect = getattr(stream, "sample_aspect_ratio", None) or 1
+        if abs(pixel_aspect - 1) < 0.01:  # invisible, and rescaling costs more than decoding
+            pixel_aspect = 1
+        display, count = Display(), None if own_stop is None else own_stop - own_first
+        for picture in islice(_on_the_clock(section, own_first), count):
+            width = max(round(picture.width * pixel_aspect), 1)
+            _check_size(path, width, picture.height)
+            yield display.rgb(picture, width)
 
 
 def encode_frames(frames: Iterable[np.ndarray]) -> bytes:
@@ -103,10 +110,10 @@ def _converted(converter: VideoReformatter, picture: av.VideoFrame, form: str) -
     return converter.reformat(picture, format=form, interpolation=_UNBIASED, threads=1)
 
 
-def _on_the_clock(path: Path, first: int) -> Iterator[av.VideoFrame]:
+def _on_the_clock(section: Section, first: int) -> Iterator[av.VideoFrame]:
     """Yield one decoded picture for each frame from `first` on, repeating or dropping some."""
     tick, shown, end = first, None, Fraction(0)
-    for seconds, picture in timed_frames(path, "video", Fraction(first, FRAME_RATE)):
+    for seconds, picture in timed_frames(section, "video", Fraction(first, FRAME_RATE)):
         duration = frame_seconds(picture)
         if shown is not None:
             # Taking over a little early picks the nearest picture, so that none lags on average.
@@ -115,8 +122,8 @@ def _on_the_clock(path: Path, first: int) -> Iterator[av.VideoFrame]:
             tick = max(tick, takeover)
         shown, end = picture, seconds + duration
     if shown is None:
-        raise JegalError(f"{path.name}: none of its pictures can be decoded")
-    yield from (shown for _ in range(tick, max(round(end * FRAME_RATE), 1)))
+        raise JegalError(f"{section.path.name}: none of its pictures can be decoded")
+    yield from (shown for _ in range(tick, section.frames or max(round(end * FRAME_RATE), 1)))
 
 
 def _check_size(path: Path, width: int, height: int) -> None:

@@ -70,6 +70,13 @@ def _encode_sound(stream, sound):
     return packets + stream.encode(None)
 
 
+def talker(seconds, seed, rate=16_000):
+    """Synthetic speech, as float [samples]: bursts of noise at the pace of syllables."""
+    rng = np.random.default_rng(seed)
+    syllables = rng.choice([0.02, 0.3, 1], round(5 * seconds)).repeat(rate // 5)
+    return 4000 * syllables * rng.standard_normal(len(syllables))
+
+
 def flat(level, size=(48, 64)):
     return np.full((*size, 3), level, np.uint8)
 
