@@ -13,7 +13,6 @@ from pyarrow import fs
 from jegal.corpus.format import LABELS
 from jegal.errors import JegalError
 from jegal.recordings.source import Source, main_file
-from jegal.recordings.speech import transcript_file
 from jegal.storage import Location
 
 _SAMPLED_BYTES = 2**18
@@ -44,6 +43,8 @@ def identify(source: Source) -> Entry:
     """The key follows what its tracks are made from, and not its folder or its labels."""
     facts, failure = {}, None
     if len(source.candidates) > 1:  # the first may be another tool's file
+        from jegal.recordings.speech import transcript_file  # training needs no speech library
+
         source = replace(source, transcript=transcript_file(source))
     for field in fields(source):
         value = getattr(source, field.name)
