@@ -54,10 +54,10 @@ def writing_output(out: Location, copy_of: Location | None = None) -> Iterator[P
         _record(out).write_text(f"{digest} {origin}")
 
 
-def is_unchanged_output(file: Location) -> bool:
-    """Whether jegal wrote this file under this name, on this machine, and nobody has edited it."""
-    recorded, _ = _read_record(file)
-    return bool(recorded) and _has_digest(file, recorded)
+def backup_of(file: Location, number: int = 1) -> Location:
+    """Where an earlier file of this name is kept. No reader takes a .bak file for an input."""
+    name = os.fsencode(file.name)[:_MAX_NAME_BYTES].decode(errors="ignore")
+    return file.parent / f"{name}.{number}.bak"
 
 
 def _is_replaceable(out: Location, new_digest: str, origin: str) -> bool:
@@ -68,9 +68,7 @@ def _is_replaceable(out: Location, new_digest: str, origin: str) -> bool:
 
 
 def _set_aside(out: Location) -> Location:
-    """Give `out` the first free backup name. No reader takes a .bak file for an input."""
-    name = os.fsencode(out.name)[:_MAX_NAME_BYTES].decode(errors="ignore")
-    backup = next(filter(_claim, (out.parent / f"{name}.{number}.bak" for number in count(1))))
+    backup = next(filter(_claim, (backup_of(out, number) for number in count(1))))
     try:
         if out.is_local:
             Path(out.path).replace(backup.path)  # a link stays a link; its target is not touched

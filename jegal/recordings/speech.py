@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jegal.backups import backup_of
 from jegal.errors import JegalError
 from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
@@ -15,6 +16,7 @@ from jegal.recordings.source import Source
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
 from jegal.transcripts.cues import Cue, NotATranscriptError, Transcript
+from jegal.transcripts.formats.tiers import SPOT_OUTPUT
 from jegal.transcripts.reading import read_transcript
 from jegal.transcripts.text import split_words
 from jegal.transcripts.word import Word
@@ -57,6 +59,11 @@ def given_transcript(source: Source) -> Transcript | None:
     for other, reason in passed_over:
         _note_once(f"{other.name} is not used as the transcript of {source.name}: {reason}.")
     transcript = _transcript(file, source.tier) if file else None
+    if file and transcript and transcript.doubt == SPOT_OUTPUT and backup_of(file).exists():
+        raise JegalError(
+            f"{file.name} was replaced by the results of `jegal spot`: give {backup_of(file).name} "
+            "its name back, or copy the results to another name to use their words"
+        )
     if source.text and (transcript is None or transcript.words is None):
         return Transcript(None, [Cue(source.text)])
     return transcript
