@@ -191,7 +191,7 @@ class Stack:
     def _launch(self, name: str, service: Service) -> psutil.Popen:
         # The user's own cloud settings must not lead these servers elsewhere.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "MLFLOW_"))}
-        inherited |= {k: v for k, v in os.environ.items() if k in NO_TELEMETRY}
+        inherited |= {k: os.environ.get(k, v) for k, v in NO_TELEMETRY.items()}
         local = ray_home(self.folder / "home") | {"PATH": PATH, "AWS_EC2_METADATA_DISABLED": "true"}
         with (self.folder / f"{name}.log").open("ab") as log:
             process = psutil.Popen(

@@ -6,10 +6,6 @@ Every name is imported on first use, so that `import jegal` costs nothing.
 from importlib import import_module
 from typing import Any
 
-from jegal.privacy import turn_off_telemetry
-
-turn_off_telemetry()
-
 _HOMES = {
     "JegalError": "jegal.errors",
     "Word": "jegal.transcripts.word",

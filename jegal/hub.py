@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from jegal.errors import JegalError, StorageError, storage_fault
+from jegal.privacy import private_environment
 
 _DESCRIPTION_FILES = ["*.json", "*.txt", "*.model"]
 _WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # in order of preference
@@ -31,6 +32,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("JEGAL_CACHE") or user_cache / "jegal")
 
 
+@private_environment()
 def fetch_model(name: str, revision: str | None = None) -> Path:
     """The folder of a Hugging Face model, given its name or a folder that already holds it.
 

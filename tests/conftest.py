@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-import jegal  # noqa: F401 (turns telemetry off before any test imports a library)
+from jegal.privacy import turn_off_telemetry
 
+turn_off_telemetry()  # for the tests that import a library themselves
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(

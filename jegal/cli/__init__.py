@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from jegal.cli.interrupts import interruptible
 from jegal.errors import JegalError, StorageError, one_line, storage_fault
+from jegal.privacy import turn_off_telemetry
 
 if TYPE_CHECKING:
     from cyclopts import App
@@ -30,6 +31,7 @@ class _ToStandardError(logging.Handler):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for a user's mistake, which is then one line."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    turn_off_telemetry()
     # Full collections, during the imports and again at exit, are much of a short command's time.
     gc.set_threshold(700, 10, 200)
     atexit.register(gc.freeze)

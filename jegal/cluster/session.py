@@ -1,35 +1,45 @@
 """Starting or joining Ray, and what the cluster has to offer."""
 
+import faulthandler
 import logging
 import os
 import re
+import resource
 import signal
 import sys
 import tempfile
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
+from contextlib import (
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
 from pathlib import Path
 from typing import IO, NamedTuple
-from unittest.mock import patch
 
+from jegal.cluster.ray_internals import without_train_sigint_handler, without_usage_server
 from jegal.errors import JegalError
-from jegal.privacy import NO_TELEMETRY
+from jegal.privacy import NO_TELEMETRY, private_environment
 from jegal.storage import Location
 
 log = logging.getLogger(__name__)
 
 CPU_NODES, GPU_NODES = "JEGAL_CPU_NODES", "JEGAL_GPU_NODES"
 _ENVIRONMENT = {
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray build a second environment
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, do not build a second environment
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
     "TOKENIZERS_PARALLELISM": "false",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would pass for the end of a sweep
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune would treat Ctrl-C as a finished sweep
 }
 _LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # stay on 127.0.0.1
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # nothing drains this node
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a local node is never preempted
     # With no dashboard to show them, these only take time from the work.
     "RAY_enable_metrics_collection": "false",
     "RAY_task_events_report_interval_ms": "0",
@@ -43,7 +53,6 @@ _PASSED_ON = (
     "AWS_REGION",
 )
 _RAY_LOGGERS = ("ray", "ray.data", "ray.train", "ray.tune")
-_TRAINER = "ray.train.v2.api.data_parallel_trainer.DataParallelTrainer"
 _MAX_CPUS_PER_WORKER = 8
 _SECONDS_TO_EXIT = 1
 
@@ -61,8 +70,12 @@ def is_configured() -> bool:
 
 @contextmanager
 def ray_session() -> Iterator[None]:
-    """Join `RAY_ADDRESS`, or start Ray on this machine. Inside another session, does nothing."""
-    with _defaults(_ENVIRONMENT | ({} if is_configured() else _LOCAL_ENVIRONMENT)):
+    """Join `RAY_ADDRESS`, or start Ray on this machine, and leave this process as it was found.
+
+    A session that is already open, whether jegal's or the user's, is used as it is and stays open.
+    """
+    variables = _ENVIRONMENT | ({} if is_configured() else _LOCAL_ENVIRONMENT)
+    with private_environment(variables), _process_restored():
         import ray
 
         with nullcontext() if ray.is_initialized() else _connected():
@@ -70,37 +83,60 @@ def ray_session() -> Iterator[None]:
 
 
 @contextmanager
-def _defaults(variables: dict[str, str]) -> Iterator[None]:
-    """Taken back afterwards, or a cluster that the caller starts later would inherit them."""
-    added = {name: value for name, value in variables.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
+def _process_restored() -> Iterator[None]:
+    """Ray installs signal handlers and hooks, raises the limit on open files, and leaves them."""
+    with ExitStack() as undo:
+        undo.callback(setattr, sys, "excepthook", sys.excepthook)
+        open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        undo.callback(resource.setrlimit, resource.RLIMIT_NOFILE, open_files)
+        if not faulthandler.is_enabled():
+            undo.callback(faulthandler.disable)
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if (handler := signal.getsignal(number)) is not None:  # None: set outside Python
+                    undo.callback(signal.signal, number, handler)
         yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)
 
 
 @contextmanager
 def _connected() -> Iterator[None]:
-    with tempfile.TemporaryFile() as start_up, _chatter_to(start_up):
-        _connect()
-        start_up.seek(0)
-        said = start_up.read()
-    with (log_folder() / f"jegal-driver-{os.getpid()}.log").open("ab", buffering=0) as file:
-        file.write(said)
-        with _chatter_to(file):
-            try:
-                _log_to(file.name)
-                # Ray Train would take Ctrl-C for itself, for good, and exit without a word.
-                with patch(f"{_TRAINER}._register_sigint_handler"):
-                    yield
-            finally:
-                _disconnect()
+    with ExitStack() as stack:
+        stack.enter_context(_ray_settings_restored())
+        # The log folder is known only once Ray has started.
+        with tempfile.TemporaryFile() as start_up, _output_to(start_up):
+            _connect()
+            start_up.seek(0)
+            start_up_output = start_up.read()
+        path = log_folder() / f"jegal-driver-{os.getpid()}.log"
+        file = stack.enter_context(path.open("ab", buffering=0))
+        file.write(start_up_output)
+        stack.enter_context(_output_to(file))
+        handler = stack.enter_context(closing(logging.FileHandler(path, delay=True)))
+        stack.callback(_disconnect)
+        _log_to(handler)
+        with without_train_sigint_handler():
+            yield
+
+
+@contextmanager
+def _ray_settings_restored() -> Iterator[None]:
+    """Undoes what `_connect` and `_log_to` set, for a session that the user starts later."""
+    import ray.data
+    import ray.train  # like ray.data, it sets up its logger as it is imported
+
+    context = ray.data.DataContext.get_current()
+    with ExitStack() as undo:
+        for name in ("enable_progress_bars", "print_on_execution_start"):
+            undo.callback(setattr, context, name, getattr(context, name))
+        for logger in map(logging.getLogger, _RAY_LOGGERS):
+            undo.callback(logger.setLevel, logger.level)
+            undo.callback(setattr, logger, "handlers", list(logger.handlers))
+            undo.callback(setattr, logger, "propagate", logger.propagate)
+        yield
 
 
 def _disconnect() -> None:
-    """Now and then a worker deadlocks as it exits, and would hold its memory for ever."""
+    """Shut Ray down, and kill any worker that deadlocks as it exits and so keeps its memory."""
     import psutil
     import ray
 
@@ -115,8 +151,11 @@ def _disconnect() -> None:
 
 
 @contextmanager
-def _chatter_to(file: IO[bytes]) -> Iterator[None]:
-    """Ray's C++ core writes straight to descriptor 2, so only `sys.stderr` keeps the terminal."""
+def _output_to(file: IO[bytes]) -> Iterator[None]:
+    """Send Ray's own output to `file`. Its C++ core writes straight to descriptor 2.
+
+    `sys.stderr` still reaches the terminal, for jegal's messages.
+    """
     with (
         os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as terminal,
         os.fdopen(os.dup(file.fileno()), "w", buffering=1, errors="backslashreplace") as text,
@@ -150,15 +189,7 @@ def _connect() -> None:
             cause = str(error).strip().splitlines()[0][:200]
             raise JegalError(f"cannot join Ray at RAY_ADDRESS={address}: {cause}") from error
         return
-    # Without the dashboard, all this server does is usage statistics, for which it asks the cloud
-    # metadata addresses even when they are turned off.
-    with (
-        patch("ray._private.services.start_api_server", return_value=(None, None)),
-        # One machine has no nodes to add, and its logs stay in their files.
-        patch("ray._private.node.Node.start_monitor"),
-        patch("ray._private.node.Node.start_log_monitor"),
-        _whole_or_stopped(),
-    ):
+    with without_usage_server(), _interrupt_deferred():
         try:
             ray.init("local", include_dashboard=False, **quiet)
         except Exception as error:  # Ray raises a bare one
@@ -170,7 +201,7 @@ def _connect() -> None:
 
 
 @contextmanager
-def _whole_or_stopped() -> Iterator[None]:
+def _interrupt_deferred() -> Iterator[None]:
     """Ctrl-C waits until Ray has started, as one that is half started leaves its agents running."""
     import ray
 
@@ -188,41 +219,38 @@ def _whole_or_stopped() -> Iterator[None]:
             raise KeyboardInterrupt
 
 
-def _log_to(path: str) -> None:
-    import ray
+def _log_to(handler: logging.Handler) -> None:
     import ray.data
-    import ray.train
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
-    handler = logging.FileHandler(path, delay=True)
-    for name in _RAY_LOGGERS:
-        logger = logging.getLogger(name)
+    for logger in map(logging.getLogger, _RAY_LOGGERS):
         logger.handlers, logger.propagate = [handler], False
 
 
 def log_folder() -> Path:
     import ray
 
-    return Path(ray._private.worker._global_node.get_logs_dir_path())
+    context = ray.get_runtime_context()
+    return Path(context.get_temp_dir(), context.get_session_name(), "logs")
 
 
 def node_resources(name: str) -> list[int]:
     """How many CPUs or GPUs each node has: those that an autoscaler can add, or else the live."""
     import ray
 
-    nodes = _stated_nodes() or [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    nodes = _autoscaler_nodes() or [node["Resources"] for node in ray.nodes() if node["Alive"]]
     return [int(node.get(name, 0)) for node in nodes]
 
 
 def batch_cpus() -> int:
     """CPUs for work that needs no GPU, which must not make an autoscaler add GPU nodes."""
-    plain = sum(node["CPU"] for node in _stated_nodes() if not node["GPU"])
+    plain = sum(node["CPU"] for node in _autoscaler_nodes() if not node["GPU"])
     return plain or max(1, sum(node_resources("CPU")))
 
 
-def _stated_nodes() -> list[dict[str, int]]:
-    """An autoscaler adds nodes only for work that waits, so a job must be told what to ask for."""
+def _autoscaler_nodes() -> list[dict[str, int]]:
+    """The nodes that the cluster can grow to. It grows only for work that is already waiting."""
     nodes = []
     for variable in (CPU_NODES, GPU_NODES) if is_configured() else ():
         stated = os.environ.get(variable) or "0x0"
@@ -238,16 +266,16 @@ def place_workers(wanted: int | None, most: int) -> Placement:
     cpus, gpus = node_resources("CPU"), node_resources("GPU")
     workers = wanted or max(1, min(most, sum(gpus) or min(4, sum(cpus) // 2)))
 
-    def room(each: float) -> int:
+    def workers_that_fit(each: float) -> int:
         fitting = [int(count // each) for count in cpus]
         return sum(map(min, fitting, gpus)) if any(gpus) else sum(fitting)
 
     # If nothing fits, the cluster may yet grow; a machine of our own cannot, so workers share.
     sizes = [*range(_MAX_CPUS_PER_WORKER, 0, -1), *([] if is_configured() else [0.5, 0.25, 0.125])]
-    each = next((size for size in sizes if room(size) >= workers), None)
+    each = next((size for size in sizes if workers_that_fit(size) >= workers), None)
     if each is None:
         kind = f"{sum(gpus)} GPUs" if any(gpus) else f"{sum(cpus)} CPUs"
-        if not is_configured() or _stated_nodes():
+        if not is_configured() or _autoscaler_nodes():
             owner = "job" if is_configured() else "machine"
             raise JegalError(f"training.workers={workers} is too many for this {owner}'s {kind}")
         log.warning("Waiting for the cluster to grow: %s cannot hold %d workers.", kind, workers)

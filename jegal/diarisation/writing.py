@@ -81,7 +81,7 @@ def _by_frame(speaking: Speaking) -> Iterator[tuple[str, list[tuple[Place, int]]
 
 
 def _drawn(frame: np.ndarray, speaker: str, present: list[tuple[Place, int]]) -> np.ndarray:
-    import cv2
+    from jegal.tracking.opencv import cv2
 
     frame, (height, width) = frame.copy(), frame.shape[:2]
     scale = max(0.35, min(height, width) / 720)

@@ -8,6 +8,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import optuna
+
 from jegal.cluster.reservations import release
 from jegal.cluster.session import (
     check_shared,
@@ -24,6 +26,7 @@ from jegal.jobs.runs import Request, RunFolder
 from jegal.jobs.sweep_report import TASKS, short, write_report
 from jegal.jobs.sweep_trial import Sweep, run_trial, trial_run
 from jegal.jobs.train import mlflow_run, prepare
+from jegal.privacy import private_environment
 from jegal.registry.client import Registry
 from jegal.settings.space import Axis, Plan, plan_trials
 from jegal.storage import Location
@@ -62,7 +65,7 @@ def sweep(
         try:
             registry.set_status(parent, "RUNNING")
             with ray_session():
-                shared, at_once = _share_out(folder, corpus, request, parent, plan.total)
+                shared, at_once = _plan_resources(folder, corpus, request, parent, plan.total)
                 name = folder.root.name
                 log.info("Sweeping %s: %d trials, %d at a time.", name, plan.total, at_once)
                 _search(shared, space, plan, at_once, stop_early)
@@ -70,11 +73,13 @@ def sweep(
             return _conclude(shared, corpus, space, registry, logs)
         except BaseException as error:
             with suppress(JegalError):
-                _abandon(folder, registry, "FAILED" if isinstance(error, Exception) else "KILLED")
+                _mark_ended(
+                    folder, registry, "FAILED" if isinstance(error, Exception) else "KILLED"
+                )
             raise
 
 
-def _share_out(
+def _plan_resources(
     folder: RunFolder, corpus: Corpus, request: Request, parent: str, trials: int
 ) -> tuple[Sweep, int]:
     """What the trials have in common, and how many of them fit the cluster at once."""
@@ -99,7 +104,7 @@ def _conclude(
 ) -> Swept:
     """Write the report, and register the best trial."""
     folder, parent, name = shared.folder, shared.parent_run, shared.request.register_as
-    rows = [_close(folder, values, registry) for values in folder.read("trials")]
+    rows = [_summarise_trial(folder, values, registry) for values in folder.read("trials")]
     rows.sort(key=lambda row: (row["status"] != "finished", -row[SCORE]))
     if rows[0]["status"] != "finished":
         cause = next((row["failure"] for row in rows if row["failure"]), f"the logs are in {logs}")
@@ -114,25 +119,22 @@ def _conclude(
     return Swept(version.uri, rows, folder.root)
 
 
-def _abandon(folder: RunFolder, registry: Registry, status: str) -> None:
-    """Or MLflow would show the sweep, and the trials that ended with it, as running for ever."""
+def _mark_ended(folder: RunFolder, registry: Registry, status: str) -> None:
+    """Otherwise MLflow would show the sweep and its unfinished trials as running for ever."""
     trials = [trial_run(folder, values) for values in folder.read("trials") or []]
     for run in (folder, *trials):
         if (run_id := run.read("mlflow")) and not run.finished and not run.read("failure"):
             registry.set_status(run_id, status if run is folder else "KILLED")
 
 
+@private_environment(_TUNE_ENVIRONMENT, silenced=["optuna"])
 def _search(
     shared: Sweep, space: dict[str, Axis], plan: Plan, at_once: int, stop_early: bool
 ) -> None:
-    for name, value in _TUNE_ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    import optuna
     from ray import tune
     from ray.tune.schedulers import ASHAScheduler
     from ray.tune.search.optuna import OptunaSearch
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     training = shared.request.settings.training
     # With the first seed, a resumed sweep would draw its first trials again.
     sampler = optuna.samplers.TPESampler(
@@ -180,7 +182,7 @@ def _domain(axis: Axis) -> Any:
 def _recorder(folder: RunFolder) -> Any:
     from ray import tune
 
-    held: list[dict[str, str]] = []  # by trials that have ended
+    held: list[dict[str, str]] = []  # reservations of ended trials that are not yet freed
 
     class Recorder(tune.Callback):
         def on_step_end(self, iteration: int, trials: list, **_: Any) -> None:
@@ -205,7 +207,9 @@ def _recorder(folder: RunFolder) -> Any:
     return Recorder()
 
 
-def _close(folder: RunFolder, values: dict[str, Any], registry: Registry) -> dict[str, Any]:
+def _summarise_trial(
+    folder: RunFolder, values: dict[str, Any], registry: Registry
+) -> dict[str, Any]:
     """A trial's row. One that was stopped could not close its own records, so this does."""
     run = trial_run(folder, values)
     history, failure = run.read("history") or [], None if run.finished else run.read("failure")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from jegal.cluster.ray_internals import without_placement_cleaner
 from jegal.cluster.session import (
     Placement,
     check_shared,
@@ -64,7 +65,7 @@ def run_workers(
         )
         run.divergence.delete()
         new_trainer = partial(
-            _lean(TorchTrainer, cleans=is_configured() and not trial),
+            TorchTrainer if is_configured() else without_placement_cleaner(TorchTrainer),
             train_worker,
             train_loop_config={"job": job, "threads": max(1, int(place.cpus))},
             scaling_config=train.ScalingConfig(
@@ -108,18 +109,3 @@ def _fit_through_outages(new_trainer: Callable[[], Any], run: RunFolder) -> None
                 raise
             log.warning("The workspace cannot be reached. Waiting for it.")
             run.root.exists()  # which keeps trying for minutes
-
-
-def _lean(trainer: Any, cleans: bool) -> Any:
-    """Without the helper processes that have nothing to do here. Each takes seconds to start.
-
-    The workers read the corpus themselves. A sweep releases its trials' CPUs itself, and a Ray of
-    our own ends with the command, so neither needs the cleaner.
-    """
-    idle = {"DatasetsCallback"} | (set() if cleans else {"PlacementGroupCleanerCallback"})
-
-    class Trainer(trainer):
-        def _create_default_callbacks(self) -> list[Any]:
-            return [c for c in super()._create_default_callbacks() if type(c).__name__ not in idle]
-
-    return Trainer

@@ -1,7 +1,5 @@
 """MLflow: runs, curves and the model registry."""
 
-import logging
-import os
 import re
 import shlex
 import sys
@@ -19,6 +17,7 @@ from jegal.registry.store import (
     check_answers,
     one_line_errors,
     own_database,
+    using_mlflow,
     without_password,
 )
 from jegal.storage import Location, real_path
@@ -46,13 +45,10 @@ def is_mlflow_uri(model: str | Path) -> bool:
 class Registry:
     """MLflow at `MLFLOW_TRACKING_URI`, or else in an SQLite file in the workspace."""
 
+    @using_mlflow()
     def __init__(self, workspace: Location, create: bool = True) -> None:
-        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
         import mlflow
 
-        logging.getLogger("alembic").setLevel(logging.ERROR)
         self._workspace = workspace
         if mlflow.is_tracking_uri_set():
             self.uri: str = mlflow.get_tracking_uri()

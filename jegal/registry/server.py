@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from jegal.privacy import turn_off_telemetry
+
 _ACCOUNTS = """\
 [mlflow]
 database_uri = {database}
@@ -18,6 +20,7 @@ auth_cache_ttl_seconds = 60
 
 
 def main() -> None:
+    turn_off_telemetry()
     database = os.environ["MLFLOW_BACKEND_STORE_URI"]
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")  # unused, and large
     # Its assistant would run commands here for anyone who logs in through a tunnel.

@@ -11,7 +11,23 @@ from filelock import FileLock
 
 from jegal.errors import JegalError
 from jegal.outages import FIRST_CONTACT_SECONDS
+from jegal.privacy import private_environment
 from jegal.storage import Location
+
+_QUIET = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+@contextmanager
+def using_mlflow() -> Iterator[None]:
+    """Around every call: MLflow sends no telemetry, and prints nothing."""
+    with private_environment(_QUIET):
+        import mlflow  # which sets the level of its logger
+
+        with private_environment(silenced=[mlflow.__name__, "alembic"]):
+            yield
 
 
 def own_database(file: Location) -> str:
@@ -63,8 +79,14 @@ def one_line_errors(context: str = "MLflow failed") -> Iterator[None]:
     from sqlalchemy.exc import DatabaseError
 
     try:
+<<<<<<< HEAD
         yield
     except (MlflowException, DatabaseError, sqlite3.DatabaseError) as error:
+=======
+        with using_mlflow():
+            yield
+    except (MlflowException, DatabaseError) as error:
+>>>>>>> 6a19a35 (Leave a Python caller's process as it was found)
         cause = without_password(str(error).splitlines()[0])
         raise JegalError(f"{context}: {cause[:300]}") from error
 

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
+from jegal.privacy import private_environment
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
@@ -17,7 +19,11 @@ def quietly() -> Iterator[None]:
     disabled_before = logging.root.manager.disable
     logging.disable(max(disabled_before, logging.WARNING))
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+        with (
+            private_environment(),
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(io.StringIO()),
+        ):
             yield
     finally:
         logging.disable(disabled_before)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jegal.media.clock import SAMPLE_RATE
+from jegal.privacy import private_environment
 from jegal.speech.quiet import quietly
 
 with quietly():
@@ -41,7 +42,8 @@ def voiced_spans(audio: np.ndarray) -> Iterator[tuple[int, int]]:
     while offset < len(audio):
         stop = offset + _DETECTOR_SAMPLES
         sound = as_float(audio[offset:stop])
-        spans = get_speech_timestamps(sound, _DETECTOR_OPTIONS)
+        with private_environment():  # its first call imports ONNX Runtime
+            spans = get_speech_timestamps(sound, _DETECTOR_OPTIONS)
         found = [(offset + span["start"], offset + span["end"]) for span in spans]
         if stop < len(audio) and found and found[-1][1] == stop:  # cut short: hear it again, whole
             stop, _ = found.pop()

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from jegal.errors import JegalError
 from jegal.media.video import read_frames
 from jegal.tracking.assembly import chins
 from jegal.tracking.framing import CHIN_MARGIN_PIXELS
+from jegal.tracking.opencv import cv2
 from jegal.tracking.threads import single_threaded_opencv
 from jegal.tracking.tracker import PersonTrack, PersonTracker
 from jegal.tracking.tracklets import Shot

@@ -1,9 +1,9 @@
 """Measuring the jaw by optical flow, which also works in profile, where a face mesh gives up."""
 
-import cv2
 import numpy as np
 
 from jegal.keypoints import skeleton
+from jegal.tracking.opencv import cv2
 from jegal.tracking.tflite import Region
 
 _PIXELS_PER_HEAD = 40

@@ -1,8 +1,8 @@
 """Telling a person from a picture of one: a picture can slide or zoom, but never changes shape."""
 
-import cv2
 import numpy as np
 
+from jegal.tracking.opencv import cv2
 from jegal.tracking.tflite import Region
 
 _PATCH_PIXELS = 48

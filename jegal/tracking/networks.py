@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
-import cv2
 import numpy as np
 from scipy.special import expit
 
 from jegal.keypoints import skeleton
+from jegal.tracking.opencv import cv2
 from jegal.tracking.tflite import Network, Region
 
 _FOUND = 0.5  # the score from which a network's answer is believed

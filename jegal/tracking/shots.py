@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-import cv2
 import numpy as np
+
+from jegal.tracking.opencv import cv2
 
 _RECENT_FRAMES = 4  # enough to span the repeats in a video of a low frame rate
 _MIN_CHANGE = 0.2  # of the pictures' contrast, so that dark scenes count too

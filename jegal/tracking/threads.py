@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import cv2
+from jegal.tracking.opencv import cv2
 
 
 @contextmanager
