@@ -79,14 +79,9 @@ def one_line_errors(context: str = "MLflow failed") -> Iterator[None]:
     from sqlalchemy.exc import DatabaseError
 
     try:
-<<<<<<< HEAD
-        yield
-    except (MlflowException, DatabaseError, sqlite3.DatabaseError) as error:
-=======
         with using_mlflow():
             yield
-    except (MlflowException, DatabaseError) as error:
->>>>>>> 6a19a35 (Leave a Python caller's process as it was found)
+    except (MlflowException, DatabaseError, sqlite3.DatabaseError) as error:
         cause = without_password(str(error).splitlines()[0])
         raise JegalError(f"{context}: {cause[:300]}") from error
 

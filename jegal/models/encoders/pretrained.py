@@ -10,6 +10,7 @@ import torch
 from jegal.errors import JegalError, one_line
 from jegal.hub import fetch_model
 from jegal.models.seeding import own_random_state
+from jegal.privacy import private_environment
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Pretrained:
     revision: str | None
     role: str  # for errors, such as "a text encoder"
 
+    @private_environment()
     def load(self, auto_class: str, **options: Any) -> Any:
         """One of its parts, by the name of a class such as AutoConfig."""
         import transformers  # slow to import, and gesture-only work never needs it

@@ -8,13 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-<<<<<<< HEAD
 from jegal.models.encoders.pretrained import Pretrained, move
-=======
-from jegal.errors import JegalError
-from jegal.hub import fetch_model
-from jegal.privacy import private_environment
->>>>>>> 6a19a35 (Leave a Python caller's process as it was found)
 
 MAX_TOKENS = 512
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -41,31 +35,10 @@ class TextBackbone:
 
     @cached_property
     def _network(self) -> Any:
-<<<<<<< HEAD
         config = self.source.load("AutoConfig")
         if self.depth is not None:
             config.num_hidden_layers = min(self.depth, config.num_hidden_layers)
         return self.source.network(config=config)
-=======
-        # Loading draws random numbers, which must not disturb a seeded run.
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-            config = self._load("AutoConfig")
-            if self.depth is not None:
-                config.num_hidden_layers = min(self.depth, config.num_hidden_layers)
-            return self._load("AutoModel", config=config).float().eval().requires_grad_(False)
-
-    @private_environment()
-    def _load(self, auto_class: str, **options: Any) -> Any:
-        transformers = _transformers()
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        folder = fetch_model(self.name)
-        try:
-            return getattr(transformers, auto_class).from_pretrained(folder, **options)
-        except (OSError, ValueError) as error:
-            cause = str(error).splitlines()[0]
-            raise JegalError(f"{self.name} cannot be used as a text encoder: {cause}") from error
->>>>>>> 6a19a35 (Leave a Python caller's process as it was found)
 
     def tokenize(self, sentences: Sequence[Sequence[str]]) -> list[tuple[list[int], list[int]]]:
         """For each sentence, its tokens and the word that each belongs to (-1 for none)."""
