@@ -1,5 +1,6 @@
-# Needs Python 3.11 and make. Every target installs into .venv first.
-PYTHON ?= $(shell command -v python3.11 || command -v python3)
+# Needs Python 3.11 or 3.12, and make. Every target installs into .venv first.
+# Each is run, since pyenv leaves a command on the path for a version that is not active.
+PYTHON ?= $(shell for each in python3.11 python3.12 python3; do $$each -c '' 2>/dev/null && echo $$each && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 INSTALLED := .venv/.installed
@@ -53,6 +54,6 @@ $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 	$(INSTALL) -e '.[dev]'
-	@# MediaPipe asks for the OpenCV build that needs libGL, which servers lack. This is its twin.
+	@# MediaPipe asks for the OpenCV build that needs libGL, which servers lack. Use the headless one.
 	$(INSTALL) --no-deps --reinstall opencv-contrib-python-headless
 	touch $@
