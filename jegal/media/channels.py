@@ -7,6 +7,7 @@ measured from start to end. The choice never depends on the range that is read.
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from enum import IntEnum
 from fractions import Fraction
 from functools import lru_cache
 from itertools import chain, combinations, groupby, islice
@@ -33,9 +34,13 @@ _FAINT_DB = 30  # under the loudest channel: only noise or crosstalk
 _MIN_SWING_DB = 3  # a voice rises and falls. Hiss, hum and time code are steady.
 _RELATED = 0.5  # the correlation from which two channels hold the same sound
 _ACTIVE_DB = 20  # a block within this of its channel's peak is no pause
-_LEAD_DB = 9  # a channel that is this much louder than another has its own talker
-_MIN_LEAD_SHARE = 0.05
-_MAX_TURNS_PER_SECOND = 0.8  # a lead that changes more often is two people talking at once
+_LEAD_DB = 6  # a channel that is this much louder than another holds whoever talks just then
+_MIN_LEAD_BLOCKS = 3
+_MAX_TALKER_CORRELATION = 0.45  # crosstalk gives less, and even wide stereo gives more
+_MAX_LEVEL_CORRELATION = 0.6  # microphones that hear one talker rise and fall together
+# Two people talk at once if often neither leads, and the lead changes faster than turns do.
+_MIN_OVERLAP_SHARE = 0.2
+_MAX_TURNS_PER_SECOND = 0.6
 
 TimedFrames = Iterable[tuple[Fraction, av.AudioFrame]]
 
@@ -57,6 +62,14 @@ class Mix(NamedTuple):
         return np.array([*self.weights, *[0] * channels][:channels], np.float32)
 
 
+class _Talkers(IntEnum):
+    """What two channels hold."""
+
+    SAME = 0
+    IN_TURN = 1
+    AT_ONCE = 2
+
+
 class _Levels(NamedTuple):
     """Measurements of a track's C channels."""
 
@@ -65,7 +78,7 @@ class _Levels(NamedTuple):
 
     @property
     def peaks(self) -> np.ndarray:
-        return np.sort(self.blocks, axis=0)[-min(_PEAK_BLOCKS, len(self.blocks) // 4 + 1)]
+        return _peaks(self.blocks)
 
     @property
     def varying(self) -> np.ndarray:
@@ -136,7 +149,7 @@ def _voice_mix(section: Section) -> Mix:
     track = default if default in voiced else min(voiced)
     # Cameras that store each microphone as a mono track do not expect them to be mixed.
     for other in voiced if counts[track] == 1 else ():
-        if counts[other] == 1 and _turn_rate(levels[track].blocks, levels[other].blocks):
+        if counts[other] == 1 and _talkers(levels[track].blocks[:, 0], levels[other].blocks[:, 0]):
             numbers = sum(counts[:track]) + 1, sum(counts[:other]) + 1
             note = "%s: channel %d is used, and channel %d holds other sound; --channel chooses."
             log.warning(note, section.path.name, *numbers)
@@ -144,13 +157,15 @@ def _voice_mix(section: Section) -> Mix:
     names, channels = tracks[track].channels, voiced[track]
     if len(names) == 1 or _is_surround(names, levels[track], channels):
         return Mix(track)
-    _check_talkers(section, levels[track], channels, first_number=sum(counts[:track]) + 1)
+    has_front_pair = (len(names) == 2 or names[:2] == ("FL", "FR")) and channels[:2] == [0, 1]
+    # Rear channels differ from the front ones in any surround mix, so they are not compared.
+    compared = [0, 1] if has_front_pair else channels
+    _check_talkers(section, levels[track], compared, first_number=sum(counts[:track]) + 1)
     weights = np.zeros(len(names))
     weights[channels] = np.where(
         levels[track].correlations[channels[0], channels] < -_RELATED, -1, 1
     )
-    is_stereo = len(names) == 2 or names[:2] == ("FL", "FR")
-    if is_stereo and weights[0] == weights[1] == 1:
+    if has_front_pair and weights[1] == 1:
         return Mix(track)
     return Mix(track, tuple(weights / len(channels)))
 
@@ -237,15 +252,16 @@ def _voiced_channels(levels: dict[int, _Levels]) -> dict[int, list[int]]:
 
 def _check_talkers(section: Section, levels: _Levels, voiced: list[int], first_number: int) -> None:
     """Refuse to mix talkers who speak at once, and tell of those who take turns."""
-    rates = {
-        pair: _turn_rate(levels.blocks[:, [pair[0]]], levels.blocks[:, [pair[1]]])
-        for pair in combinations(voiced, 2)
+    talkers = {
+        (one, other): _talkers(levels.blocks[:, one], levels.blocks[:, other])
+        for one, other in combinations(voiced, 2)
+        if abs(levels.correlations[one, other]) < _MAX_TALKER_CORRELATION
     }
-    if not any(rates.values()):
+    if not any(talkers.values()):
         return
-    one, other = pair = max(rates, key=lambda pair: rates[pair])
+    one, other = max(talkers, key=lambda pair: talkers[pair])
     channels = f"{section.path.name}: channels {first_number + one} and {first_number + other}"
-    if rates[pair] > _MAX_TURNS_PER_SECOND and abs(levels.correlations[pair]) < _RELATED:
+    if talkers[one, other] == _Talkers.AT_ONCE:
         raise JegalError(
             f"{channels} hold different voices or sounds at once, which a mix would garble: "
             "choose one with --channel"
@@ -253,16 +269,22 @@ def _check_talkers(section: Section, levels: _Levels, voiced: list[int], first_n
     log.warning("%s hold different talkers, and are mixed; --channel chooses one.", channels)
 
 
-def _turn_rate(one: np.ndarray, other: np.ndarray) -> float:
-    """How often a second the lead passes between two channels' levels [blocks, 1].
-
-    It is 0 unless each of them leads for a fair share of the time.
-    """
+def _talkers(one: np.ndarray, other: np.ndarray) -> _Talkers:
+    """Compare two channels by their levels [blocks], each relative to its own peak."""
     length = min(len(one), len(other))
-    levels = np.hstack([one[:length], other[:length]])
-    levels = levels - _Levels(levels, np.eye(2)).peaks
+    levels = np.column_stack([one[:length], other[:length]])
+    levels = levels - _peaks(levels)
     differences = np.diff(levels[levels.max(axis=1) > -_ACTIVE_DB], axis=1)[:, 0]
-    leads = differences[np.abs(differences) > _LEAD_DB] > 0
-    if min(leads.sum(), (~leads).sum()) < max(_MIN_LEAD_SHARE * len(differences), 3):
-        return 0.0
-    return np.count_nonzero(np.diff(leads)) * _BLOCKS_PER_SECOND / len(differences)
+    other_leads = differences[np.abs(differences) > _LEAD_DB] > 0
+    if min(other_leads.sum(), (~other_leads).sum()) < _MIN_LEAD_BLOCKS:
+        return _Talkers.SAME
+    if np.corrcoef(levels.clip(min=-_FAINT_DB).T)[0, 1] > _MAX_LEVEL_CORRELATION:
+        return _Talkers.SAME
+    overlap = 1 - len(other_leads) / len(differences)
+    turn_rate = np.count_nonzero(np.diff(other_leads)) * _BLOCKS_PER_SECOND / len(differences)
+    at_once = overlap > _MIN_OVERLAP_SHARE and turn_rate > _MAX_TURNS_PER_SECOND
+    return _Talkers.AT_ONCE if at_once else _Talkers.IN_TURN
+
+
+def _peaks(levels: np.ndarray) -> np.ndarray:
+    return np.sort(levels, axis=0)[-min(_PEAK_BLOCKS, len(levels) // 4 + 1)]

@@ -120,3 +120,9 @@ def test_silence_throughout_is_told_from_a_late_sound(tmp_path):
     path = unnamed(tmp_path / "a.wav", SILENCE, VOICE * (np.arange(len(VOICE)) > 120_000))
     assert (is_silent(path), is_silent(path, 1)) == (False, True)
     assert is_silent(unnamed(path, SILENCE, HISS / 30))
+
+
+def test_surround_sound_with_an_empty_centre_is_not_taken_for_two_talkers(tmp_path, said):
+    path = write(tmp_path / "a.wav", sounds=[sound(VOICE, VOICE, SILENCE, SILENCE, OTHER, OTHER)])
+    assert np.corrcoef(read_audio(path), VOICE)[0, 1] > 0.6
+    assert said == []
