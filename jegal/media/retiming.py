@@ -73,7 +73,7 @@ def _copy(
                     writer.mux(packet)
         except JegalError:
             raise
-        except OSError as error:  # as FFmpeg's own, a full disk would pass for a damaged source
+        except OSError as error:  # left as an FFmpeg error, a full disk would blame the source
             raise OSError(error.errno, error.strerror) from error
         except ValueError as error:
             cause = getattr(error, "strerror", error)
@@ -82,7 +82,7 @@ def _copy(
                 f"the streams of {source.name} cannot be copied into a {suffix} file ({cause}): "
                 f"try {others}, or leave out --out"
             ) from error
-        return Counter(filter(None, (_loss(s) for s in reader.streams if s not in kept)))
+        return Counter(filter(None, (_lost_kind(s) for s in reader.streams if s not in kept)))
 
 
 def _check_display_times(reader: InputContainer, source: Path) -> None:
@@ -102,7 +102,7 @@ def _fits(stream: Any, suffix: str) -> bool:
     return stream.type in ("video", "audio", "subtitle")
 
 
-def _loss(stream: Any) -> str | None:
+def _lost_kind(stream: Any) -> str | None:
     """Time codes and chapters are streams in QuickTime's files, and travel as metadata."""
     if stream.disposition & Disposition.attached_pic:
         return "cover picture"
@@ -132,7 +132,7 @@ def _moved(reader: InputContainer, streams: list[Any], frames: int) -> Iterator[
             continue
         early = Fraction(frames if packet.stream.type == "audio" else 0, FRAME_RATE)
         if packet.pts is not None:
-            # What the source hides before its start must not come into play either.
+            # Drop sound that would precede the start, and any that the source trims off there.
             if early and packet.pts * packet.time_base - max(early, Fraction(0)) < start:
                 continue
             ticks = round((lead + early) / packet.time_base)

@@ -116,7 +116,7 @@ def _on_the_clock(section: Section, first: int) -> Iterator[av.VideoFrame]:
     for seconds, picture in timed_frames(section, "video", Fraction(first, FRAME_RATE)):
         duration = frame_seconds(picture)
         if shown is not None:
-            # Taking over a little early picks the nearest picture, so that none lags on average.
+            # Switching a little early picks the nearest picture, so that none lags on average.
             takeover = math.ceil((seconds - min(duration / 2, _HALF_FRAME)) * FRAME_RATE)
             yield from (shown for _ in range(tick, takeover))
             tick = max(tick, takeover)

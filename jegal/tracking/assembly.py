@@ -11,7 +11,7 @@ from jegal.tracking.track import PersonTrack
 from jegal.tracking.tracklets import Shot, Tracklet
 
 _MAX_HAND_GAP_FRAMES = 4  # a hand changes shape too fast to bridge more
-_FACE_MEMORY_FRAMES = 3 * SEARCH_FRAMES  # until the view that found a face has its next turn
+_FACE_MEMORY_FRAMES = 3 * SEARCH_FRAMES  # until the view that found a face is searched again
 _FACE_MARGIN = 0.2
 
 
@@ -24,7 +24,7 @@ def assemble(shot: Shot, tracklet: Tracklet, shot_first: int) -> PersonTrack:
     # The networks also guess at what is out of the picture. The mouth would give the speech away.
     outside = ((keypoints[..., :2] < 0) | (keypoints[..., :2] > shot.frame_size)).any(axis=2)
     keypoints[outside] = keypoints[:, skeleton.MOUTH] = 0
-    # In a close-up, the pose network half sees hands in a collar. With no elbow, ask for more.
+    # In a close-up, the pose network takes a collar for hands. Trust them less with no elbow.
     for side, elbow in enumerate(keypoints[:, skeleton.ELBOWS, 2].T):
         forearm = slice(skeleton.WRISTS.start + side, skeleton.ARMS.stop, 2)
         keypoints[elbow < skeleton.VISIBLE, forearm, 2] **= 2
@@ -48,8 +48,8 @@ def chins(tracklet: Tracklet) -> np.ndarray:
     found = np.array(
         [tracklet.faces[n].chin if n in tracklet.faces else np.nan for n in frames.tolist()]
     )
-    believable = found > pose[:, skeleton.MOUTH, 1].max(axis=1)
-    return np.where(believable, found, chin_row(pose))
+    plausible = found > pose[:, skeleton.MOUTH, 1].max(axis=1)
+    return np.where(plausible, found, chin_row(pose))
 
 
 def _interpolated(measured: dict[int, np.ndarray], frames: np.ndarray) -> np.ndarray:
@@ -71,7 +71,7 @@ def _hand(measured: dict[int, np.ndarray], frames: np.ndarray) -> np.ndarray:
 
 
 def _other_faces(shot: Shot, own: Tracklet, frames: np.ndarray) -> np.ndarray:
-    """The largest boxes [T, MAX_OTHER_FACES, 4] over faces of other people and in pictures."""
+    """The largest boxes [T, MAX_OTHER_FACES, 4] over faces of other people and in photos."""
     boxes: list[list[np.ndarray]] = [[] for _ in frames]
     for tracklet in shot.tracklets:
         if tracklet is not own and (tracklet.is_person or tracklet.faces):
@@ -82,9 +82,9 @@ def _other_faces(shot: Shot, own: Tracklet, frames: np.ndarray) -> np.ndarray:
                 boxes[frame - frames[0]].append(box)
     for time in sorted(shot.faces.keys() & frames.tolist()):
         for face in shot.faces[time]:
-            # A face that was being followed is dealt with above, or by the mask.
-            followed = any(_covers(tracklet, time, face) for tracklet in shot.tracklets)
-            if not followed and not _holds_hand(own, time, face):
+            # A tracked face has its box from the loop above, or is under this person's mask.
+            tracked = any(_covers(tracklet, time, face) for tracklet in shot.tracklets)
+            if not tracked and not _holds_hand(own, time, face):
                 padded = face + _FACE_MARGIN * (face[2] - face[0]) * np.array([-1, -1, 1, 1])
                 for row in np.flatnonzero(np.abs(frames - time) <= _FACE_MEMORY_FRAMES).tolist():
                     boxes[row].append(padded)

@@ -51,10 +51,10 @@ def masked_frames(
         wanted = range(max(first, segment.start), min(segment.stop, stop or segment.stop))
         if not wanted:
             continue
-        run_up_first = shots[0][0]
+        warm_up_first = shots[0][0]
         chin_rows = np.concatenate([_main_chins(shot) for _, shot in shots])
         for index, frame in zip(wanted, read_frames(path, wanted.start, wanted.stop), strict=True):
-            yield _masked_and_stretched(frame.copy(), chin_rows[index - run_up_first])
+            yield _masked_and_stretched(frame.copy(), chin_rows[index - warm_up_first])
 
 
 def crop_keypoints(track: PersonTrack) -> np.ndarray:

@@ -10,13 +10,13 @@ from jegal.tracking.networks import Networks
 from jegal.tracking.shot_tracker import search_views
 from jegal.tracking.threads import single_threaded_opencv
 
-# A mask stays for this long before and after its sighting, as detectors miss a frame now and then.
+# A mask stays for this long before and after its detection, as detectors miss a frame now and then.
 _HOLD_FRAMES = 6
 _HEAD_SHARE = 0.85  # a mask's half side, in sizes of the face
 
 
 def without_faces(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[np.ndarray]:
-    """Blacken, in each frame, the tracked heads [N, 3] that come with it, and any that is seen."""
+    """Blacken, in each frame, the tracked heads [N, 3] that come with it, and any detected."""
     networks = Networks(hands=False)
     waiting: deque[np.ndarray] = deque()
     heads: deque[np.ndarray] = deque(maxlen=2 * _HOLD_FRAMES + 1)
@@ -31,7 +31,7 @@ def without_faces(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[n
 
 @single_threaded_opencv()
 def _heads(networks: Networks, frame: np.ndarray, now: int, tracked: np.ndarray) -> np.ndarray:
-    """[N, 3]: x, y and size. The closer views, for small people, take turns."""
+    """[N, 3]: x, y and size. The closer views, for small people, alternate."""
     whole, *closer = views = search_views(frame.shape[1], frame.shape[0])
     heads = list(tracked)
     for view in (whole, closer[now % len(closer)]):

@@ -15,7 +15,7 @@ _SQUARE_SHARE = 0.9
 _SMOOTHING_FRAMES = 13
 _REACH_MARGIN_PIXELS = 25
 _ABOVE_HIPS_PIXELS = 15
-_CLEARLY_VISIBLE = 0.7  # both the visibility asked for, and the share of frames
+_CLEARLY_VISIBLE = 0.7  # the visibility needed, and also the share of frames that need it
 
 
 @dataclass(frozen=True, eq=False)

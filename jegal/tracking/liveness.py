@@ -1,4 +1,4 @@
-"""Telling a person from a picture of one: a picture can slide or zoom, but never changes shape."""
+"""Telling a person from a photo: a photo can slide or zoom, but never changes shape."""
 
 import numpy as np
 
@@ -7,40 +7,40 @@ from jegal.tracking.tflite import Region
 
 _PATCH_PIXELS = 48
 _MIN_DEFORMATION = 0.04
-_MIN_LIVELY_SHARE = 0.7  # a picture that is swapped or faded also changes, but only for a moment
-_WAKING_LOOKS = 8  # this many lively looks in a row outweigh any stillness before or after
+_MIN_DEFORMING_SHARE = 0.7  # a photo that is swapped or faded also changes, but only for a moment
+_CONFIRMING_CHECKS = 8  # this many deformations in a row show a person, however still later
 
 
 class Liveness:
-    """Watches one head, a few times a second."""
+    """Measures how much one head changes shape. Update it a few times a second."""
 
     def __init__(self) -> None:
         self.deformations: list[float] = []
         self._earlier: tuple[Region, np.ndarray] | None = None
-        self._woke = False
+        self._confirmed = False
 
-    def watch(self, frame: np.ndarray, head: Region) -> None:
+    def update(self, frame: np.ndarray, head: Region) -> None:
         if self._earlier is not None:
             region, patch = self._earlier
             self.deformations.append(deformation(patch, _patch(frame, region)))
-            lately = self.deformations[-_WAKING_LOOKS:]
-            self._woke |= len(lately) == _WAKING_LOOKS and min(lately) >= _MIN_DEFORMATION
+            recent = self.deformations[-_CONFIRMING_CHECKS:]
+            self._confirmed |= len(recent) == _CONFIRMING_CHECKS and min(recent) >= _MIN_DEFORMATION
         self._earlier = head, _patch(frame, head)
 
     @property
     def frozen(self) -> bool:
-        """Whether it has looked like a picture so far, and still does."""
-        lately = self.deformations[-2:]
-        return len(lately) == 2 and max(lately) < _MIN_DEFORMATION / 2 and not self.alive
+        """Whether it has looked like a photo so far, and still does."""
+        recent = self.deformations[-2:]
+        return len(recent) == 2 and max(recent) < _MIN_DEFORMATION / 2 and not self.alive
 
     @property
     def alive(self) -> bool:
-        return self._woke or self.mostly_lively
+        return self._confirmed or self.mostly_deforming
 
     @property
-    def mostly_lively(self) -> bool:
-        lively = sum(value >= _MIN_DEFORMATION for value in self.deformations)
-        return lively >= max(_MIN_LIVELY_SHARE * len(self.deformations), 2)
+    def mostly_deforming(self) -> bool:
+        deforming = sum(value >= _MIN_DEFORMATION for value in self.deformations)
+        return deforming >= max(_MIN_DEFORMING_SHARE * len(self.deformations), 2)
 
 
 def deformation(before: np.ndarray, after: np.ndarray) -> float:

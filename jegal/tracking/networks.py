@@ -15,8 +15,8 @@ from jegal.keypoints import skeleton
 from jegal.tracking.opencv import cv2
 from jegal.tracking.tflite import Network, Region
 
-_FOUND = 0.5  # the score from which a network's answer is believed
-_BODY_SUSPECTED = 0.25  # a masked person scores low, and the pose network checks each sighting
+_MIN_SCORE = 0.5  # the lowest score that counts as a find
+_MIN_BODY_SCORE = 0.25  # a masked person scores low, and the pose network checks each detection
 _BODY_MARGIN = 1.25
 _FACE_MARGIN = 1.5
 _MESH_EYE_CORNERS = [33, 263]
@@ -66,14 +66,14 @@ class Networks:
         return [
             Detection(head, Region(points[0], (points[1] - points[0]) * _BODY_MARGIN))
             for head, points in _detect(
-                self._bodies, self._body_anchors, frame, view, _BODY_SUSPECTED
+                self._bodies, self._body_anchors, frame, view, _MIN_BODY_SCORE
             )
         ]
 
     def find_faces(self, frame: np.ndarray, view: Region) -> list[Detection]:
         """Sees smaller people than `find_bodies` does, but can only guess where the body is."""
         detections = []
-        for head, _ in _detect(self._faces, self._face_anchors, frame, view, _FOUND):
+        for head, _ in _detect(self._faces, self._face_anchors, frame, view, _MIN_SCORE):
             centre, side = (head[:2] + head[2:]) / 2, head[2] - head[0]
             if self.face(frame, Region.upright(centre, side * _FACE_MARGIN)):
                 hips = centre + np.array([0, 3.5 * side])
@@ -82,7 +82,7 @@ class Networks:
 
     def pose(self, frame: np.ndarray, region: Region) -> Pose | None:
         landmarks, score, heatmaps = self._pose(frame, region)
-        if score.item() < _FOUND:
+        if score.item() < _MIN_SCORE:
             return None
         landmarks = landmarks.reshape(-1, 5)
         refined = _refined(landmarks[:, :2], heatmaps, self._pose.side)
@@ -94,7 +94,7 @@ class Networks:
 
     def face(self, frame: np.ndarray, region: Region) -> Face | None:
         landmarks, logit = self._mesh(frame, region)
-        if expit(logit.item()) < _FOUND:
+        if expit(logit.item()) < _MIN_SCORE:
             return None
         points = self._mesh.to_frame(landmarks.reshape(-1, 3)[:, :2], region)
         low, high = points.min(axis=0), points.max(axis=0)
@@ -116,7 +116,7 @@ class Networks:
         middle, base = self._hand_finder.to_frame(marks.reshape(2, 2), rough)
         region = Region(middle + 0.2 * (middle - base), middle - base)
         landmarks, score = self._hand(frame, region)[:2]
-        if score.item() < _FOUND:
+        if score.item() < _MIN_SCORE:
             return None
         points = self._hand.to_frame(landmarks.reshape(-1, 3)[:, :2], region)
         return np.column_stack([points, np.full(skeleton.HAND_POINTS, score.item())])
@@ -134,7 +134,7 @@ def _anchors(side: int, per_cell: dict[int, int]) -> np.ndarray:
 def _detect(
     network: Network, anchors: np.ndarray, frame: np.ndarray, view: Region, min_score: float
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each head's box [4] and the detector's points [P, 2] for it, the surest first."""
+    """Each head's box [4] and the detector's points [P, 2] for it, highest score first."""
     rows, logits = network(frame, view)
     found = np.flatnonzero(expit(logits[:, 0]) > min_score)
     rows, scores = rows[found].reshape(len(found), rows.shape[1] // 2, 2), expit(logits[found, 0])
@@ -162,5 +162,5 @@ def _refined(points: np.ndarray, heatmaps: np.ndarray, side: int) -> np.ndarray:
     heat *= inside[:, 1, :, None] & inside[:, 0, None]
     moments = np.column_stack([(heat.sum(1) * columns).sum(1), (heat.sum(2) * rows).sum(1)])
     centres = moments / heat.sum(axis=(1, 2)).clip(min=1e-9)[:, None] * side / cells
-    sure = (heat.max(axis=(1, 2)) >= _FOUND) & inside[:, :, 3].all(axis=1)
+    sure = (heat.max(axis=(1, 2)) >= _MIN_SCORE) & inside[:, :, 3].all(axis=1)
     return np.where(sure[:, None], centres, points)

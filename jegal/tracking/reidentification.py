@@ -17,7 +17,7 @@ def person_label(index: int) -> str:
 
 
 @dataclass
-class _Known:
+class _KnownPerson:
     label: str
     latest: PersonTrack  # only its last second
 
@@ -26,25 +26,25 @@ class Reidentifier:
     """Remembers where everyone was last seen. Give it a recording's tracks in order of time."""
 
     def __init__(self) -> None:
-        self._known: list[_Known] = []
+        self._known: list[_KnownPerson] = []
 
     def label(self, tracks: list[PersonTrack]) -> list[str]:
-        """Newcomers are numbered by their first frame, and then from the left."""
+        """New people are numbered by their first frame, and then from the left."""
         labels: dict[PersonTrack, str] = {}
         for first in sorted({track.first for track in tracks}):
             arrivals = sorted((t for t in tracks if t.first == first), key=lambda t: t.heads[0, 0])
             taken = {label for track, label in labels.items() if track.stop > first}
-            claims = [
+            candidates = [
                 (_distance(k.latest, track), track, k) for track in arrivals for k in self._known
             ]
-            for distance, track, known in sorted(claims, key=lambda claim: claim[0]):
+            for distance, track, known in sorted(candidates, key=lambda candidate: candidate[0]):
                 if distance <= _MAX_DISTANCE and track not in labels and known.label not in taken:
                     labels[track], known.latest = known.label, _last_second(track)
                     taken.add(known.label)
             for track in arrivals:
                 if track not in labels:
                     labels[track] = person_label(len(self._known))
-                    self._known.append(_Known(labels[track], _last_second(track)))
+                    self._known.append(_KnownPerson(labels[track], _last_second(track)))
         return [labels[track] for track in tracks]
 
 

@@ -1,4 +1,4 @@
-"""Following everyone through the frames of one shot, running each network only when it is due."""
+"""Tracking everyone through one shot, running each network only on the frames that need it."""
 
 from collections.abc import Iterable
 from itertools import chain, pairwise
@@ -12,11 +12,11 @@ from jegal.tracking.networks import Detection, Networks, Pose
 from jegal.tracking.tflite import Region
 from jegal.tracking.tracklets import Shot, Tracklet
 
-SEARCH_FRAMES = 12  # between searches for new people
+SEARCH_FRAMES = 12  # between runs of the detectors
 MAX_GAP_FRAMES = 12  # a longer drop-out ends a track
-MAX_PEOPLE = 8  # followed at once; each costs as much time as the first
-_WATCH_FRAMES = 8  # between looks for signs of life
-_PICTURE_MEMORY_FRAMES = 6 * SEARCH_FRAMES
+MAX_PEOPLE = 8  # tracked at once; each costs as much time as the first
+_LIVENESS_FRAMES = 8  # between checks that a head is no photo
+_PHOTO_MEMORY_FRAMES = 6 * SEARCH_FRAMES
 _MIN_HEAD_PIXELS = 12
 
 
@@ -41,18 +41,18 @@ class ShotTracker:
             if now % SEARCH_FRAMES == 0:
                 self._search(shot, present, frame, now)
             for tracklet in present:
-                self._look_closer(tracklet, previous, frame, now)
+                self._update_details(tracklet, previous, frame, now)
             previous = frame
         return shot
 
-    def _look_closer(
+    def _update_details(
         self, tracklet: Tracklet, previous: np.ndarray | None, frame: np.ndarray, now: int
     ) -> None:
-        if tracklet.last_seen == now and now >= tracklet.next_watch:
-            tracklet.liveness.watch(
+        if tracklet.last_seen == now and now >= tracklet.next_liveness_check:
+            tracklet.liveness.update(
                 frame, Region.upright(tracklet.head_centre, 1.6 * tracklet.head_size)
             )
-            tracklet.next_watch = now + _WATCH_FRAMES
+            tracklet.next_liveness_check = now + _LIVENESS_FRAMES
         if tracklet.liveness.frozen or now - tracklet.last_seen > self._stride:
             return
         if previous is not None:
@@ -66,27 +66,27 @@ class ShotTracker:
         moves = []
         for tracklet in present:
             if tracklet.liveness.frozen:
-                # A picture costs no network, and is remembered for as long as it is sighted.
-                if now - max(tracklet.detected) <= _PICTURE_MEMORY_FRAMES:
+                # Skip the pose network for a still photo, but keep its tracklet while detected.
+                if now - max(tracklet.detected) <= _PHOTO_MEMORY_FRAMES:
                     tracklet.poses[now] = tracklet.pose
                 continue
-            tracklet.sought.append(now)
+            tracklet.pose_attempts.append(now)
             if pose := self._networks.pose(frame, tracklet.region):
                 moves.append((heads_apart(tracklet.pose, pose.points), tracklet, pose))
-        # The network can slip onto a neighbour. Whoever moved least has the better claim.
+        # The network can slip onto a neighbour. The pose goes to whoever moved least.
         for moved, tracklet, pose in sorted(moves, key=lambda move: move[0]):
             others = [
                 other for other in present if other is not tracklet and other.last_seen == now
             ]
             if moved < 1 and not any(heads_apart(o.pose, pose.points) < 0.5 for o in others):
                 tracklet.record(now, pose.points)
-                # A region that shakes makes the points shake.
+                # Smooth the region, as its jitter would make the points jitter.
                 old, new = tracklet.region, pose.region
                 tracklet.region = Region((old.centre + new.centre) / 2, (old.up + new.up) / 2)
 
     def _search(self, shot: Shot, present: list[Tracklet], frame: np.ndarray, now: int) -> None:
         """Start a tracklet for each new person, and add it to `present`."""
-        # Small people show only in a closer view, so the views take turns.
+        # Small people are detected only in a closer view. Each search uses the next view.
         views = search_views(*shot.frame_size)
         if now > 0:
             views = [views[now // SEARCH_FRAMES % len(views)]]
@@ -95,7 +95,7 @@ class ShotTracker:
         shot.faces[now] = [face.head for face in faces]
         for detection in bodies + faces:
             seen = [tracklet for tracklet in present if tracklet.last_seen == now]
-            known = [tracklet for tracklet in seen if _is_at(tracklet.pose, detection)]
+            known = [tracklet for tracklet in seen if _matches(tracklet.pose, detection)]
             for owner in known:
                 owner.detected.add(now)
             if known or sum(not tracklet.liveness.frozen for tracklet in seen) >= MAX_PEOPLE:
@@ -116,10 +116,10 @@ class ShotTracker:
             tracklet.detected.add(now)
 
     def _confirm(self, frame: np.ndarray, detection: Detection) -> Pose | None:
-        """A detector's region is rough, so the pose is found twice, the second time in its own."""
+        """The detection's pose, if it has one. A first pass refines the detector's region."""
         rough = self._networks.pose(frame, detection.body)
         pose = self._networks.pose(frame, rough.region) if rough else None
-        if pose and _is_at(pose.points, detection) and head_size(pose.points) >= _MIN_HEAD_PIXELS:
+        if pose and _matches(pose.points, detection) and head_size(pose.points) >= _MIN_HEAD_PIXELS:
             return pose
         return None
 
@@ -153,6 +153,6 @@ def search_views(width: int, height: int) -> list[Region]:
     return [whole, Region.upright(inset, side), Region.upright([width, height] - inset, side)]
 
 
-def _is_at(pose: np.ndarray, detection: Detection) -> bool:
+def _matches(pose: np.ndarray, detection: Detection) -> bool:
     centre = head_centre(pose)
     return bool((detection.head[:2] <= centre).all() and (centre <= detection.head[2:]).all())

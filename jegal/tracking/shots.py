@@ -10,13 +10,13 @@ from jegal.tracking.opencv import cv2
 _RECENT_FRAMES = 4  # enough to span the repeats in a video of a low frame rate
 _MIN_CHANGE = 0.2  # of the pictures' contrast, so that dark scenes count too
 _MIN_SPIKE = 2.5  # over the recent changes: a pan or a wave changes much, but not suddenly
-_MIN_UPSET_SHARE = 0.25
+_MIN_CHANGED_SHARE = 0.25
 _MAX_INSET_SHARE = 0.6
 _NOISE_LEVELS = 4
 
 
 def number_shots(frames: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each frame after the number of its shot."""
+    """Yield (shot number, frame) for each frame."""
     recent: deque[np.ndarray] = deque(maxlen=_RECENT_FRAMES)
     shot, previous, previous_shape = 0, None, None
     for frame in frames:
@@ -38,9 +38,9 @@ def _is_cut(change: np.ndarray, usual: np.ndarray, contrast: float) -> bool:
         return False
     # A new inset or slide is as sudden as a cut, but spares much of the picture, and in particular
     # whatever was moving: the people.
-    upset = change > 2 * usual + _NOISE_LEVELS
-    upset_movers = np.average(upset, weights=np.minimum(usual, 8) ** 2 + 0.05)
-    return bool(upset.mean() > _MAX_INSET_SHARE or upset_movers > _MIN_UPSET_SHARE)
+    changed = change > 2 * usual + _NOISE_LEVELS
+    changed_where_moving = np.average(changed, weights=np.minimum(usual, 8) ** 2 + 0.05)
+    return bool(changed.mean() > _MAX_INSET_SHARE or changed_where_moving > _MIN_CHANGED_SHARE)
 
 
 def _contrast(thumbnail: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""One person through one shot, and how the pieces of that are cut and joined."""
+"""The track of one person through one shot, and cutting and joining tracks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
@@ -15,7 +15,7 @@ class PersonTrack:
 
     first: int
     stop: int
-    keypoints: np.ndarray = field(repr=False)  # float32 [T, 75, 3]: see skeleton.py
+    keypoints: np.ndarray = field(repr=False)  # float32 [T, 75, 3]: see keypoints/skeleton.py
     heads: np.ndarray = field(repr=False)  # [T, 3]: x, y and size, in pixels
     framing: Framing = field(repr=False)
     # [T]. It gives the speech away, so it serves to choose the speaker and is never stored.

@@ -20,8 +20,8 @@ from jegal.tracking.tracklets import Shot
 __all__ = ["SEGMENT_FRAMES", "PersonTrack", "PersonTracker", "Tracked", "join_tracks"]
 
 SEGMENT_FRAMES = 500
-# A segment is entered with a run-up, so that people already in view are known by its first frame.
-_RUN_UP_FRAMES = 2 * SEARCH_FRAMES
+# Tracking starts this long before a segment, so that people in view are known by its first frame.
+_WARM_UP_FRAMES = 2 * SEARCH_FRAMES
 _MIN_SHOT_FRAMES = FRAME_RATE  # telling a person from a photo takes about a second
 
 NO_PERSON = "no person is in view"
@@ -47,30 +47,17 @@ class PersonTracker:
         self._shot_tracker = ShotTracker(Networks(hands), hands, stride or (2 if hands else 4))
 
     def tracks(self, path: Path, first: int = 0, stop: int | None = None) -> list[PersonTrack]:
-        """Everyone's tracks within frames `first` to `stop`, by start and then from the left.
-
-        Every segment that the range touches is worked through whole and by itself, so a frame's
-        keypoints and crop do not depend on the range asked for.
-        """
-        return self.follow(path, first, stop)[1]
+        """The tracks alone of `track`."""
+        return self.track(path, first, stop).tracks
 
     def track(self, path: Path, first: int = 0, stop: int | None = None) -> Tracked:
-        """The `tracks` within frames `first` to `stop`, and why other frames have none."""
-        return self._track(path, first, stop, exact=True)
+        """Everyone's tracks within frames `first` to `stop`, and why other frames have none.
 
-    def follow(
-        self, path: Path, first: int = 0, stop: int | None = None, exact: bool = True
-    ) -> tuple[range, list[PersonTrack]]:
-        """The frames from `first` to `stop` that the video has, and the `tracks` in them.
-
-        Without `exact`, only that range is decoded. For a few seconds that is several times
-        faster, but the keypoints differ slightly from those of any other range.
+        Every segment that the range touches is tracked whole and by itself, so a frame's
+        keypoints and crop do not depend on the range asked for.
         """
-        return self._track(path, first, stop, exact)[:2]
-
-    def _track(self, path: Path, first: int, stop: int | None, exact: bool) -> Tracked:
         pieces, reasons = [], []  # one reason for each frame from `first` on
-        for segment, shots in self.segments(path, first, stop, exact):
+        for segment, shots in self.segments(path, first, stop):
             wanted_first = max(first, segment.start)
             wanted_stop = segment.stop if stop is None else min(stop, segment.stop)
             for shot_first, shot in shots:
@@ -89,15 +76,15 @@ class PersonTracker:
         return Tracked(range(first, reached), join_tracks(pieces), untracked)
 
     def segments(
-        self, path: Path, first: int = 0, stop: int | None = None, exact: bool = True
+        self, path: Path, first: int = 0, stop: int | None = None
     ) -> Iterator[tuple[range, list[tuple[int, Shot]]]]:
-        """Yield each segment's frames, and its shots after their first frames, run-up included."""
-        for start in count(first - first % SEGMENT_FRAMES if exact else first, SEGMENT_FRAMES):
+        """Yield each segment's frames and its (first frame, shot) pairs, warm-up included."""
+        for start in count(first - first % SEGMENT_FRAMES, SEGMENT_FRAMES):
             if stop is not None and max(start, first) >= stop:
                 return
-            shots, reached = [], max(start - _RUN_UP_FRAMES, 0)
+            shots, reached = [], max(start - _WARM_UP_FRAMES, 0)
             end = start + SEGMENT_FRAMES
-            frames = read_frames(path, reached, end if exact or stop is None else min(end, stop))
+            frames = read_frames(path, reached, end)
             with single_threaded_opencv():
                 for _, numbered in groupby(number_shots(frames), key=lambda pair: pair[0]):
                     shot = self._shot_tracker.track(frame for _, frame in numbered)
@@ -117,6 +104,7 @@ def _untracked_reasons(shot: Shot) -> list[str | None]:
 
 
 def _shot_reason(shot: Shot) -> str:
+    """Why a frame of this shot would have no track."""
     # A face on its side is seldom found, so such a tracklet need not pass for a person.
     moving = [tracklet for tracklet in shot.tracklets if tracklet.liveness.alive]
     longest = max(moving, key=lambda tracklet: len(tracklet.poses), default=None)

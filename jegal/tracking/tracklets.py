@@ -10,13 +10,13 @@ from jegal.tracking.networks import Face
 from jegal.tracking.tflite import Region
 
 _MIN_FOUND_SHARE = 0.7
-_CONVINCING_FRAMES = 48
+_LONG_TRACKLET_FRAMES = 48
 _MAX_TILT_DEGREES = 60
 
 
 @dataclass
 class Tracklet:
-    """What was measured of one person, or picture of one, by frame of the shot."""
+    """What was measured of one person, or photo of one, by frame of the shot."""
 
     region: Region
     poses: dict[int, np.ndarray] = field(default_factory=dict)
@@ -26,9 +26,9 @@ class Tracklet:
     faces: dict[int, Face] = field(default_factory=dict)
     jaw_speeds: dict[int, float] = field(default_factory=dict)
     liveness: Liveness = field(default_factory=Liveness)
-    sought: list[int] = field(default_factory=list)  # when the pose network was asked
-    detected: set[int] = field(default_factory=set)  # when a detector agreed
-    next_watch: int = 0
+    pose_attempts: list[int] = field(default_factory=list)  # frames on which the pose network ran
+    detected: set[int] = field(default_factory=set)  # frames on which a detector found it
+    next_liveness_check: int = 0
     head_centre: np.ndarray = field(init=False)  # of the latest pose, as is the size
     head_size: float = field(init=False)
 
@@ -38,17 +38,17 @@ class Tracklet:
 
     @property
     def is_person(self) -> bool:
-        """The pose network also takes to microphones and folds of cloth, so ask for more."""
-        found = [now in self.poses for now in self.sought if now <= self.last_seen]
+        """The pose network also fits microphones and folds of cloth, so a pose is not enough."""
+        found = [now in self.poses for now in self.pose_attempts if now <= self.last_seen]
         frames = self.last_seen + 1 - self.first_seen
         if sum(found) < _MIN_FOUND_SHARE * len(found):
             return False
         if len(self.faces) > frames / 2:
             return self.liveness.alive
-        unbroken = all(found) and frames >= _CONVINCING_FRAMES
+        unbroken = all(found) and frames >= _LONG_TRACKLET_FRAMES
         detected = len(self.detected) >= (2 if self.faces or unbroken else 3)
-        # A hand that lingers before an object lends it life for a while, but not throughout.
-        return detected and (self.liveness.alive if self.faces else self.liveness.mostly_lively)
+        # A hand in front of an object makes it change for a while, but not throughout.
+        return detected and (self.liveness.alive if self.faces else self.liveness.mostly_deforming)
 
     @property
     def tilt_degrees(self) -> float:
@@ -83,10 +83,10 @@ class Shot:
         """The tracklets of upright people. A faceless one under half their size is clutter."""
         people = [each for each in self.tracklets if each.is_person and each.is_upright]
 
-        def is_dwarfed(tracklet: Tracklet) -> bool:
+        def is_much_smaller(tracklet: Tracklet) -> bool:
             return any(
                 other.head_size > 2 * tracklet.head_size and tracklet.first_seen in other.poses
                 for other in people
             )
 
-        return [tracklet for tracklet in people if tracklet.faces or not is_dwarfed(tracklet)]
+        return [tracklet for tracklet in people if tracklet.faces or not is_much_smaller(tracklet)]
