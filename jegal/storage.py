@@ -22,7 +22,7 @@ _S3 = "s3://"
 
 @cache
 def _s3(attempts: int = 20, seconds: float | None = None) -> fs.FileSystem:
-    """By default it keeps trying for a few minutes."""
+    """By default, a failed request is retried for a few minutes."""
     return fs.S3FileSystem(
         # Arrow finds the keys or the role by itself, but would ignore the endpoint and go to AWS.
         endpoint_override=_endpoint(),
@@ -38,11 +38,11 @@ def _endpoint() -> str | None:
 
 
 @cache
-def _first_contact(bucket: str) -> None:
+def _check_reachable(bucket: str) -> None:
     try:
         _s3(2, FIRST_CONTACT_SECONDS).get_file_info(bucket)
     except OSError as error:
-        if storage_fault(error):  # a refusal is an answer, and may not hold for what is inside
+        if storage_fault(error):  # access to the bucket may be denied, yet not to its files
             raise StorageError(
                 f"S3 does not answer at {_endpoint() or 'AWS'}, so {_S3}{bucket} cannot be used: "
                 "start it, or correct AWS_ENDPOINT_URL"
@@ -62,7 +62,7 @@ class Location:
             return cls(text.rstrip("/"))
         if re.match(r"\w+://", text):
             raise JegalError(f"{text} cannot be used: give a local path or an s3:// address")
-        # Links keep their names, and ~name stays a file's name where there is no such user.
+        # Links are not resolved, and ~name stays as it is if there is no such user.
         return cls(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
 
     def __str__(self) -> str:
@@ -85,7 +85,7 @@ class Location:
     def filesystem(self) -> fs.FileSystem:
         filesystem = fs.LocalFileSystem() if self.is_local else _s3()
         if isinstance(filesystem, fs.S3FileSystem) and not is_under_way():
-            _first_contact(self.path.partition("/")[0])
+            _check_reachable(self.path.partition("/")[0])
         return filesystem
 
     @property
@@ -116,7 +116,7 @@ class Location:
         return self.info().type == fs.FileType.Directory
 
     def as_file(self) -> "Location":
-        """Itself, or an error that says why it is no file to read."""
+        """This location, after checking that it is a file."""
         if not self.info().is_file:
             raise JegalError(f"{self} {'is a folder' if self.is_folder() else 'does not exist'}")
         return self
@@ -140,7 +140,10 @@ class Location:
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        """A local path to fill. The file appears here whole when the block ends, or not at all."""
+        """Yield a local path to fill, which replaces this file if the block ends without an error.
+
+        For a file that a user named, use `jegal.backups.writing_output`.
+        """
         folder = Path(self.parent.path if self.is_local else tempfile.gettempdir())
         partial = folder / f".{uuid.uuid4().hex}.partial"
         try:
@@ -157,7 +160,7 @@ class Location:
                 raise StorageError(f"cannot write {self}: {fault}") from error
             raise
         finally:
-            with suppress(OSError):  # where it could not be made, say
+            with suppress(OSError):  # it was moved into place, or never created
                 partial.unlink()
 
     @contextmanager
@@ -166,7 +169,7 @@ class Location:
         if self.is_local:
             yield Path(self.path)
             return
-        folder = _downloaded(self, self.info().mtime_ns)  # held, so that it outlasts the block
+        folder = _downloaded(self, self.info().mtime_ns)  # the cache may drop it meanwhile
         yield Path(folder.name, self.name)
 
     def copy_to(self, target: "Location") -> None:
@@ -199,5 +202,5 @@ def _downloaded(file: Location, _version: int) -> tempfile.TemporaryDirectory[st
 
 
 def real_path(file: Location) -> Path:
-    """The same under every name that links give it."""
+    """The path with links resolved, to tell whether two names are one file."""
     return Path(file.address).resolve()

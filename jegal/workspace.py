@@ -1,4 +1,4 @@
-"""Where results go, and the checks that they will still be there afterwards."""
+"""Where results go, checks that they will be kept, and locks on their folders."""
 
 import os
 import time
@@ -48,7 +48,7 @@ def check_lasting(location: Location, option: str) -> None:
 
 @contextmanager
 def exclusively(folder: Location) -> Iterator[None]:
-    """Refuse a folder that another command is writing. The lock dies with its process."""
+    """Refuse a folder that another command is writing. The lock ends with its process."""
     if not folder.is_local:
         with _leased(folder):
             yield
@@ -67,7 +67,7 @@ def exclusively(folder: Location) -> Iterator[None]:
 
 @contextmanager
 def _leased(folder: Location) -> Iterator[None]:
-    """S3 has no locks, so a holder keeps rewriting a file. One that stays the same was left."""
+    """S3 has no locks, so the holder keeps rewriting a lease file. An unchanging one is stale."""
     lease = folder / ".lease"
     with suppress(FileNotFoundError):
         seen = lease.read_bytes()

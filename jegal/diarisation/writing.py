@@ -29,7 +29,7 @@ def write_json(out: Location, speaking: Speaking, name: str) -> None:
 
 
 def write_rttm(out: Location, speaking: Speaking, name: str) -> None:
-    """Its fields are split at spaces, so none may hold one. Silence is what it leaves out."""
+    """RTTM splits its fields at spaces, so none may hold one. Silences are left out."""
     file = re.sub(r"\s", "_", printable(Path(name).stem))
     lines = [
         f"SPEAKER {file} 1 {turn.start:.3f} {turn.end - turn.start:.3f} <NA> <NA> "
@@ -51,7 +51,7 @@ def write_tiers(out: Location, speaking: Speaking, media: list[Location]) -> Non
 def write_video(
     out: Location, speaking: Speaking, video: Path, audio: np.ndarray | None, faces: bool
 ) -> None:
-    """With `faces`, they are left in view."""
+    """A box around each person, with the speaker marked. Faces are masked unless `faces`."""
     from jegal.media.clips import with_sound, write_clip
     from jegal.media.video import read_frames
     from jegal.tracking.face_masks import without_faces

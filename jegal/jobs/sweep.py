@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import optuna
 
+from jegal.backups import write_output
 from jegal.cluster.reservations import release
 from jegal.cluster.session import (
     check_shared,
@@ -31,7 +32,6 @@ from jegal.registry.client import Registry
 from jegal.settings.space import Axis, Plan, plan_trials
 from jegal.storage import Location
 from jegal.training.history import SCORE, best_epoch, best_so_far
-from jegal.workspace import copy_folder
 
 log = logging.getLogger(__name__)
 
@@ -110,8 +110,10 @@ def _conclude(
         cause = next((row["failure"] for row in rows if row["failure"]), f"the logs are in {logs}")
         raise JegalError(f"no trial finished: {cause}")
     with tempfile.TemporaryDirectory() as scratch:
-        registry.log_files(parent, write_report(Path(scratch), rows, space, corpus.synthetic))
-        copy_folder(Location.of(scratch), folder.root)
+        report = write_report(Path(scratch), rows, space, corpus.synthetic)
+        registry.log_files(parent, report)
+        for file in report:
+            write_output(folder.root / file.name, file.read_bytes())
     best = trial_run(folder, rows[0]["settings"])
     version = register_run(best, best.read("mlflow"), corpus, name, registry)
     registry.log_metrics(parent, {f"best_{SCORE}": rows[0][SCORE]})

@@ -1,4 +1,4 @@
-"""A result must not take the place of a file that it was made from."""
+"""Refuse an output that names an input. `jegal.backups` protects all other files."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +11,7 @@ from jegal.transcripts.reading import TRANSCRIPT_SUFFIXES
 
 
 class OutputGuard:
-    """What `command` reads: the files of `sources`, and `others`."""
+    """Knows the inputs of `command`: the files of `sources`, and `others`."""
 
     def __init__(
         self, command: str, sources: Iterable[Source], others: Iterable[Location | None] = ()

@@ -14,11 +14,11 @@ from jegal.errors import JegalError
 from jegal.outages import is_under_way
 from jegal.registry.moving import ARTIFACTS, follow_move
 from jegal.registry.store import (
-    check_answers,
+    check_reachable,
     one_line_errors,
-    own_database,
     using_mlflow,
     without_password,
+    workspace_database,
 )
 from jegal.storage import Location, real_path
 
@@ -53,11 +53,11 @@ class Registry:
         if mlflow.is_tracking_uri_set():
             self.uri: str = mlflow.get_tracking_uri()
             if not is_under_way():
-                check_answers(self.uri)
+                check_reachable(self.uri)
         elif not workspace.is_local:
             raise JegalError("a workspace on S3 needs an MLflow server: set MLFLOW_TRACKING_URI")
         elif create or (workspace / "mlflow.db").exists():
-            self.uri = own_database(workspace / "mlflow.db")
+            self.uri = workspace_database(workspace / "mlflow.db")
         else:
             raise JegalError(
                 f"no model is registered in {workspace}: give the --workspace that it was trained "
@@ -134,8 +134,8 @@ class Registry:
         """Store a model folder as a new version, which `mlflow.pyfunc` can open too."""
         import mlflow
 
-        with one_line_errors(), self._as_default():
-            with _unless_it_exists():
+        with one_line_errors(), self._as_tracking_uri():
+            with _ignoring_duplicates():
                 self.client.create_registered_model(name)
             with mlflow.start_run(run_id):
                 logged = mlflow.pyfunc.log_model(
@@ -208,7 +208,7 @@ class Registry:
         """Fetch a logged model into `folder`; returns the model folder inside it."""
         import mlflow
 
-        with one_line_errors(f"{uri} cannot be opened"), self._as_default():
+        with one_line_errors(f"{uri} cannot be opened"), self._as_tracking_uri():
             root = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(folder)))
             flavour = mlflow.models.Model.load(str(root)).flavors.get("python_function", {})
         if flavour.get("loader_module") not in ("jegal.registry.pyfunc", "jegal.platform.pyfunc"):
@@ -221,13 +221,13 @@ class Registry:
         # A server decides where its artifacts go. A bare database would put them in `./mlruns`.
         served = self.uri.startswith(("http:", "https:", "databricks"))
         artifacts = None if served else str(self._workspace / ARTIFACTS)
-        with _unless_it_exists():
+        with _ignoring_duplicates():
             self.client.create_experiment(EXPERIMENT, artifacts)
         return str(self.client.get_experiment_by_name(EXPERIMENT).experiment_id)
 
     @contextmanager
-    def _as_default(self) -> Iterator[None]:
-        """For the calls that take no client. The caller's own choice is put back."""
+    def _as_tracking_uri(self) -> Iterator[None]:
+        """Set MLflow's global URI for the calls that take no client, and then restore it."""
         import mlflow
 
         before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
@@ -239,8 +239,8 @@ class Registry:
 
 
 @contextmanager
-def _unless_it_exists() -> Iterator[None]:
-    """Another command may have been quicker."""
+def _ignoring_duplicates() -> Iterator[None]:
+    """Ignore "already exists", as another command may have created it first."""
     from mlflow.exceptions import MlflowException
 
     try:

@@ -71,4 +71,4 @@ def _may_be_sidecar(beside: Path, file: Path) -> bool:
     """talk.wav and talk.en.vtt may go with talk.mp4, talk.a.npy or talk_keypoints."""
     first, name = (unicodedata.normalize("NFC", each.name).casefold() for each in (beside, file))
     first = first.partition(".")[0]
-    return bool(first) and name.startswith(first) and not name[len(first) :][:1].isalnum()
+    return name.startswith(first) and not name[len(first) :][:1].isalnum()

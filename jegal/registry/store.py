@@ -30,8 +30,8 @@ def using_mlflow() -> Iterator[None]:
             yield
 
 
-def own_database(file: Location) -> str:
-    """Its URI. MLflow makes the tables in many steps, and cannot go on from half of them."""
+def workspace_database(file: Location) -> str:
+    """The URI of an SQLite file, created atomically: MLflow cannot finish a half-made one."""
     import mlflow
 
     if not file.exists():
@@ -44,8 +44,8 @@ def own_database(file: Location) -> str:
 
 
 @cache
-def check_answers(uri: str) -> None:
-    """Once in a process. Every later call keeps trying for minutes."""
+def check_reachable(uri: str) -> None:
+    """Fail quickly if MLflow is down at the start. Later requests are retried for minutes."""
     from mlflow.exceptions import MlflowException
     from mlflow.utils.credentials import get_default_host_creds
     from mlflow.utils.rest_utils import http_request
