@@ -1,11 +1,14 @@
 """The recordings below a folder, including LRS3 and LRS3-Lang trees."""
 
 import re
+import unicodedata
 from dataclasses import replace
 
 from numpy.lib import format as npy
 
-from jegal.recordings.sidecars import VIDEO_SUFFIXES, Sidecars, suffix
+from jegal.keypoints.openpose import FRAME_FILE
+from jegal.keypoints.table import TABLE_SUFFIXES, is_keypoint_table
+from jegal.recordings.sidecars import VIDEO_SUFFIXES, Sidecars, stem, suffix
 from jegal.recordings.source import SPLITS, Source
 from jegal.storage import Location
 from jegal.transcripts.languages import language_named
@@ -32,19 +35,38 @@ def visible_files(folder: Location) -> list[Location]:
 
 
 def list_folder(folder: Location, files: list[Location], language: str | None) -> list[Source]:
-    """Its videos; or, if it has none, its arrays of keypoints or features."""
-    sidecars = Sidecars(files)
-    recordings = [file for file in files if suffix(file) in VIDEO_SUFFIXES] or [
-        file for file in files if suffix(file) == ".npy"
-    ]
-    sources = (source_of(file, relative_name(file, folder)) for file in recordings)
+    """Its videos; or, if it has none, its keypoints and features."""
+    sidecars = Sidecars(file for file in files if not FRAME_FILE.fullmatch(file.name))
+    videos = [file for file in files if suffix(file) in VIDEO_SUFFIXES]
+    sources = [Source(name=relative_name(file, folder), video=file) for file in videos]
+    sources = sources or _motion_sources(folder, files)
+    if [source.keypoints for source in sources] == [folder]:
+        sidecars = Sidecars()  # they lie beside the folder, and so outside its listing
     return [_with_lrs_facts(sidecars.attach(replace(s, language=language))) for s in sources]
 
 
+def _motion_sources(folder: Location, files: list[Location]) -> list[Source]:
+    """Where talk.npy, talk.bvh, talk.csv and talk/ hold one recording, only the first is used."""
+    found: dict[tuple[Location, str], Source] = {}
+    for file in sorted(files, key=lambda file: (suffix(file) != ".npy", file)):
+        key, name = (file.parent, stem(file)), relative_name(file, folder)
+        if suffix(file) == ".npy":
+            found[key] = source_of(file, name)
+        elif key not in found and (suffix(file) == ".bvh" or is_keypoint_table(file)):
+            found[key] = Source(name=name, keypoints=file)
+    for frames in sorted({file.parent for file in files if FRAME_FILE.fullmatch(file.name)}):
+        source = Source(name=relative_name(frames, folder) or frames.name, keypoints=frames)
+        found.setdefault((frames.parent, unicodedata.normalize("NFC", frames.name)), source)
+    return list(found.values())
+
+
 def source_of(file: Location, name: str) -> Source:
+    """A file that the user named, by its kind."""
+    if suffix(file) in (".bvh", *TABLE_SUFFIXES):
+        return Source(name=name, keypoints=file)
     if suffix(file) != ".npy":
         return Source(name=name, video=file)
-    if _dimensions(file) == 3:
+    if _dimensions(file) in (3, 4):
         return Source(name=name, keypoints=file)
     return Source(name=name, features=file)
 

@@ -3,9 +3,13 @@
 import logging
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
 from difflib import get_close_matches
+from typing import TypeVar
 
+from jegal.errors import JegalError
+from jegal.keypoints import options
 from jegal.recordings.sidecars import Sidecars
 from jegal.recordings.source import SPLITS, Source
 from jegal.storage import Location
@@ -19,17 +23,24 @@ MAIN_COLUMNS = ("video", "keypoints", "features")
 _FILE_COLUMNS = (*MAIN_COLUMNS, "audio", "transcript")
 _COLUMNS = {
     *_FILE_COLUMNS, "text", "speaker", "recording", "language", "split", "tier",
-    "start", "end", "face_x", "face_y",
+    "start", "end", "face_x", "face_y", "fps", "layout", "frame_size", "coordinates", "up",
+    "channel",
 }  # fmt: skip
 _OTHER_NAMES = {
     "lang": "language",
+    "frame_rate": "fps",
+    "framerate": "fps",
     **{
         f"{column}_{unit}": column
         for column in ("start", "end")
         for unit in ("time", "s", "sec", "seconds", "time_s")
     },
 }
+# "None", "Nan" and "na" are names and words too, so only the marks of R, Excel and SQL are empty.
+_EMPTY = ("", "NA", "N/A", "#N/A", "NaN", "NULL", "\\N")
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|ERROR!|DIV/0!)")
+
+T = TypeVar("T")
 
 
 def read_manifest(table: Table, manifest: Location) -> list[Source]:
@@ -45,7 +56,7 @@ def read_manifest(table: Table, manifest: Location) -> list[Source]:
         # Two people in one stretch are two sources; anything else that differs is a conflict.
         identity = (
             source.video, source.keypoints, source.features,
-            source.start, source.end, source.face, source.tier, source.speaker,
+            source.start, source.end, source.face, source.tier, source.speaker, source.channel,
         )  # fmt: skip
         earlier, line = seen.setdefault(identity, (source, row.line))
         if earlier != source:
@@ -144,10 +155,16 @@ def _source(row: Row, folder: Location, labels: dict[str, str]) -> Source:
         recording=_name(row, "recording"),
         language=language and language_code(language),
         split=read_split(row, "split"),
-        tier=row.get("tier"),
+        tier=_name(row, "tier"),
         start=start,
         end=end,
         face=read_face(row),
+        channel=_option(row, "channel", options.parse_channel),
+        fps=_option(row, "fps", options.parse_fps),
+        layout=_option(row, "layout", lambda cell: options.parse_layout(cell, folder)),
+        frame_size=_option(row, "frame_size", options.parse_frame_size),
+        coordinates=_option(row, "coordinates", options.parse_coordinates),
+        up=_option(row, "up", options.parse_up),
         labels={title: row.cells[key] for key, title in labels.items() if row.cells.get(key)},
     )
 
@@ -164,11 +181,18 @@ def _path(row: Row, column: str) -> str | None:
 
 
 def _text(row: Row) -> str | None:
-    # "None" and "na" are things that people say, so only the marks of R and Excel count as empty.
     text = " ".join(unicodedata.normalize("NFC", row.cells.get("text", "")).split())
-    return None if text in ("", "NA", "N/A", "#N/A", "NaN", "NULL") else text
+    return None if text in _EMPTY else text
 
 
 def _name(row: Row, column: str) -> str | None:
-    name = row.get(column)
-    return name and unicodedata.normalize("NFC", name)
+    name = row.cells.get(column, "")
+    return None if name in (*_EMPTY, "n/a", "-") else unicodedata.normalize("NFC", name)
+
+
+def _option(row: Row, column: str, parse: Callable[[str], T]) -> T | None:
+    cell = row.get(column)
+    try:
+        return None if cell is None else parse(cell.replace("\\", "/"))
+    except JegalError as error:
+        raise row.error(f"{error}; if the column means something else, rename it") from error

@@ -9,6 +9,7 @@ import numpy as np
 from jegal.corpus.identity import identify
 from jegal.corpus.reading import Corpus
 from jegal.evaluation.benchmarks.lists import read_benchmark
+from jegal.keypoints.reading import open_motion
 from jegal.media.clock import to_frames
 from jegal.models.folder import load_trainable, read_description
 from jegal.recordings.sources import list_sources
@@ -17,6 +18,7 @@ from jegal.settings import resolve_settings
 from jegal.spotting.labels import read_labels
 from jegal.storage import Location
 from jegal.transcripts.reading import read_transcript
+from tests.keypoints import bodies
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -47,6 +49,26 @@ def listing(path):
     for source in sources:
         usable([source.text, source.speaker], [source.start, source.end])
     return list(map(identify, sources))
+
+
+def motion(source, **options):
+    opened = open_motion(source, **options)
+    points = opened.read(0, 100)
+    assert np.isfinite(points).all()
+    assert all(0 < cut < 100 for cut in opened.cuts(0, 0, 100))
+    return points.any()
+
+
+def keypoints(path):
+    return motion(Location.of(path))
+
+
+def openpose(path):
+    return motion(Location.of(path.parent), fps=30)
+
+
+def joint_names(path):
+    return motion(BODY[:, 11:15], layout=path, fps=25)
 
 
 def benchmark(path):
@@ -88,6 +110,7 @@ def index(path):
     return sum(len(reader.nearest(np.ones(8), kind)) for kind in ("clips", "words"))
 
 
+BODY = bodies.at_rate(30, seconds=0.3)
 INDEX = (FORMATS / "index-1/index.json").read_text()
 WORDS = [{"word": "So", "start": 0.5, "end": 0.75}, {"word": "2266"}, {"word": "big", "start": 1}]
 TEXTGRID = """File type = "ooTextFile"
@@ -163,6 +186,15 @@ VALID = {
         "video,transcript,text,speaker,language,split,start,end,face_x,face_y,mood\n"
         'a.mp4,a.srt,"So, big",Ann,en,train,0.5,1:02,0.5,0.25,calm\n~/b.mp4,,,Bo,,dev,,,,,\n',
     ),
+    "keypoints/a.csv": (keypoints, bodies.table(np.arange(len(BODY)) / 30, BODY)),
+    "motion-capture/a.bvh": (keypoints, bodies.bvh(frames=3)),
+    "openpose/a_000000000000_keypoints.json": (
+        openpose,
+        json.dumps(
+            {"people": [{"pose_keypoints_2d": BODY[0, bodies.BODY_25].ravel().tolist()}] * 2}
+        ),
+    ),
+    "joints/a.txt": (joint_names, "LShoulder\nRShoulder\n# arms\nLE,left_elbow\nright_elbow\n"),
     "pats/list.csv": (
         listing,
         "dataset,start_time,end_time,interval_id,speaker,video_fn,video_link\n"

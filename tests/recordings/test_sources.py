@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from jegal import JegalError
-from jegal.recordings.sources import Source, list_sources
+from jegal.recordings.sources import Source, list_sources, one_source
 from jegal.storage import Location
+from tests.keypoints.bodies import at_rate, bvh, table, write_openpose
 
 MANIFEST = (
     "video,speaker,language,start,end,split,text,Topic\n"
@@ -79,6 +80,47 @@ def test_arrays_are_told_apart_by_their_headers_alone(tmp_path):
     body, *others = list_sources(str(tmp_path))
     assert (body.keypoints.name, body.audio.name) == ("body.npy", "body.wav")
     assert [source.features.name for source in others] == ["empty.npy", "mocap.npy", "pickled.npy"]
+
+
+def test_every_kind_of_keypoints_is_a_source_by_every_route(tmp_path, caplog):
+    points = at_rate(25, seconds=0.2)
+    np.save(tmp_path / "flat.npy", points[..., :2])
+    np.save(tmp_path / "pair.npy", points[:, None])
+    (tmp_path / "rig.bvh").write_text(bvh())
+    (tmp_path / "rows.csv").write_text(table(np.arange(5), points).replace("time", "video"))
+    for folder in ("take.1", "take.2"):
+        write_openpose(tmp_path / folder, points[:, None])
+    touch(tmp_path, "flat.wav", "pair.wav", "rig.wav", "rows.wav", "take.1.wav", "take.2.wav")
+    names = ["flat.npy", "pair.npy", "rig.bvh", "rows.csv", "take.1", "take.2"]
+    sounds = ["flat", "pair", "rig", "rows", "take.1", "take.2"]
+    expected = [
+        Source(name=name, keypoints=Location.of(tmp_path / name), audio=Location.of(sound))
+        for name, sound in zip(names, (tmp_path / f"{s}.wav" for s in sounds), strict=True)
+    ]
+    assert list_sources(str(tmp_path)) == expected
+    assert not caplog.text
+    assert [one_source(tmp_path / name) for name in names] == expected
+    assert [source for name in names for source in list_sources(str(tmp_path / name))] == expected
+    assert listed(tmp_path, "\n".join(["keypoints", *names])) == expected
+
+
+def test_a_manifest_says_how_to_read_keypoints(tmp_path):
+    header = "keypoints;FPS;layout;Frame size;coordinates;up;channel\n"
+    rows = "a.npy;29,97;COCO;1920x1080;xy;minus-y;2\nb.npy;;rigs\\b.txt;;;;\n"
+    a, b = listed(tmp_path, header + rows)
+    assert (a.fps, a.layout, a.frame_size) == (29.97, "coco", (1920, 1080))
+    assert (a.coordinates, a.up, a.channel, a.labels) == ("xy", "-y", 2, {})
+    assert (b.fps, b.layout) == (None, Location.of(tmp_path / "rigs/b.txt"))
+    with pytest.raises(JegalError, match=r"row 2: channel is 'TED'.*rename"):
+        listed(tmp_path, "video,channel\na.mp4,TED\n")
+
+
+def test_a_name_is_a_name(tmp_path):
+    names = ["Nan", "None", "Na", "Null", "NA", "#N/A", ""]
+    rows = "".join(f"{number}.mp4,{name},{name}\n" for number, name in enumerate(names))
+    sources = listed(tmp_path, f"video,speaker,recording\n{rows}")
+    assert [source.speaker for source in sources] == [*names[:4], None, None, None]
+    assert [source.recording for source in sources] == [*names[:4], None, None, None]
 
 
 def test_a_manifest_row_in_full(tmp_path):

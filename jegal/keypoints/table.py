@@ -1,0 +1,251 @@
+"""A table of keypoints: a row for each moment, and columns such as `left_wrist_x`."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from jegal.encoding import decode
+from jegal.errors import JegalError
+from jegal.keypoints.joint_names import recognise, split_words
+from jegal.keypoints.samples import MAX_PEOPLE, Recogniser, Samples
+from jegal.storage import Location
+from jegal.tables import DELIMITERS, Row, column_key, make_rows, split_rows
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_TOP_BYTES = 2**17  # holds the header of MediaPipe Holistic's 2,172 columns, also in UTF-16
+_LINES_ABOVE_HEADER = 30
+_VALUE = r"x|y|z|c|v|p|conf|confidence|score|vis|visibility|likelihood|prob|probability"
+_UNIT = re.compile(r"[ _.]*[(\[].{0,12}[)\]]$|[ _.](?:px|mm|cm|m|pos|position)$", re.IGNORECASE)
+_SECONDS = re.compile(r"(?:time|time_?stamp|t)(?:_?(?:in_)?(?:s|secs?|seconds))?|secs?|seconds")
+_MILLISECONDS = re.compile(r"(?:(?:time|time_?stamp|t)_?(?:in_)?)?(?:ms|msec|millis|milliseconds)")
+_FRAME = re.compile(r"frames?(?:_?(?:number|num|no|nr|index|idx|id))?")
+_PERSON = re.compile(r"(?:person|track|subject|participant|speaker)(?:_?(?:id|index|number))?")
+_EMPTY = pa.array(["", "NA", "N/A", "#N/A", "NULL", "null", "None"])
+_SUMMARIES = ["total", "total:", "sum", "mean", "average"]
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    delimiter: str
+    titles: list[str]
+    joints: dict[str, dict[str, int]]  # each joint's columns of x, y, z and c
+
+    def column(self, name: re.Pattern[str]) -> int | None:
+        keys = map(column_key, self.titles)
+        return next((place for place, key in enumerate(keys) if name.fullmatch(key)), None)
+
+
+def is_keypoint_table(file: Location) -> bool:
+    """From the top of the file alone. False for one that cannot be read."""
+    if not file.name.lower().endswith(TABLE_SUFFIXES):
+        return False
+    try:
+        with file.open() as opened:
+            top = opened.read(_TOP_BYTES)
+        if len(top) == _TOP_BYTES and b"\0" not in top:  # it may end inside a character
+            top = top.rpartition(b"\n")[0]
+        return _find_header(decode(top)) is not None
+    except (OSError, ValueError):
+        return False
+
+
+def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
+    text = decode(file.read_bytes())
+    header = _find_header(text[:_TOP_BYTES])
+    if header is None:
+        raise JegalError("it has no header with columns such as left_wrist_x and left_wrist_y")
+    layout = recognise(list(header.joints))
+    joints = {name: at for name, at in zip(layout, header.joints.values(), strict=True) if name}
+    seconds, milliseconds = header.column(_SECONDS), header.column(_MILLISECONDS)
+    time = seconds if seconds is not None else milliseconds
+    clock = time if time is not None else header.column(_FRAME)
+    person = header.column(_PERSON)
+    used = {place for columns in joints.values() for place in columns.values()}
+    body = _Body(text, header, used | {clock, person}, clock)
+    del text
+
+    has_depth = all("z" in columns for columns in joints.values())
+    has_confidence = any("c" in columns for columns in joints.values())
+    coordinates = "xy" + "z" * has_depth + "c" * has_confidence
+    points = np.ones((len(joints), len(coordinates), body.rows), np.float32)
+    for point, columns in zip(points, joints.values(), strict=True):
+        for values, coordinate in zip(point, coordinates, strict=True):
+            if coordinate in columns:
+                values[:] = body.numbers(columns[coordinate])
+
+    people = body.labels(person) if person is not None else np.zeros(body.rows, int)
+    if clock is None and people.any():
+        raise JegalError("it lists several people, so it needs a column called time or frame")
+    moments = np.arange(body.rows, dtype=float) if clock is None else body.moments(clock, people)
+    if seconds is None and milliseconds is not None:
+        moments = moments / 1000
+    moments, values, has_identities = _by_moment(moments, people, points.transpose(2, 0, 1))
+    return Samples(
+        values,
+        joints=tuple(joints),
+        coordinates=coordinates,
+        times=None if time is None else moments,
+        frame_numbers=moments if time is None else None,
+        has_identities=has_identities,
+    )
+
+
+def _find_header(top: str) -> _Header | None:
+    for line, text in enumerate(top.split("\n", _LINES_ABOVE_HEADER)[:-1] or [top], start=1):
+        delimiter = max(DELIMITERS, key=text.count)
+        if text.count(delimiter) < 3:
+            continue
+        for _, titles in split_rows(text, delimiter, strict=False):
+            joints = _joint_columns(titles)
+            # A manifest has face_x and face_y, and may have another such pair.
+            if len(joints) > 3 or sum(map(bool, recognise(list(joints)))) > 1:
+                return _Header(line, delimiter, titles, joints)
+    return None
+
+
+def _joint_columns(titles: list[str]) -> dict[str, dict[str, int]]:
+    joints: dict[str, dict[str, int]] = defaultdict(dict)
+    for place, title in enumerate(titles):
+        title = _UNIT.sub("", title[:200])
+        words = split_words(title)
+        if len(words) > 1 and re.fullmatch(_VALUE, words[-1]):
+            value, joint = words[-1], title[: title.lower().rfind(words[-1])]
+        elif len(words) > 1 and re.fullmatch(_VALUE, words[0]):
+            value, joint = words[0], title[title.lower().find(words[0]) + len(words[0]) :]
+        elif title.lower().endswith(("x", "y", "z")):
+            value, joint = title[-1].lower(), title[:-1]
+        else:
+            continue
+        joint = _UNIT.sub("", joint.strip(" _.-:"))
+        joints[joint].setdefault(value if value in "xyz" else "c", place)
+    return {joint: columns for joint, columns in joints.items() if {"x", "y"} <= columns.keys()}
+
+
+class _Body:
+    """The rows below the header. Arrow reads plain numbers, and `Row` reads any others."""
+
+    def __init__(self, text: str, header: _Header, used: set[int | None], clock: int | None):
+        self._header = header
+        content = text.split("\n", header.line)[-1] if "\n" in text else ""
+        top = content[: content.rfind("\n", 0, _TOP_BYTES) + 1] or content
+        first_rows = list(islice(split_rows(top, header.delimiter, strict=False), 50))
+        if not first_rows:
+            raise JegalError("it has no rows below its header")
+        self._decimal_mark = make_rows([], first_rows, header.delimiter)[0].decimal_mark
+        names = [str(place) for place in range(len(header.titles))]
+        if len(cells := first_rows[0][1]) == len(names) + 1:
+            # R's write.table gives row names no title; other programs end each row with a comma.
+            names.insert(0 if cells[-1] else len(names), "untitled")
+        wanted = [str(place) for place in used if place is not None] or names[:1]
+        table = self._parse(content.encode(), names, wanted)
+
+        keep = np.zeros(table.num_rows, bool)
+        for column in table.columns:
+            if clock is not None and not keep.all():
+                keep |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+        if clock is None:  # an empty row is then a frame in which nobody was found
+            keep[:] = True
+        key = clock if clock is not None else int(wanted[0])
+        # Files that were joined repeat their header.
+        others = pa.array([*_SUMMARIES, header.titles[key].lower()])
+        keep &= ~pc.is_in(pc.utf8_lower(table[str(key)]), others).to_numpy()
+        self._table = table if keep.all() else table.filter(keep)
+        self._lines = header.line + 1 + np.flatnonzero(keep)
+        self.rows = len(self._lines)
+        if not self.rows:
+            raise JegalError("it has no rows below its header")
+
+    def _parse(self, content: bytes, names: list[str], wanted: list[str]) -> pa.Table:
+        uneven = []
+
+        def judge(row: csv.InvalidRow) -> str:
+            is_note = row.actual_columns < 3 and not re.match(r'\s*"?[-+]?\.?\d', row.text)
+            if is_note or not row.text.strip(f' "{DELIMITERS}'):
+                return "skip"
+            uneven.append(
+                f"row {self._header.line + row.number} has {row.actual_columns} cells "
+                f"and the header has {len(self._header.titles)}"
+            )
+            return "error"
+
+        try:
+            return csv.read_csv(
+                pa.BufferReader(content),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+                csv.ParseOptions(
+                    delimiter=self._header.delimiter,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=judge,
+                ),
+                csv.ConvertOptions(
+                    include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            raise JegalError(uneven[0] if uneven else "its rows are damaged") from error
+
+    def numbers(self, place: int, are_times: bool = False) -> np.ndarray:
+        """NaN for an empty cell."""
+        cells = self._table[str(place)]
+        if self._decimal_mark == ",":  # a point may then group thousands, so Arrow must refuse it
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
+        with suppress(pa.ArrowInvalid):
+            return pc.cast(cells, pa.float64()).to_numpy()
+        with suppress(pa.ArrowInvalid):
+            cells = pc.utf8_trim_whitespace(cells)
+            return pc.cast(pc.if_else(pc.is_in(cells, _EMPTY), "nan", cells), "float64").to_numpy()
+        title = self._header.titles[place]
+        rows = (
+            Row(line, {title: cell.strip()}, self._decimal_mark)
+            for line, cell in zip(self._lines, self._table[str(place)].to_pylist(), strict=True)
+        )
+        read = Row.seconds if are_times else Row.number
+        return np.array([read(row, title) for row in rows], float)
+
+    def labels(self, place: int) -> np.ndarray:
+        """Each row's person as a number, in order of appearance."""
+        cells = pc.utf8_trim_whitespace(self._table[str(place)]).combine_chunks()
+        return cells.dictionary_encode().indices.to_numpy()
+
+    def moments(self, place: int, people: np.ndarray) -> np.ndarray:
+        moments, title = self.numbers(place, are_times=True), self._header.titles[place]
+        if (untimed := ~np.isfinite(moments)).any():
+            raise JegalError(f"row {self._lines[untimed][0]}: {title} is not given")
+        # Rows may be sorted in any way, but a clock that restarts means several recordings.
+        restarts = np.flatnonzero((np.diff(moments) < -1) & (np.diff(people) == 0))
+        if 0 < len(restarts) < self.rows / 20:
+            raise JegalError(
+                f"row {self._lines[restarts[0] + 1]}: {title} starts again; save each recording "
+                "as its own table, or tell people apart in a column called person"
+            )
+        return moments
+
+
+def _by_moment(
+    moments: np.ndarray, people: np.ndarray, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Rows [N, K, C] as sorted moments, [moments, people, K, C], and `has_identities`."""
+    distinct, rows = np.unique(moments, return_inverse=True)
+    pairs, kept = np.unique(np.stack([rows, people], axis=1), axis=0, return_index=True)
+    if len(kept) < 0.8 * len(moments):  # a sensor repeats a time only now and then
+        raise JegalError(
+            "many of its rows have the same time: write the times with more decimals, "
+            "or tell people apart in a column called person"
+        )
+    rows, columns = pairs.T
+    has_identities = columns.max() < MAX_PEOPLE
+    if not has_identities:  # a tracker that numbers a person anew at each loss
+        columns = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    if columns.max() >= MAX_PEOPLE:
+        raise JegalError(f"it lists more than {MAX_PEOPLE} people at one time")
+    values = np.zeros((len(distinct), columns.max() + 1, *points.shape[1:]), np.float32)
+    values[rows, columns] = points[kept]
+    return distinct, values, bool(has_identities)
