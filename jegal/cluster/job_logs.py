@@ -1,4 +1,4 @@
-"""Following a job on Kubernetes to its end."""
+"""Printing a Kubernetes job's log and status until it ends."""
 
 import logging
 import math
@@ -20,8 +20,8 @@ _LOG_OVERLAP_SECONDS = 60
 
 
 def follow(namespace: Namespace, job: Manifest) -> Status:
-    """Print its log, and say how it stands. Every round reads all afresh, so none can be missed."""
-    report, lost_at = _Report(namespace, job), None
+    """Returns the final status. Each poll reads the whole state, so no change is missed."""
+    report, lost_at = _StatusReporter(namespace, job), None
     while True:
         try:
             latest = namespace.get(job["kind"], job["metadata"]["name"])
@@ -41,11 +41,11 @@ def follow(namespace: Namespace, job: Manifest) -> Status:
             time.sleep(_POLL_SECONDS)
 
 
-class _Report:
+class _StatusReporter:
     def __init__(self, namespace: Namespace, job: Manifest) -> None:
         self._namespace, self._name = namespace, job["metadata"]["name"]
         self._began, self._phase = time.monotonic(), ""
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
         self._logs: dict[str, _Log] = {}
 
     def __call__(self, job: Manifest) -> Status:
@@ -65,34 +65,34 @@ class _Report:
     def _print_log(self, pod: Any) -> None:
         try:
             self._logs.setdefault(pod.metadata.uid, _Log()).print_new(self._namespace, pod)
-        except JegalError:  # its node is gone, say; that must not hide the job's result
-            self._once(f"The log of {pod.metadata.name} cannot be read now.")
+        except JegalError:  # as when its node is gone; the job's result must still be reported
+            self._warn_once(f"The log of {pod.metadata.name} cannot be read now.")
 
     def _look_for_obstacles(self, job: Manifest, status: Status, pods: list[Any]) -> None:
         if status.phase == "New" and time.monotonic() - self._began > _OPERATOR_SECONDS:
-            self._once(
+            self._warn_once(
                 "No operator has taken the job: check that KubeRay is running, and that it "
                 f"watches the namespace {self._namespace.name}."
             )
         cluster = job.get("status", {}).get("rayClusterName")
         for pod in pods + (self._namespace.pods(f"ray.io/cluster={cluster}") if cluster else []):
             for line in obstacles(pod):
-                self._once(line)
-        # A pod that a quota or a policy refuses never exists, so only an event tells of it.
+                self._warn_once(line)
+        # A pod that a quota or a policy refuses never exists, so only an event shows it.
         for event in self._namespace.warnings():
             about = event.involved_object
             ours = about.uid == job["metadata"]["uid"] or (cluster and about.name == cluster)
             if ours and (cause := (event.message or "").partition("is forbidden: ")[2]):
-                self._once(f"A pod was refused ({cause}): ask for less, or ask the platform.")
+                self._warn_once(f"A pod was refused ({cause}): ask for less, or ask the platform.")
 
-    def _once(self, line: str) -> None:
-        if line not in self._said:
-            self._said.add(line)
+    def _warn_once(self, line: str) -> None:
+        if line not in self._warned:
+            self._warned.add(line)
             log.warning(line)
 
 
 class _Log:
-    """One pod's log. Reads overlap, and the lines' times tell which are new."""
+    """One pod's log. Reads overlap, and timestamps show which lines are new."""
 
     def __init__(self) -> None:
         self._read_at: float | None = None
@@ -108,7 +108,7 @@ class _Log:
         place = ("", 0)
         for line in lines + ([unfinished] if ended and unfinished else []):
             stamp, _, text = line.partition(" ")
-            # Standard output and error are stamped apart, so times can step back.
+            # Standard output and error are timestamped separately, so times can go backwards.
             place = (stamp, 1) if stamp > place[0] else (place[0], place[1] + 1)
             if place > self._last:
                 print(text)

@@ -1,4 +1,4 @@
-"""What a RayJob's or a Job's status means, and what holds its pods up."""
+"""What a RayJob's or a Job's status means, and why its pods have not started."""
 
 import re
 from collections.abc import Iterator
@@ -27,9 +27,9 @@ def job_status(job: Manifest, pods: list[Any]) -> Status:
 
 
 def _of_ray_job(status: Manifest) -> Status:
-    """Judged by Ray's own word for the job: its submitter exits 0 whatever happens."""
+    """Uses the job status that Ray reports, since the submitter pod always exits 0."""
     phase, message = status.get("jobDeploymentStatus") or "New", status.get("message", "")
-    # After this comes the end of the log.
+    # The message ends with the tail of the log, which has already been printed.
     cause = message.partition(", last available logs")[0].partition("\n")[0]
     if phase not in _RAY_ENDINGS:
         return Status(phase, cause=cause if phase == "Retrying" else "")
@@ -42,12 +42,12 @@ def _of_ray_job(status: Manifest) -> Status:
 
 
 def _of_plain_job(status: Manifest, pods: list[Any]) -> Status:
-    holding = {c["type"]: c for c in status.get("conditions", []) if c["status"] == "True"}
-    if "Complete" in holding:
+    conditions = {c["type"]: c for c in status.get("conditions", []) if c["status"] == "True"}
+    if "Complete" in conditions:
         return Status("Succeeded", 0)
-    if "Failed" not in holding:
+    if "Failed" not in conditions:
         return Status("Running" if status.get("ready") else "Pending")
-    cause = ": ".join(filter(None, map(holding["Failed"].get, ("reason", "message"))))
+    cause = ": ".join(filter(None, map(conditions["Failed"].get, ("reason", "message"))))
     containers = (pods[-1].status.container_statuses or []) if pods else []
     if not (ended := containers and containers[0].state.terminated):
         return Status("Failed", 1, cause)
@@ -57,7 +57,7 @@ def _of_plain_job(status: Manifest, pods: list[Any]) -> Status:
 
 
 def obstacles(pod: Any) -> Iterator[str]:
-    """Lines that say what to do. They name no pod, so that many workers give one line."""
+    """Why the pod cannot start, and what to do. No pod is named, so duplicates can be merged."""
     for condition in pod.status.conditions or []:
         if condition.reason == "Unschedulable":
             yield (

@@ -1,4 +1,4 @@
-"""One Kubernetes namespace, as far as `jegal submit` needs it. Its refusals are one line each."""
+"""One Kubernetes namespace, with the calls that `jegal submit` needs and one-line errors."""
 
 import json
 import os
@@ -23,7 +23,7 @@ _TIMEOUT_SECONDS = (5, 30)  # to connect, and to read
 
 
 class Unreachable(JegalError):
-    """The API server did not answer, and may yet."""
+    """The API server did not answer. Trying again may succeed."""
 
 
 class NotFound(JegalError):
@@ -64,7 +64,7 @@ class Namespace:
         raise JegalError(f"{self.name} has no job named {name!r}: see `jegal submit --list`")
 
     def jobs(self) -> list[Manifest]:
-        """The oldest first. A RayJob hides its submitter, which is a Job of the same name."""
+        """The oldest first. A RayJob's submitter, a Job of the same name, is left out."""
         found: dict[str, Manifest] = {}
         for kind in _JOB_KINDS:
             with suppress(NotFound):  # plain Jobs need no operator

@@ -23,7 +23,7 @@ _PLACEMENT = ("affinity", "nodeSelector", "tolerations", "runtimeClassName", "im
 
 @dataclass(frozen=True, kw_only=True)
 class Size:
-    """Where a value is None, the template's stands."""
+    """A value of None keeps the template's."""
 
     cpus: int | None = None
     gpus: int | None = None
@@ -81,7 +81,7 @@ def _ray_job(arguments: Sequence[str], spec: Manifest, size: Size) -> Manifest:
             group["maxReplicas"] = math.ceil(wanted / each)
         if size.memory_gib:
             _set_limit(group, "memory", f"{size.memory_gib}Gi")
-        # These are the standing cluster's present state.
+        # These describe the running cluster's current state.
         group |= {"replicas": 0, "minReplicas": 0}
         group.pop("scaleStrategy", None)
         shape = (group["maxReplicas"], _limit(group, "cpu"), _limit(group, _GPU))
@@ -138,5 +138,5 @@ def _place(pod: Manifest, like: Manifest) -> None:
 
 
 def _copy(manifest: Manifest) -> Manifest:
-    """Unlike `deepcopy`, this parts what YAML's aliases have joined."""
+    """Unlike `deepcopy`, this gives separate copies of objects that YAML aliases share."""
     return json.loads(json.dumps(manifest))

@@ -1,1 +1,1 @@
-"""Whole commands as jobs: where their work runs, on Ray Data, Train and Tune."""
+"""Whole commands as jobs: the executor for batch work, Ray Train and Ray Tune."""

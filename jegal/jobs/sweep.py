@@ -82,7 +82,7 @@ def sweep(
 def _plan_resources(
     folder: RunFolder, corpus: Corpus, request: Request, parent: str, trials: int
 ) -> tuple[Sweep, int]:
-    """What the trials have in common, and how many of them fit the cluster at once."""
+    """The settings that the trials share, and how many trials fit the cluster at once."""
     check_shared(corpus.root, writable=False)
     check_shared(folder.root, writable=True)
     workers = request.settings.training.workers or 1
@@ -138,7 +138,7 @@ def _search(
     from ray.tune.search.optuna import OptunaSearch
 
     training = shared.request.settings.training
-    # With the first seed, a resumed sweep would draw its first trials again.
+    # The seed changes on resuming, so that the earlier trials are not drawn again.
     sampler = optuna.samplers.TPESampler(
         n_startup_trials=_RANDOM_TRIALS, seed=training.seed + len(plan.first), constant_liar=True
     )
@@ -212,7 +212,7 @@ def _recorder(folder: RunFolder) -> Any:
 def _summarise_trial(
     folder: RunFolder, values: dict[str, Any], registry: Registry
 ) -> dict[str, Any]:
-    """A trial's row. One that was stopped could not close its own records, so this does."""
+    """A trial's row of the report. Also finishes its MLflow run, which a stopped trial cannot."""
     run = trial_run(folder, values)
     history, failure = run.read("history") or [], None if run.finished else run.read("failure")
     status = "finished" if run.finished else "failed" if failure or not history else "stopped early"

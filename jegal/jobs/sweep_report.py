@@ -27,7 +27,7 @@ def trial_table(rows: Rows) -> Table:
     keys = list(rows[0]["settings"])
     names = (key.split(".", 1)[1] for key in keys)
     titles = ("Score", *TASKS.values(), "Epochs", *names, "")
-    # In a narrow terminal, or a job's log, a cut value or status would say nothing.
+    # Wrap long values, since a narrow terminal or a job's log would truncate them.
     columns = (Column(title, overflow="fold") for title in titles)
     table = Table(*columns, box=box.SIMPLE, padding=0)
     for row in rows:

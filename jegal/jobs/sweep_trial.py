@@ -1,4 +1,4 @@
-"""One trial of a sweep: an ordinary training run, which tells Ray Tune how it is doing."""
+"""One trial of a sweep: an ordinary training run, which reports its scores to Ray Tune."""
 
 import json
 import os
@@ -25,7 +25,7 @@ class Sweep:
     request: Request
     parent_run: str
     placement: Placement
-    tracking_uri: str | None  # where it is not the workspace's own
+    tracking_uri: str | None  # None for the workspace's own database
     plugins: Registered = field(default_factory=registered)
 
 
@@ -50,9 +50,9 @@ def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
     run.write("failure", None)
     try:
         _train(run, values, sweep)
-    except RayActorError:  # being stopped looks like this; if it is a real loss, Tune tries again
+    except RayActorError:  # the trial was stopped, or it lost a worker and Tune will retry it
         raise
-    except Exception as error:  # some settings diverge, or do not fit together
+    except Exception as error:  # some settings diverge, or are incompatible
         run.write("failure", one_line(error))
         tune.report(best_so_far([]))
 

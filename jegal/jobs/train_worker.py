@@ -32,7 +32,7 @@ class Job:
     corpus: Location
     corpus_identity: str
     backbone: str | None
-    seen: list[str]  # fingerprints that the first weights were trained on
+    seen: list[str]  # fingerprints that the initial weights were trained on
     settings: Settings
     plugins: Registered = field(default_factory=registered)
 

@@ -26,8 +26,10 @@ def in_this_process(monkeypatch, tmp_path):
 def record(name, motion=None, word="big"):
     file = Path(name)
     file.parent.mkdir(parents=True, exist_ok=True)
-    np.save(file, np.ones((100, 4)) if motion is None else motion)
-    words = [{"word": word, "start": second, "end": second + 0.5} for second in range(20)]
+    motion = np.ones((100, 4)) if motion is None else motion
+    np.save(file, motion)
+    seconds = range(len(motion) // 25)
+    words = [{"word": word, "start": second, "end": second + 0.5} for second in seconds]
     file.with_suffix(".json").write_text(json.dumps({"words": words}))
 
 

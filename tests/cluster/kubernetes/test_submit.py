@@ -8,7 +8,7 @@ import threading
 import pytest
 import yaml
 
-from jegal.cluster import job_logs as following
+from jegal.cluster import job_logs
 from tests.cluster.kubernetes.api import CORE, JOBS, find
 from tests.cluster.kubernetes.parts import Relay, node, serving
 from tests.servers import free_ports, wait_for
@@ -215,7 +215,7 @@ def test_a_dry_run_takes_the_live_clusters_shape_and_starts_nothing(api, cli):
 def test_a_missing_operator_is_named(api, said_without_kuberay, cli, capsys, monkeypatch):
     assert "install the KubeRay operator" in said_without_kuberay.splitlines()[-1]
 
-    monkeypatch.setattr(following, "_OPERATOR_SECONDS", 0)
+    monkeypatch.setattr(job_logs, "_OPERATOR_SECONDS", 0)
     name = cli("submit", *TRAIN, "--detach").out.strip()
     threading.Timer(2, api.request, ["DELETE", f"{JOBS['RayJob']}/{name}"]).start()
     with pytest.raises(SystemExit, match="1"):
