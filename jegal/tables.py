@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -21,7 +22,7 @@ _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"\d{1,3}(?:([.,])\d{3})+(?!\1)[.,]\d+|\d{1,3}(?:(\s)\d{3})+(?:[.,]\d+)?")
 
-csv.field_size_limit(2**26)  # a cell may hold the text of a whole talk
+_CELL_LIMIT_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,7 @@ def split_rows(
     lines = io.StringIO(text).readlines()[skip_lines:]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     done = 0
-    for raw_cells in reader:
+    for raw_cells in _with_long_cells(reader):
         line = skip_lines + done + 1
         if strict and any("\n" in cell for cell in raw_cells):
             _check_quotes(lines[done : reader.line_num], delimiter, line)
@@ -170,10 +171,25 @@ def split_rows(
         done = reader.line_num
 
 
+def _with_long_cells(reader: Iterator[list[str]]) -> Iterator[list[str]]:
+    """A cell may hold a whole talk. The limit is the process's, so it is raised for each row."""
+    while True:
+        with _CELL_LIMIT_LOCK:
+            limit = csv.field_size_limit(2**26)
+            try:
+                cells = next(reader, None)
+            finally:
+                csv.field_size_limit(limit)
+        if cells is None:
+            return
+        yield cells
+
+
 def _check_quotes(lines: list[str], delimiter: str, first_line: int) -> None:
     """A quote that is never closed would swallow the rows below it."""
     try:
-        list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        list(_with_long_cells(reader))
     except csv.Error:
         raise JegalError(f"row {first_line} opens a quote that it does not close") from None
 

@@ -19,7 +19,7 @@ from jegal.media.video import encode_frames
 from jegal.recordings.recording import Recording, View
 from jegal.recordings.source import Source
 from jegal.recordings.speakers import Turn, find_speakers
-from jegal.recordings.speech import Speech, middle
+from jegal.recordings.speech import Speech, middle, why_no_words
 from jegal.recordings.tracks import PersonTrack
 from jegal.settings import PreprocessSettings
 from jegal.transcripts.word import Word
@@ -68,7 +68,8 @@ class Cutter:
 
     def cut(self, part: Part, speech: Speech) -> Iterator[dict[str, Any] | Dropped]:
         if not speech.words and not part.probe.wordless:
-            yield _dropped(part.first, part.stop or part.probe.expected_stop, "no speech was found")
+            reason = why_no_words(part.source, part.first, part.stop)
+            yield _dropped(part.first, part.stop or part.probe.expected_stop, reason)
             return
         recording = Recording(part.source, self._view)
         chunk = recording.chunk(range(part.first, part.stop or recording.frames.stop))

@@ -20,12 +20,13 @@ from jegal.inference.visual import VisualInput
 from jegal.models.folder import load_backbone, load_network, read_description
 from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.precision import compute_dtype, default_device
+from jegal.recordings.alignment import TextAligner
 from jegal.recordings.lengths import check_words
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
-from jegal.recordings.speech import read_samples, untimed_words
+from jegal.recordings.speech import flag_long_words, given_transcript, read_samples, untimed_words
 from jegal.settings import DEFAULT_ASR
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
@@ -182,7 +183,7 @@ class Model(_FindsOffsets):
         )
 
     def _may_find_words(self, source: Source) -> bool:
-        return self._transcribes or bool(source.transcript or source.text)
+        return self._transcribes or given_transcript(source) is not None
 
     @cached_property
     def transcriber(self) -> Transcriber:
@@ -199,6 +200,7 @@ class Model(_FindsOffsets):
             with Location.of(words).local_copy() as path:
                 transcript = read_transcript(path)
             if transcript.words is not None:
+                flag_long_words(transcript.words, Path(words).name)
                 return transcript.words
             cues, language = transcript.cues, language or transcript.language
         elif words is not None:
@@ -213,7 +215,10 @@ class Model(_FindsOffsets):
         untimed = untimed_words(" ".join(cue.text for cue in cues))
         if not untimed:
             raise JegalError("the text has no words")
-        return untimed if sound is None else self.transcriber.align(sound, cues, language)[0]
+        if sound is None:
+            return untimed
+        name = Path(words).name if isinstance(words, str | Path) else "`text`"
+        return TextAligner(name, self.transcriber, cues, language).stretch(sound, 0, math.inf)
 
 
 def open_model(

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +13,9 @@ from jegal.backups import backup_of
 from jegal.errors import JegalError
 from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.recordings.alignment import MISMATCH, TextAligner, cues_between
 from jegal.recordings.source import Source
-from jegal.speech.transcriber import Transcriber
+from jegal.speech.transcriber import Transcriber, speech_seconds
 from jegal.storage import Location
 from jegal.transcripts.cues import Cue, NotATranscriptError, Transcript
 from jegal.transcripts.formats.tiers import SPOT_OUTPUT
@@ -22,6 +24,8 @@ from jegal.transcripts.text import split_words
 from jegal.transcripts.word import Word
 
 log = logging.getLogger(__name__)
+
+_NAMED_WORDS = 3
 
 
 class Speech(NamedTuple):
@@ -129,19 +133,51 @@ def find_speech(source: Source, transcriber: Transcriber) -> Speech:
     language = language_of(source, transcript)
     start, end = source.start or 0.0, source.end or math.inf
     if transcript and transcript.words is not None:
-        return Speech([w for w in transcript.words if start <= middle(w) <= end], language)
-    cues = [cue for cue in transcript.cues if _overlaps(cue, start, end)] if transcript else []
+        words = [word for word in transcript.words if start <= middle(word) <= end]
+        flag_long_words(words, source.name)
+        return Speech(words, language)
     first = to_frames(start)
     audio = source_audio(source, first, None if source.end is None else to_frames(source.end))
     if audio is None:
+        cues = cues_between(transcript.cues, start, end) if transcript else []
         return Speech(untimed_words(" ".join(cue.text for cue in cues)), language)
-    offset = first / FRAME_RATE
     if transcript:
-        cues = [Cue(c.text, _shifted(c.start, -offset), _shifted(c.end, -offset)) for c in cues]
-        words, language = transcriber.align(audio, cues, language)
-    else:
-        words, language = transcriber.transcribe(audio, language)
-    return Speech([Word(w.text, w.start + offset, w.end + offset) for w in words], language)
+        aligner = TextAligner(source.name, transcriber, transcript.cues, language)
+        return Speech(aligner.stretch(audio, start, end), aligner.language)
+    words, language = transcriber.transcribe(audio, language)
+    shift = first / FRAME_RATE
+    return Speech([Word(w.text, w.start + shift, w.end + shift) for w in words], language)
+
+
+def why_no_words(source: Source, first: int, stop: int | None) -> str:
+    """The reason that `find_speech` found none between these frames."""
+    transcript = given_transcript(source)
+    if transcript is not None and transcript.words is None:
+        audio = source_audio(source, first, stop)
+        if audio is not None and speech_seconds(audio):
+            start, end = first / FRAME_RATE, (stop or math.inf) / FRAME_RATE
+            has_text = cues_between(transcript.cues, start, end)
+            return MISMATCH if has_text else "the transcript has no text for this speech"
+    return "no speech was found"
+
+
+def flag_long_words(words: Sequence[Word], name: str) -> None:
+    """Aligners often stretch a word over the pause beside it, and so over other gestures."""
+    long = [word for word in words if word.end - word.start > _longest_seconds(word.text)]
+    if not long:
+        return
+    longest = sorted(long, key=lambda word: word.start - word.end)[:_NAMED_WORDS]
+    named = ", ".join(
+        f"{w.text!r} at {w.start:.2f} s lasts {w.end - w.start:.1f} s" for w in longest
+    )
+    others = f", and {len(long) - len(longest)} more" if len(long) > len(longest) else ""
+    _note_once(f"{name}: words this long probably hold a pause, so check them: {named}{others}.")
+
+
+def _longest_seconds(text: str) -> float:
+    """Generous for slow speech. A digit stands for a whole word."""
+    spoken = sum(min(1.5, 1 + 0.05 * len(token)) for token in text.split())
+    return spoken + 0.4 * sum(map(str.isdigit, text))
 
 
 def untimed_words(text: str) -> list[Word]:
@@ -150,11 +186,3 @@ def untimed_words(text: str) -> list[Word]:
 
 def middle(word: Word) -> float:
     return (word.start + word.end) / 2
-
-
-def _overlaps(cue: Cue, start: float, end: float) -> bool:
-    return cue.start is None or cue.end is None or (cue.start < end and start < cue.end)
-
-
-def _shifted(seconds: float | None, offset: float) -> float | None:
-    return None if seconds is None else max(0.0, seconds + offset)

@@ -14,13 +14,14 @@ from jegal import hub
 from jegal.errors import JegalError
 from jegal.media.clock import SAMPLE_RATE
 from jegal.speech.ctc import WILDCARD, Alphabet, find_words
-from jegal.speech.quiet import quietly
+from jegal.speech.offset import MAX_OFFSET_SECONDS, likeliest_offset
+from jegal.speech.quiet import loading_quietly, quietly
 from jegal.transcripts.cues import Cue, timed_words
 from jegal.transcripts.languages import HUB_ALIGNERS
 from jegal.transcripts.text import is_unspaced, split_words
 from jegal.transcripts.word import Word
 
-with quietly():
+with loading_quietly():
     from nltk.tokenize import PunktSentenceTokenizer
     from whisperx import alignment
 
@@ -34,6 +35,7 @@ _ROUNDED_SAMPLES = SAMPLE_RATE // 2
 # Subtitles appear and vanish a little early or late.
 _CUE_MARGIN_SECONDS = 1.0
 _BLOCK_SECONDS = 30.0
+_OFFSET_CHUNKS = 3  # of the sound, which are heard to find the offset of subtitles
 _LETTERS_PER_DIGIT = 3  # at the least, when it is spoken
 _SECONDS_PER_WILDCARD = 0.5
 _UNSPACED_TAIL_SECONDS = 0.2
@@ -47,7 +49,7 @@ class Aligner:
     def __init__(self, name: str, device: str) -> None:
         folder = hub.fetch_model(name)
         try:
-            with quietly():
+            with loading_quietly():
                 network, metadata = alignment.load_align_model("", device, str(folder))
         except ValueError as error:
             raise JegalError(f"the aligner {name!r} is not a wav2vec2 CTC model") from error
@@ -74,7 +76,7 @@ class Aligner:
         log_probs = _LogProbs(self, sound)
         logits = torch.from_numpy(log_probs(0, log_probs.frame_count))[None]
         # It would download a sentence splitter, whose sentences are not used here.
-        with patch.object(alignment, "nltk_load", lambda _: PunktSentenceTokenizer()):
+        with quietly(), patch.object(alignment, "nltk_load", lambda _: PunktSentenceTokenizer()):
             aligned = alignment.align(
                 [segment], lambda _: SimpleNamespace(logits=logits), metadata, sound, "cpu"
             )
@@ -93,6 +95,38 @@ class Aligner:
             sound = audio[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
             words += _shifted(self._find_block(sound, tokens), start)
         return sorted(words, key=lambda word: word.start)
+
+    def find_offset(
+        self, audio: np.ndarray, stretches: list[tuple[int, int]], cues: Sequence[Cue]
+    ) -> float | None:
+        """The seconds to add to the cues' times, judged from a sample of the speech."""
+        written: list[tuple[int, float]] = []
+        latest = len(audio) / SAMPLE_RATE + MAX_OFFSET_SECONDS
+        for text, start, end, _ in cues:
+            if start is not None and end is not None and -MAX_OFFSET_SECONDS < end < latest:
+                letters = [letter for token in split_words(text) for letter in self._spell(token)]
+                times = np.linspace(start, end, len(letters) + 2)[1:-1].tolist()
+                written += zip(letters, times, strict=True)
+        if not written:
+            return None
+        size = _CHUNK_FRAMES * _HOP_SAMPLES
+        chunks = [
+            (at, min(at + size, stop)) for a, stop in stretches for at in range(a, stop, size)
+        ]
+        groups = np.array_split(np.array(chunks), min(len(chunks), _OFFSET_CHUNKS))
+        heard: list[tuple[int, float]] = []
+        for group in groups:
+            first, stop = group[np.diff(group).argmax()].tolist()
+            first = max(0, first - _CONTEXT_FRAMES * _HOP_SAMPLES)  # the detector may start late
+            heard += self._heard_letters(audio[first:stop], first / SAMPLE_RATE)
+        return likeliest_offset(heard, written)
+
+    def _heard_letters(self, sound: np.ndarray, start: float) -> list[tuple[int, float]]:
+        """The network's best guess, without spaces, and the time of each letter."""
+        best = self.log_probs(sound).argmax(axis=1) if _frame_count(sound) else np.zeros(0, int)
+        is_new = np.diff(best, prepend=self._blank) != 0
+        frames = np.flatnonzero(is_new & ~np.isin(best, [self._blank, self._letters.get("|", -1)]))
+        return [(int(best[frame]), start + frame * _FRAME_SECONDS) for frame in frames.tolist()]
 
     @torch.inference_mode()
     def log_probs(self, sound: np.ndarray) -> np.ndarray:

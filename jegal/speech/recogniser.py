@@ -10,13 +10,13 @@ import numpy as np
 
 from jegal.errors import JegalError
 from jegal.media.clock import SAMPLE_RATE
-from jegal.speech.quiet import quietly
+from jegal.speech.quiet import loading_quietly
 from jegal.speech.voice import as_float, speech_stretches
 from jegal.speech.whisper_folder import whisper_folder
 from jegal.transcripts.cues import Cue
 from jegal.transcripts.text import is_spoken
 
-with quietly():
+with loading_quietly():
     from faster_whisper.tokenizer import Tokenizer
     from faster_whisper.transcribe import get_compression_ratio
     from whisperx import asr as whisperx_asr
@@ -45,7 +45,7 @@ class Recogniser:
     def __init__(self, asr: str, device: str, threads: int) -> None:
         self._name = asr
         folder = str(whisper_folder(asr))
-        with quietly():
+        with loading_quietly():
             # "auto" is the fastest that the device has: 8-bit weights on any recent one.
             self._whisper = _Whisper(folder, device, compute_type="auto", cpu_threads=threads)
             self._pipeline = whisperx_asr.load_model(
@@ -56,7 +56,7 @@ class Recogniser:
                 asr_options={"beam_size": 1},
             )
 
-    def language_chances(
+    def language_probabilities(
         self, audio: np.ndarray, stretches: list[tuple[int, int]]
     ) -> dict[str, float]:
         """From the longest stretch, since an opening greeting or jingle tells little."""

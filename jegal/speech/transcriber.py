@@ -8,6 +8,8 @@ import numpy as np
 
 from jegal import hub
 from jegal.errors import JegalError
+from jegal.media.clock import SAMPLE_RATE
+from jegal.speech.quiet import torch_threads
 from jegal.speech.whisper_folder import whisper_folder
 from jegal.transcripts.cues import Cue
 from jegal.transcripts.languages import check_language, language_code, likeliest_language
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from jegal.speech.aligner import Aligner
     from jegal.speech.recogniser import Recogniser
 
-__all__ = ["Transcriber", "check_language", "fetch_speech_models"]
+__all__ = ["Transcriber", "check_language", "fetch_speech_models", "speech_seconds"]
 
 _ALIGNERS_KEPT = 3  # each takes up to 4 GB, and a corpus may have a dozen languages
 
@@ -41,12 +43,11 @@ class Transcriber:
         stretches = _speech_stretches(audio)
         if not stretches:
             return [], language
-        language = language or self._detect_language(audio, stretches)
-        aligner = self._aligner_for(
-            language
-        )  # first: a missing one should not waste Whisper's work
-        cues = self._recogniser.recognise(audio, stretches, language)
-        words = [word for cue in cues for word in aligner.time_recognised(audio, cue, language)]
+        with torch_threads(self.threads):
+            language = language or self._detect_language(audio, stretches)
+            aligner = self._aligner_for(language)  # a missing one should not waste Whisper's work
+            cues = self._recogniser.recognise(audio, stretches, language)
+            words = [word for cue in cues for word in aligner.time_recognised(audio, cue, language)]
         return words, language
 
     def align(
@@ -57,8 +58,19 @@ class Transcriber:
         stretches = _speech_stretches(audio)
         if not stretches or not cues:
             return [], language
-        language = language or self._detect_language(audio, stretches)
-        return self._aligner_for(language).find(audio, cues), language
+        with torch_threads(self.threads):
+            language = language or self._detect_language(audio, stretches)
+            return self._aligner_for(language).find(audio, cues), language
+
+    def find_offset(self, audio: np.ndarray, cues: list[Cue], language: str | None) -> float | None:
+        """The seconds to add to the cues' times so that they fit `audio`, if that is clear."""
+        language = self._checked(audio, language)
+        stretches = _speech_stretches(audio)
+        if not stretches or not cues:
+            return None
+        with torch_threads(self.threads):
+            language = language or self._detect_language(audio, stretches)
+            return self._aligner_for(language).find_offset(audio, stretches, cues)
 
     def _checked(self, audio: np.ndarray, language: str | None) -> str | None:
         if audio.dtype != np.int16 or audio.ndim != 1:
@@ -67,7 +79,7 @@ class Transcriber:
         return language and language_code(language)
 
     def _detect_language(self, audio: np.ndarray, stretches: list[tuple[int, int]]) -> str:
-        language = likeliest_language(self._recogniser.language_chances(audio, stretches))
+        language = likeliest_language(self._recogniser.language_probabilities(audio, stretches))
         try:
             check_language(language, self.aligner)
         except JegalError as error:
@@ -80,7 +92,6 @@ class Transcriber:
     def _device(self) -> str:
         import torch
 
-        torch.set_num_threads(self.threads)
         return "cuda" if torch.cuda.is_available() else "cpu"
 
     @cached_property
@@ -114,6 +125,13 @@ def fetch_speech_models(
         from jegal.speech.aligner import default_aligner  # seconds to import, so only if needed
 
         hub.fetch_model(aligner or default_aligner(language_code(language)))
+
+
+def speech_seconds(audio: np.ndarray) -> float:
+    """For how long anybody speaks."""
+    from jegal.speech.voice import voiced_spans
+
+    return sum(stop - first for first, stop in voiced_spans(audio)) / SAMPLE_RATE
 
 
 def _speech_stretches(audio: np.ndarray) -> list[tuple[int, int]]:

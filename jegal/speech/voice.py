@@ -6,9 +6,9 @@ import numpy as np
 
 from jegal.media.clock import SAMPLE_RATE
 from jegal.privacy import private_environment
-from jegal.speech.quiet import quietly
+from jegal.speech.quiet import loading_quietly
 
-with quietly():
+with loading_quietly():
     from faster_whisper.vad import VadOptions, get_speech_timestamps
 
 _WHISPER_SAMPLES = 30 * SAMPLE_RATE

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from jegal import hub
 from jegal.errors import JegalError
-from jegal.speech.quiet import quietly
+from jegal.speech.quiet import loading_quietly
 
 _COPIED_FILES = ["tokenizer.json", "preprocessor_config.json"]
 
@@ -43,7 +43,7 @@ def _convert(asr: str, original: Path, converted: Path) -> None:
         raise JegalError(f"{asr!r} is not a Whisper model")
     partial = Path(f"{converted}.partial")
     shutil.rmtree(partial, ignore_errors=True)
-    with quietly():
+    with loading_quietly():
         from ctranslate2.converters import TransformersConverter
 
         # Half precision is how Whisper was released, and serves CPU and GPU alike.

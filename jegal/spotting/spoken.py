@@ -3,17 +3,20 @@
 import logging
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from jegal.errors import JegalError
 from jegal.inference.model import Model
 from jegal.keypoints.activity import true_runs
-from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.media.clock import FRAME_RATE
+from jegal.recordings.alignment import TextAligner
 from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.speech import (
     Speech,
+    flag_long_words,
     given_transcript,
     ignores_tier,
     language_of,
@@ -21,7 +24,7 @@ from jegal.recordings.speech import (
     source_audio,
 )
 from jegal.spotting.strokes import CONTEXT_FRAMES
-from jegal.transcripts.cues import Cue, timed_words
+from jegal.transcripts.cues import timed_words
 from jegal.transcripts.mentions import find_mentions
 from jegal.transcripts.word import Word
 
@@ -41,6 +44,7 @@ def spoken_words(
         if any(isinstance(word, str) for word in words):
             raise JegalError("`words` takes jegal.Word(text, start, end)")
         speech = Speech([Word(*word) for word in words], source.language)
+        flag_long_words(speech.words, source.name)
     elif has_sound or given_transcript(source):
         near = _near_mentions(model, source, wanted) if wanted and has_sound else None
         speech = near or recording.speech(model.transcriber)
@@ -68,14 +72,6 @@ def _near_mentions(model: Model, source: Source, wanted: Sequence[str]) -> Speec
     needed = np.zeros(len(times), bool)
     for mention in find_mentions(timed_words(transcript.cues), wanted, language):
         needed |= (times[:, 0] < mention.end + context) & (mention.start - context < times[:, 1])
-    words = []
-    for begin, end in true_runs(needed):
-        first = max(0, to_frames(times[begin:end].min()) - FRAME_RATE)
-        audio = source_audio(source, first, to_frames(times[begin:end].max()) + FRAME_RATE)
-        if audio is not None and len(audio):
-            offset = first / FRAME_RATE
-            texts = [cue.text for cue in transcript.cues[begin:end]]
-            cues = list(map(Cue, texts, *(times[begin:end] - offset).T.tolist()))
-            aligned, language = model.transcriber.align(audio, cues, language)
-            words += [Word(text, start + offset, stop + offset) for text, start, stop in aligned]
-    return Speech(words, language)
+    aligner = TextAligner(source.name, model.transcriber, transcript.cues, language)
+    runs = [transcript.cues[begin:end] for begin, end in true_runs(needed)]
+    return Speech(aligner.passages(runs, partial(source_audio, source)), aligner.language)

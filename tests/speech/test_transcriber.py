@@ -193,3 +193,24 @@ def test_loading_whisper_leaves_every_module_safe_to_inspect():
 
     files = [getattr(module, "__file__", None) for module in list(sys.modules.values())]
     assert recogniser.__file__ in files
+
+
+@pytest.mark.slow
+def test_transcribing_changes_no_setting_of_the_process(shared):
+    program = f"""
+import csv, logging, os, random, warnings, pathlib, torch, jegal
+def state():
+    return (dict(os.environ), warnings.formatwarning, list(warnings.filters), random.getstate(),
+            torch.get_num_threads(), torch.get_rng_state().tolist(), csv.field_size_limit(),
+            torch.backends.cuda.matmul.allow_tf32, list(logging.root.handlers),
+            list(logging.getLogger("whisperx").handlers))
+from jegal.media.audio import read_audio
+from jegal.speech.transcriber import Transcriber
+torch.set_num_threads(2)
+before = state()
+import jegal.tables
+sound = read_audio(pathlib.Path({str(shared / "data/cropped/sample2.wav")!r}))
+assert Transcriber("tiny").transcribe(sound, "en")[0]
+print([index for index, (old, new) in enumerate(zip(before, state())) if old != new])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
