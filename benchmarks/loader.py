@@ -36,7 +36,10 @@ def main() -> None:
         "words": [{"text": word} for word in rng.choice(WORDS, len(tracks[0].spans))],
         "audio": rng.integers(-999, 999, 750 * 640, np.int16).tobytes(),
     }
-    features = pa.table({"features": [rng.normal(size=(750, 1024)).astype("<f2").tobytes()]})
+    features = pa.table(
+        [[rng.normal(size=(750, 1024)).astype("<f2").tobytes()], [1024]],
+        schema=format.FEATURE_SCHEMA,
+    )
     with tempfile.TemporaryDirectory() as folder:
         root = Location.of(folder)
         for track in tracks:

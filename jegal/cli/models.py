@@ -166,10 +166,14 @@ def fetch_models(
     from jegal.speech.transcriber import fetch_speech_models
 
     speech = settings.preprocess
-    fetch_model(settings.model.text_encoder)
+    model = settings.model
+    others = (model.visual_encoder, model.audio_encoder)  # a registered class has no slash
+    encoders = [model.text_encoder, *(name for name in others if name and "/" in name)]
+    for name in encoders:
+        fetch_model(name)
     asr = speech.asr or DEFAULT_ASR
     fetch_speech_models(asr, language, speech.aligner)
-    names = [settings.model.text_encoder, asr]
+    names = [*encoders, asr]
     if json:
         print_json({"models": names, "languages": language})
     log.info("Cached %s, and the aligner for %s.", ", ".join(names), ", ".join(language))

@@ -61,8 +61,8 @@ SOURCE_SCHEMA = pa.schema(
         **LABELS,
     }
 )
-FEATURE_SCHEMA = pa.schema({"features": pa.binary()})
-FEATURE_WIDTH = 1024
+FEATURE_SCHEMA = pa.schema({"features": pa.binary(), "width": pa.int32()})
+GESTSYNC_WIDTH = 1024
 FEATURE_TYPE = np.dtype("<f2")
 AUDIO_TYPE = np.dtype("<i2")
 

@@ -146,14 +146,22 @@ def read_stored(root: Location, source: str, row: int, backbone: str | None) -> 
     if backbone == CROPS:
         visual = _Crops(read_row(format.tracks_file(root, source), row, [CROPS])[CROPS].as_py())
     elif backbone:
-        stored = read_row(format.features_file(root, backbone, source), row, ["features"])
-        flat = np.frombuffer(stored["features"].as_buffer(), format.FEATURE_TYPE)
-        visual = flat.reshape(-1, format.FEATURE_WIDTH)
+        visual = read_features(root, backbone, source, row)
     else:
         visual = values["motion"].values.to_numpy().reshape(-1, *values["motion_shape"].as_py())
     sound = values["audio"].as_buffer()
     audio = None if sound is None else np.frombuffer(sound, format.AUDIO_TYPE)
     return TrackData(visual, audio, values["words"].values.field("text").to_pylist())
+
+
+def read_features(root: Location, encoder: str, source: str, row: int) -> np.ndarray | None:
+    """A frozen encoder's stored features, [T, D]. None for a track without what it reads."""
+    stored = read_row(format.features_file(root, encoder, source), row, None)
+    if not stored["features"].is_valid:
+        return None
+    # Files from before there were other encoders hold GestSync's features, and state no width.
+    width = stored["width"].as_py() if "width" in stored else format.GESTSYNC_WIDTH
+    return np.frombuffer(stored["features"].as_buffer(), format.FEATURE_TYPE).reshape(-1, width)
 
 
 class _Crops:
@@ -178,9 +186,9 @@ def _footer(file: Location, _size: int) -> pq.FileMetaData:
         return pq.read_metadata(stream)
 
 
-def read_row(file: Location, row: int, columns: list[str]) -> dict[str, pa.Scalar]:
+def read_row(file: Location, row: int, columns: list[str] | None) -> dict[str, pa.Scalar]:
     with format.opened(file) as stream:
         table = pq.ParquetFile(stream, metadata=_footer(file, stream.size())).read_row_group(
             row, columns, use_threads=False
         )
-    return {name: table[name][0] for name in columns}
+    return {name: table[name][0] for name in table.column_names}

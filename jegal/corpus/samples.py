@@ -8,7 +8,8 @@ from functools import cache, lru_cache, partial
 import numpy as np
 
 from jegal.corpus.clips import Clip
-from jegal.corpus.reading import layout_of, read_stored
+from jegal.corpus.format import features_file
+from jegal.corpus.reading import layout_of, read_features, read_stored
 from jegal.keypoints.dropout import drop_points
 from jegal.keypoints.layouts import Layout, select
 from jegal.media.clock import SAMPLES_PER_FRAME
@@ -26,6 +27,7 @@ class Sample:
     spans: np.ndarray | None = None  # [W, 2], each word's frames in the clip, half open
     text: Sequence[str] | None = None  # the W words
     audio: np.ndarray | None = None  # int16, starting at the clip's first frame
+    audio_features: np.ndarray | None = None  # a frozen encoder's [T, D] of that, if stored
     layout: Layout | None = None  # of the keypoints, unless they are in the network's own
     video: str = ""  # the file that it was cut from
     first_frame: int = 0  # in that file, at 25 frames/s
@@ -43,11 +45,17 @@ class Sample:
 
 
 class SampleReader:
-    def __init__(self, root: Location, backbone: str | None) -> None:
-        """With the identity of a `backbone`, samples hold its features and not keypoints."""
+    def __init__(
+        self, root: Location, backbone: str | None, audio_encoder: str | None = None
+    ) -> None:
+        """With the identity of a `backbone`, samples hold its features and not keypoints.
+
+        With that of an `audio_encoder`, they also hold its features, where those are stored.
+        """
+        self._audio_features = lru_cache(_CACHED_TRACKS)(partial(_stored, root, audio_encoder))
         self._read = lru_cache(_CACHED_TRACKS)(partial(read_stored, root, backbone=backbone))
         self._layout = cache(partial(layout_of, root))
-        self._arguments = root, backbone
+        self._arguments = root, backbone, audio_encoder
 
     def __reduce__(self) -> tuple[type, tuple]:
         """A DataLoader's worker starts with an empty cache."""
@@ -63,6 +71,7 @@ class SampleReader:
         visual, audio, text = self._read(clip.track.source, clip.track.row)
         audio_span = slice(clip.first * SAMPLES_PER_FRAME, clip.stop * SAMPLES_PER_FRAME)
         frames = visual[clip.first : clip.stop] if clip.visual else None
+        heard = self._audio_features(clip.track.source, clip.track.row) if clip.audio else None
         return Sample(
             visual=frames,
             layout=None if frames is None else self._layout(frames.shape[1:]),
@@ -72,4 +81,11 @@ class SampleReader:
             spans=clip.track.spans[clip.words] - clip.first,
             text=text[clip.words] if clip.text else None,
             audio=audio[audio_span] if clip.audio and audio is not None else None,
+            audio_features=None if heard is None else heard[clip.first : clip.stop],
         )
+
+
+def _stored(root: Location, encoder: str | None, source: str, row: int) -> np.ndarray | None:
+    if encoder is None or not features_file(root, encoder, source).exists():
+        return None
+    return read_features(root, encoder, source, row)

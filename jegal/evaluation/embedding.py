@@ -50,7 +50,9 @@ def embed_chunk(
     speakers = [clip.track.speaker or clip.track.video for clip in chunk.clips]
     timing = None
     if chunk.matched and encoder.network.sync and all(s.audio is not None for s in samples):
-        sounds = np.stack([encoder.encode_audio(np.asarray(sample.audio)) for sample in samples])
+        sounds = np.stack(
+            [encoder.encode_audio(np.asarray(s.audio), s.audio_features) for s in samples]
+        )
         timing = np.stack([encoder.encode_motion(np.stack(frames)), sounds], axis=1)
     return ChunkResult(chunk.matched, speakers, _clip_vectors(frames), contents, spotting, timing)
 

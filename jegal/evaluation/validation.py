@@ -40,8 +40,9 @@ def validating_trainer(
     `features` names what is read in place of keypoints, as for `SampleReader`. Tracks with the
     fingerprints `seen` were trained on before, so they do not validate.
     """
+    audio = network.audio_encoder.stored_as if isinstance(network, Jegal) else None
     read, dtype = (
-        SampleReader(corpus.root, features),
+        SampleReader(corpus.root, features, audio),
         compute_dtype(settings.training.precision, device),
     )
     held_out = corpus.tracks("validation", without=seen)

@@ -44,10 +44,10 @@ class ArrayEncoder:
                 .numpy()
             )
 
-    def encode_audio(self, audio: np.ndarray) -> np.ndarray:
-        """The same for each frame of int16 samples."""
+    def encode_audio(self, audio: np.ndarray, features: np.ndarray | None = None) -> np.ndarray:
+        """The same for each frame of int16 samples, whose stored `features` save work."""
         assert self.network.sync is not None
-        sample = Sample(audio=audio, spans=np.zeros((0, 2), int))
+        sample = Sample(audio=audio, audio_features=features, spans=np.zeros((0, 2), int))
         batch = to_device(pack_audio([sample], [0], self.network.audio_encoder), self.device)
         with torch.no_grad(), autocast(self.device, self.dtype):
             return self.network.sync.encode_audio(self.network.embed_audio(batch)).cpu().numpy()

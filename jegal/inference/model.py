@@ -17,8 +17,13 @@ from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.gestures import GestureEmbedder
 from jegal.inference.synchrony import Synchrony, open_synchrony, synchrony_of
 from jegal.inference.visual import VisualInput
-from jegal.models.folder import load_backbone, load_network, read_description
-from jegal.models.gestsync.frozen import VisualFeatures
+from jegal.models.folder import (
+    frozen_encoder,
+    has_frozen_backbone,
+    load_backbone,
+    load_network,
+    read_description,
+)
 from jegal.models.precision import compute_dtype, default_device
 from jegal.recordings.alignment import TextAligner
 from jegal.recordings.lengths import check_words
@@ -91,12 +96,14 @@ class Model(_FindsOffsets):
         place = torch.device(device) if device else default_device()
         dtype = compute_dtype(precision, place)
         self.encoder = ArrayEncoder(load_network(folder, self.description).to(place), place, dtype)
-        self._frozen = load_backbone(folder) if self.description.inputs.stores_features else None
+        self._frozen = (
+            load_backbone(folder) if has_frozen_backbone(folder, self.description) else None
+        )
 
     @cached_property
     def visual(self) -> VisualInput:
         device, dtype = self.encoder.device, self.encoder.dtype
-        features = VisualFeatures(self._frozen, device, dtype) if self._frozen else None
+        features = frozen_encoder(self.description, self._frozen, device, dtype)
         return VisualInput(self.description, features)
 
     @cached_property
@@ -109,7 +116,7 @@ class Model(_FindsOffsets):
         return synchrony_of(network, self._frozen, self.description, device, dtype)
 
     def visual_features(self, frames: np.ndarray) -> np.ndarray:
-        """Masked uint8 RGB [T, 270, 480, 3] → the frozen backbone's features [T, 1024]."""
+        """Masked uint8 RGB [T, 270, 480, 3] → the frozen encoder's features [T, D]."""
         if self.visual.frozen is None:
             reads = self.description.inputs.visual
             raise JegalError(f"this model reads {reads}: it has no frozen RGB backbone")

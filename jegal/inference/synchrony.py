@@ -17,17 +17,18 @@ from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.models.encoders.audio import COLUMNS_PER_FRAME
 from jegal.models.folder import (
     Description,
+    frozen_encoder,
     has_frozen_backbone,
     load_backbone,
     load_trainable,
     read_description,
 )
 from jegal.models.gestsync.base import SyncNetwork, prepare_sound
-from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.gestsync.networks import RELEASED, sync_network
 from jegal.models.gestsync.rgb import GestSync
 from jegal.models.jegal import Jegal
 from jegal.models.precision import autocast, compute_dtype, default_device
+from jegal.models.seeding import own_random_state
 from jegal.recordings.tracks import PersonTrack
 
 _WINDOW_FRAMES = 250
@@ -61,7 +62,9 @@ class Synchrony:
         return self.visual.embed(track, frames, self._encode_motion)
 
     def encode_motion(self, frames: np.ndarray) -> np.ndarray:
-        """The same of an array of keypoints or masked crops."""
+        """The same of an array of keypoints, of masked crops, or of their stored features."""
+        if self._frozen and frames.ndim == 2:
+            return _windowed(frames, self._encode_motion)
         if frames.shape[1:] != self.frame_shape:
             raise JegalError(
                 f"the frames have shape {list(frames.shape[1:])}, but this model reads "
@@ -133,7 +136,8 @@ def synchrony_of(
     """Of a GestSync model, or else a JEGAL model's sync head, or else its frozen backbone."""
     if isinstance(network, Jegal) and network.sync is None:
         if frozen:
-            network = sync_network(RELEASED, None).eval()
+            with own_random_state():
+                network = sync_network(RELEASED, None).eval()
             network.load_state_dict(frozen.state_dict())
         elif network.backbone and not network.settings.tune_backbone:
             network = network.backbone
@@ -142,7 +146,7 @@ def synchrony_of(
                 "this model cannot tell whether gestures and sound go together: train one with "
                 "model.sync_head=true, or use `jegal pretrain`"
             )
-    features = VisualFeatures(frozen, device, dtype) if frozen else None
+    features = frozen_encoder(description, frozen, device, dtype)
     visual = VisualInput(description, features)
     return Synchrony(network.to(device), description.inputs.frame_shape, device, dtype, visual)
 

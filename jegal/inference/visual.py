@@ -9,20 +9,17 @@ import numpy as np
 from jegal.errors import JegalError
 from jegal.inference.windows import frame_windows, in_chunks, over_frame_windows
 from jegal.keypoints.layouts import MEDIAPIPE, Layout, is_named, select
+from jegal.models.encoders.base import FrozenVisualEncoder
 from jegal.models.folder import Description
-from jegal.models.gestsync.frozen import VisualFeatures
-from jegal.models.gestsync.rgb import WINDOW_FRAMES
 from jegal.recordings.recording import Recording, View
 from jegal.recordings.source import Source
 from jegal.recordings.tracks import PersonTrack
-
-_FROZEN_CONTEXT_FRAMES = WINDOW_FRAMES // 2  # on each side of a frame, for its features
 
 
 @dataclass(frozen=True)
 class VisualInput:
     description: Description
-    frozen: VisualFeatures | None  # turns crops into the features that the network reads
+    frozen: FrozenVisualEncoder | None  # turns crops into the features that the network reads
 
     @cached_property
     def view(self) -> View:
@@ -35,7 +32,8 @@ class VisualInput:
     @property
     def margin(self) -> int:
         """How far a track must reach beyond the wanted frames, for `embed` to be exact."""
-        return self.description.settings.model.window_frames + _FROZEN_CONTEXT_FRAMES
+        context = self.frozen.context_frames if self.frozen else 0
+        return self.description.settings.model.window_frames + context
 
     def open(
         self,
@@ -98,7 +96,7 @@ class VisualInput:
         steady = self.description.settings.preprocess.crops == "steady"
         if self.frozen is None:
             return in_chunks(track.crops(frames, steady))
-        context = _FROZEN_CONTEXT_FRAMES
+        context = self.frozen.context_frames
         wider = track.within(range(frames.start - context, frames.stop + context))
         features = np.concatenate(list(self.frozen.stream(track.crops(wider, steady))))
         return [features[frames.start - wider.start :][: len(frames)]]

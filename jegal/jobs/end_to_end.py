@@ -6,7 +6,6 @@ from jegal.backups import writing_output
 from jegal.corpus.reading import Corpus
 from jegal.evaluation.example import draw_example
 from jegal.evaluation.scores import Scores
-from jegal.hub import fetch_model
 from jegal.inference.model import Model
 from jegal.jobs.evaluate import evaluate
 from jegal.jobs.features import backbone_folder, ensure_features
@@ -15,6 +14,7 @@ from jegal.jobs.train import check_splits, train
 from jegal.losses.extra import check_losses
 from jegal.registry.loading import fetched
 from jegal.storage import Location
+from jegal.training.build import encoder_revisions
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def check_models(request: Request) -> None:
     if settings.backbone and not request.init:
         with backbone_folder(settings.backbone, request.workspace):
             pass
-    fetch_model(settings.text_encoder)
+    encoder_revisions(settings)
 
 
 def train_and_score(

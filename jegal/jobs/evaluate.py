@@ -20,7 +20,7 @@ from jegal.evaluation.scores import Scores
 from jegal.inference.model import Model
 from jegal.inference.synchrony import open_synchrony
 from jegal.jobs.executor import Work, execute_all
-from jegal.jobs.features import check_crops, ensure_features
+from jegal.jobs.features import check_crops, ensure_audio_features, ensure_features
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
 from jegal.models.folder import Description, read_description
@@ -85,8 +85,13 @@ def _with_tasks(
     plans = [chunks, *(plan_chunks(members, limit) for members in groups.values())]
     everything = [chunk for plan in plans for chunk in plan]
     features = ensure_features(corpus, folder, scores.split)
+    model = read_description(folder)
+    audio = ensure_audio_features(
+        corpus, model.settings.model, model.inputs.audio_revision, scores.split
+    )
+    read = SampleReader(corpus.root, features, audio)
     size = sum(count_clips(everything).values())
-    results = iter(_score(_task_scorer, everything, size, folder, corpus.root, features))
+    results = iter(_score(_task_scorer, everything, size, folder, corpus.root, read))
     whole, *parts = (summarise(list(islice(results, len(plan)))) for plan in plans)
     for value, metrics in zip(groups, parts, strict=True):
         scores.by[value]["metrics"] |= metrics
@@ -112,11 +117,14 @@ def _with_sync(
         raise _too_small(scores.split, "no 5 s in one shot, with sound,")
     description, too_short = read_description(folder), sync.too_short(tracks)
     crops = check_crops(corpus) if description.inputs.visual == "rgb" else None
+    if description.inputs.visual_revision:  # each frame's features depend on that frame alone
+        crops = ensure_features(corpus, folder, scores.split)
+    read = SampleReader(corpus.root, crops)
     # A group has its own sample, so that a small one is not left out, and its own rival voices.
     plans = [chunks, *(sync.plan_sync(members, limit) for members in groups.values())]
     everything = [chunk for plan in plans for chunk in plan]
     seconds = sum(track.frames for chunk in everything for track in chunk.tracks) // FRAME_RATE
-    results = iter(_score(_sync_scorer, everything, seconds, folder, corpus.root, crops))
+    results = iter(_score(_sync_scorer, everything, seconds, folder, corpus.root, read))
     joined = [sync.joined(islice(results, len(plan))) for plan in plans]
     if description.kind == "jegal":  # which has a speaker task of its own
         joined = [{k: v for k, v in own.items() if not k.startswith("speaker")} for own in joined]
@@ -146,9 +154,9 @@ def _score(
     clips: int,
     folder: Path,
     root: Location,
-    features: str | None,
+    read: SampleReader,
 ) -> list[Any]:
-    worker = partial(_open_scorer, scorer, SerialisedModel.of(folder), root, features)
+    worker = partial(_open_scorer, scorer, SerialisedModel.of(folder), read)
     seconds = [clips / len(chunks)] * len(chunks)  # counting a clip as a second
     return execute_all(Work("Scoring", worker, chunks, seconds, gpu=True, light=True), root)
 
@@ -162,10 +170,10 @@ def _sync_scorer(folder: Path, read: SampleReader) -> Callable[[Any], Any]:
 
 
 def _open_scorer(
-    scorer: Scorer, serialised: SerialisedModel, root: Location, features: str | None
+    scorer: Scorer, serialised: SerialisedModel, read: SampleReader
 ) -> Callable[[Any], Any]:
     with serialised.unpacked() as folder:
-        return scorer(folder, SampleReader(root, features))
+        return scorer(folder, read)
 
 
 def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> list[Track]:

@@ -1,13 +1,14 @@
-"""A frozen backbone's features of a corpus's crops, computed once and stored beside them."""
+"""Frozen encoders' features of a corpus's crops and sound, computed once and stored with it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
+import torch
 
 from jegal.corpus import format
 from jegal.corpus.reading import CROPS, Corpus, read_row
@@ -15,6 +16,9 @@ from jegal.errors import JegalError
 from jegal.jobs.executor import Work, execute_all
 from jegal.jobs.preprocess import Preprocessed, preprocess
 from jegal.media.video import decode_frames
+from jegal.models.encoders.base import FrozenVisualEncoder
+from jegal.models.encoders.image import ImageFeatures
+from jegal.models.encoders.speech import speech_features
 from jegal.models.folder import (
     BACKBONE,
     backbone_identity,
@@ -26,8 +30,10 @@ from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.precision import compute_dtype, default_device
 from jegal.recordings.options import ReadingOptions
 from jegal.registry.loading import fetched
-from jegal.settings import Settings
+from jegal.settings import ModelSettings, Settings
 from jegal.storage import Location
+
+Encode = Callable[[bytes | None], np.ndarray | None]  # a track's stored crops or sound → [T, D]
 
 
 @contextmanager
@@ -65,47 +71,94 @@ def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> s
     description = read_description(model_folder)
     if description.inputs.visual != "rgb" or len(corpus.motion_shape) == 1:
         return None
-    crops = check_crops(corpus)
+    check_crops(corpus)
+    if revision := description.inputs.visual_revision:
+        return ensure_image_features(corpus, description.settings.model, revision, split)
     if not has_frozen_backbone(model_folder, description):
-        return crops
-    backbone = backbone_identity(model_folder)
-    stored = set((corpus.root / f"features/{backbone}").files())
-    totals = [("row", "count"), ("start", "sum"), ("end", "sum"), ("video", "min")]
+        return CROPS
+    key = backbone_identity(model_folder)
+    # Beside the features, the weights reach every node and show what made them.
+    weights = corpus.root / f"backbones/{key}/{BACKBONE}"
+    if not weights.exists():
+        weights.write_bytes((model_folder / BACKBONE).read_bytes())
+    return _ensure(corpus, split, key, CROPS, partial(_gestsync_encoder, weights))
+
+
+def ensure_image_features(
+    corpus: Corpus, settings: ModelSettings, revision: str, split: str = "all"
+) -> str:
+    """Of the Hugging Face model that `model.visual_encoder` names; returns their key."""
+    given = str(settings.visual_encoder), revision, settings.visual_height
+    key = ImageFeatures(*given, torch.device("cpu"), torch.float32).key
+    return _ensure(corpus, split, key, CROPS, partial(_image_encoder, *given))
+
+
+def ensure_audio_features(
+    corpus: Corpus, settings: ModelSettings, revision: str | None, split: str = "all"
+) -> str | None:
+    """The same for `model.audio_encoder`. Only a Hugging Face model has a `revision`."""
+    if not settings.audio_encoder or revision is None:
+        return None
+    key = speech_features(settings.audio_encoder, revision).key
+    encoder = partial(_speech_encoder, settings.audio_encoder, revision)
+    return _ensure(corpus, split, key, "audio", encoder)
+
+
+def _ensure(corpus: Corpus, split: str, key: str, column: str, load: Callable[[], Encode]) -> str:
+    """Encode `column` of each source that has no features under `key` yet."""
+    stored = set((corpus.root / f"features/{key}").files())
+    totals = [("row", "max"), ("start", "sum"), ("end", "sum"), ("video", "min")]
     missing = [
         source
         for source in corpus.rows(split).group_by("source").aggregate(totals).to_pylist()
-        if format.features_file(corpus.root, backbone, source["source"]) not in stored
+        if format.features_file(corpus.root, key, source["source"]) not in stored
     ]
     if missing:
-        # Beside the features, the weights reach every node and show what made them.
-        weights = corpus.root / f"backbones/{backbone}/{BACKBONE}"
-        if not weights.exists():
-            weights.write_bytes((model_folder / BACKBONE).read_bytes())
-        worker = partial(FeatureWriter, corpus.root, backbone, weights)
+        worker = partial(_FeatureWriter, corpus.root, key, column, load)
         seconds = [source["end_sum"] - source["start_sum"] for source in missing]
         work = Work("Features", worker, missing, seconds, gpu=True)
         execute_all(work, corpus.root, name=lambda source: source["video_min"])
-    return backbone
+    return key
 
 
-class FeatureWriter:
-    def __init__(self, root: Location, backbone: str, weights: Location) -> None:
-        self._root, self._backbone = root, backbone
-        with weights.local_copy() as path:
-            network, device = load_backbone(path.parent), default_device()
-        self._features = VisualFeatures(network, device, compute_dtype("auto", device))
+class _FeatureWriter:
+    def __init__(self, root: Location, key: str, column: str, load: Callable[[], Encode]) -> None:
+        self._root, self._key, self._column, self._encode = root, key, column, load()
 
     def __call__(self, source: dict) -> None:
         tracks = format.tracks_file(self._root, source["source"])
-        target = format.features_file(self._root, self._backbone, source["source"])
+        target = format.features_file(self._root, self._key, source["source"])
         with target.writing() as path, format.row_writer(path, format.FEATURE_SCHEMA) as writer:
-            for row in range(source["row_count"]):
-                crops = read_row(tracks, row, ["crops"])["crops"].as_py()
-                if crops is None:
-                    raise JegalError("it came as keypoints, and an RGB backbone needs video")
-                features = np.concatenate(list(self._features.stream(decode_frames(crops))))
-                stored = features.astype(format.FEATURE_TYPE).tobytes()
-                writer.write_table(pa.table({"features": [stored]}, format.FEATURE_SCHEMA))
+            for row in range(source["row_max"] + 1):
+                features = self._encode(read_row(tracks, row, [self._column])[self._column].as_py())
+                values: dict[str, Any] = {}
+                if features is not None:
+                    values["features"] = features.astype(format.FEATURE_TYPE).tobytes()
+                    values["width"] = features.shape[1]
+                writer.write_table(pa.Table.from_pylist([values], format.FEATURE_SCHEMA))
+
+
+def _gestsync_encoder(weights: Location) -> Encode:
+    with weights.local_copy() as path:
+        network, device = load_backbone(path.parent), default_device()
+    return partial(_of_crops, VisualFeatures(network, device, compute_dtype("auto", device)))
+
+
+def _image_encoder(name: str, revision: str, height: int) -> Encode:
+    device = default_device()
+    encoder = ImageFeatures(name, revision, height, device, compute_dtype("auto", device))
+    return partial(_of_crops, encoder)
+
+
+def _of_crops(encoder: FrozenVisualEncoder, crops: bytes | None) -> np.ndarray:
+    if crops is None:
+        raise JegalError("it came as keypoints, and an RGB backbone needs video")
+    return np.concatenate(list(encoder.stream(decode_frames(crops))))
+
+
+def _speech_encoder(name: str, revision: str) -> Encode:
+    encoder, device = speech_features(name, revision), default_device()
+    return lambda sound: encoder(np.frombuffer(sound, format.AUDIO_TYPE), device) if sound else None
 
 
 def preprocess_with_features(

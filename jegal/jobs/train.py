@@ -11,13 +11,19 @@ import numpy as np
 
 from jegal.corpus.clips import sync_batches, training_clips
 from jegal.corpus.overlap import training_marks
-from jegal.corpus.reading import Corpus
+from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.track import Track
 from jegal.errors import JegalError
 from jegal.evaluation.protocol import plan_chunks
 from jegal.evaluation.sync import plan_sync
 from jegal.jobs.curves import reporting_progress, send_curves
-from jegal.jobs.features import backbone_folder, check_crops, ensure_features
+from jegal.jobs.features import (
+    backbone_folder,
+    check_crops,
+    ensure_audio_features,
+    ensure_features,
+    ensure_image_features,
+)
 from jegal.jobs.register import register_run
 from jegal.jobs.runs import Request, RunFolder, check_earlier_release, digest
 from jegal.jobs.train_cluster import Trial, run_workers
@@ -33,6 +39,7 @@ from jegal.training.build import (
     build_sync_model,
     check_backbone,
     check_fine_tuning,
+    encoder_revisions,
     reads_crops,
     trained_on,
 )
@@ -79,6 +86,9 @@ def prepare(
         "kind": kind,
         "corpus": corpus.identity(),
         "backbone_weights": features,
+        "encoder_revisions": None
+        if init or request.pretraining
+        else " ".join(encoder_revisions(request.settings.model).values()),
         "backbone_model": digest((backbone / WEIGHTS).read_bytes()) if backbone else None,
         "initial_weights": digest((init / WEIGHTS).read_bytes()) if init else None,
     }
@@ -198,9 +208,22 @@ def _starting_points(
         return init, None, check_crops(corpus) if settings.sync.input == "rgb" else None
     if init:
         check_fine_tuning(init, settings, corpus)
+        before = read_description(init).inputs
+        ensure_audio_features(corpus, settings.model, before.audio_revision)
         return init, init, ensure_features(corpus, init)
-    if reads_crops(settings):
-        return None, None, check_crops(corpus)
+    revisions = encoder_revisions(settings.model)
+    if rgb := reads_crops(settings.model):
+        check_crops(corpus)
+        if corpus.settings.crops != "steady":
+            log.warning(
+                "The mask in this corpus's crops follows the jaw, so the model may read speech "
+                "from its edge, and gets no sync head. preprocess.crops=steady avoids both."
+            )
+    ensure_audio_features(corpus, settings.model, revisions.get("audio_revision"))
+    if revision := revisions.get("visual_revision"):
+        return None, None, ensure_image_features(corpus, settings.model, revision)
+    if rgb:
+        return None, None, CROPS
     if settings.model.backbone is None or len(corpus.motion_shape) == 1:
         return None, None, None  # a user's features need no backbone
     folder = stack.enter_context(backbone_folder(settings.model.backbone, request.workspace))

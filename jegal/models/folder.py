@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, cast
 
+import torch
 from pydantic import BaseModel, ValidationError, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
@@ -13,7 +14,10 @@ from torch import Tensor, nn
 
 from jegal.errors import JegalError
 from jegal.keypoints.layouts import implied_by
+from jegal.models.encoders.base import FrozenVisualEncoder
+from jegal.models.encoders.image import ImageFeatures
 from jegal.models.gestsync.base import SyncNetwork
+from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.gestsync.networks import RELEASED, sync_network
 from jegal.models.gestsync.rgb import GestSync
 from jegal.models.jegal import MAX_VALUES, Inputs, Jegal
@@ -60,7 +64,9 @@ class Description(BaseModel, frozen=True):
         """The settings of the GestSync network that this model is, or has."""
         if self.kind == "gestsync":
             return self.settings.sync
-        return self.inputs.backbone or (RELEASED if self.inputs.visual == "rgb" else None)
+        if self.inputs.visual == "rgb" and not self.settings.model.visual_encoder:
+            return self.inputs.backbone or RELEASED
+        return self.inputs.backbone
 
 
 def save_model(folder: Path, description: Description, weights: Mapping[str, Tensor]) -> None:
@@ -105,8 +111,8 @@ def load_network(folder: Path, description: Description) -> Jegal:
 
 
 def has_frozen_backbone(folder: Path, description: Description) -> bool:
-    """A JEGAL model that reads its features must have the file. A GestSync model may."""
-    needed = description.inputs.stores_features
+    """A JEGAL model that reads GestSync's features must have the file. A GestSync model may."""
+    needed = description.inputs.stores_features and not description.inputs.visual_revision
     if needed and not (folder / BACKBONE).is_file():
         raise JegalError(f"{folder / BACKBONE} is missing: copy the whole model folder")
     return needed or (description.kind == "gestsync" and (folder / BACKBONE).is_file())
@@ -119,6 +125,18 @@ def load_backbone(folder: Path) -> GestSync:
     with safe_open(folder / BACKBONE, "pt") as file:
         backbone.steady_mask = (file.metadata() or {}).get("mask") == "steady"
     return backbone.eval()
+
+
+def frozen_encoder(
+    description: Description, backbone: GestSync | None, device: torch.device, dtype: torch.dtype
+) -> FrozenVisualEncoder | None:
+    """What turns crops into the features that a model reads. `backbone` is its folder's, if any."""
+    settings, revision = description.settings.model, description.inputs.visual_revision
+    if settings.visual_encoder and revision:
+        return ImageFeatures(
+            settings.visual_encoder, revision, settings.visual_height, device, dtype
+        )
+    return VisualFeatures(backbone, device, dtype) if backbone else None
 
 
 def load_sync_network(folder: Path, description: Description) -> SyncNetwork:

@@ -92,7 +92,10 @@ def pack_audio(
         firsts.append(-1 if sample.audio is None else total)
         if sample.audio is None:
             continue
-        clips.append(_prepare_audio(sample.audio, encoder))
+        if sample.audio_features is None:
+            clips.append(_prepare_audio(sample.audio, encoder))
+        else:
+            clips.append(as_tensor(sample.audio_features))
         frames = len(clips[-1])
         inside = torch.from_numpy(np.minimum(np.asarray(sample.spans), [frames - 1, frames]))
         spans.append(total + inside)

@@ -14,6 +14,7 @@ from jegal.keypoints.layouts import Layout
 from jegal.models.encoders.audio import MelEncoder
 from jegal.models.encoders.base import AudioEncoder, Encoder, VisualEncoder
 from jegal.models.encoders.motion import GestSyncEncoder, MotionEncoder, StoredFeatures
+from jegal.models.encoders.speech import SpeechEncoder, speech_features
 from jegal.models.encoders.text import text_backbone
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.rgb import FRAME_SHAPE
@@ -49,7 +50,11 @@ class Inputs(BaseModel, frozen=True):
     # Up to format 2 the motion encoder was trained with a missing point at the origin.
     missing_at_origin: bool = False
     text_width: int = Field(ge=0, le=MAX_VALUES)
-    text_revision: str | None = None  # as `hub.revision_of` gives it
+    # Of each frozen Hugging Face encoder, as `hub.revision_of` gives it.
+    text_revision: str | None = None
+    visual_revision: str | None = None
+    audio_revision: str | None = None
+    audio_width: int = Field(default=0, ge=0, le=MAX_VALUES)  # of that audio encoder's features
     # Of a GestSync network that is part of this one. A frozen one of the released shape is not:
     # its features are computed once, and `visual_shape` is theirs.
     backbone: SyncSettings | None = None
@@ -69,7 +74,7 @@ class Inputs(BaseModel, frozen=True):
     @property
     def revisions(self) -> list[str]:
         """Of the pretrained encoders whose weights are not in the model's folder."""
-        return list(filter(None, [self.text_revision]))
+        return list(filter(None, [self.text_revision, self.visual_revision, self.audio_revision]))
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
@@ -81,6 +86,8 @@ def _visual_encoder(settings: ModelSettings, inputs: Inputs) -> VisualEncoder:
     given = inputs.visual_shape, inputs.layout, settings
     if inputs.backbone:
         return GestSyncEncoder(*given, inputs.backbone)
+    if inputs.visual_revision:  # an image model's features say nothing of motion yet
+        return MotionEncoder(*given)
     if settings.visual_encoder:
         return registered_class(VISUAL_ENCODERS, settings.visual_encoder, VisualEncoder)(*given)
     if inputs.stores_features:
@@ -89,6 +96,9 @@ def _visual_encoder(settings: ModelSettings, inputs: Inputs) -> VisualEncoder:
 
 
 def _audio_encoder(settings: ModelSettings, inputs: Inputs) -> AudioEncoder:
+    if settings.audio_encoder and inputs.audio_revision:
+        frozen = speech_features(settings.audio_encoder, inputs.audio_revision)
+        return SpeechEncoder(settings, frozen, inputs.audio_width)
     if settings.audio_encoder:
         return registered_class(AUDIO_ENCODERS, settings.audio_encoder, AudioEncoder)(settings)
     return MelEncoder(settings)

@@ -12,11 +12,13 @@ import yaml
 from pydantic import ValidationError
 
 from jegal.errors import JegalError
+from jegal.plugins import AUDIO_ENCODERS, VISUAL_ENCODERS
 from jegal.settings.tree import Settings
 
 PRESETS = ("keypoints", "paper", "small")
 _EXTRA_LOSSES = "loss.extra"  # the one setting with keys of the user's choosing
 _NAME_OR_FOLDER = ("model.text_encoder", "preprocess.asr", "preprocess.aligner")
+_CLASS_OR_FOLDER = {"model.visual_encoder": VISUAL_ENCODERS, "model.audio_encoder": AUDIO_ENCODERS}
 
 
 def resolve_settings(
@@ -37,6 +39,9 @@ def resolve_settings(
         if not equals:
             raise JegalError(f"--set takes KEY=VALUE, as in loss.beta=0.3, not {assignment!r}")
         values[key.strip()] = None if text.strip().lower() in ("null", "none") else text.strip()
+    visual = values.get("model.visual_encoder")
+    if "/" in str(visual) or _names_a_folder("model.visual_encoder", visual):  # an image model
+        values.setdefault("preprocess.crops", "steady")
     return _validate(values)
 
 
@@ -61,6 +66,14 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
     old, new = flatten(before), flatten(now)
     changed = [key for key in new if key in old and old[key] != new[key]]
     return "; ".join(f"{key} was {old[key]} and is now {new[key]}" for key in changed)
+
+
+def _names_a_folder(key: str, value: Any) -> bool:
+    if not isinstance(value, str) or not os.path.isdir(value):  # noqa: PTH112
+        return False
+    return key in _NAME_OR_FOLDER or (
+        key in _CLASS_OR_FOLDER and value not in _CLASS_OR_FOLDER[key]
+    )
 
 
 def _read(content: bytes, name: str) -> dict[str, Any]:
@@ -99,7 +112,7 @@ def _validate(values: Mapping[str, Any]) -> Settings:
             continue
         if key not in known:
             raise JegalError(f"unknown setting {key!r}: the nearest is {_nearest(key, known)!r}")
-        if key in _NAME_OR_FOLDER and isinstance(value, str) and os.path.isdir(value):  # noqa: PTH112
+        if _names_a_folder(key, value):
             value = str(Path(value).absolute())  # workers, and later commands, start elsewhere
         if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
             raise JegalError(f"bad setting {key}={value!r}: it holds an unreadable character")

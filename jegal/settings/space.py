@@ -19,7 +19,15 @@ ABLATIONS = {
 # A third loss would hide what the paper's two do alone.
 IN_ABLATIONS = {"model.sync_head": False}
 # These would need another corpus, make scores incomparable, or change nothing that is learned.
-_FIXED = ("preprocess.", "evaluation.", "sync.", "training.workers", "model.backbone")
+_FIXED = (
+    "preprocess.",
+    "evaluation.",
+    "sync.",
+    "training.workers",
+    "model.backbone",
+    "model.visual_",
+    "model.audio_encoder",
+)
 
 
 class Axis(NamedTuple):

@@ -45,6 +45,8 @@ class ModelSettings(Section):
     visual_encoder: str | None = None
     """In place of either: a Hugging Face image model, by name or folder, which reads each crop and
     stays frozen, or the name of a registered class."""
+    visual_height: int = Field(default=98, ge=32, le=540)
+    """The height in pixels at which that image model sees a crop. Time grows with its square."""
     audio_encoder: str | None = None
     """In place of the audio CNN: a Hugging Face speech model such as wav2vec2, which stays frozen,
     or the name of a registered class."""

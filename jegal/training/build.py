@@ -5,21 +5,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from jegal.corpus.clips import training_clips
-from jegal.corpus.format import FEATURE_WIDTH
 from jegal.corpus.overlap import training_marks
 from jegal.corpus.reading import CROPS, Corpus, read_track
-from jegal.corpus.samples import SampleReader
+from jegal.corpus.samples import Sample, SampleReader
 from jegal.errors import JegalError
-from jegal.hub import fetch_model, revision_of
 from jegal.keypoints import skeleton
 from jegal.keypoints.layouts import Layout
-from jegal.models.encoders.base import VisualEncoder
+from jegal.models.encoders.base import AudioEncoder, VisualEncoder
+from jegal.models.encoders.image import ImageFeatures
+from jegal.models.encoders.pretrained import current_revision, is_pretrained
+from jegal.models.encoders.speech import speech_features
 from jegal.models.encoders.text import text_backbone
 from jegal.models.folder import (
     BACKBONE,
     Description,
+    has_frozen_backbone,
     load_network,
     load_sync_network,
     read_description,
@@ -27,11 +30,11 @@ from jegal.models.folder import (
 )
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.networks import sync_network
-from jegal.models.gestsync.rgb import FRAME_SHAPE
+from jegal.models.gestsync.rgb import FEATURE_WIDTH, FRAME_SHAPE
 from jegal.models.jegal import Inputs, Jegal, registered_class
 from jegal.models.seeding import own_random_state
-from jegal.plugins import VISUAL_ENCODERS
-from jegal.settings import SYNC_SHAPE, Settings, differences, with_values
+from jegal.plugins import AUDIO_ENCODERS, VISUAL_ENCODERS
+from jegal.settings import SYNC_SHAPE, ModelSettings, Settings, differences, with_values
 from jegal.training.compatibility import check_fits
 from jegal.training.initialisation import initialise
 
@@ -70,7 +73,7 @@ def build_model(
     if init:
         network = load_network(init, read_description(init))
         if network.inputs.text_revision is None:  # an older model recorded none
-            revision = _revision(settings.model.text_encoder)
+            revision = current_revision(settings.model.text_encoder)
             network.inputs = network.inputs.model_copy(update={"text_revision": revision})
     else:
         pretrained = None
@@ -85,7 +88,7 @@ def build_model(
         network = new_network(corpus, settings, features, pretrained)
     description = describe(corpus, settings, network.inputs, origin, init, backbone)
     save_model(folder, description, network.state_dict())
-    if backbone and network.inputs.stores_features:
+    if backbone and has_frozen_backbone(backbone, description):
         shutil.copyfile(backbone / BACKBONE, folder / BACKBONE)
 
 
@@ -93,9 +96,8 @@ def _can_learn_sync(corpus: Corpus, settings: Settings, backbone: Path | None) -
     """A head that stayed random, or that read the edge of the mask, would mislead."""
     if not settings.loss.sync_weight or not any(corpus.rows("train")["has_audio"].to_pylist()):
         return False
-    if backbone is None or read_description(backbone).inputs.visual != "rgb":
-        return True
-    return corpus.settings.crops == "steady"
+    rgb = read_description(backbone).inputs.visual == "rgb" if backbone else False
+    return corpus.settings.crops == "steady" or not (rgb or reads_crops(settings.model))
 
 
 def build_sync_model(
@@ -144,34 +146,63 @@ def new_network(
 ) -> Jegal:
     """A `pretrained` backbone becomes a part of it."""
     inputs = _inputs(corpus, features is not None, pretrained.layout if pretrained else None)
-    revision = _revision(settings.model.text_encoder)
-    text = text_backbone(settings.model.text_encoder, settings.model.text_depth, revision)
-    more: dict[str, Any] = {"text_width": text.width, "text_revision": revision}
+    more = _frozen_encoders(settings.model)
     if pretrained:
         more["backbone"] = pretrained.settings
     elif features not in (None, CROPS):
-        more["visual_shape"] = (FEATURE_WIDTH,)
+        more.setdefault("visual_shape", (FEATURE_WIDTH,))
+    with own_random_state(settings.training.seed):
+        network = Jegal(settings.model, Inputs(**dict(inputs) | more))
+        if network.backbone and pretrained:
+            network.backbone.load_state_dict(pretrained.state_dict())
+        initialise(network, _calibration_samples(network, corpus, settings, features))
+    return network
+
+
+def _calibration_samples(
+    network: Jegal, corpus: Corpus, settings: Settings, features: str | None
+) -> list[Sample]:
     rng = np.random.default_rng(settings.training.seed)
     clips = training_clips(corpus.tracks("train"), settings.training, rng)
     count = _CALIBRATION_CROPPED_CLIPS if features == CROPS else _CALIBRATION_CLIPS
     chosen = np.sort(rng.permutation(len(clips))[:count])
-    samples = SampleReader(corpus.root, features)([clips[index] for index in chosen])
-    with own_random_state(settings.training.seed):
-        network = Jegal(settings.model, inputs.model_copy(update=more))
-        if network.backbone and pretrained:
-            network.backbone.load_state_dict(pretrained.state_dict())
-        initialise(network, samples)
-    return network
+    read = SampleReader(corpus.root, features, network.audio_encoder.stored_as)
+    return read([clips[index] for index in chosen])
 
 
-def reads_crops(settings: Settings) -> bool:
-    """Whether `model.visual_encoder` names a class that reads crops."""
-    name = settings.model.visual_encoder
-    return bool(name and registered_class(VISUAL_ENCODERS, name, VisualEncoder).reads_crops)
+def reads_crops(settings: ModelSettings) -> bool:
+    """Whether `model.visual_encoder` does."""
+    name = settings.visual_encoder
+    if not name or is_pretrained(name, VISUAL_ENCODERS):
+        return bool(name)
+    return bool(registered_class(VISUAL_ENCODERS, name, VisualEncoder).reads_crops)
 
 
-def _revision(encoder: str) -> str:
-    return revision_of(fetch_model(encoder))
+def encoder_revisions(settings: ModelSettings) -> dict[str, str]:
+    """Of the Hugging Face encoders, by their fields of `Inputs`. Any unknown name is an error."""
+    revisions = {"text_revision": current_revision(settings.text_encoder)}
+    for field, name, plugins, base in (
+        ("visual_revision", settings.visual_encoder, VISUAL_ENCODERS, VisualEncoder),
+        ("audio_revision", settings.audio_encoder, AUDIO_ENCODERS, AudioEncoder),
+    ):
+        if name and is_pretrained(name, plugins):
+            revisions[field] = current_revision(name)
+        elif name:
+            registered_class(plugins, name, base)
+    return revisions
+
+
+def _frozen_encoders(settings: ModelSettings) -> dict[str, Any]:
+    """The fields of `Inputs` that the Hugging Face encoders fix."""
+    fields: dict[str, Any] = dict(encoder_revisions(settings))
+    text = text_backbone(settings.text_encoder, settings.text_depth, fields["text_revision"])
+    fields["text_width"] = text.width
+    if revision := fields.get("audio_revision"):
+        fields["audio_width"] = speech_features(settings.audio_encoder, revision).width
+    if revision := fields.get("visual_revision"):
+        given = str(settings.visual_encoder), revision, settings.visual_height
+        fields["visual_shape"] = (ImageFeatures(*given, torch.device("cpu"), torch.float32).width,)
+    return fields
 
 
 def _inputs(corpus: Corpus, rgb: bool, layout: Layout | None) -> Inputs:

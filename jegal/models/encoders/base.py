@@ -67,6 +67,8 @@ class AudioEncoder(Encoder):
 
     # Whether training must call it even for a batch without sound, as other workers wait for it.
     joins_workers = False
+    # If a corpus can store what `prepare` returns, the name under which it does.
+    stored_as: str | None = None
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
@@ -81,11 +83,14 @@ class AudioEncoder(Encoder):
 class FrozenVisualEncoder(Protocol):
     """A pretrained network of crops. It is no part of a model, whose encoder reads its features."""
 
-    width: int
     context_frames: int  # how many frames on each side a frame's features depend on
 
+    def __call__(self, frames: np.ndarray) -> np.ndarray:
+        """Masked uint8 RGB frames [T, 270, 480, 3] → float32 features [T, D]."""
+        ...
+
     def stream(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Masked uint8 RGB frames [270, 480, 3] → float32 features, in chunks [N, width]."""
+        """Single frames [270, 480, 3] → the same features, in chunks [N, D]."""
         ...
 
 

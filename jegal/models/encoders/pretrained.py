@@ -1,16 +1,32 @@
 """Loading a frozen Hugging Face model, at one revision."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from jegal.errors import JegalError, one_line
-from jegal.hub import fetch_model
+from jegal.hub import fetch_model, revision_of
 from jegal.models.seeding import own_random_state
+from jegal.plugins import Plugins
 from jegal.privacy import private_environment
+
+
+def is_pretrained(name: str | None, plugins: Plugins) -> bool:
+    """Whether an encoder's setting names a Hugging Face model, and not a registered class."""
+    if not name or name in plugins:
+        return False
+    return "/" in name or os.path.isdir(name)  # noqa: PTH112 (which takes a name of any length)
+
+
+def current_revision(name: str) -> str:
+    """The revision that a new model will record, downloaded if need be."""
+    return revision_of(fetch_model(name))
 
 
 @dataclass(frozen=True)
@@ -19,12 +35,22 @@ class Pretrained:
     revision: str | None
     role: str  # for errors, such as "a text encoder"
 
+    @property
+    def folder(self) -> Path:
+        return fetch_model(self.name, self.revision)
+
+    @property
+    def key(self) -> str:
+        """A folder name for its stored features."""
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", Path(self.name).name)[:50]
+        return f"{name}-{re.sub('[^0-9a-f]', '', str(self.revision))[-16:]}"
+
     @private_environment()
     def load(self, auto_class: str, **options: Any) -> Any:
         """One of its parts, by the name of a class such as AutoConfig."""
         import transformers  # slow to import, and gesture-only work never needs it
 
-        folder = fetch_model(self.name, self.revision)
+        folder = self.folder
         try:
             with _quiet_transformers():
                 loader = getattr(transformers, auto_class)

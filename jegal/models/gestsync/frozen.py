@@ -17,7 +17,6 @@ from jegal.models.gestsync.frozen_tokens import FrameTokens
 from jegal.models.gestsync.frozen_windows import WindowFeatures
 from jegal.models.gestsync.masking import steady_mask
 from jegal.models.gestsync.rgb import (
-    FEATURE_WIDTH,
     FRAME_SHAPE,
     STACKED_FRAMES,
     TOKENS,
@@ -36,7 +35,6 @@ _STEADY_FRAMES = 250
 class VisualFeatures:
     """A frozen copy of a network's video branch, in float32 or bfloat16."""
 
-    width = FEATURE_WIDTH
     context_frames = WINDOW_FRAMES // 2
 
     def __init__(self, network: GestSync, device: torch.device, dtype: torch.dtype) -> None:
