@@ -67,7 +67,7 @@ class Pretrained:
 
 
 def move(network: Any, device: torch.device) -> Any:
-    if network.device != device:
+    if next(network.parameters()).device != device:
         with torch.inference_mode(False):  # or its weights could never be used outside that mode
             network.to(device)
     return network
