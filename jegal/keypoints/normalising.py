@@ -41,7 +41,7 @@ def normalise(keypoints: np.ndarray, layout: Layout, follow: bool = False) -> No
         scale = float((known - origin).std())
     else:
         path, scale = shoulders
-        in_view = seen[:, skeleton.ARMS].any(1)
+        in_view = np.any(seen[:, skeleton.ARMS], axis=1)
         points[:, skeleton.SHOULDERS], seen[:, skeleton.SHOULDERS] = path, in_view[:, None]
         middles = path.mean(1, keepdims=True)
         origin = middles if follow or not in_view.any() else middles[in_view].mean(0)
@@ -65,7 +65,7 @@ def _shoulders(points: np.ndarray, confidence: np.ndarray) -> tuple[np.ndarray, 
     known = known >= skeleton.VISIBLE if (known >= skeleton.VISIBLE).any() else known > 0
     if not known.any():
         return None
-    both, across = known.all(1), pair[:, 0] - pair[:, 1]
+    both, across = np.all(known, axis=1), pair[:, 0] - pair[:, 1]
     if both.any():
         width = np.quantile(np.linalg.norm(across[both], axis=1), _WIDEST)
         across = _interpolated(across, both)
@@ -73,9 +73,9 @@ def _shoulders(points: np.ndarray, confidence: np.ndarray) -> tuple[np.ndarray, 
         guess = _guess_across(points, confidence >= skeleton.VISIBLE, known)
         if guess is None:
             return None
-        width, across = abs(guess), np.tile(np.float32([guess, 0]), (len(pair), 1))
+        width, across = abs(guess), np.tile(np.array([guess, 0], np.float32), (len(pair), 1))
     left = np.where(known[:, :1], pair[:, 0], pair[:, 1] + across)
-    left = _interpolated(left, known.any(1))
+    left = _interpolated(left, np.any(known, axis=1))
     return np.stack([left, left - across], axis=1), float(width)
 
 

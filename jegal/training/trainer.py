@@ -43,6 +43,7 @@ class Trainer:
         clips = replace(self._clips, settings=settings.training, augment=True, workers=workers)
         if isinstance(network, Jegal):
             return self.loop.run(Batches(clips, network, rank), self._validate)
+        assert isinstance(network, SyncNetwork)
         # GestSync needs no words, so it cuts clips of its own from the same tracks.
         batches = SyncBatches(
             tracks=clips.tracks,
