@@ -71,7 +71,7 @@ class SampleReader:
         visual, audio, text = self._read(clip.track.source, clip.track.row)
         audio_span = slice(clip.first * SAMPLES_PER_FRAME, clip.stop * SAMPLES_PER_FRAME)
         frames = visual[clip.first : clip.stop] if clip.visual else None
-        heard = self._audio_features(clip.track.source, clip.track.row) if clip.audio else None
+        stored = self._audio_features(clip.track.source, clip.track.row) if clip.audio else None
         return Sample(
             visual=frames,
             layout=None if frames is None else self._layout(frames.shape[1:]),
@@ -81,7 +81,7 @@ class SampleReader:
             spans=clip.track.spans[clip.words] - clip.first,
             text=text[clip.words] if clip.text else None,
             audio=audio[audio_span] if clip.audio and audio is not None else None,
-            audio_features=None if heard is None else heard[clip.first : clip.stop],
+            audio_features=None if stored is None else stored[clip.first : clip.stop],
         )
 
 

@@ -38,10 +38,10 @@ def gesture_speed(keypoints: np.ndarray, layout: Layout = MEDIAPIPE) -> np.ndarr
     """
     if len(keypoints) <= _SPEED_FRAMES:
         return np.zeros(len(keypoints))
-    body, size = normalise(keypoints, layout).points.astype(np.float64), _DEVIATIONS_PER_BODY
+    body, size = normalise(keypoints, layout).points, _DEVIATIONS_PER_BODY
     if is_named(layout):
         body, size = body[:, skeleton.ELBOWS.start : skeleton.WRISTS.stop], 1
-    points, seen = body[..., :2], body[..., 2] > 0
+    points, seen = body[..., :2].astype(np.float64), body[..., 2] > 0
     points = median_filter(points, (3, 1, 1), mode="nearest")
     travel = np.linalg.norm(points[_SPEED_FRAMES:] - points[:-_SPEED_FRAMES], axis=2)
     fastest = np.where(seen[_SPEED_FRAMES:] & seen[:-_SPEED_FRAMES], travel, 0).max(axis=1)

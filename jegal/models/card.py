@@ -30,6 +30,14 @@ def model_card(description: Description, best_epoch: Mapping[str, float] | None 
             f"- Trained on the {kind} `{origin['corpus']}`, split by {origin['split_by']}.",
             f"- {recipe}. The run's `model.json` has every setting.",
         ]
+    inputs, model = description.inputs, settings.model
+    for name, revision in (
+        (model.text_encoder, inputs.text_revision),
+        (model.visual_encoder, inputs.visual_revision),
+        (model.audio_encoder, inputs.audio_revision),
+    ):
+        if revision:
+            lines.append(f"- Needs the frozen encoder `{name}` at revision `{revision}`.")
     if best_epoch:
         scores = (f"{n} {v:.1f}" for n, v in best_epoch.items() if n.startswith("validation_"))
         lines.append(f"- Epoch {best_epoch['epoch']:g}: {', '.join(scores)}.")

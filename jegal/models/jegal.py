@@ -194,10 +194,10 @@ class Jegal(nn.Module):
     def embed_speech(self, batch: ContentBatch) -> tuple[Tensor, Tensor]:
         """The same, and the audio encoder's output for each row of the batch's sound."""
         count, audio = len(batch.spans), batch.audio
-        heard = self.embed_audio(audio)
-        spoken = mean_by_group(heard.index_select(0, audio.frame), audio.word, count)
+        audio_frames = self.embed_audio(audio)
+        spoken = mean_by_group(audio_frames.index_select(0, audio.frame), audio.word, count)
         fused = self._fuse(spoken, self._written(batch.text, count))
-        return F.normalize(fused.float(), dim=1), heard
+        return F.normalize(fused.float(), dim=1), audio_frames
 
     def embed_audio(self, batch: AudioBatch) -> Tensor:
         """[total frames, width / 2]. A batch without sound gives one row of zeros."""

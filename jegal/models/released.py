@@ -16,7 +16,12 @@ from jegal.models.jegal import Inputs, Jegal
 from jegal.models.seeding import own_random_state
 from jegal.settings import Settings, resolve_settings
 
-RELEASED_INPUTS = Inputs(visual="rgb", visual_shape=(FEATURE_WIDTH,), text_width=768)
+RELEASED_INPUTS = Inputs(
+    visual="rgb",
+    visual_shape=(FEATURE_WIDTH,),
+    text_width=768,
+    text_revision="e73636d4f797dec63c3081bb6ed5c7b0bb3f2089",  # of xlm-roberta-base
+)
 
 # Patterns that turn our tensor names into theirs, applied in order.
 _GESTSYNC_NAMES = {

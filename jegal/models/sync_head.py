@@ -1,4 +1,4 @@
-"""JEGAL's frame-level view of gestures and sound, by which it tells whether they go together."""
+"""JEGAL's sync head: frame-level gesture and audio vectors, which agree if they are in time."""
 
 import torch
 import torch.nn.functional as F
@@ -19,5 +19,5 @@ class SyncHead(nn.Module):
         return F.normalize(self.gesture(frames * frames.shape[-1] ** 0.5).float(), dim=-1)
 
     def encode_audio(self, frames: Tensor) -> Tensor:
-        """The audio CNN's output [T, width / 2] → unit vectors."""
+        """The audio encoder's output [T, width / 2] → unit vectors."""
         return F.normalize(self.audio(frames).float(), dim=1)

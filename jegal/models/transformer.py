@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from jegal.models.packing import Packing
 
-NORM_EPSILON = 1e-12  # the released weights were trained with a norm that has next to none
+NORM_EPSILON = 1e-12  # as the released weights were trained with
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
@@ -30,7 +30,7 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tenso
 
 
 class Dropout(nn.Dropout):
-    """A CPU draws random numbers one by one, a tenth of a step, so each is cut into four."""
+    """Faster on a CPU, where random numbers are slow: each 64-bit draw serves four units."""
 
     def forward(self, rows: Tensor) -> Tensor:
         if rows.device.type != "cpu" or not self.training or not self.p:

@@ -93,7 +93,7 @@ def build_model(
 
 
 def _can_learn_sync(corpus: Corpus, settings: Settings, backbone: Path | None) -> bool:
-    """A head that stayed random, or that read the edge of the mask, would mislead."""
+    """A sync head needs sound, and must not see a mask whose edge follows the jaw."""
     if not settings.loss.sync_weight or not any(corpus.rows("train")["has_audio"].to_pylist()):
         return False
     rgb = read_description(backbone).inputs.visual == "rgb" if backbone else False
@@ -119,7 +119,7 @@ def build_sync_model(
 
 
 def trained_on(*folders: Path | None) -> list[str]:
-    """What a backbone has seen is no more held out than what the model itself has."""
+    """The data that these models were trained on. None of it is held out from a new model."""
     descriptions = map(read_description, filter(None, folders))
     return [name for description in descriptions for name in description.training_fingerprints]
 

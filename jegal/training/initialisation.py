@@ -1,7 +1,7 @@
-"""First weights from which a contrastive loss starts to fall at once.
+"""Data-dependent initialisation, from which a contrastive loss starts to fall at once.
 
-From torch's default start, all clips share one large offset and look alike. The quickest way down
-is then to make them identical, and the loss stays at chance for hundreds of steps.
+With torch's default weights, all embeddings share one large offset. Training then collapses them
+to one point, and the loss stays at chance for hundreds of steps.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def initialise(network: Jegal, samples: Sequence[Sample]) -> None:
     network.visual_encoder.calibrate(gestures.visual, gestures.frames)
     if len(content.audio.rows):
         network.audio_encoder.calibrate(content.audio.rows, content.audio.clips)
-    if network.settings.shallow:  # small first weights are soon outgrown, which generalises better
+    if network.settings.shallow:  # its small default weights generalise better
         return
     paired = (network.gesture_alignment, network.fusion, network.content_alignment)
     for layers in paired:

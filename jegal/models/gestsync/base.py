@@ -1,4 +1,4 @@
-"""What all trainable GestSync networks share: a vector for the moment around each frame."""
+"""What all trainable GestSync networks share: a vector for the window around each frame."""
 
 from abc import ABC, abstractmethod
 

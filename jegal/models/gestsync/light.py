@@ -30,10 +30,10 @@ class LightSync(SyncNetwork):
         self.feature_width, self.span_frames = width, window
         vector = settings.input == "keypoint_vector"
         self.picture = None if vector else _picture_encoder(width)
-        self.video = _OverTime(
+        self.video = _TemporalConvolutions(
             len(self.points) * POINT_CHANNELS if vector else width, width, window
         )
-        self.audio = _OverTime(_BANDS, width, window)
+        self.audio = _TemporalConvolutions(_BANDS, width, window)
         self.video_output = nn.Linear(width, width // 4)
         self.audio_output = nn.Linear(width, width // 4)
         self.similarity_scale = nn.Parameter(torch.tensor(10.0))
@@ -42,7 +42,7 @@ class LightSync(SyncNetwork):
         if self.picture is None:
             rows = nn.functional.dropout(describe_points(prepared).flatten(2), 0.1, self.training)
         else:
-            # Changes alone: what stands still would swamp them, and shows nothing of timing.
+            # Use frame differences: the still background says nothing about timing.
             frames = self._pictures(prepared).float() / 255
             changes = (_MOTION_GAIN * frames.diff(dim=1, prepend=frames[:, :1])).tanh()
             planes = changes.flatten(0, 1).permute(0, 3, 1, 2)
@@ -55,21 +55,23 @@ class LightSync(SyncNetwork):
     def encode_audio(self, mel: Tensor, centres: Tensor) -> Tensor:
         cells = mel.clamp(min=_QUIETEST).unflatten(2, (_BANDS, -1))
         bands = cells.unflatten(1, (-1, COLUMNS_PER_FRAME)).logsumexp((2, 4))
-        # Without each band's mean, neither the voice nor the microphone is left to learn.
+        # Subtract each band's mean, so that the network cannot learn the voice or the microphone.
         rows = (bands - bands.mean(1, keepdim=True)) / _SPREAD
         return self.audio_output(self.audio(rows).index_select(1, centres))
 
 
-class _OverTime(nn.Module):
-    """Residual convolutions with growing gaps, as many as stay inside the window."""
+class _TemporalConvolutions(nn.Module):
+    """Residual convolutions with growing dilations, as many as stay inside the window."""
 
     def __init__(self, inputs: int, width: int, window_frames: int) -> None:
         super().__init__()
         self.first = _convolution(inputs, width, 1)
-        gaps = [gap for gap in (1, 2, 4) if 1 + 2 * gap * (_KERNEL - 1) <= window_frames]
+        dilations = [
+            dilation for dilation in (1, 2, 4) if 1 + 2 * dilation * (_KERNEL - 1) <= window_frames
+        ]
         self.layers = nn.ModuleList(
-            nn.Sequential(nn.GELU(), nn.Dropout(_DROPOUT), _convolution(width, width, gap))
-            for gap in gaps
+            nn.Sequential(nn.GELU(), nn.Dropout(_DROPOUT), _convolution(width, width, dilation))
+            for dilation in dilations
         )
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -80,8 +82,8 @@ class _OverTime(nn.Module):
         return rows.transpose(1, 2)
 
 
-def _convolution(inputs: int, outputs: int, gap: int) -> nn.Conv1d:
-    return nn.Conv1d(inputs, outputs, _KERNEL, 1, "same", gap, padding_mode="replicate")
+def _convolution(inputs: int, outputs: int, dilation: int) -> nn.Conv1d:
+    return nn.Conv1d(inputs, outputs, _KERNEL, 1, "same", dilation, padding_mode="replicate")
 
 
 def _picture_encoder(width: int) -> nn.Sequential:
