@@ -20,7 +20,6 @@ from mediapipe.python.solutions.holistic import Holistic
 from jegal.keypoints import skeleton
 from jegal.media.clock import FRAME_RATE
 from jegal.media.video import read_frames
-from jegal.tracking.active_speaker import most_prominent
 from jegal.tracking.tracker import PersonTracker
 
 BASELINE, EVERY_FRAME = "Holistic twice", "every frame"
@@ -54,7 +53,8 @@ def holistic_keypoints(holistic: Holistic, frame: np.ndarray) -> np.ndarray:
 
 def tracked_by(tracker: PersonTracker) -> Callable[[Path], np.ndarray]:
     def keypoints(video: Path) -> np.ndarray:
-        parts = most_prominent(tracker.tracks(video))
+        # The most prominent person is written last.
+        parts = sorted(tracker.track(video).tracks, key=lambda t: np.square(t.heads[:, 2]).sum())
         points = np.zeros((max(part.stop for part in parts), skeleton.POINTS, 3))
         for part in parts:
             points[part.first : part.stop] = part.keypoints

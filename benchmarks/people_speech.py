@@ -17,16 +17,16 @@ from jegal.media.audio import read_audio
 from jegal.media.video import read_frames
 from jegal.settings import PreprocessSettings
 from jegal.tracking.active_speaker import speaking_parts
-from jegal.tracking.tracker import PersonTrack, PersonTracker
+from jegal.tracking.tracker import PersonTracker, VideoTrack
 
 PAIRED_FRAMES = 200
 
 
-def length(tracks: list[PersonTrack]) -> int:
+def length(tracks: list[VideoTrack]) -> int:
     return sum(track.stop - track.first for track in tracks)
 
 
-def credited_frames(speaker: PersonTrack, rival: PersonTrack, audio: np.ndarray) -> tuple[int, int]:
+def credited_frames(speaker: VideoTrack, rival: VideoTrack, audio: np.ndarray) -> tuple[int, int]:
     """The frames that go to the right person, and to the wrong one."""
     parts, _ = speaking_parts([speaker, rival], audio, 0, None)
     right = length([part for part in parts if np.shares_memory(part.heads, speaker.heads)])

@@ -49,18 +49,18 @@ class Choices:
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    fps: float | None = None
+    fps: str | None = None
     """The frame rate of keypoints or features whose file gives none."""
     layout: str | None = None
     """Which keypoint is which: mediapipe, coco, wholebody, openpose, smplx or a file of names."""
     frame_size: str | None = None
     """The video's size, as in 1920x1080, for keypoints that are fractions of the frame."""
     coordinates: str | None = None
-    """What each keypoint holds: xy, xyc (with a confidence) or xyz."""
+    """What each keypoint holds: xy, xyc, xyz or xyzc, where c is the confidence."""
     up: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     """The keypoints' axis that points up, such as y, -y or z."""
-    channel: int | None = None
-    """The one sound channel to use, counted from 1."""
+    channel: str | None = None
+    """The one sound channel to use, counted from 1, or left or right."""
 
     def options(self) -> "ReadingOptions":
         return cast("ReadingOptions", asdict(self))

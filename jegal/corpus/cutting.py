@@ -75,7 +75,7 @@ class Cutter:
         chunk = recording.chunk(range(part.first, part.stop or recording.frames.stop))
         if not chunk.frames and part.first == part.probe.first:
             raise JegalError(f"{recording.name}: `start` is at or past its end")
-        audio = recording.audio(chunk.frames)
+        audio = None if recording.is_silent() else recording.audio(chunk.frames)
         turns, unclear, _ = find_speakers(chunk, audio, part.source)
         yield from (_dropped(*gap) for gap in (*chunk.gaps, *unclear))
         if not part.probe.timed:

@@ -33,6 +33,9 @@ def probe_for_corpus(source: Source, settings: PreprocessSettings, layout: Layou
     if transcript is None and not has_audio:
         raise JegalError("it has no sound and no text, so there is nothing to pair gestures with")
     has_times = transcript is not None and transcript.words is not None
+    if not has_times and recording.is_silent():
+        raise JegalError("its sound is silent throughout: give the right sound file or channel")
+    recording.warn_if_silent()
     wordless = transcript is None and settings.asr is None
     needs_speech_model = has_audio and not has_times and not wordless
     if needs_speech_model:

@@ -17,6 +17,7 @@ from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.gestures import GestureEmbedder
 from jegal.inference.synchrony import Synchrony, open_synchrony, synchrony_of
 from jegal.inference.visual import VisualInput
+from jegal.keypoints.options import parse_channel
 from jegal.models.folder import (
     frozen_encoder,
     has_frozen_backbone,
@@ -149,7 +150,8 @@ class Model(_FindsOffsets):
         if video is None and audio is None and not written:
             raise JegalError("there is nothing to embed: give a video, audio, words or text")
         recording = None
-        sound = None if audio is None else read_samples(audio, channel=options.get("channel"))
+        channel = None if (asked := options.get("channel")) is None else parse_channel(asked)
+        sound = None if audio is None else read_samples(audio, channel)
         if video is not None:
             own_sound = isinstance(video, File) and isinstance(audio, File) and video == audio
             (source,) = with_options([one_source(video)], options)

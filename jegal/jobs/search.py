@@ -76,7 +76,7 @@ class Index:
         if video is not None and text is None and audio is None:
             vectors = self._gestures(video, start, end, options)
         elif video is None and audio is not None:
-            vectors = self._speech(Location.of(audio), text, start, end, options.get("channel"))
+            vectors = self._speech(Location.of(audio), text, start, end, options)
         elif video is None and text is not None and start is None and end is None:
             vectors = self._sentence(text)
         else:
@@ -101,12 +101,13 @@ class Index:
         text: str | None,
         start: float | None,
         end: float | None,
-        channel: int | None,
+        options: ReadingOptions,
     ) -> np.ndarray:
         if not file.exists():
             raise JegalError(f"{file} does not exist")
         source = Source(name=file.name, video=file, audio=file, text=text, start=start, end=end)
-        source = replace(source if text else Sidecars().attach(source), video=None, channel=channel)
+        source = replace(source if text else Sidecars().attach(source), video=None)
+        (source,) = with_options([source], options)
         content = self.model.embed_source(source, ("audio", "text")).content
         assert content is not None
         return content

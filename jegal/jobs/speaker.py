@@ -46,8 +46,7 @@ def who_speaks(
     with fetched(model, workspace_at(workspace)) as stored:
         synchrony = open_synchrony(stored.folder, precision)
     recording = synchrony.visual.open(source, video if isinstance(video, np.ndarray) else None)
-    if not recording.has_audio:
-        raise JegalError(f"{source.name} has no sound: give a sound file as the audio")
+    recording.require_sound()
     speaking = find_turns(synchrony, recording, confidence)
     for target in sorted(targets, key=lambda file: suffix(file) == ".mp4"):  # which is slow
         _write(target, speaking, source, show_faces)

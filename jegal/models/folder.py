@@ -56,7 +56,7 @@ class Description(BaseModel, frozen=True):
                     settings[section] = values | settings.get(section, {})
             if version < 3 and inputs["visual"] == "keypoints":
                 inputs.setdefault("layout", implied_by(min(inputs["visual_shape"][0], MAX_VALUES)))
-                inputs.setdefault("missing_at_origin", True)
+                inputs.setdefault("motion_version", 1)
         return stored
 
     @property

@@ -47,8 +47,8 @@ class Inputs(BaseModel, frozen=True):
     visual_shape: tuple[Annotated[int, Field(ge=1, le=MAX_VALUES)], ...] = Field(min_length=1)
     # The name of each of the K points, or "" for one that training never showed.
     layout: Layout | None = None
-    # Up to format 2 the motion encoder was trained with a missing point at the origin.
-    missing_at_origin: bool = False
+    # Of the keypoint encoder. In 1, of model formats 1 and 2, a missing point lies at the origin.
+    motion_version: Literal[1, 2] = 2
     text_width: int = Field(ge=0, le=MAX_VALUES)
     # Of each frozen Hugging Face encoder, as `hub.revision_of` gives it.
     text_revision: str | None = None
@@ -92,7 +92,7 @@ def _visual_encoder(settings: ModelSettings, inputs: Inputs) -> VisualEncoder:
         return registered_class(VISUAL_ENCODERS, settings.visual_encoder, VisualEncoder)(*given)
     if inputs.stores_features:
         return StoredFeatures(*given)
-    return MotionEncoder(*given, inputs.missing_at_origin)
+    return MotionEncoder(*given, inputs.motion_version)
 
 
 def _audio_encoder(settings: ModelSettings, inputs: Inputs) -> AudioEncoder:

@@ -4,6 +4,7 @@ Preprocessing, every tool and every benchmark open a `Recording`, so one rule ho
 masks and sound.
 """
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,19 +17,22 @@ from jegal.errors import JegalError
 from jegal.keypoints.activity import true_runs
 from jegal.keypoints.layouts import MEDIAPIPE, Layout, is_named
 from jegal.keypoints.reading import Motion, open_motion
+from jegal.media.audio import is_silent
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME, to_frames
 from jegal.media.video import probe, read_frames
 from jegal.recordings import lengths
 from jegal.recordings.source import Source
 from jegal.recordings.speech import Speech, find_speech, given_transcript, source_audio
-from jegal.recordings.tracks import NO_PERSON, Chunk, Gap, PersonTrack, VideoTrack
+from jegal.recordings.tracks import Chunk, Gap, PersonTrack
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
 from jegal.tracking.reidentification import Reidentifier, person_label
-from jegal.tracking.track import join_tracks
+from jegal.tracking.track import NO_PERSON, VideoTrack, join_tracks
 
 if TYPE_CHECKING:
     from jegal.tracking.tracker import PersonTracker, Tracked
+
+log = logging.getLogger(__name__)
 
 CHUNK_FRAMES = 3000
 _ENDLESS = 2**40
@@ -97,6 +101,24 @@ class Recording:
             return source_audio(self.source, frames.start, frames.stop)
         return self._samples[frames.start * SAMPLES_PER_FRAME : frames.stop * SAMPLES_PER_FRAME]
 
+    def is_silent(self) -> bool:
+        """Whether it has a sound that is silent throughout."""
+        if self._samples is not None:
+            return not self._samples.any()
+        if not self.has_audio or not (file := self.source.audio or self.source.video):
+            return False
+        with file.local_copy() as path:
+            return is_silent(path, self.source.channel)
+
+    def require_sound(self) -> None:
+        if not self.has_audio:
+            raise JegalError(f"{self.name} has no sound: give a sound file as the audio")
+        self.warn_if_silent()
+
+    def warn_if_silent(self) -> None:
+        if self.is_silent():
+            log.warning("The sound of %s is silent throughout.", self.name)
+
     def check_transcript(self) -> None:
         """Refuse a transcript whose word times belong to a longer recording."""
         transcript = given_transcript(self.source)
@@ -105,6 +127,7 @@ class Recording:
 
     def speech(self, transcriber: Transcriber) -> Speech:
         self.check_transcript()
+        self.warn_if_silent()
         return find_speech(self.source, transcriber)
 
     def chunks(self, margin: int = 0) -> Iterator[Chunk]:

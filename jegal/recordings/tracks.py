@@ -10,9 +10,7 @@ import numpy as np
 from jegal.keypoints import skeleton
 from jegal.keypoints.activity import active_spans
 from jegal.keypoints.layouts import Layout, is_named
-from jegal.tracking.track import PersonTrack as VideoTrack
-
-NO_PERSON = "no person is in view"
+from jegal.tracking.track import NO_PERSON, VideoTrack
 
 # A run of frames, half open, and why nothing is made of it.
 Gap = tuple[int, int, str]

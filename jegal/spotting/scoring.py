@@ -10,11 +10,12 @@ from jegal.inference.model import Model
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.spotting import TOLERANCE_FRAMES
 from jegal.recordings.recording import Recording
-from jegal.recordings.tracks import NO_PERSON, Chunk, PersonTrack
+from jegal.recordings.tracks import Chunk, PersonTrack
 from jegal.spotting.attribution import NOBODY, attribute_words
 from jegal.spotting.results import Match, SpottedWord
 from jegal.spotting.strokes import Strokes, find_strokes
 from jegal.spotting.word_vectors import embed_alone, reference_words
+from jegal.tracking.track import NO_PERSON
 from jegal.transcripts.word import Word, word_spans
 
 PAST_THE_END = "the recording has ended"

@@ -59,8 +59,7 @@ def find_offset(
         read_samples(audio) if isinstance(audio, np.ndarray) else None,
         slack_frames=2 * reach_frames,  # a sound that is late may be longer by as much
     )
-    if not recording.has_audio:
-        raise JegalError(f"{recording.name} has no sound: give a sound file as the audio")
+    recording.require_sound()
     stretches = _encode_main_person(synchrony, recording)
     stop = stretches[-1][0] + len(stretches[-1][1]) + reach_frames + _NULL_FRAMES
     samples = recording.audio(range(stop))

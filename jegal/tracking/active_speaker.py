@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
-from jegal.tracking.track import PersonTrack
+from jegal.tracking.track import VideoTrack
 
 _WINDOW_FRAMES = 4 * FRAME_RATE + 1  # the evidence for a frame is gathered around it
 _MIN_TURN_FRAMES = 2 * FRAME_RATE
@@ -23,17 +23,17 @@ LISTENING = "the person in view is not speaking"
 
 
 def speaking_parts(
-    tracks: list[PersonTrack],
+    tracks: list[VideoTrack],
     audio: np.ndarray | None,
     audio_first: int,
     face: tuple[float, float] | None,
-) -> tuple[list[PersonTrack], list[tuple[int, int, str]]]:
+) -> tuple[list[VideoTrack], list[tuple[int, int, str]]]:
     """The parts of `tracks` that the speech belongs to, and (first, stop, reason) for the rest.
 
     `audio` starts at frame `audio_first`. `face` is where the speaker's face is, from 0 to 1 across
     and down the frame. The two results never overlap, and together cover every frame of any track.
     """
-    choices: list[PersonTrack | str | None] = []
+    choices: list[VideoTrack | str | None] = []
     for first, stop, present in _intervals(tracks):
         # A person does not count as alone while the track of another is briefly lost.
         alone = len(present) == 1 and not _mostly_with_others(present[0], tracks)
@@ -53,7 +53,7 @@ def speaking_parts(
     first = min((track.first for track in tracks), default=0)
     for choice, run in groupby(choices):
         stop = first + len(list(run))
-        if isinstance(choice, PersonTrack):
+        if isinstance(choice, VideoTrack):
             parts.append(choice.part(first, stop))
         elif choice is not None:
             left_out.append((first, stop, choice))
@@ -61,23 +61,7 @@ def speaking_parts(
     return parts, left_out
 
 
-def most_prominent(tracks: list[PersonTrack]) -> list[PersonTrack]:
-    """Non-overlapping parts that show, at each moment, whoever is largest and longest in view."""
-
-    def prominence(track: PersonTrack) -> float:
-        return float(np.square(track.heads[:, 2]).sum())
-
-    chosen = [
-        (max(present, key=prominence), a, b) for a, b, present in _intervals(tracks) if present
-    ]
-    parts = []
-    for track, run in groupby(chosen, key=lambda interval: interval[0]):
-        intervals = list(run)
-        parts.append(track.part(intervals[0][1], intervals[-1][2]))
-    return parts
-
-
-def _intervals(tracks: list[PersonTrack]) -> list[tuple[int, int, list[PersonTrack]]]:
+def _intervals(tracks: list[VideoTrack]) -> list[tuple[int, int, list[VideoTrack]]]:
     """Split time wherever somebody comes or goes: (first, stop, who is there)."""
     edges = sorted({edge for track in tracks for edge in (track.first, track.stop)})
     return [
@@ -86,7 +70,7 @@ def _intervals(tracks: list[PersonTrack]) -> list[tuple[int, int, list[PersonTra
     ]
 
 
-def _mostly_with_others(track: PersonTrack, tracks: list[PersonTrack]) -> bool:
+def _mostly_with_others(track: VideoTrack, tracks: list[VideoTrack]) -> bool:
     with_others = np.zeros(track.stop - track.first, bool)
     for other in tracks:
         if other is not track:
@@ -95,11 +79,11 @@ def _mostly_with_others(track: PersonTrack, tracks: list[PersonTrack]) -> bool:
 
 
 def _nearest_to_face(
-    tracks: list[PersonTrack], present: list[PersonTrack], face: tuple[float, float]
-) -> PersonTrack | None:
+    tracks: list[VideoTrack], present: list[VideoTrack], face: tuple[float, float]
+) -> VideoTrack | None:
     """Whoever of `present` starts out nearest to `face`, if that is near."""
 
-    def distance(track: PersonTrack) -> float:
+    def distance(track: VideoTrack) -> float:
         x, y, size = np.median(track.heads[:FRAME_RATE], axis=0)
         return float(np.linalg.norm(np.multiply(face, track.frame_size) - (x, y)) / size)
 
@@ -111,7 +95,7 @@ def _nearest_to_face(
     return nearest if min(others, key=distance) is nearest else None
 
 
-def _is_listening(track: PersonTrack) -> bool:
+def _is_listening(track: VideoTrack) -> bool:
     """Whether the jaw rests nearly throughout, as in a shot of the listener's reaction."""
     movement = _local_rms(_jaw_signal(track.jaw_speeds), FRAME_RATE)
     # A hidden face shows no movement either, and that proves nothing.
@@ -119,8 +103,8 @@ def _is_listening(track: PersonTrack) -> bool:
 
 
 def _speakers_by_jaw(
-    people: list[PersonTrack], first: int, onsets: np.ndarray
-) -> list[PersonTrack | str]:
+    people: list[VideoTrack], first: int, onsets: np.ndarray
+) -> list[VideoTrack | str]:
     """For each frame from `first`, the one person whose jaw follows the sound, or a reason."""
     jaws = np.stack([_jaw_signal(t.part(first, first + len(onsets)).jaw_speeds) for t in people])
     # Movement uses a shorter window than correlation, so a turn does not spill into the next.
@@ -132,7 +116,7 @@ def _speakers_by_jaw(
     # A majority vote over a second bridges a pause for breath.
     wins = clear & (correlations == ranked[-1])
     wins = uniform_filter1d(wins.astype(float), FRAME_RATE, axis=1) > 0.5
-    choices: list[PersonTrack | str] = []
+    choices: list[VideoTrack | str] = []
     for winner, run in groupby(np.where(wins.any(axis=0), wins.argmax(axis=0), -1)):
         frames = len(list(run))
         is_turn = winner >= 0 and frames >= _MIN_TURN_FRAMES

@@ -7,7 +7,7 @@ from jegal.keypoints import skeleton
 from jegal.tracking.anatomy import chin_row, head_box, head_centre, head_size
 from jegal.tracking.framing import MAX_OTHER_FACES, plan_framing
 from jegal.tracking.shot_tracker import SEARCH_FRAMES
-from jegal.tracking.track import PersonTrack
+from jegal.tracking.track import VideoTrack
 from jegal.tracking.tracklets import Shot, Tracklet
 
 _MAX_HAND_GAP_FRAMES = 4  # a hand changes shape too fast to bridge more
@@ -15,7 +15,7 @@ _FACE_MEMORY_FRAMES = 3 * SEARCH_FRAMES  # until the view that found a face is s
 _FACE_MARGIN = 0.2
 
 
-def assemble(shot: Shot, tracklet: Tracklet, shot_first: int) -> PersonTrack:
+def assemble(shot: Shot, tracklet: Tracklet, shot_first: int) -> VideoTrack:
     """The track of a tracklet of `shot`, which starts at frame `shot_first` of the file."""
     frames = np.arange(tracklet.first_seen, tracklet.last_seen + 1)
     pose = _interpolated(tracklet.poses, frames)
@@ -29,7 +29,7 @@ def assemble(shot: Shot, tracklet: Tracklet, shot_first: int) -> PersonTrack:
         forearm = slice(skeleton.WRISTS.start + side, skeleton.ARMS.stop, 2)
         keypoints[elbow < skeleton.VISIBLE, forearm, 2] **= 2
     others = _other_faces(shot, tracklet, frames)
-    return PersonTrack(
+    return VideoTrack(
         first=shot_first + tracklet.first_seen,
         stop=shot_first + tracklet.last_seen + 1,
         keypoints=keypoints,

@@ -11,7 +11,7 @@ from jegal.tracking.assembly import chins
 from jegal.tracking.framing import CHIN_MARGIN_PIXELS
 from jegal.tracking.opencv import cv2
 from jegal.tracking.threads import single_threaded_opencv
-from jegal.tracking.tracker import PersonTrack, PersonTracker
+from jegal.tracking.tracker import PersonTracker, VideoTrack
 from jegal.tracking.tracklets import Shot
 
 CROP_WIDTH, CROP_HEIGHT = 480, 270
@@ -19,7 +19,7 @@ _OUTSIDE_GREY = (110, 110, 110)
 _DEFAULT_MASK_SHARE = 111 / CROP_HEIGHT  # the authors' bar, for a shot with nobody in it
 
 
-def masked_crops(path: Path, track: PersonTrack, steady_mask: bool = False) -> Iterator[np.ndarray]:
+def masked_crops(path: Path, track: VideoTrack, steady_mask: bool = False) -> Iterator[np.ndarray]:
     """Yield uint8 [270, 480, 3] for each frame of `track`.
 
     The mask's edge follows the chin, as the released backbone expects. That can leak speech, so
@@ -57,7 +57,7 @@ def masked_frames(
             yield _masked_and_stretched(frame.copy(), chin_rows[index - warm_up_first])
 
 
-def crop_keypoints(track: PersonTrack) -> np.ndarray:
+def crop_keypoints(track: VideoTrack) -> np.ndarray:
     """The track's keypoints in pixels of its 480 × 270 crops, for drawing over them."""
     corners, far_corners = np.split(track.framing.boxes[:, None], 2, axis=2)
     points = (track.keypoints[..., :2] - corners) / (far_corners - corners)

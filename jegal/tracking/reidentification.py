@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jegal.media.clock import FRAME_RATE
-from jegal.tracking.track import PersonTrack, join_tracks
+from jegal.tracking.track import VideoTrack, join_tracks
 
 _MAX_DISTANCE = 1.5  # in head sizes
 _MAX_SIZE_RATIO = 1.3
@@ -19,7 +19,7 @@ def person_label(index: int) -> str:
 @dataclass
 class _KnownPerson:
     label: str
-    latest: PersonTrack  # only its last second
+    latest: VideoTrack  # only its last second
 
 
 class Reidentifier:
@@ -28,9 +28,9 @@ class Reidentifier:
     def __init__(self) -> None:
         self._known: list[_KnownPerson] = []
 
-    def label(self, tracks: list[PersonTrack]) -> list[str]:
+    def label(self, tracks: list[VideoTrack]) -> list[str]:
         """New people are numbered by their first frame, and then from the left."""
-        labels: dict[PersonTrack, str] = {}
+        labels: dict[VideoTrack, str] = {}
         for first in sorted({track.first for track in tracks}):
             arrivals = sorted((t for t in tracks if t.first == first), key=lambda t: t.heads[0, 0])
             taken = {label for track, label in labels.items() if track.stop > first}
@@ -48,12 +48,12 @@ class Reidentifier:
         return [labels[track] for track in tracks]
 
 
-def _last_second(track: PersonTrack) -> PersonTrack:
+def _last_second(track: VideoTrack) -> VideoTrack:
     # A copy, as a part would keep the whole track in memory.
     return deepcopy(track.part(max(track.first, track.stop - FRAME_RATE), track.stop))
 
 
-def _distance(earlier: PersonTrack, later: PersonTrack) -> float:
+def _distance(earlier: VideoTrack, later: VideoTrack) -> float:
     """In head sizes: 0 if the one runs on into the other, and infinite if the sizes differ."""
     if earlier.stop == later.first and len(join_tracks([earlier, later])) == 1:
         return 0.0

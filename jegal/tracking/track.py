@@ -8,9 +8,11 @@ import numpy as np
 
 from jegal.tracking.framing import Framing
 
+NO_PERSON = "no person is in view"
+
 
 @dataclass(frozen=True, eq=False)
-class PersonTrack:
+class VideoTrack:
     """Every array has one row for each frame from `first` to `stop`."""
 
     first: int
@@ -24,7 +26,7 @@ class PersonTrack:
     frame_size: tuple[int, int]  # width, height
     continues: bool = False  # whether the person was also there just before `first`
 
-    def part(self, first: int, stop: int) -> "PersonTrack":
+    def part(self, first: int, stop: int) -> "VideoTrack":
         """The track over frames `first` to `stop` of the file, with the same crops."""
         if not self.first <= first <= stop <= self.stop:
             raise ValueError(f"frames {first} to {stop} are not within {self}")
@@ -40,9 +42,9 @@ class PersonTrack:
         )
 
 
-def join_tracks(pieces: Iterable[PersonTrack]) -> list[PersonTrack]:
+def join_tracks(pieces: Iterable[VideoTrack]) -> list[VideoTrack]:
     """Join the tracks of neighbouring segments where one person runs across the border."""
-    chains: list[list[PersonTrack]] = []
+    chains: list[list[VideoTrack]] = []
     for piece in sorted(pieces, key=lambda piece: (piece.first, piece.heads[0, 0])):
         before = [chain for chain in chains if piece.continues and chain[-1].stop == piece.first]
         nearest = min(before, key=lambda chain: _heads_apart(chain[-1], piece), default=None)
@@ -61,11 +63,11 @@ def join_tracks(pieces: Iterable[PersonTrack]) -> list[PersonTrack]:
     ]
 
 
-def _heads_apart(earlier: PersonTrack, later: PersonTrack) -> float:
+def _heads_apart(earlier: VideoTrack, later: VideoTrack) -> float:
     return float(np.linalg.norm(earlier.heads[-1, :2] - later.heads[0, :2]) / later.heads[0, 2])
 
 
-def _arrays(record: PersonTrack | Framing) -> dict[str, Any]:
+def _arrays(record: VideoTrack | Framing) -> dict[str, Any]:
     values = {entry.name: getattr(record, entry.name) for entry in fields(record)}
     return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 

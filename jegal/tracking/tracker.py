@@ -14,17 +14,16 @@ from jegal.tracking.networks import Networks
 from jegal.tracking.shot_tracker import SEARCH_FRAMES, ShotTracker
 from jegal.tracking.shots import number_shots
 from jegal.tracking.threads import single_threaded_opencv
-from jegal.tracking.track import PersonTrack, join_tracks
+from jegal.tracking.track import NO_PERSON, VideoTrack, join_tracks
 from jegal.tracking.tracklets import Shot
 
-__all__ = ["SEGMENT_FRAMES", "PersonTrack", "PersonTracker", "Tracked", "join_tracks"]
+__all__ = ["SEGMENT_FRAMES", "PersonTracker", "Tracked", "VideoTrack", "join_tracks"]
 
 SEGMENT_FRAMES = 500
 # Tracking starts this long before a segment, so that people in view are known by its first frame.
 _WARM_UP_FRAMES = 2 * SEARCH_FRAMES
 _MIN_SHOT_FRAMES = FRAME_RATE  # telling a person from a photo takes about a second
 
-NO_PERSON = "no person is in view"
 SHORT_SHOTS = "the shots are too short to follow anyone"
 SIDEWAYS = "the person lies on their side: rotate the video"
 UPSIDE_DOWN = "the person is upside down: rotate the video"
@@ -32,7 +31,7 @@ UPSIDE_DOWN = "the person is upside down: rotate the video"
 
 class Tracked(NamedTuple):
     frames: range  # those of the range asked for that the video has
-    tracks: list[PersonTrack]  # by start, and then from the left
+    tracks: list[VideoTrack]  # by start, and then from the left
     untracked: list[tuple[int, int, str]]  # (first, stop, reason) for the frames with no track
 
 
@@ -46,7 +45,7 @@ class PersonTracker:
     def __init__(self, hands: bool = True, stride: int | None = None) -> None:
         self._shot_tracker = ShotTracker(Networks(hands), hands, stride or (2 if hands else 4))
 
-    def tracks(self, path: Path, first: int = 0, stop: int | None = None) -> list[PersonTrack]:
+    def tracks(self, path: Path, first: int = 0, stop: int | None = None) -> list[VideoTrack]:
         """The tracks alone of `track`."""
         return self.track(path, first, stop).tracks
 

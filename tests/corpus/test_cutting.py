@@ -46,7 +46,7 @@ def test_a_long_recording_is_cut_into_parts_and_rows_without_losing_a_word_or_a_
     features = np.random.default_rng(0).normal(size=(7000, 4)).astype(np.float32)
     np.save(tmp_path / "long.npy", features)
     timed(tmp_path / "long.json", [(f"w{n}", 0.4 * n, 0.4 * n + 0.35) for n in range(700)])
-    write_wav(tmp_path / "long.wav", np.ones(279 * 16_000, np.int16))  # ends early
+    write_wav(tmp_path / "long.wav", np.full(279 * 16_000, 999, np.int16))  # ends early
     corpus = ingest(tmp_path / "long.npy", tmp_path / "corpus")
     data = [read_track(corpus.root, track.source, track.row, None) for track in corpus.tracks()]
     assert max(len(part.visual) for part in data) <= 775

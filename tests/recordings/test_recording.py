@@ -11,6 +11,7 @@ from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
 from jegal.recordings.speakers import find_speakers, main_person
+from jegal.recordings.tracks import Chunk, PersonTrack
 from jegal.tracking import tracker
 from jegal.tracking.reidentification import Reidentifier
 from tests.media.recordings import flat, write
@@ -106,6 +107,27 @@ def test_among_keypoints_the_speaker_is_whoever_is_alone_or_at_the_given_face():
     assert [track.person for track, _ in main_person(recording, chunk)] == ["person 1", "person 2"]
     named = Source(name="", face=(60 / 256, 30 / 144), frame_size=(256, 144))
     assert [frames for _, frames in find_speakers(chunk, None, named).turns] == [range(300)]
+
+
+def test_where_no_one_speaks_the_main_person_is_the_larger_one_while_there():
+    filmed = [track_at(60, 0, 100, head=12), track_at(190, 30, 80, head=30)]
+    tracks = [
+        PersonTrack(person=str(n), first=track.first, motion=track.keypoints, video=track)
+        for n, track in enumerate(filmed)
+    ]
+    turns = main_person(of_array(np.ones((100, 4))), Chunk(range(100), tracks))
+    assert [(track.person, frames.stop) for track, frames in turns] == [
+        ("0", 30),
+        ("1", 80),
+        ("0", 100),
+    ]
+
+
+def test_a_silent_sound_is_said_to_be_so_and_is_not_stored(tmp_path, cli, model_folder):
+    write_wav(with_sound(tmp_path, 100, 100).with_suffix(".wav"), np.zeros(64_000, np.int16))
+    assert "silent throughout" in cli("sync", model_folder, "talk.npy").err
+    refused = cli("preprocess", "talk.npy", "--asr", "none", "--out", "corpus", status=2)
+    assert "silent throughout" in refused.err
 
 
 def with_sound(folder, frames, sound_frames):

@@ -12,7 +12,7 @@ from jegal.keypoints import skeleton
 from jegal.tracking.framing import MAX_OTHER_FACES, plan_framing
 from jegal.tracking.networks import Detection, Face, Pose
 from jegal.tracking.tflite import Region
-from jegal.tracking.track import PersonTrack
+from jegal.tracking.track import VideoTrack
 from tests.media.recordings import write
 
 SIZE = (256, 144)
@@ -42,7 +42,7 @@ def track_at(x, first, stop, jaw_speeds=None, head=HEAD, face_found=True):
     frames = stop - first
     pose = np.tile(pose_at(x, 30, head), (frames, 1, 1))
     chins = np.full(frames, 30 + head / 2)
-    return PersonTrack(
+    return VideoTrack(
         first=first,
         stop=stop,
         keypoints=np.hstack([pose, np.zeros((frames, 42, 3))]).astype(np.float32),

@@ -6,7 +6,6 @@ from jegal.tracking.active_speaker import (
     LISTENING,
     NO_SOUND,
     UNCLEAR,
-    most_prominent,
     speaking_parts,
 )
 from jegal.tracking.jaw import jaw_speed
@@ -98,12 +97,6 @@ def test_every_tracked_frame_is_accounted_for_once(seed):
     parts, left_out = speaking_parts(tracks, audio[: random.integers(len(audio))], 20, None)
     covered = [(part.first, part.stop) for part in parts] + [gap[:2] for gap in left_out]
     assert sorted(n for span in covered for n in range(*span)) == tracked
-    assert [n for part in most_prominent(tracks) for n in range(part.first, part.stop)] == tracked
-
-
-def test_the_most_prominent_is_the_larger_person_while_there():
-    tracks = [track_at(LEFT, 0, 100, head=12), track_at(RIGHT, 30, 80, head=30)]
-    assert summary(most_prominent(tracks)) == [(LEFT, 0, 30), (RIGHT, 30, 80), (LEFT, 80, 100)]
 
 
 def test_a_dropping_jaw_is_measured_and_a_nod_is_not():

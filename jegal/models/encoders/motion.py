@@ -13,6 +13,9 @@ from jegal.settings import ModelSettings, SyncSettings
 
 CONTEXT_FRAMES = 5
 MAX_DEVIATIONS = 6.0  # a tracking glitch must not swamp a clip
+# Of the largest deviation, the least that a place and a velocity are divided by. What hardly moves
+# would otherwise have its jitter magnified, and that changes with the tracker and the frame rate.
+_LEAST_PLACE, _LEAST_VELOCITY = 0.3, 1.0
 
 
 class MotionEncoder(VisualEncoder):
@@ -27,10 +30,10 @@ class MotionEncoder(VisualEncoder):
         shape: tuple[int, ...],
         layout: Layout | None,
         settings: ModelSettings,
-        missing_at_origin: bool = False,
+        version: int = 2,
     ) -> None:
         super().__init__(shape, layout, settings)
-        self._missing_at_origin, width = missing_at_origin, self.width
+        self._version, width = version, self.width
         inputs = self._describe(torch.zeros(1, *shape), Packing.of([1]))[0].shape[1]
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("deviation", torch.ones(inputs))
@@ -45,14 +48,17 @@ class MotionEncoder(VisualEncoder):
         count = known.sum(0).clamp(min=1)
         self.mean.copy_(values.sum(0) / count)
         deviation = (((values - self.mean) * known).square().sum(0) / count).sqrt()
-        if self.layout:  # the seen flags stay in steps of 1, however rarely a point was missing
-            deviation[-len(deviation) // 5 :] = 1
+        if self.layout:
+            places, velocities, flags = deviation.split(len(deviation) // 5 * 2)
+            places.clamp_(min=_LEAST_PLACE * places.max())
+            velocities.clamp_(min=_LEAST_VELOCITY * velocities.max())
+            flags.fill_(1)  # they stay in steps of 1, however rarely a point was missing
         self.deviation.copy_(deviation.where(deviation > 1e-6, 1.0))
 
     def forward(self, rows: Tensor, clips: Packing) -> Tensor:
         values, known = self._describe(rows, clips)
         standard = ((values - self.mean) / self.deviation).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
-        if not self._missing_at_origin:
+        if self._version > 1:
             standard = standard * known  # what is missing gets the training mean
         rows = self.frame(self.dropout(standard))
         if self.context is None:
@@ -68,9 +74,14 @@ class MotionEncoder(VisualEncoder):
         if is_named(self.layout):
             rows = _arms_and_hands(rows)
         places, seen = rows[..., :2], rows[..., 2:]
+        # Over two frames the jitter is half as large. Version 1 takes it over one.
+        later, steps = rows, 1
+        if self._version > 1:
+            later, steps = clips.neighbours(rows, 3)[:, 2], 2
+        earlier = rows.index_select(0, previous)
         # A point that appears or vanishes has not moved.
-        steady = seen * seen.index_select(0, previous)
-        velocities = (places - places.index_select(0, previous)) * steady
+        steady = later[..., 2:] * earlier[..., 2:]
+        velocities = (later - earlier)[..., :2] * steady / steps
         known = (seen.expand_as(places), steady.expand_as(places), torch.ones_like(seen))
         return _side_by_side(places, velocities, seen), _side_by_side(*known)
 
