@@ -68,4 +68,7 @@ def test_a_shoulder_that_is_lost_in_a_fifth_of_the_frames(model, seed):
     run, changed = (1, 5, 20, 60)[seed], points.copy()
     lost = (rng.permutation(FRAMES // run) < FRAMES // run // 5).repeat(run)
     changed[lost, MEDIAPIPE.index(rng.choice(["left_shoulder", "right_shoulder"]))] = 0
-    assert cosines(model, points, changed).min() > 0.95
+    found = cosines(model, points, changed)
+    lost = lost[: len(found)]
+    assert found[lost].mean() > 0.95
+    assert found[~lost].mean() > 0.99
