@@ -10,7 +10,7 @@ from jegal.cli.options import Asr, Choices, Json, Reading, Workspace, output_fil
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
-    from jegal.inference.model import Embedding
+    from jegal.inference.embedding import Embedding
     from jegal.jobs.embed import Named
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -13,6 +13,7 @@ import torch
 
 from jegal.errors import JegalError
 from jegal.inference.content import embed_words
+from jegal.inference.embedding import MODALITIES, Embedding, check_modalities
 from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.gestures import GestureEmbedder
 from jegal.inference.synchrony import Synchrony, open_synchrony, synchrony_of
@@ -41,19 +42,7 @@ from jegal.transcripts.cues import Cue
 from jegal.transcripts.reading import read_transcript
 from jegal.transcripts.word import Word
 
-MODALITIES = ("video", "audio", "text")
 File = str | Path
-
-
-@dataclass(frozen=True, kw_only=True)
-class Embedding:
-    """Vectors of unit length. What was not asked for is None."""
-
-    gesture: np.ndarray | None = None  # [frames, width], at 25 frames/s
-    visible: np.ndarray | None = None  # [frames]; where False, `gesture` describes an empty frame
-    content: np.ndarray | None = None  # [words, width]
-    words: list[Word] = field(default_factory=list)  # times are NaN for a plain sentence
-    first_frame: int = 0  # of `gesture`, in the file
 
 
 class _FindsOffsets:
@@ -235,13 +224,6 @@ def open_model(
 ) -> Model | SyncModel:
     kind = Model if read_description(folder).kind == "jegal" else SyncModel
     return kind(folder, precision, device)
-
-
-def check_modalities(use: Collection[str]) -> list[str]:
-    names = [name.strip() for name in use.split(",")] if isinstance(use, str) else list(use)
-    if not names or not set(names) <= set(MODALITIES):
-        raise JegalError(f"`use` takes any of video, audio and text, not {', '.join(names)!r}")
-    return names
 
 
 def _checked(words: Sequence[Word]) -> list[Word]:

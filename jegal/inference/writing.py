@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jegal.inference.model import Embedding
+from jegal.inference.embedding import Embedding
 from jegal.media.clock import FRAME_RATE
 
 EMBEDDING_SUFFIXES = (".npz", ".parquet")

@@ -1,9 +1,13 @@
-"""Embeddings of one input, of many recordings or of a corpus."""
+"""Embeddings of one input, of many recordings or of a corpus.
+
+Whatever needs torch is imported where it is used, so the driver of many recordings never loads it.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,22 +16,21 @@ from jegal.corpus.identity import identify
 from jegal.corpus.person_tracks import read_person_track
 from jegal.corpus.reading import CROPS, Corpus
 from jegal.errors import JegalError
-from jegal.inference.content import embed_words
-from jegal.inference.model import Embedding, Model, check_modalities
+from jegal.inference.embedding import Embedding, check_modalities
 from jegal.jobs.executor import Work, execute
-from jegal.jobs.features import ensure_features
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.media.video import probe
-from jegal.models.folder import read_description
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
 from jegal.storage import Location
-from jegal.training.compatibility import check_fits
 from jegal.transcripts.word import Word
+
+if TYPE_CHECKING:
+    from jegal.inference.model import Model
 
 Named = tuple[str, Embedding | Failure]
 
@@ -49,10 +52,10 @@ class Given:
 def embed_input(
     folder: Path, given: Given, precision: str, asr: str | None
 ) -> tuple[bool, Iterable[Named]]:
-    """Whether the input is a single one, which needs no Ray, and the results by name."""
+    """Whether the input is a single one, and the results by name."""
     use, origin = check_modalities(given.use), Location.of(given.source or "")
     if given.source is None:
-        model = Model(folder, precision, asr=asr)
+        model = SerialisedModel.of(folder).open(precision, asr)
         result = model.embed(
             None,
             given.audio,
@@ -69,7 +72,7 @@ def embed_input(
     )
     sources = [replace(source, language=given.language or source.language) for source in sources]
     if len(sources) == 1 and main_file(sources[0]) == origin:
-        model = Model(folder, precision, asr=asr)
+        model = SerialisedModel.of(folder).open(precision, asr)
         return True, [
             (origin.name, model.embed_source(_with(given, sources[0]), use, given.cropped))
         ]
@@ -77,7 +80,6 @@ def embed_input(
         raise JegalError(
             "--audio, --words and --text go with one recording; for many, use a manifest"
         )
-    read_description(folder)
     if is_corpus:
         return False, _embed_corpus(folder, Corpus(origin), use, precision)
     return False, _embed_sources(folder, origin, sources, use, given.cropped, precision, asr)
@@ -85,6 +87,10 @@ def embed_input(
 
 def stored_backbone(folder: Path, corpus: Corpus) -> str | None:
     """Ready the corpus for this model, and name the features that it reads there, if any."""
+    from jegal.jobs.features import ensure_features
+    from jegal.models.folder import read_description
+    from jegal.training.compatibility import check_fits
+
     inputs = read_description(folder).inputs
     check_fits(read_description(folder), corpus)
     return ensure_features(corpus, folder) if inputs.visual == "rgb" else None
@@ -165,8 +171,10 @@ def _track_embedder(
 
 
 def _embed_track(
-    model: Model, root: Location, backbone: str | None, use: Collection[str], track: dict
+    model: "Model", root: Location, backbone: str | None, use: Collection[str], track: dict
 ) -> Embedding:
+    from jegal.inference.content import embed_words
+
     first = to_frames(track["start"])
     person, audio = read_person_track(root, track["source"], track["row"], first, backbone)
     audio, seen = audio if "audio" in use else None, Embedding()

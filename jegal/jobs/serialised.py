@@ -1,5 +1,6 @@
 """Getting a model folder to workers on nodes that cannot see the driver's disk."""
 
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SerialisedModel:
-    """Holds a folder's path until it is pickled, and from then on the folder's files."""
+    """A folder's path, or its files once it has been pickled for a Ray worker."""
 
     content: Path | dict[str, bytes]
 
@@ -23,7 +24,14 @@ class SerialisedModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         content = self.content
-        if isinstance(content, Path):
+        if (
+            isinstance(content, Path)
+            and "ray" in sys.modules
+            and sys.modules["ray"].is_initialized()
+        ):
+            from jegal.models.folder import read_description
+
+            read_description(content)  # refuses any other folder before all of it is read
             content = {file.name: file.read_bytes() for file in content.iterdir() if file.is_file()}
         return SerialisedModel, (content,)
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jegal.errors import JegalError
-from jegal.inference.model import Model
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, likely_seconds
@@ -25,13 +24,15 @@ from jegal.spotting.clips import cut_clips
 from jegal.spotting.files import check_format, save_spotting
 from jegal.spotting.labels import fit_threshold, read_labels
 from jegal.spotting.results import Spotting
-from jegal.spotting.spot import spot_source
 from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.spotting.tables import spot_document
 from jegal.storage import Location
 from jegal.transcripts.elan import read_own
 from jegal.transcripts.word import Word
 from jegal.workspace import check_lasting
+
+if TYPE_CHECKING:
+    from jegal.inference.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +93,7 @@ def plan(request: SpotOptions) -> list[Planned]:
 
 
 def run(
-    open_model: Callable[[], Model],
+    open_model: Callable[[], "Model"],
     request: SpotOptions,
     recordings: list[Planned],
     report: Callable[[dict[str, str]], None],
@@ -138,7 +139,7 @@ def run(
 
 
 def _spot_each(
-    open_model: Callable[[], Model], request: SpotOptions, recordings: list[Planned]
+    open_model: Callable[[], "Model"], request: SpotOptions, recordings: list[Planned]
 ) -> Iterator[tuple[Planned, Spotting | Failure]]:
     sources = [recording.source for recording in recordings]
     seconds, light = list(map(likely_seconds, sources)), all(map(is_light, sources))
@@ -148,13 +149,15 @@ def _spot_each(
 
 
 def _spotter(
-    open_model: Callable[[], Model], request: SpotOptions
+    open_model: Callable[[], "Model"], request: SpotOptions
 ) -> Callable[[Planned], Spotting]:
     model = open_model()
     return lambda recording: _spot(model, request, recording.source)
 
 
-def _spot(model: Model, request: SpotOptions, source: Source) -> Spotting:
+def _spot(model: "Model", request: SpotOptions, source: Source) -> Spotting:
+    from jegal.spotting.spot import spot_source  # and so torch, which only the workers need
+
     if request.clips and source.features:
         raise JegalError(f"{source.name} holds features, which have no pictures to cut")
     return spot_source(model, source, request.word, request.person, request.beats)

@@ -75,7 +75,7 @@ def test_an_outage_ends_a_batch_and_keeps_the_files_that_are_whole(
     cli, model_folder, talk, monkeypatch
 ):
     from jegal.errors import StorageError
-    from jegal.jobs import spot
+    from jegal.spotting import spot
 
     def until_the_outage(*arguments, first=[spot.spot_source]):  # noqa: B006
         if not first:
@@ -93,7 +93,7 @@ def test_an_outage_ends_a_batch_and_keeps_the_files_that_are_whole(
 def test_any_fault_in_one_recording_is_reported_also_when_labels_do_not_fit(
     cli, model_folder, talk, monkeypatch
 ):
-    from jegal.jobs import spot
+    from jegal.spotting import spot
 
     def all_but_the_first(*arguments, calls=[None, spot.spot_source]):  # noqa: B006
         return calls.pop(0)(*arguments)

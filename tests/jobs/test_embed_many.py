@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from contextlib import nullcontext
 
 import numpy as np
@@ -49,3 +51,12 @@ def test_video_and_speech_without_times_are_heavy_work(manifest, tmp_path):
     sources = list_sources(str(write_manifest(tmp_path / "five.csv", rows)))
     heavy = {source.name for source in sources if not recordings.is_light(source)}
     assert heavy == {"b.npy", "c.npy", "d.mp4"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["embed --out=all.npz", "spot --out=all.csv"])
+def test_only_the_workers_import_torch(command, model_folder, manifest, tmp_path):
+    listing = write_manifest(tmp_path / "two.csv", read_manifest(manifest)[:2])
+    script = "import sys, jegal.cli; assert not jegal.cli.main() and 'torch' not in sys.modules"
+    arguments = [*command.split(), model_folder, listing]
+    subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, check=True)

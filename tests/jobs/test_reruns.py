@@ -11,6 +11,7 @@ from jegal.corpus.reading import Corpus, read_track
 from jegal.errors import JegalError
 from jegal.jobs import preprocess as pipeline
 from jegal.recordings import speech
+from jegal.recordings.synthetic import monologue, new_speaker
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
 
@@ -78,9 +79,10 @@ def test_lost_labels_and_unlisted_sources_are_pointed_out_and_an_edit_is_not(cap
     listed("features,split\ntalks/a.npy,test\n")
     assert "no longer lists: 1 of its sources, such as talks/b.npy" in caplog.text
     preprocess("talks")
+    assert len(Corpus("corpus").rows("test")) == 1  # a folder takes no label away
+    Path("other.csv").write_text("features\ntalks/a.npy\n")
+    preprocess("other.csv")
     assert "gives 1 of its sources fewer labels" in caplog.text
-    preprocess("list.csv")
-    assert len(Corpus("corpus").rows("test")) == 1
 
 
 def test_a_tier_that_cannot_be_chosen_is_pointed_out(caplog):
@@ -100,7 +102,8 @@ def test_stretches_share_one_reading_of_their_transcript_until_it_changes(monkey
 
 
 def test_a_corpus_made_again_with_other_settings_is_read_afresh():
-    keypoints = np.random.default_rng(0).uniform(0.6, 1, (500, 33, 3))
+    rng = np.random.default_rng(0)
+    keypoints = monologue(new_speaker(rng), rng, 500).keypoints
     keypoints[100:400] = keypoints[100]
     record("still.npy", keypoints)
     lengths = []
