@@ -83,10 +83,10 @@ def execute_all(
 
     Isolation would save nothing here, so work for one local worker runs in this process.
     """
-    place, workers = choose(work)
+    place: Place | None = "process" if choose(work) == ("cores", 1) else None
     results: list[Any] = [None] * len(work.items)
     with (
-        Executor(reads, place="process" if (place, workers) == ("cores", 1) else place) as executor,
+        Executor(reads, place=place) as executor,
         closing(executor.indexed(work)) as finished,
     ):
         for index, result in finished:
@@ -124,7 +124,7 @@ class Executor:
         self._reads, self._writes, self._place = reads, writes, _forced_place() or place
         self._resources = ExitStack()
         self._pool: list[Child] = []
-        self._on_ray = False
+        self._joined_ray = False
         self._logged: set[int] = set()
 
     def __enter__(self) -> Self:
@@ -220,9 +220,9 @@ class Executor:
                 yield row["index"], pickle.loads(row["result"])
 
     def _join_ray(self) -> None:
-        if not self._on_ray:
+        if not self._joined_ray:
             self._resources.enter_context(ray_session())
-            self._on_ray = True
+            self._joined_ray = True
             for location in self._reads:
                 check_shared(location, writable=False)
             for location in self._writes:
