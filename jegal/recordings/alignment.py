@@ -51,7 +51,7 @@ class TextAligner:
         if not all(map(_is_timed, self.cues)):
             words = self._align(audio, first, cues_between(self.cues, start, end))
             if _is_mismatch(audio, self.cues, words):
-                raise JegalError(f"{self.name}: {MISMATCH}")
+                raise JegalError(MISMATCH)
             # A stretch may be given the text of its whole recording.
             if (start, end) == (0, math.inf) and 2 * len(words) < len(_tokens(self.cues)):
                 self._report_loss(self.cues, words)
@@ -66,7 +66,7 @@ class TextAligner:
         cues, words = self._in_step(attempt, lambda: (audio, first))
         if _is_mismatch(audio, cues, words):
             if len(cues) == len(self.cues):
-                raise JegalError(f"{self.name}: {MISMATCH}")
+                raise JegalError(MISMATCH)
             words = []  # only chance matches; the recording's other parts may still fit
         self._report_loss(cues, words)
         return words

@@ -14,6 +14,7 @@ from jegal.errors import JegalError
 from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.recordings.alignment import MISMATCH, TextAligner, cues_between
+from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source
 from jegal.speech.transcriber import Transcriber, speech_seconds
 from jegal.storage import Location
@@ -26,6 +27,7 @@ from jegal.transcripts.word import Word
 log = logging.getLogger(__name__)
 
 _NAMED_WORDS = 3
+_TIERED_SUFFIXES = (".eaf", ".textgrid")
 
 
 class Speech(NamedTuple):
@@ -81,7 +83,7 @@ def transcript_file(source: Source) -> Location | None:
 def _choose_file(source: Source) -> tuple[Location | None, list[tuple[Location, str]]]:
     if source.candidates[:1] != (source.transcript,):
         return source.transcript, []
-    passed_over = []
+    passed_over: list[tuple[Location, str]] = []
     for file in source.candidates:
         try:
             reason = _transcript(file, source.tier).doubt
@@ -116,6 +118,9 @@ def ignores_tier(source: Source) -> bool:
     """Whether it names a tier, and has no transcript with tiers or speakers to choose among."""
     if not source.tier:
         return False
+    files = source.candidates or (source.transcript,)
+    if source.transcript and all(file and suffix(file) in _TIERED_SUFFIXES for file in files):
+        return False  # known without reading them
     file = transcript_file(source)
     try:
         return file is None or not _transcript(file, source.tier).has_tiers

@@ -17,8 +17,8 @@ _REST_OR_WORD = frozenset({
 _CODE = re.compile(
     r"gest(?:ure\w*|e|o|ik)|movements?|move|moving|motion|strokes?|prep\w*|retract\w*|recovery"
     r"|holds?|(?:pre|post)stroke|apex|beats?|iconic|deictic|metaphoric|emblems?|emblematic"
-    r"|(?:self)?adapt[eo]rs?|pragmatic|(?:non)?referential|representational|pointing|nods?|shrug"
-    r"|lh|rh|bh|2h|handed|palm|sounding|silent|speaker|person|shot|scene"
+    r"|(?:self)?adapt[eo]rs?|pragmatic|(?:non)?referential|representational|point(?:ing)?|nods?|shrug"
+    r"|wave|waving|lh|rh|bh|2h|handed|palm|sounding|silent|speaker|person|shot|scene"
 )
 _MAX_CODES = 8
 

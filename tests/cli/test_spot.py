@@ -165,3 +165,11 @@ def test_transcribe_ignores_the_transcript(cli, model_folder, talk):
 def test_a_mistake_is_found_before_the_model_is_opened(cli, talk, arguments, cause):
     (line,) = cli("spot", "no-model", talk, *arguments, status=2).err.splitlines()
     assert cause in line
+
+
+def test_the_labels_that_count_can_be_chosen(cli, model_folder, talk):
+    Path("marks.csv").write_text("start,end,label\n1,2,stroke\n")
+    output = cli(
+        "spot", model_folder, talk, "--labels", "marks.csv", "--label-value", "x", status=2
+    )
+    assert "its labels are 'stroke'" in output.err

@@ -33,7 +33,7 @@ def time_origin(media: list[dict[str, str]], stem: str) -> int:
     """ELAN counts from an offset into the video when several recordings were synchronised."""
     videos = [item for item in media if not item.get("MIME_TYPE", "").startswith("audio")] or media
     namesakes = [item for item in videos if PurePosixPath(item.get("MEDIA_URL", "")).stem == stem]
-    written = [item.get("TIME_ORIGIN") or "0" for item in namesakes or videos]
+    written = [item.get("TIME_ORIGIN", "0") for item in namesakes or videos]
     if not all(re.fullmatch(r"\s*[-+]?\d{1,15}(?:\.\d*)?\s*", origin) for origin in written):
         raise JegalError("a video's time offset is not a number of milliseconds")
     origins = {round(float(origin)) for origin in written}

@@ -79,7 +79,9 @@ def _text_tiers(tokens: _Tokens) -> list[_Tier]:
     (tier_count,) = tokens.take(float) if tokens else (0,)
     tiers: list[_Tier] = []
     while tokens or len(tiers) < tier_count:
-        kind, name, _, end, count = tokens.take(str, str, float, float, float)
+        kind, name, start, end, count = tokens.take(str, str, float, float, float)
+        if end < start:
+            raise ValueError("the tier ends before it starts")
         cues = []
         while tokens.is_next(float):  # the count may be wrong in a file that was edited by hand
             cues.append(tokens.entry(kind))
