@@ -3,9 +3,12 @@
 import os
 
 FIRST_CONTACT_SECONDS = 5
+WORKER = "JEGAL_WORKER"  # set in the executor's child processes
 
 
 def is_under_way() -> bool:
-    """Whether this is a Ray worker or its child, which may well start during an outage."""
+    """Whether this is a worker, Ray's or the executor's, which may well start during an outage."""
+    if WORKER in os.environ:
+        return True
     # A submitted job's driver is a worker's child too, and alone has the second variable.
     return "RAY_RAYLET_PID" in os.environ and "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ

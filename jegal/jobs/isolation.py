@@ -22,6 +22,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from jegal import plugins
 from jegal.errors import JegalError, one_line, storage_fault
+from jegal.outages import WORKER
 from jegal.privacy import NO_TELEMETRY
 
 MakeWorker = Callable[[], Callable[[Any], Any]]
@@ -103,7 +104,7 @@ class Child:
         self._pipe, theirs = Pipe()
         self._scratch = tempfile.TemporaryDirectory(prefix="jegal-", ignore_cleanup_errors=True)
         defaults = NO_TELEMETRY | {"OMP_NUM_THREADS": str(self._threads)}
-        own = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name}
+        own = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name, WORKER: "1"}
         code = f"import {__name__} as m; m.serve({theirs.fileno()}, {os.getpid()})"
         with theirs:
             self._process = subprocess.Popen(

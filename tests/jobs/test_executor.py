@@ -16,6 +16,7 @@ from jegal.cluster import machine
 from jegal.errors import JegalError, StorageError
 from jegal.jobs.executor import Executor, Work, choose, execute, execute_all
 from jegal.jobs.isolation import Failure
+from jegal.outages import is_under_way
 
 
 def handle(item):
@@ -31,6 +32,8 @@ def handle(item):
         raise StorageError("S3 cannot be reached")
     if item == "note":
         logging.getLogger("jegal.test").warning("%s is 100%% no transcript", "talk.csv")
+    if item == "patient":
+        return is_under_way()
     if item == "threads":
         return os.environ["OMP_NUM_THREADS"]
     if item == "plugin":
@@ -114,6 +117,11 @@ def test_a_class_that_the_user_registered_reaches_the_workers(monkeypatch):
     monkeypatch.setattr(plugins.LOSSES, "_classes", {})
     plugins.register_loss("mine")(type("Mine", (), {"answer": 42}))
     assert dict(execute(work(["plugin", "fine"], light=True)))["plugin"] == 42
+
+
+def test_a_child_that_starts_during_an_outage_would_wait_for_it():
+    assert not is_under_way()
+    assert dict(execute(work(["patient", "fine"], light=True)))["patient"] is True
 
 
 def test_a_storage_fault_or_a_worker_that_cannot_be_made_ends_the_job():
