@@ -13,7 +13,7 @@ _HOMES = {
     "fit_threshold": "jegal.spotting.labels",
     "load": "jegal.registry.loading",
     "open_index": "jegal.jobs.search",
-    "read_labels": "jegal.spotting.labels",
+    "read_labels": "jegal.transcripts.labels",
     "read_words": "jegal.transcripts.reading",
     "register_audio_encoder": "jegal.plugins",
     "register_loss": "jegal.plugins",

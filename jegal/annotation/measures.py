@@ -8,7 +8,7 @@ from jegal.media.clock import FRAME_RATE
 
 def measure(wrists: Wrists, phases: Phases, person: str) -> Gesture:
     frames, stroke = phases.frames, phases.stroke
-    rows = range(frames.start - wrists.first, frames.stop - wrists.first)
+    rows = wrists.rows(frames)
     sides = {"left": [0], "right": [1], "both": [0, 1]}[phases.hand]
     return Gesture(
         person=person,

@@ -47,6 +47,10 @@ class Wrists:
         velocity = np.gradient(place, axis=0) if len(place) > 1 else np.zeros_like(place)
         return cls(first, place, np.linalg.norm(velocity, axis=2) * FRAME_RATE * seen, seen)
 
+    def rows(self, frames: range) -> range:
+        """The rows that hold those of the file's `frames` that the track covers."""
+        return range(max(frames.start - self.first, 0), min(frames.stop - self.first, len(self)))
+
     def __len__(self) -> int:
         return len(self.place)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from jegal.cli import (
+    annotate,
     cluster,
     corpora,
     end_to_end,
@@ -34,6 +35,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     training.sweep,
     *scoring.COMMANDS,
     models.embed,
+    annotate.annotate,
     *spot.COMMANDS,
     *search.COMMANDS,
     *speaker.COMMANDS,

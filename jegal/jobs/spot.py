@@ -2,32 +2,36 @@
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jegal.errors import JegalError
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
+from jegal.jobs.naming import (
+    by_name,
+    check_outputs,
+    check_patterns,
+    file_of,
+    list_typed,
+    own_and_shared,
+    with_given,
+)
 from jegal.jobs.recordings import is_light, likely_seconds
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.outputs import OutputGuard
-from jegal.recordings.sidecars import suffix
-from jegal.recordings.source import Source, main_file
-from jegal.recordings.sources import list_sources
+from jegal.recordings.source import Source
 from jegal.recordings.speech import transcript_file
 from jegal.spotting.clips import cut_clips
 from jegal.spotting.files import check_format, save_spotting
-from jegal.spotting.labels import fit_threshold, read_labels
+from jegal.spotting.labels import fit_threshold
 from jegal.spotting.results import Spotting
 from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.spotting.tables import spot_document
 from jegal.storage import Location
-from jegal.transcripts.elan import read_own
+from jegal.transcripts.labels import read_labels
 from jegal.transcripts.word import Word
 from jegal.workspace import check_lasting
 
@@ -35,8 +39,6 @@ if TYPE_CHECKING:
     from jegal.inference.model import Model
 
 log = logging.getLogger(__name__)
-
-NAME = "{name}"  # in a path, stands for each recording's name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,15 +75,13 @@ class Planned(NamedTuple):
 def plan(request: SpotOptions) -> list[Planned]:
     """The recordings to work on. It checks all that it can, so that no work is wasted."""
     _check_options(request)
-    listed = [found for video in request.videos for found in _listed(video, request.language)]
+    listed = list_typed(request.videos, request.language)
     sources = [_with(request, found) for found in with_options(listed, request.reading)]
-    named = dict(zip(_names(sources), sources, strict=True))
-    if several := len(sources) > 1:
-        if request.words or request.audio:
-            raise JegalError("--words and --audio go with one recording; for many, use a manifest")
-        for option, path in (("--labels", request.labels), ("--add-to", request.add_to)):
-            if path and NAME not in path:
-                raise JegalError(f"with several recordings, put {NAME} in the name of {option}")
+    named = by_name(sources)
+    several = len(sources) > 1
+    if several and (request.words or request.audio):
+        raise JegalError("--words and --audio go with one recording; for many, use a manifest")
+    check_patterns(len(sources), {"--labels": request.labels, "--add-to": request.add_to})
     _check_outputs(request, named, [source.transcript for source in listed])
     recordings = [
         Planned(name, source, _labels(request, name, source, several))
@@ -107,9 +107,7 @@ def run(
     rejected: list[dict[str, str]] = []
     extra: dict[str, Any] = {"rejected": rejected}
     threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
-    # A page holds footage and is slow to make, so it comes last.
-    outs = sorted(request.out, key=lambda out: out.lower().endswith(".html"))
-    own = [out for out in outs if NAME in out or len(recordings) == 1]
+    own, shared = own_and_shared(request.out, len(recordings))
     for (name, source, _), result in _spot_each(open_model, request, recordings):
         if isinstance(result, Failure):
             if len(recordings) == 1:
@@ -132,9 +130,8 @@ def run(
     finally:  # labels that do not fit must not cost the user the work
         for name, found in done.items() if request.labels else ():
             _write_own(request, own, name, found)
-        for out in outs:
-            if out not in own:
-                save_spotting(list(done.values()), out)
+        for out in shared:
+            save_spotting(list(done.values()), out)
     return spot_document(list(done.values())) | extra
 
 
@@ -164,9 +161,9 @@ def _spot(model: "Model", request: SpotOptions, source: Source) -> Spotting:
 
 
 def _write_own(request: SpotOptions, outs: list[str], name: str, found: Spotting) -> None:
-    add_to = _file(request.add_to, name) if request.add_to else None
+    add_to = file_of(request.add_to, name) if request.add_to else None
     for out in outs:
-        save_spotting(found, _file(out, name), add_to)
+        save_spotting(found, file_of(out, name), add_to)
     if request.clips and (clips := cut_clips(found, Location.of(request.clips), name)):
         log.info("Clips of %s in %s: %d.", found.source.name, request.clips, len(clips))
 
@@ -178,20 +175,14 @@ def _check_outputs(
     if request.clips:
         check_lasting(Location.of(request.clips) / "clip", "--clips")
     patterns = filter(None, (request.labels, request.add_to))
-    read = [_file(pattern, name) for pattern in patterns for name in named]
+    read = [file_of(pattern, name) for pattern in patterns for name in named]
     listings = map(Location.of, request.videos)
     inputs = OutputGuard("spot", named.values(), [*listings, *transcripts, *read])
-    for out in request.out:
-        for name, source in islice(named.items(), None if NAME in out else 1):
-            check_lasting(target := _file(out, name), "--out")
-            check_format(target, 1 if NAME in out else len(named))
-            if request.add_to and suffix(target) == ".eaf":
-                read_own(_file(request.add_to, name), target, source.media)
-            inputs.check(target)
+    check_outputs(request.out, request.add_to, named, inputs, check_format)
 
 
 def _labels(request: SpotOptions, name: str, source: Source, several: bool) -> list[Word]:
-    file = _file(request.labels, name) if request.labels else None
+    file = file_of(request.labels, name) if request.labels else None
     if file is None or (several and not file.exists()):  # people label a few, and spot many
         return []
     is_beside = file in (source.transcript, *source.candidates)
@@ -216,40 +207,10 @@ def _check_options(request: SpotOptions) -> None:
         raise JegalError("--label-tier goes with --labels")
     if request.label_value and not request.labels:
         raise JegalError("--label-value goes with --labels")
-    if request.add_to and not any(out.lower().endswith(".eaf") for out in request.out):
-        raise JegalError("--add-to needs an --out that ends in .eaf, for the copy")
-
-
-def _listed(video: str, language: str | None) -> list[Source]:
-    """A file is known by the path that was typed, as two folders may hold one name."""
-    return [
-        replace(source, name=video) if main_file(source) == Location.of(video) else source
-        for source in list_sources(video, language)
-    ]
 
 
 def _with(request: SpotOptions, source: Source) -> Source:
     if request.transcribe:
         source = replace(source, transcript=None, text=None)
-    given: dict[str, Any] = {
-        "transcript": Location.of(request.words) if request.words else None,
-        "candidates": () if request.words else None,
-        "audio": Location.of(request.audio) if request.audio else None,
-        **{key: getattr(request, key) for key in ("tier", "language", "start", "end")},
-    }
-    return replace(source, **{key: value for key, value in given.items() if value is not None})
-
-
-def _names(sources: list[Source]) -> Iterator[str]:
-    used: Counter[str] = Counter()
-    for source in sources:
-        name = stem = PurePosixPath(source.name).stem
-        while used[name.casefold()]:  # some file systems ignore case
-            used[stem.casefold()] += 1
-            name = f"{stem}-{used[stem.casefold()]}"
-        used[name.casefold()] += 1
-        yield name
-
-
-def _file(pattern: str, name: str) -> Location:
-    return Location.of(pattern.replace(NAME, name))
+    others = {key: getattr(request, key) for key in ("tier", "language", "start", "end")}
+    return with_given(source, request.words, request.audio, **others)

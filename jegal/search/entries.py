@@ -19,7 +19,7 @@ from jegal.spotting.scoring import MIN_SEEN_SHARE, ChunkStrokes, bounded_spans
 from jegal.spotting.strokes import CONTEXT_FRAMES, Strokes
 from jegal.spotting.word_vectors import embed_alone, reference_words
 from jegal.transcripts.languages import language_code
-from jegal.transcripts.text import is_unspaced
+from jegal.transcripts.text import join_words
 from jegal.transcripts.word import Word
 
 _MIN_CLIP_FRAMES = FRAME_RATE // 2  # less is a glimpse, unless it is the whole recording
@@ -88,7 +88,7 @@ class Collector:
             # As in training, text without times belongs to the whole clip.
             for track, own in self._in_view(chunk):
                 add = self._entries_of(track, own, model.gestures.of_track(track, own))
-                add("clips", own, None, _sentence(words), True)
+                add("clips", own, None, join_words(word.text for word in words), True)
             return
         spans = bounded_spans(words)
         middles = spans.sum(1) // 2
@@ -153,7 +153,13 @@ class Collector:
             spoken = [words[n] for n in np.flatnonzero(np.isin(spans.sum(1) // 2, clip))]
             scores = np.where(gestured & np.isin(peaks, clip), strokes.score, -np.inf)
             stroke = int(peaks[scores.argmax()]) if np.isfinite(scores).any() else None
-            add("clips", clip, stroke, _sentence(spoken), alone or bool(spoken))
+            add(
+                "clips",
+                clip,
+                stroke,
+                join_words(word.text for word in spoken),
+                alone or bool(spoken),
+            )
 
     def _entries_of(self, track: PersonTrack, embedded: range, vectors: np.ndarray) -> _AddEntry:
         """Keep the keypoints of the `embedded` frames, and give a function that adds an entry."""
@@ -181,11 +187,3 @@ class Collector:
             self._found[kind].append((row, mean_direction(vectors[rows])))
 
         return add
-
-
-def _sentence(words: Sequence[Word]) -> str:
-    return (
-        "".join(w.text if is_unspaced(w.text) else f" {w.text} " for w in words)
-        .replace("  ", " ")
-        .strip()
-    )

@@ -1,34 +1,19 @@
-"""A user's own labels of gestures, and the threshold that agrees with them best."""
+"""The threshold that agrees best with a user's own labels."""
 
-import logging
-import re
-from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jegal.encoding import decode
 from jegal.errors import JegalError
 from jegal.metrics.spotting import overlap
-from jegal.spotting.results import GESTURED, NOT_GESTURED, NOT_VISIBLE, SpottedWord, Spotting
-from jegal.storage import Location
-from jegal.tables import read_table
-from jegal.transcripts.cues import Cue, Tiers, checked
-from jegal.transcripts.formats.eaf import elan_tiers
-from jegal.transcripts.formats.praat import textgrid_tiers
-from jegal.transcripts.formats.table import find_columns, read_cue
+from jegal.spotting.results import GESTURED, SpottedWord, Spotting
 from jegal.transcripts.mentions import bare
-from jegal.transcripts.vocabulary import are_codes, is_rest
 from jegal.transcripts.word import Word
-
-log = logging.getLogger(__name__)
 
 MIN_OVERLAP = 0.3  # intersection over union
 _FOLDS = 5
 _SLACK_SECONDS = 0.5  # by which a gesture may miss its word
-_VALUE_COLUMNS = ("label", "gesture", "phase", "value", "annotation", "type", "class", "category")
-_VALUE_TITLE = re.compile(r"(?:label|phase|type|class|category)$")
 
 
 class Agreement(NamedTuple):
@@ -44,50 +29,6 @@ class Fit(NamedTuple):
     labels: int  # how many were used
     fitted: Agreement  # on the labels that chose the threshold, and so flattering
     held_out: Agreement  # each fifth of them in turn, at the threshold that the rest chose
-
-
-def read_labels(
-    file: str | Path | Location,
-    tier: str | None = None,
-    values: str | Collection[str] | None = None,
-) -> list[Word]:
-    """The gestures marked on a tier of an ELAN file or TextGrid, or in the rows of a table.
-
-    Labels such as "rest" and "NoGesture" are left out. With `values`, exactly those labels count.
-    """
-    location = file if isinstance(file, Location) else Location.of(file)
-    try:
-        with location.local_copy() as path:
-            marked, are_words = _read(path, tier)
-    except OSError as error:
-        raise JegalError(f"cannot read the labels {location}: {error.strerror}") from error
-    except JegalError as error:
-        raise JegalError(f"cannot read the labels {location.name}: {error}") from error
-    if values:
-        wanted = {v.strip().casefold() for v in ([values] if isinstance(values, str) else values)}
-        labels = [label for label in marked if label.text.casefold() in wanted]
-        if labels and (absent := wanted - {label.text.casefold() for label in labels}):
-            log.warning("%s has no label %s.", location.name, _listed(sorted(absent)))
-    else:
-        labels = marked if are_words else _without_rests(marked, location.name)
-    if not labels:
-        present = f": its labels are {_listed(label.text for label in marked)}" if marked else ""
-        raise JegalError(f"{location.name} labels no gesture{present}")
-    return sorted(labels, key=lambda label: label.start)
-
-
-def _without_rests(labels: list[Word], name: str) -> list[Word]:
-    texts = {label.text for label in labels}
-    others = [label.text for label in labels if not is_rest(label.text)]
-    among_words = len(set(others)) > 2 and not are_codes(others)
-    rests = {text for text in texts if is_rest(text, among_words)}
-    if rests - {NOT_GESTURED, NOT_VISIBLE}:
-        log.info("In %s, these labels are not gestures: %s.", name, _listed(sorted(rests)))
-    return [label for label in labels if label.text not in rests]
-
-
-def _listed(texts: Iterable[str]) -> str:
-    return ", ".join(map(repr, list(dict.fromkeys(texts))[:12]))
 
 
 def fit_threshold(labelled: Sequence[tuple[Spotting, Sequence[Word]]]) -> Fit:
@@ -176,62 +117,3 @@ def _best(scores: np.ndarray, right: np.ndarray, labels: int) -> float:
 def _agreement(right: np.ndarray, labels: int) -> Agreement:
     shares = 1 / max(len(right), 1), 1 / labels, 2 / (len(right) + labels)
     return Agreement(*(round(100 * int(right.sum()) * share, 1) for share in shares))
-
-
-def _read(path: Path, tier: str | None) -> tuple[list[Word], bool]:
-    """The labels, and whether their texts are the words that were gestured."""
-    are_words = False
-    if path.suffix.lower() == ".eaf":
-        tiers = elan_tiers(path)
-    elif path.suffix.lower() == ".textgrid":  # here, an interval without text is a gap
-        tiers = textgrid_tiers(path.read_bytes())
-        tiers = {name: [cue for cue in cues if cue.text.strip()] for name, cues in tiers.items()}
-    else:
-        tiers, are_words = _table_tiers(decode(path.read_bytes()))
-        tier = None if tiers.keys() == {""} else tier
-    used = [name for name, cues in tiers.items() if cues]
-    if not used:
-        return [], False
-    if tier is None and len(used) == 1:
-        (tier,) = used
-    if tier not in tiers:
-        raise JegalError(f"name the gestures' tier with --label-tier: {', '.join(map(repr, used))}")
-    return _timed(tiers[tier]), are_words
-
-
-def _timed(cues: list[Cue]) -> list[Word]:
-    """As in ELAN, subdivisions that were never aligned share their parent's time equally."""
-    edges = np.array([(cue.start, cue.end) for cue in map(checked, cues)], float).ravel()
-    known = ~np.isnan(edges)
-    if not known.any():
-        return []
-    places = (np.arange(len(edges)) + 1) // 2  # an end and the next start are one boundary
-    edges[~known] = np.interp(places[~known], places[known], edges[known])
-    spans = edges.reshape(-1, 2).tolist()
-    return [Word(cue.text.strip(), *span) for cue, span in zip(cues, spans, strict=True)]
-
-
-def _table_tiers(text: str) -> tuple[Tiers, bool]:
-    """A table without a `tier` column has one tier, with no name."""
-    table = read_table(text, lambda keys: None not in find_columns(keys)[1:])
-    if table is None:
-        raise JegalError(
-            "it must be an .eaf, a .TextGrid, or a table with start and end in seconds"
-        )
-    if len({row.get("video") for row in table.rows}) > 1:
-        raise JegalError("it labels several videos: give each its own file")
-    tiers: Tiers = {}
-    columns = [name or "" for name in find_columns(list(table.titles))]
-    if "verdict" not in table.titles:
-        fallback = columns[0] or next(filter(_VALUE_TITLE.search, table.titles), "")
-        columns[0] = next((name for name in _VALUE_COLUMNS if name in table.titles), fallback)
-    for row in table.rows:
-        cue = read_cue(row, *columns)
-        if cue.start is None or cue.end is None:
-            raise row.error("it needs a start and an end")
-        verdict = (row.get("verdict") or "").lower() if "verdict" in table.titles else GESTURED
-        if verdict not in (GESTURED, NOT_GESTURED, NOT_VISIBLE):
-            raise row.error(f"the verdict {verdict!r} is not {GESTURED!r} or {NOT_GESTURED!r}")
-        if verdict == GESTURED:
-            tiers.setdefault(row.get("tier") or "", []).append(cue)
-    return tiers, "verdict" in table.titles or columns[0] == "word"

@@ -8,8 +8,8 @@ import numpy as np
 from jegal.keypoints.layouts import Layout
 from jegal.recordings.recording import Recording, View
 from jegal.recordings.source import Source
+from jegal.transcripts.labels import GESTURED, NOT_GESTURED, NOT_VISIBLE
 
-GESTURED, NOT_GESTURED, NOT_VISIBLE = "gestured", "not gestured", "not visible"
 COLUMNS = (
     "text", "start", "end", "person", "verdict", "score",
     "gesture_start", "gesture_end", "stroke", "reason",

@@ -1,13 +1,10 @@
 """Spotted words as tiers, as a spreadsheet and as JSON."""
 
-import csv
-import io
 from collections.abc import Sequence
 from typing import Any
 
 from jegal.spotting.results import COLUMNS, Spotting
-from jegal.tables import as_text
-from jegal.transcripts.tiers import Tiers, printable
+from jegal.transcripts.tiers import Tiers, csv_bytes
 
 
 def spot_tiers(spotting: Spotting) -> Tiers:
@@ -34,14 +31,4 @@ def spot_document(spottings: Sequence[Spotting]) -> dict[str, Any]:
 
 
 def spot_csv(spottings: Sequence[Spotting]) -> bytes:
-    """With a byte-order mark, without which Excel garbles accents."""
-    writer = csv.DictWriter(text := io.StringIO(), ["video", *COLUMNS])
-    writer.writeheader()
-    for row in spot_document(spottings)["words"]:
-        writer.writerow(
-            {
-                column: as_text(printable(value)) if isinstance(value, str) else value
-                for column, value in row.items()
-            }
-        )
-    return text.getvalue().encode("utf-8-sig")
+    return csv_bytes(["video", *COLUMNS], spot_document(spottings)["words"])

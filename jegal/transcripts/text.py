@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 # Han, kana and their marks: scripts that are written without spaces.
 _UNSPACED = (
@@ -26,3 +27,9 @@ def split_words(text: str) -> list[str]:
     """The words of `text` as they are spelt; Chinese and Japanese, one character at a time."""
     tokens = _TOKEN.findall(unicodedata.normalize("NFC", text))
     return [token for token in tokens if is_spoken(token)]
+
+
+def join_words(words: Iterable[str]) -> str:
+    """As a sentence. Chinese and Japanese get no spaces."""
+    spaced = "".join(word if is_unspaced(word) else f" {word} " for word in words)
+    return spaced.replace("  ", " ").strip()

@@ -1,8 +1,12 @@
-"""Tiers of timed text, as ELAN and Praat need them."""
+"""Tiers of timed text, as ELAN, Praat and spreadsheets need them."""
 
+import csv
+import io
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import count
+
+from jegal.tables import as_text
 
 Tiers = Mapping[str, Iterable[tuple[float, float, str]]]  # name → (start, end, text), in seconds
 Lane = list[tuple[int, int, str]]  # in milliseconds, in order, and never overlapping
@@ -32,3 +36,14 @@ def lanes(tiers: Tiers, taken: Collection[str] = ()) -> dict[str, Lane]:
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub(" ", text)
+
+
+def csv_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
+    """With a byte-order mark, without which Excel garbles accents. No text is run as a formula."""
+    writer = csv.DictWriter(text := io.StringIO(), columns)
+    writer.writeheader()
+    for row in rows:
+        writer.writerow(
+            {k: as_text(printable(v)) if isinstance(v, str) else v for k, v in row.items()}
+        )
+    return text.getvalue().encode("utf-8-sig")

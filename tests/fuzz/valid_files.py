@@ -15,8 +15,8 @@ from jegal.models.folder import load_trainable, read_description
 from jegal.recordings.sources import list_sources
 from jegal.search.reading import IndexReader
 from jegal.settings import resolve_settings
-from jegal.spotting.labels import read_labels
 from jegal.storage import Location
+from jegal.transcripts.labels import read_labels
 from jegal.transcripts.reading import read_transcript
 from tests.keypoints import bodies
 

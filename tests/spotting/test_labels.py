@@ -3,10 +3,11 @@ import pytest
 
 from jegal.errors import JegalError
 from jegal.recordings.source import Source
-from jegal.spotting.labels import fit_threshold, read_labels
+from jegal.spotting.labels import fit_threshold
 from jegal.spotting.results import Match, SpottedWord, Spotting
 from jegal.storage import Location
 from jegal.transcripts.elan import write_elan
+from jegal.transcripts.labels import read_labels
 from jegal.transcripts.textgrid import write_textgrid
 from jegal.transcripts.word import Word
 

@@ -1,0 +1,71 @@
+"""Gestures, in the format that a file's extension names."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jegal.annotation.results import COLUMNS, Annotation
+from jegal.backups import write_output
+from jegal.errors import JegalError
+from jegal.media.clock import FRAME_RATE
+from jegal.recordings.outputs import OutputGuard
+from jegal.recordings.sidecars import suffix
+from jegal.storage import Location
+from jegal.transcripts.elan import write_elan
+from jegal.transcripts.textgrid import write_textgrid
+from jegal.transcripts.tiers import Tiers, csv_bytes
+
+_ONE_RECORDING_SUFFIXES = (".eaf", ".textgrid")
+_SUFFIXES = (*_ONE_RECORDING_SUFFIXES, ".csv", ".json")
+
+File = str | Path | Location
+
+
+def save_annotation(
+    found: Annotation | Sequence[Annotation],
+    out: File,
+    add_to: File | None = None,
+    rejected: Sequence[Mapping[str, str]] = (),
+) -> None:
+    """Write .eaf, .TextGrid, .csv, .json or .html; the last three hold several recordings.
+
+    With `add_to`, an .eaf is a copy of that ELAN file with the tiers added. `rejected` gives the
+    `video` and the `reason` of each recording that failed.
+    """
+    annotations = [found] if isinstance(found, Annotation) else found
+    target, own = Location.of(str(out)), Location.of(str(add_to)) if add_to else None
+    if not annotations:
+        raise JegalError(f"there is no recording to write to {target.name}")
+    check_format(target, len(annotations))
+    OutputGuard("annotate", [each.source for each in annotations]).check(target)
+    kind, first = suffix(target), annotations[0]
+    rows = [row for each in annotations for row in each.rows()]
+    if kind == ".eaf":
+        write_elan(target, gesture_tiers(first), first.source.media, own)
+    elif kind == ".textgrid":
+        write_textgrid(target, gesture_tiers(first))
+    elif kind == ".csv":
+        write_output(target, csv_bytes(["video", *COLUMNS], rows))
+    else:
+        document = {"gestures": rows, "rejected": list(rejected)}
+        write_output(target, json.dumps(document, indent=1).encode())
+
+
+def check_format(out: Location, recordings: int) -> None:
+    """Refuse a file that cannot hold that many `recordings`."""
+    kind = suffix(out)
+    if kind not in _SUFFIXES:
+        raise JegalError(f"{out.name} must end in .eaf, .TextGrid, .csv, .json or .html")
+    if recordings > 1 and kind in _ONE_RECORDING_SUFFIXES:
+        raise JegalError(f"a {kind} file holds one recording: put {{name}} in the name of --out")
+
+
+def gesture_tiers(annotation: Annotation) -> Tiers:
+    """Three tiers for each person. A gesture's value is its hand, and an apex lasts one frame."""
+    tiers = {}
+    for person in sorted(annotation.in_view, key=lambda name: (len(name), name)):
+        own = [gesture for gesture in annotation.gestures if gesture.person == person]
+        tiers[f"{person} gestures"] = [(g.start, g.end, g.hand) for g in own]
+        tiers[f"{person} strokes"] = [(g.stroke_start, g.stroke_end, "stroke") for g in own]
+        tiers[f"{person} apexes"] = [(g.apex, g.apex + 1 / FRAME_RATE, "apex") for g in own]
+    return tiers

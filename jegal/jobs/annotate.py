@@ -1,0 +1,148 @@
+"""`jegal annotate`: from the names that a user types to the files that they want."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from jegal.annotation.annotate import find_all, measure_intervals
+from jegal.annotation.files import check_format, save_annotation
+from jegal.annotation.observation import Observation, observe
+from jegal.annotation.results import Annotation
+from jegal.errors import JegalError
+from jegal.jobs.executor import Work, execute
+from jegal.jobs.isolation import Failure
+from jegal.jobs.naming import (
+    by_name,
+    check_outputs,
+    check_patterns,
+    file_of,
+    list_typed,
+    own_and_shared,
+    with_given,
+)
+from jegal.jobs.recordings import is_light, likely_seconds
+from jegal.recordings.options import ReadingOptions, with_options
+from jegal.recordings.outputs import OutputGuard
+from jegal.recordings.recording import Recording, View
+from jegal.recordings.source import Source
+from jegal.settings import DEFAULT_ASR
+from jegal.speech.transcriber import Transcriber
+from jegal.storage import Location
+from jegal.transcripts.labels import read_labels
+from jegal.transcripts.word import Word
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnnotateOptions:
+    """The options of `jegal annotate`."""
+
+    sources: tuple[str, ...]
+    out: tuple[str, ...] = ()
+    add_to: str | None = None
+    intervals: str | None = None
+    label_tier: str | None = None
+    label_value: tuple[str, ...] = ()
+    words: str | None = None
+    tier: str | None = None
+    audio: str | None = None
+    language: str | None = None
+    start: float | None = None
+    end: float | None = None
+    asr: str | None = None
+    no_words: bool = False
+    reading: ReadingOptions = field(default_factory=ReadingOptions)
+
+
+@dataclass
+class Annotated:
+    annotations: list[Annotation] = field(default_factory=list)  # in the order given
+    rejected: list[dict[str, str]] = field(default_factory=list)  # video and reason
+
+    def document(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        rows = [row for annotation in self.annotations for row in annotation.rows()]
+        return {"gestures": rows, "rejected": self.rejected}
+
+
+def annotate_all(options: AnnotateOptions) -> Annotated:
+    """A recording's own files are written as it finishes, so that an interruption loses little."""
+    named = _plan(options)
+    intervals = _read_each(options.intervals, named, options)
+    own, shared = own_and_shared(options.out, len(named))
+    result, done = Annotated(), dict[str, Annotation]()
+    for name, seen in _observe_each(options, named, result.rejected):
+        done[name] = measure_intervals(seen, intervals[name]) if intervals else find_all(seen)
+        add_to = file_of(options.add_to, name) if options.add_to else None
+        for out in own:
+            save_annotation(done[name], file_of(out, name), add_to)
+    if not done:
+        raise JegalError(f"no recording could be used. The first: {result.rejected[0]['reason']}")
+    result.annotations = [done[name] for name in named if name in done]
+    for out in shared:
+        save_annotation(result.annotations, out, rejected=result.rejected)
+    return result
+
+
+def observer(asr: str | None, no_words: bool) -> Callable[..., Observation]:
+    """Speech without a transcript is transcribed only if `asr` names a model for that."""
+    transcribe = bool(asr) and str(asr).strip().lower() not in ("none", "null")
+    transcriber = None if no_words else Transcriber(str(asr) if transcribe else DEFAULT_ASR)
+    view = View()
+    return lambda source, array=None: replace(
+        observe(Recording(source, view, array=array), transcriber, transcribe), array=array
+    )
+
+
+def _plan(options: AnnotateOptions) -> dict[str, Source]:
+    if not options.sources:
+        raise JegalError("name a video, keypoints, a folder or a manifest")
+    if (options.label_tier or options.label_value) and not options.intervals:
+        raise JegalError("--label-tier and --label-value go with --intervals")
+    listed = with_options(list_typed(options.sources, options.language), options.reading)
+    if len(listed) > 1 and (options.words or options.audio):
+        raise JegalError("--words and --audio go with one recording; for many, use a manifest")
+    stretch = {key: getattr(options, key) for key in ("tier", "language", "start", "end")}
+    named = by_name([with_given(s, options.words, options.audio, **stretch) for s in listed])
+    patterns = {"--intervals": options.intervals, "--add-to": options.add_to}
+    check_patterns(len(named), patterns)
+    read = [file_of(pattern, name) for pattern in filter(None, patterns.values()) for name in named]
+    transcripts = (source.transcript for source in listed)
+    others = [*map(Location.of, options.sources), *transcripts, *read]
+    inputs = OutputGuard("annotate", named.values(), others)
+    check_outputs(options.out, options.add_to, named, inputs, check_format)
+    return named
+
+
+def _read_each(
+    pattern: str | None, named: dict[str, Source], options: AnnotateOptions
+) -> dict[str, list[Word]]:
+    if pattern is None:
+        return {}
+    read = partial(read_labels, tier=options.label_tier, values=options.label_value)
+    return {name: read(file_of(pattern, name)) for name in named}
+
+
+def _observe_each(
+    options: AnnotateOptions, named: dict[str, Source], rejected: list[dict[str, str]]
+) -> Iterator[tuple[str, Observation]]:
+    """A recording that fails is added to `rejected`. If it is the only one, that is an error."""
+    sources = list(named.values())
+    seconds, light = list(map(likely_seconds, sources)), all(map(is_light, sources))
+    worker = partial(_worker, options.asr, options.no_words)
+    work = Work("Annotating", worker, list(named.items()), seconds, light=light)
+    for (name, source), result in execute(work, *map(Location.of, options.sources)):
+        if not isinstance(result, Failure):
+            yield name, result
+        elif len(named) == 1:
+            raise JegalError(result.reason)
+        else:
+            rejected.append({"video": source.name, "reason": result.reason})
+
+
+def _worker(asr: str | None, no_words: bool) -> Callable[[tuple[str, Source]], Observation]:
+    observed = observer(asr, no_words)
+    return lambda item: observed(item[1])
