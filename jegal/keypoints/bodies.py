@@ -83,8 +83,8 @@ class Bodies:
     def _bodies_with_a_shoulder(self, joints: Layout) -> np.ndarray:
         """Some of them, from all over the file, as [n, K, C]."""
         columns = [column for column, name in enumerate(joints) if name.endswith("_shoulder")]
-        shown = self._scan(lambda part: is_placed(self._values[part, :, columns, :2]).any(axis=-1))
-        samples, people = np.nonzero(shown)
+        shown = self._scan(lambda part: is_placed(self._values[part, :, columns, :2]))
+        samples, people = np.nonzero(shown.any(axis=-1))
         if not len(samples):
             anyone = self._scan(lambda part: is_placed(self._values[part, ..., :2]).any(axis=-1))
             raise JegalError(_NO_SHOULDER if anyone.any() else "no person was found in it")

@@ -225,11 +225,10 @@ class FrontView:
         self._vertical = "xyz".index(up[-1])
         self._down = 1 if up[0] == "-" else -1
         self._ground = [axis for axis in range(3) if axis != self._vertical]
-        across = sum(
-            (pair[:, :, 0, self._ground] - pair[:, :, 1, self._ground])
-            * (pair[..., 3] > 0).all(axis=2)[..., None]
-            for pair in (shoulders, hips)
-        )
+        pairs = np.stack([shoulders, hips])
+        left, right = pairs[..., 0, :], pairs[..., 1, :]
+        both = (left[..., 3:] > 0) & (right[..., 3:] > 0)
+        across = ((left - right)[..., self._ground] * both).sum(axis=0)
         across = np.where(np.any(across, axis=-1, keepdims=True), across, np.nan)
         self._leftward = _unit(_smoothed(across, step))  # [N, people, 2]
         # The view turns about the person, so that they do not slide sideways as it turns.

@@ -153,6 +153,8 @@ class _Body:
                 keep |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
         if clock is None:  # an empty row is then a frame in which nobody was found
             keep[:] = True
+        elif table.num_rows and not re.search(r"\d", "".join(first_rows[0][1])):
+            keep[: first_rows[0][0]] = False  # a row of units
         key = clock if clock is not None else int(wanted[0])
         # Files that were joined repeat their header.
         others = pa.array([*_SUMMARIES, header.titles[key].lower()])
@@ -204,7 +206,7 @@ class _Body:
             return pc.cast(pc.if_else(pc.is_in(cells, _EMPTY), "nan", cells), "float64").to_numpy()
         title = self._header.titles[place]
         rows = (
-            Row(line, {title: cell.strip()}, self._decimal_mark)
+            Row(int(line), {title: cell.strip()}, self._decimal_mark)
             for line, cell in zip(self._lines, self._table[str(place)].to_pylist(), strict=True)
         )
         read = Row.seconds if are_times else Row.number

@@ -70,6 +70,7 @@ def test_our_own_names_are_recognised():
         (f"Trial 3,,,\n\n{TABLE}\n,,,\nExported today\n", "utf-8"),
         ("\n".join([f'"",{HEADER}', *(f'"{n}",{row}' for n, row in enumerate(ROWS))]), "utf-8"),
         ("\n".join([HEADER, *(f'"{n}",{row}' for n, row in enumerate(ROWS))]), "utf-8"),
+        ("\n".join([HEADER, "s" + ",px" * 18, *ROWS]), "utf-8"),
         ("\n".join([HEADER, *ROWS[::-1]]), "utf-8"),
         ("\n".join([HEADER, *ROWS[:50], HEADER, *ROWS[49:]]), "utf-8"),
         (table(TIMES, CLEAN, title="{value}_{joint}"), "utf-8"),
@@ -77,7 +78,7 @@ def test_our_own_names_are_recognised():
         (table(TIMES * 1000, CLEAN, clock="Time (ms)"), "utf-8"),
         (table(TIMES + 1.7e9, CLEAN, clock="timestamp"), "utf-8"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_table_as_people_save_it(tmp_path, text, encoding):
     assert shows_the_arms(whole(saved(tmp_path, text, encoding=encoding)))
