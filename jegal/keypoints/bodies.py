@@ -86,7 +86,7 @@ class Bodies:
         shown = self._scan(lambda part: is_placed(self._values[part, :, columns, :2]))
         samples, people = np.nonzero(shown.any(axis=-1))
         if not len(samples):
-            anyone = self._scan(lambda part: is_placed(self._values[part, ..., :2]).any(axis=-1))
+            anyone = self._scan(lambda part: is_placed(self._values[part, ..., :2]).sum(axis=-1))
             raise JegalError(_NO_SHOULDER if anyone.any() else "no person was found in it")
         chosen = _spread(len(samples))
         return np.asarray(self._values[samples[chosen], people[chosen]], np.float32)
