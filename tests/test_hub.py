@@ -155,3 +155,18 @@ def test_a_folder_is_known_by_its_content(tmp_path, changed):
         hub.fetch_model(str(folder), revision)
     with pytest.raises(JegalError, match="does not exist"):
         hub.fetch_model(str(tmp_path / "gone"), revision)
+
+
+def test_fetch_models_gets_a_models_own_revisions(server, cli, model_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("jegal.speech.transcriber.fetch_speech_models", lambda *_: None)
+    file = shutil.copytree(model_folder, tmp_path / "model") / "model.json"
+    description = json.loads(file.read_text())
+    description["settings"]["model"]["text_encoder"] = NAME
+    description["settings"]["preprocess"]["asr"] = "openai/whisper-tiny"
+    description["inputs"]["text_revision"] = SECOND
+    file.write_text(json.dumps(description))
+    printed = json.loads(cli("fetch-models", "model", "--json").out)
+    assert printed["models"] == [NAME, "openai/whisper-tiny"]
+    server.away = True
+    assert hub.revision_of(hub.fetch_model(NAME, SECOND)) == SECOND
+    assert "not both" in cli("fetch-models", "model", "--preset", "small", status=2).err

@@ -147,33 +147,54 @@ def import_released(
 
 
 def fetch_models(
+    model: str | None = None,
+    /,
     *,
     asr: Asr = None,
     language: tuple[str, ...] = ("en",),
     choices: Choices = Choices(),
+    workspace: Workspace = None,
     json: Json = False,
 ) -> None:
     """Fill the model cache, for a host that will be offline.
 
     Parameters
     ----------
+    model
+        Fetch what this model needs, at the revisions that it was trained with. By default, what
+        the settings name.
     language
         A language whose aligner to fetch. May be repeated.
     """
+    if model and choices != Choices():
+        raise JegalError("a model has its own settings, so give a model or settings, not both")
     settings = choices.resolve(asr=asr)
     from jegal.hub import fetch_model
     from jegal.settings import DEFAULT_ASR
     from jegal.speech.transcriber import fetch_speech_models
 
-    speech = settings.preprocess
-    model = settings.model
-    others = (model.visual_encoder, model.audio_encoder)  # a registered class has no slash
-    encoders = [model.text_encoder, *(name for name in others if name and "/" in name)]
-    for name in encoders:
-        fetch_model(name)
+    speech, encoders = settings.preprocess, []
+    if model:
+        from jegal.models.folder import read_description
+        from jegal.registry.loading import fetched
+        from jegal.workspace import workspace_at
+
+        with fetched(model, workspace_at(workspace)) as stored:
+            description = read_description(stored.folder)
+        speech = description.settings.preprocess.model_copy(
+            update={"asr": speech.asr} if asr else {}
+        )
+        if description.kind == "jegal":
+            encoders = description.inputs.pretrained_encoders(description.settings.model)
+    else:
+        others = (settings.model.visual_encoder, settings.model.audio_encoder)
+        named = (name for name in others if name and "/" in name)  # a registered class has no slash
+        encoders = [(name, None) for name in (settings.model.text_encoder, *named)]
+    for name, revision in encoders:
+        fetch_model(name, revision)
     asr = speech.asr or DEFAULT_ASR
     fetch_speech_models(asr, language, speech.aligner)
-    names = [*encoders, asr]
+    names = [*(name for name, _ in encoders), asr]
     if json:
         print_json({"models": names, "languages": language})
     log.info("Cached %s, and the aligner for %s.", ", ".join(names), ", ".join(language))

@@ -35,13 +35,18 @@ def parse_fps(value: str | float) -> float:
     return fps
 
 
+def layout_name(text: str) -> str | None:
+    """The known layout that `text` names, such as smplx for SMPL-X."""
+    name = re.sub(r"[-_\s]", "", text.lower())
+    return name if name in KNOWN_LAYOUTS else None
+
+
 def parse_layout(value: str | Path | Location, folder: Location | None = None) -> str | Location:
     """A known layout's name, or a file of joint names. A relative path starts at `folder`."""
     if isinstance(value, Location):
         return value
     text = str(value).strip()
-    name = re.sub(r"[-_ ]", "", text.lower())
-    if name in KNOWN_LAYOUTS:
+    if name := layout_name(text):
         return name
     file = folder / text if folder else Location.of(text)
     if not PurePosixPath(text).suffix and not file.info().is_file:

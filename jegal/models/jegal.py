@@ -76,6 +76,15 @@ class Inputs(BaseModel, frozen=True):
         """Of the pretrained encoders whose weights are not in the model's folder."""
         return list(filter(None, [self.text_revision, self.visual_revision, self.audio_revision]))
 
+    def pretrained_encoders(self, settings: ModelSettings) -> list[tuple[str, str | None]]:
+        """The name and revision of each Hugging Face model that the network needs."""
+        others = (
+            (settings.visual_encoder, self.visual_revision),
+            (settings.audio_encoder, self.audio_revision),
+        )
+        pinned = [(name, revision) for name, revision in others if name and revision]
+        return [(settings.text_encoder, self.text_revision), *pinned]
+
     @property
     def frame_shape(self) -> tuple[int, ...]:
         """Of one frame as it is given, before any backbone."""

@@ -11,14 +11,15 @@ from mlflow.exceptions import MlflowException
 
 from jegal.errors import JegalError
 from jegal.inference.model import Model, SyncModel, open_model
-from jegal.registry.serving import check_readable, is_served
+from jegal.keypoints.options import layout_name
+from jegal.models.gestsync.rgb import FRAME_SHAPE
+from jegal.recordings.options import ReadingOptions
+from jegal.registry.serving import is_served, readable_file
 from jegal.transcripts.word import Word
 
 _INPUTS = ("video", "audio", "words", "text")
-_RECORDING_OPTIONS = ("fps", "layout", "frame_size", "coordinates", "up", "channel")
+_RECORDING_OPTIONS = tuple(ReadingOptions.__annotations__)
 COLUMNS = (*_INPUTS, "cropped", *_RECORDING_OPTIONS)
-_LAYOUT_NAMES = ("mediapipe", "coco", "wholebody", "openpose", "smplx")
-_MASKED_FRAME = (270, 480, 3)
 
 
 class BadRequest(MlflowException, JegalError):
@@ -101,11 +102,10 @@ def _arguments(row: dict[Any, Any]) -> dict[str, Any]:
 
 def _argument(name: str, value: Any) -> Any:
     """A value as JSON or pandas gives it → as the model takes it."""
-    if name == "layout" and isinstance(value, str) and value in _LAYOUT_NAMES:
-        return value
-    if name == "layout" or (name in ("video", "audio", "words") and isinstance(value, str | Path)):
-        check_readable(name, value if isinstance(value, Path) else str(value))
-        return value
+    if name == "layout":
+        return layout_name(str(value)) or readable_file(name, str(value).strip())
+    if name in ("video", "audio", "words") and isinstance(value, str | Path):
+        return readable_file(name, value).address
     if name == "video":
         return value if isinstance(value, np.ndarray) and value.dtype != int else _motion(value)
     if name == "audio":
@@ -122,7 +122,7 @@ def _argument(name: str, value: Any) -> Any:
 def _motion(numbers: Any) -> np.ndarray:
     """A null is a missing point."""
     array = np.array(numbers, np.float32)
-    return array.astype(np.uint8) if array.shape[1:] == _MASKED_FRAME else array
+    return array.astype(np.uint8) if array.shape[1:] == FRAME_SHAPE else array
 
 
 def _samples(numbers: Any) -> np.ndarray:

@@ -6,6 +6,7 @@ import threading
 import traceback
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from jegal.errors import JegalError
@@ -29,21 +30,19 @@ def is_served() -> bool:
     return True
 
 
-def check_readable(column: str, address: str | Path) -> None:
+def readable_file(column: str, address: str | Path) -> Location:
     """Refuse a file outside the owner's folders, in the same words whether or not it exists."""
     named = os.environ.get(FOLDERS_VARIABLE)
     if named is None and not is_served():
-        return
+        return Location.of(address)
     folders = [Location.of(folder) for folder in re.split(r":(?!//)", named or "") if folder]
-    try:
-        readable = _is_readable(Location.of(address), folders)
-    except (OSError, ValueError):
-        readable = False
-    if not readable:
-        raise JegalError(
-            f"`{column}` names a file that this model may not read: send the content itself, or "
-            f"name a file in a folder that the model's owner has listed in {FOLDERS_VARIABLE}"
-        )
+    with suppress(OSError, ValueError):
+        if _is_readable(file := Location.of(address), folders):
+            return file
+    raise JegalError(
+        f"`{column}` names a file that this model may not read: send the content itself, or "
+        f"name a file in a folder that the model's owner has listed in {FOLDERS_VARIABLE}"
+    )
 
 
 def _is_readable(file: Location, folders: Sequence[Location]) -> bool:

@@ -173,3 +173,14 @@ def test_mlflows_own_server_takes_content_and_reads_no_other_file(saved, host, c
     assert len(whole["content"]) == len(content[0]["words"])
     assert sentence["words"] == ["a", "big", "idea"]
     assert refused.status_code == 400 and REFUSED in refused.text and "private" not in refused.text
+
+
+def test_a_recordings_options_are_columns(send, content):
+    video = content[0]["video"][:100]
+    options = {"fps": 50, "layout": "MediaPipe", "frame_size": [1920, 1080], "up": "-y"}
+    assert len(send({"video": video} | options, "inputs")["gesture"]) == 50
+
+
+def test_a_layout_file_is_checked_under_the_name_that_is_opened(host, send, monkeypatch):
+    monkeypatch.chdir(host / "served")
+    assert REFUSED in send({"video": "talk.npy", "layout": f" {host}/served-not/notes.txt"})
