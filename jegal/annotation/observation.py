@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jegal.annotation.wrists import Wrists
+from jegal.annotation.wrists import POINTS_READ, Wrists
 from jegal.errors import JegalError
-from jegal.keypoints import skeleton
 from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.speakers import find_speakers
@@ -54,7 +53,7 @@ def observe(recording: Recording, transcriber: Transcriber | None, transcribe: b
             pieces = before.get(track.person) if track.first < frames.start else None
             if pieces is None:
                 poses.append((track.person, frames.start, pieces := []))
-            pieces.append(track.motion[track.rows(frames), : skeleton.POSE_POINTS].copy())
+            pieces.append(track.motion[track.rows(frames), :POINTS_READ].copy())
             if track.stop > stop:
                 continuing[track.person] = pieces
         filmed = any(track.video for track in chunk.tracks)
@@ -64,9 +63,16 @@ def observe(recording: Recording, transcriber: Transcriber | None, transcribe: b
         gaps += chunk.gaps
     if not poses:
         raise JegalError(no_person(recording.name, gaps))
-    tracks = [Arms(who, Wrists.of(np.concatenate(pieces), first)) for who, first, pieces in poses]
+    tracks = [Arms(who, Wrists.of(_joined(pieces), first)) for who, first, pieces in poses]
     words = _words(recording, transcriber, transcribe) if transcriber else []
     return Observation(recording.source, tracks, range(recording.frames.start, stop), words, turns)
+
+
+def _joined(pieces: list[np.ndarray]) -> np.ndarray:
+    """It empties `pieces`, so that a long track is not held twice."""
+    whole = np.concatenate(pieces)
+    pieces.clear()
+    return whole
 
 
 def _words(recording: Recording, transcriber: Transcriber, transcribe: bool) -> list[Word]:

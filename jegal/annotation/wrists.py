@@ -11,7 +11,7 @@ from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.keypoints.normalising import normalise
 from jegal.media.clock import FRAME_RATE
 
-HANDS = ("left", "right")
+POINTS_READ = skeleton.UPPER_BODY.stop  # down to the hips, which can place a hidden shoulder
 _MAX_BLUR_FRAMES = 8  # a tracker is unsure of a fast hand, or loses it, for up to this long
 _UNSURE = 0.1  # the confidence from which its guesses are used then
 _SMOOTHING_FRAMES = 1.0
@@ -28,11 +28,11 @@ class Wrists:
 
     @classmethod
     def of(cls, keypoints: np.ndarray, first: int = 0) -> "Wrists":
-        """From a track's keypoints [T, K, 3] in MediaPipe's order, of which the pose is enough."""
-        pose = np.array(keypoints[:, : skeleton.POSE_POINTS], np.float32)
+        """From a track's keypoints [T, K, 3] in MediaPipe's order, of which `POINTS_READ` count."""
+        pose = np.array(keypoints[:, :POINTS_READ], np.float32)
         for confidence in pose[:, skeleton.WRISTS, 2].T:
             confidence[_bridged(confidence >= skeleton.VISIBLE) & (confidence >= _UNSURE)] = 1
-        points = normalise(pose, MEDIAPIPE[: skeleton.POSE_POINTS], follow=True).points
+        points = normalise(pose, MEDIAPIPE[:POINTS_READ], follow=True).points
         frames, place = np.arange(len(pose)), np.zeros((len(pose), 2, 2))
         seen = np.zeros((len(pose), 2), bool)
         for side, wrist in enumerate(points[:, skeleton.WRISTS].transpose(1, 0, 2)):
