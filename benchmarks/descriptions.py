@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from jegal import load
 from jegal.corpus.reading import Corpus
 from jegal.metrics.intervals import bootstrap_interval
-from jegal.metrics.ranking import standing_against, within_rank
+from jegal.metrics.ranking import rank_against, within_rank
 
 RIDGE_PENALTY = 300  # the best of 30, 300 and 3,000 on the development pairs
 COLUMNS = ("JEGAL", "linear", "swapped gestures", "chance")
@@ -67,8 +67,7 @@ def trials(model, training: list[dict], held_out: list[dict], motions: dict) -> 
     swapped = np.random.default_rng(0).permutation(own)
     negatives = right[:, None] != np.arange(len(gallery))
     hits = [
-        within_rank(standing_against(s[~negatives], s, negatives), 10)
-        for s in (own, linear, swapped)
+        within_rank(rank_against(s[~negatives], s, negatives), 10) for s in (own, linear, swapped)
     ]
     return np.stack([*hits, np.full(len(held_out), 10 / len(gallery))], axis=1)
 

@@ -10,8 +10,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from jegal.evaluation.benchmarks.results import ModelResult, score_list
-from jegal.evaluation.benchmarks.scores import Embedded, Evidence
+from jegal.evaluation.benchmarks.evidence import Embedded, Evidence
+from jegal.evaluation.benchmarks.scoring import score_list
+from jegal.evaluation.scores import Scores
 from tests.small import write_manifest
 
 MODALITIES = ("both", "text", "audio")
@@ -78,9 +79,9 @@ def evidence_of(benchmark, make, frames=None, absent=(), modalities=("both",)):
 
 
 def result_of(*evidence, model="made in the test"):
-    lists = list(map(score_list, evidence))
-    reasons = {clip: "it has no file" for listed in lists for clip in listed.missing}
-    return ModelResult(model=model, trained_on_synthetic=False, lists=lists, reasons=reasons)
+    sections = list(map(score_list, evidence))
+    missing = {clip: "it has no file" for section in sections for clip in section.missing}
+    return Scores(model=model, trained_on_synthetic=False, sections=sections, missing=missing)
 
 
 class _Files(SimpleHTTPRequestHandler):

@@ -1,8 +1,7 @@
 """Scoring models, on a corpus or on the released benchmarks."""
 
-from contextlib import ExitStack
+from collections.abc import Iterable
 from dataclasses import asdict
-from json import dumps
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -46,108 +45,59 @@ def evaluate(
     by
         Also score each value of this manifest column, such as language.
     out
-        A .json or .csv file for the scores, or .html for a benchmark's report. May be repeated.
+        A .json, .csv or .html file for the scores. May be repeated.
     """
-    if benchmark or videos:
-        if not (benchmark and videos):
-            raise JegalError("--benchmark LIST and --videos FOLDER go together")
-        if split or by or choices != Choices():
-            raise JegalError("--split, --by and settings are for a corpus: a benchmark is fixed")
-        _on_benchmarks([model, *corpus_or_models], benchmark, videos, out, workspace, json)
-    elif len(corpus_or_models) == 1:
-        _on_corpus(model, corpus_or_models[0], split or "test", by, out, choices, workspace, json)
-    else:
+    if bool(benchmark) != bool(videos):
+        raise JegalError("--benchmark LIST and --videos FOLDER go together")
+    if benchmark and (split or by or choices != Choices()):
+        raise JegalError("--split, --by and settings are for a corpus: a benchmark is fixed")
+    if not benchmark and len(corpus_or_models) != 1:
         raise JegalError("give MODEL CORPUS, or MODEL... --benchmark LIST --videos FOLDER")
-
-
-def _on_corpus(
-    model: str,
-    corpus: str,
-    split: str,
-    by: str | None,
-    out: tuple[str, ...],
-    choices: Choices,
-    workspace: str | None,
-    json: bool,
-) -> None:
-    settings = choices.resolve()
-    from jegal.backups import writing_output
     from jegal.corpus.format import DESCRIPTION
     from jegal.corpus.reading import Corpus
-    from jegal.evaluation.scores import SCORE_SUFFIXES, write_scores
-    from jegal.recordings.outputs import OutputGuard
-    from jegal.registry.loading import fetched
-    from jegal.storage import Location
+    from jegal.evaluation.writing import write_scores
     from jegal.workspace import workspace_at
 
-    targets, opened = [output_file(name, SCORE_SUFFIXES) for name in out], Corpus(corpus)
-    for target, _ in targets:
-        manifests = map(Location.of, {source["origin"] for source in opened.sources()})
-        OutputGuard("evaluate", [], [*manifests, opened.root / DESCRIPTION]).check(target)
-    with fetched(model, workspace_at(workspace)) as stored:
+    if videos:
+        _check_outputs(out, benchmark)
+        from jegal.jobs.benchmark import benchmark as run_benchmark
+
+        models = [model, *corpus_or_models]
+        results = run_benchmark(models, benchmark, videos, workspace_at(workspace))
+    else:
+        settings, corpus = choices.resolve().evaluation, Corpus(corpus_or_models[0])
+        manifests = {source["origin"] for source in corpus.sources()} if out else ()
+        _check_outputs(out, [*manifests, str(corpus.root / DESCRIPTION)])
         from jegal.jobs.evaluate import evaluate
 
-        grouped = {"by": by} if by else {}
-        scores = evaluate(
-            stored, opened, split, settings.evaluation, workspace_at(workspace), **grouped
-        )
-    for target, suffix in targets:
-        with writing_output(target) as path:
-            write_scores(path, suffix, scores)
-    print_scores(scores, json)
+        results = [evaluate(model, corpus, split or "test", settings, workspace_at(workspace), by)]
+    # Printed first, so that a file that cannot be written does not cost hours of work.
+    _print_results(results, json)
+    for name in out:
+        write_scores(name, results)
+
+
+def _check_outputs(out: Iterable[str], inputs: Iterable[str]) -> None:
+    from jegal.evaluation.writing import SUFFIXES
+    from jegal.recordings.outputs import OutputGuard
+    from jegal.storage import Location
+
+    guard = OutputGuard("evaluate", [], map(Location.of, inputs))
+    for name in out:
+        guard.check(output_file(name, SUFFIXES)[0])
 
 
 def print_scores(scores: "Scores", json: bool, **more: str) -> None:
-    from jegal.evaluation.scores import score_table
+    _print_results([scores], json, **more)
+
+
+def _print_results(results: list["Scores"], json: bool, **more: str) -> None:
+    from jegal.evaluation.writing import document, printed
 
     if json:
-        print_json(asdict(scores) | more)
+        print_json(document(results) | more)
     else:
-        lines = {"model": scores.model} | more
-        show(score_table(scores), *(f"{name + ':':9}{text}" for name, text in lines.items()))
-
-
-def _on_benchmarks(
-    models: list[str],
-    lists: tuple[str, ...],
-    videos: str,
-    out: tuple[str, ...],
-    workspace: str | None,
-    json: bool,
-) -> None:
-    from jegal.backups import write_output
-    from jegal.evaluation.benchmarks.files import find_files
-    from jegal.evaluation.benchmarks.lists import read_benchmarks
-    from jegal.recordings.outputs import OutputGuard
-    from jegal.registry.loading import fetched
-    from jegal.storage import Location
-    from jegal.workspace import workspace_at
-
-    targets = [output_file(name, (".json", ".csv", ".html")) for name in out]
-    for target, _ in targets:
-        OutputGuard("evaluate", [], map(Location.of, lists)).check(target)
-    benchmarks, folder = read_benchmarks(lists), Location.of(videos)
-    clips = [clip for benchmark in benchmarks for clip in benchmark.clips]
-    if not (files := find_files(clips, folder)):
-        raise JegalError(
-            f"{folder} has none of the listed clips, such as {clips[0].stem}.mp4: "
-            "`jegal fetch-benchmark` downloads them"
-        )
-    from jegal.evaluation.benchmarks.page import benchmark_page
-    from jegal.evaluation.benchmarks.tables import document, printed, spreadsheet
-    from jegal.jobs.benchmark import record, run_benchmarks
-
-    with ExitStack() as held:
-        stored = [held.enter_context(fetched(name, workspace_at(workspace))) for name in models]
-        results = run_benchmarks(stored, benchmarks, files, folder)
-    # Printed first, so that a file that cannot be written does not cost hours of work.
-    print_json(document(results)) if json else show(*printed(results))
-    forms = {".html": benchmark_page, ".csv": spreadsheet}
-    for target, suffix in targets:
-        text = forms[suffix](results) if suffix in forms else dumps(document(results), indent=2)
-        write_output(target, text.encode())
-    for result, model in zip(results, stored, strict=True):
-        record(result, model, workspace_at(workspace))
+        show(*printed(results), *(f"{name + ':':9}{text}" for name, text in more.items()))
 
 
 def fetch_benchmark(

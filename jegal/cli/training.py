@@ -1,6 +1,5 @@
 """Training and sweeping."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Literal
 
 from jegal.cli.options import Choices, Json, RunOptions, print_json, show
@@ -111,7 +110,7 @@ def sweep(
         swept = sweep(opened, request, space, trials, stop_early=not ablation)
         scores = score_registered(swept.model, opened, request, "validation")
     if json:
-        print_json(asdict(scores) | {"trials": swept.trials, "report": str(swept.folder)})
+        print_json(scores.to_dict() | {"trials": swept.trials, "report": str(swept.folder)})
     else:
         show(trial_table(swept.trials))
         print_scores(scores, json, report=str(swept.folder))

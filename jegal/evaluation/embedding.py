@@ -8,10 +8,8 @@ import numpy as np
 from jegal.corpus.clips import Clip
 from jegal.corpus.samples import Sample
 from jegal.inference.encoder import ArrayEncoder
-from jegal.metrics.spotting import near_words, spotted, word_shares
+from jegal.metrics.spotting import near_words, spotted, word_probabilities
 from jegal.models.encoders.text import plain_form
-
-MODALITIES = ("both", "text", "audio")
 
 
 @dataclass(frozen=True)
@@ -36,9 +34,8 @@ def embed_chunk(
     encoder: ArrayEncoder, read: Callable[[Sequence[Clip]], list[Sample]], chunk: Chunk
 ) -> ChunkResult:
     samples = read([clip._replace(visual=False) for clip in chunk.clips])
-    at_once = (
-        1 if len(encoder.network.inputs.visual_shape) == 3 else len(samples)
-    )  # crops are large
+    reads_crops = len(encoder.network.inputs.visual_shape) == 3  # which are large
+    at_once = 1 if reads_crops else len(samples)
     groups = (chunk.clips[first : first + at_once] for first in range(0, len(samples), at_once))
     frames = [vectors for clips in groups for vectors in encoder.gestures(read(clips))]
     contents, spotting = {}, {}
@@ -80,8 +77,10 @@ def _spot(
     outcomes = []
     for index, (clip, sample) in enumerate(zip(chunk.clips, samples, strict=True)):
         spans = np.asarray(sample.spans)
-        # The clips are in random order, so the one before is any other.
-        own, swapped = (word_shares(frames[other], words[index]) for other in (index, index - 1))
+        # The clips are in random order, so the one before is a random other clip.
+        own, swapped = (
+            word_probabilities(frames[other], words[index]) for other in (index, index - 1)
+        )
         chance = near_words(spans, clip.frames).mean(1)
         outcome = np.stack([spotted(own, spans), chance, spotted(swapped, spans)], axis=1)
         outcomes.append(

@@ -9,7 +9,7 @@ from jegal.corpus.samples import SampleReader
 from jegal.evaluation.embedding import gestured_words
 from jegal.evaluation.protocol import plan_chunks
 from jegal.inference.encoder import ArrayEncoder
-from jegal.metrics.spotting import word_shares
+from jegal.metrics.spotting import word_probabilities
 from jegal.spotting.heatmap import draw_heatmap
 
 _EXAMPLE_FRAMES = 125
@@ -28,6 +28,6 @@ def draw_example(
     title = (
         f"A {'synthetic ' if corpus.synthetic else ''}{split} clip. Boxes: when each word is spoken"
     )
-    shares = word_shares(encoder.gestures(samples)[0], encoder.contents(samples)[0])
+    probabilities = word_probabilities(encoder.gestures(samples)[0], encoder.contents(samples)[0])
     title += ". *: a gestured word" if marks.any() else ""
-    draw_heatmap(path, shares, labels, np.asarray(samples[0].spans), title)
+    draw_heatmap(path, probabilities, labels, np.asarray(samples[0].spans), title)

@@ -5,14 +5,20 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from jegal.corpus.clips import Clip, equal_clips, training_clips
-from jegal.corpus.reading import Track
-from jegal.evaluation.embedding import MODALITIES, Chunk, ChunkResult
-from jegal.metrics.ranking import accuracy_among, beaten_share, rank, recall_at
+from jegal.corpus.track import Track
+from jegal.evaluation.embedding import Chunk, ChunkResult
+from jegal.evaluation.scores import MODALITIES, metric_name
+from jegal.metrics.ranking import (
+    RANKS,
+    SPEAKER_CHOICES,
+    accuracy_among,
+    pairwise_accuracy,
+    rank,
+    recall_at,
+)
 from jegal.settings import TrainingSettings
 
 MATCHED_FRAMES = (75, 50, 25)  # the first that gives a gallery
-RANKS = (1, 5, 10, 25, 50)
-SPEAKER_CHOICES = (2, 4, 6)
 _CHUNK_CLIPS = 64
 # As logits, a clip's cosine counts 1 / 0.07, and its five sync windows about 10 each.
 _TIMING_WEIGHT = 3.5
@@ -58,10 +64,9 @@ def summarise(results: Iterable[ChunkResult]) -> dict[str, float]:
     for matched in (False, True):
         gallery = [result for result in results if result.matched == matched]
         for modality in gallery[0].contents if gallery else ():
-            suffix = "" if modality == "both" else f"_{modality}"
             for task, values in _score_gallery(gallery, modality).items():
                 for control, value in zip(("", "_chance", "_swapped"), values, strict=True):
-                    metrics[f"{task}{suffix}{control}"] = 100 * float(value)
+                    metrics[metric_name(task, modality) + control] = 100 * float(value)
     return metrics
 
 
@@ -93,20 +98,20 @@ def _score_gallery(gallery: list[ChunkResult], modality: str) -> dict[str, Seque
         for k, values in zip(RANKS, recalls, strict=True):
             tasks[f"{name}_r{k}{'_matched' if matched else ''}"] = values
     if not matched:
-        right, control = (beaten_share(rank(scores)).mean() for scores in (own, swapped))
+        right, control = (pairwise_accuracy(rank(scores)).mean() for scores in (own, swapped))
         return tasks | {"retrieval_of_2": (right, 0.5, control)}
     if len(outcomes := joined(lambda r: r.spotting[modality])):
         tasks["spotting"] = outcomes.mean(0).tolist()
     if modality != "text" and all(result.timing is not None for result in gallery):
         timing = joined(lambda r: r.timing)
-        moving, sounding = timing.reshape(len(own), 2, -1).swapaxes(0, 1)
-        own = own + _TIMING_WEIGHT * (sounding @ moving.T) / timing.shape[2]
+        motion, audio = timing.reshape(len(own), 2, -1).swapaxes(0, 1)
+        own = own + _TIMING_WEIGHT * (audio @ motion.T) / timing.shape[2]
         swapped = _swapped(own)
     speakers = joined(lambda r: r.speakers)
-    strangers = speakers[:, None] != speakers
+    other_speakers = speakers[:, None] != speakers
     for choices in (n for n in SPEAKER_CHOICES if n <= len(own)):
-        # The rivals are other people, wherever there are enough clips of other people.
-        negatives = strangers | (strangers.sum(1, keepdims=True) < choices - 1)
+        # The negatives are other people, wherever there are enough clips of other people.
+        negatives = other_speakers | (other_speakers.sum(1, keepdims=True) < choices - 1)
         right, control = (accuracy_among(scores, negatives, choices) for scores in (own, swapped))
         tasks[f"speaker_{choices}"] = (right, 1 / choices, control)
     return tasks
@@ -115,6 +120,6 @@ def _score_gallery(gallery: list[ChunkResult], modality: str) -> dict[str, Seque
 def _swapped(scores: np.ndarray) -> np.ndarray:
     """The scores if each clip were given its random neighbour's video."""
     swapped, rows = np.roll(scores, 1, axis=1), np.arange(len(scores))
-    # Left among the rivals, the true video would push the control below chance.
+    # Left among the negatives, the true video would push the control below chance.
     swapped[rows, np.roll(rows, -1)] = swapped[rows, np.roll(rows, 1 if len(rows) > 2 else 0)]
     return swapped

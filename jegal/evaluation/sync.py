@@ -12,12 +12,11 @@ from jegal.corpus.track import Track
 from jegal.inference.synchrony import Synchrony
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.intervals import bootstrap_interval
-from jegal.metrics.ranking import accuracies_among
+from jegal.metrics.ranking import SPEAKER_CHOICES, accuracies_among
 
 LENGTHS = (25, 50, 75, 100)
 REACH = 50
 SHIFTS = np.arange(-REACH, REACH + 1, 5)
-CHOICES = (2, 4, 6)
 _RIGHT = np.abs(SHIFTS) <= 10
 _VOICE_FRAMES = 100
 _CHUNK_TRACKS = 32
@@ -27,7 +26,7 @@ Outcomes = dict[str, tuple[np.ndarray, list[Track]]]  # for each score, every tr
 
 @dataclass(frozen=True)
 class SyncChunk:
-    tracks: list[Track]  # in random order, so that the one before is any other
+    tracks: list[Track]  # in random order, so that the one before is a random other track
     quick: bool  # for validation: no controls
 
 
@@ -65,12 +64,12 @@ def try_chunk(
             # The network is shown these frames alone, so no context adds to `length`.
             if not (clips := [visual[first : first + length] for first in firsts]):
                 continue
-            moving = synchrony.encode_motion_clips(clips)
-            tried = {"": (moving, sounds[index])}
+            motion = synchrony.encode_motion_clips(clips)
+            tried = {"": (motion, sounds[index])}
             if not chunk.quick:
                 backwards = synchrony.encode_motion_clips([clip[::-1] for clip in clips])
                 tried["_reversed"] = backwards, sounds[index]
-                tried |= {"_swapped": (moving, other)} if len(sounds) > 1 else {}
+                tried |= {"_swapped": (motion, other)} if len(sounds) > 1 else {}
             for control, (vectors, sound) in tried.items():
                 trials[f"sync_{length}{control}"] += [
                     (_in_time(clip, sound, first), track)
@@ -101,7 +100,7 @@ def joined(results: Iterable[Outcomes]) -> Outcomes:
 def sync_metrics(outcomes: Outcomes) -> dict[str, float]:
     metrics = {name: 100 * float(hits.mean()) for name, (hits, _) in outcomes.items()}
     chance = {f"sync_{length}": _RIGHT.mean() for length in LENGTHS}
-    chance |= {f"{task}_{n}": 1 / n for task in ("voice", "speaker") for n in CHOICES}
+    chance |= {f"{task}_{n}": 1 / n for task in ("voice", "speaker") for n in SPEAKER_CHOICES}
     return metrics | {f"{k}_chance": 100 * float(v) for k, v in chance.items() if k in metrics}
 
 
@@ -129,27 +128,27 @@ def sync_validation_score(metrics: dict[str, float]) -> float:
     return float(np.mean([metrics[name] - metrics[f"{name}_chance"] for name in names]))
 
 
-def _in_time(moving: np.ndarray, sounding: np.ndarray, first: int) -> float:
+def _in_time(motion: np.ndarray, audio: np.ndarray, first: int) -> float:
     """Whether the best of the shifts is right. Tied shifts share."""
-    heard = sounding[first + SHIFTS[:, None] + np.arange(len(moving))]
-    scores = _mean_agreement(moving[None], heard)[0]
+    heard = audio[first + SHIFTS[:, None] + np.arange(len(motion))]
+    scores = _mean_agreement(motion[None], heard)[0]
     return float(_RIGHT[scores >= scores.max() - 1e-6].mean())
 
 
-def _mean_agreement(moving: np.ndarray, sounding: np.ndarray) -> np.ndarray:
+def _mean_agreement(motion: np.ndarray, audio: np.ndarray) -> np.ndarray:
     """[V, T, parts, D] and [A, T, D] → [V, A]."""
-    by_frame = sounding.transpose(1, 2, 0)
-    return np.stack([(clip @ by_frame).max(1).mean(0) for clip in moving])
+    by_frame = audio.transpose(1, 2, 0)
+    return np.stack([(clip @ by_frame).max(1).mean(0) for clip in motion])
 
 
 def _among_voices(
-    tracks: Sequence[Track], moving: Sequence[np.ndarray], sounding: Sequence[np.ndarray]
+    tracks: Sequence[Track], motion: Sequence[np.ndarray], audio: Sequence[np.ndarray]
 ) -> Outcomes:
     """One video against N voices, and one voice against N videos, of other recordings."""
-    scores = _mean_agreement(np.stack(moving), np.stack(sounding))
+    scores = _mean_agreement(np.stack(motion), np.stack(audio))
     recordings = np.array([track.labels["recording"] for track in tracks])
     others, outcomes = recordings[:, None] != recordings, {}
-    for choices in (n for n in CHOICES if n <= len(tracks)):
+    for choices in (n for n in SPEAKER_CHOICES if n <= len(tracks)):
         negatives = others | (others.sum(1, keepdims=True) < choices - 1)
         for task, own in (("voice", scores), ("speaker", scores.T)):
             outcomes[f"{task}_{choices}"] = accuracies_among(own, negatives, choices), list(tracks)

@@ -1,124 +1,102 @@
 """Models' scores on benchmark lists."""
 
 import logging
-import tempfile
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from jegal.errors import JegalError
 from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job
-from jegal.evaluation.benchmarks.files import ClipFiles
-from jegal.evaluation.benchmarks.lists import Benchmark, ListedClip, Phrase
-from jegal.evaluation.benchmarks.page import benchmark_page
-from jegal.evaluation.benchmarks.results import ListResult, ModelResult, flat, score_list
-from jegal.evaluation.benchmarks.scores import Embedded, Evidence
+from jegal.evaluation.benchmarks.evidence import Embedded, Evidence
+from jegal.evaluation.benchmarks.files import find_files
+from jegal.evaluation.benchmarks.lists import BenchmarkList, ListedClip
+from jegal.evaluation.benchmarks.reading import read_lists
+from jegal.evaluation.benchmarks.scoring import phrases_by_clip, report_failures, score_list
+from jegal.evaluation.scores import Scores
 from jegal.inference.model import Model
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
+from jegal.jobs.record_scores import record_scores
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
-from jegal.registry.client import Registry
-from jegal.registry.loading import StoredModel
+from jegal.registry.loading import StoredModel, fetched
 from jegal.spotting.word_vectors import reference_words
 from jegal.storage import Location
+from jegal.workspace import workspace_at
 
 log = logging.getLogger(__name__)
 
-_REASONS_SHOWN = 5
-_TAGGED = ("retrieval_r10", "spotting", "speaker_2", "boundary_iou", "gestured_auc")
 
+def benchmark(
+    models: Sequence[str | Path],
+    lists: Sequence[str | Path],
+    videos: str | Path,
+    workspace: Location | None = None,
+) -> list[Scores]:
+    """Score each model on the lists' clips in `videos`, and record registered versions' scores.
 
-def run_benchmarks(
-    models: Sequence[StoredModel],
-    benchmarks: Sequence[Benchmark],
-    files: dict[ListedClip, ClipFiles],
-    videos: Location,
-) -> list[ModelResult]:
-    """A clip that fails for one model is missing for all, so that they can be compared."""
-    lone_words = any(benchmark.kind.startswith("GRW") for benchmark in benchmarks)
-    facts = []
-    for stored in models:
-        try:
-            model = Model(stored.folder, device="cpu")
-            model.visual.check_reads_video()
-        except JegalError as error:
-            raise JegalError(f"{stored.name} cannot be scored: {error}") from error
-        reference = reference_words(model.encoder) if lone_words else None
-        facts.append((bool(model.description.origin.get("synthetic")), reference))
-
-    phrases: dict[ListedClip, dict[Phrase, None]] = {c: {} for b in benchmarks for c in b.clips}
-    for row in (row for benchmark in benchmarks for row in benchmark.rows):
-        phrases[row.clip][row.words] = None
-    jobs = [Job(clip, found, tuple(phrases[clip])) for clip, found in files.items()]
-    log.info("Found %d of %d clips in %s.", len(jobs), len(phrases), videos)
-    embedded: dict[ListedClip, list[Embedded]] = {}
-    failures = {}
-    for job, result in _embed(models, jobs, videos):
-        if not isinstance(result, Failure):
-            embedded[job.clip] = result
-        else:
-            failures[job.clip] = result.reason.removeprefix(f"{job.files.video.name}: ")
-    commonest = Counter(failures.values()).most_common(_REASONS_SHOWN)
-    if not embedded:
-        raise JegalError(f"no clip could be embedded, most often because {commonest[0][0]}")
-    for reason, count in commonest:
-        log.warning("Left out %d clip(s): %s", count, reason)
-    reasons = {c.name: failures.get(c, "it has no file") for c in phrases if c not in embedded}
+    A clip that fails for one model is missing for all, so that they can be compared.
+    """
+    if not (models and lists):
+        raise JegalError("give at least one model and one benchmark list")
+    workspace, folder = workspace or workspace_at(None), Location.of(videos)
+    listed = read_lists(lists)
+    phrases = phrases_by_clip(listed)
+    jobs = [Job(clip, files, phrases[clip]) for clip, files in find_files(phrases, folder).items()]
+    if not jobs:
+        raise JegalError(
+            f"{folder} has none of the listed clips, such as {next(iter(phrases)).stem}.mp4: "
+            "`jegal fetch-benchmark` downloads them"
+        )
+    with ExitStack() as held:
+        stored = [held.enter_context(fetched(name, workspace)) for name in models]
+        facts = [_check_model(model, listed) for model in stored]
+        log.info("Found %d of %d clips in %s.", len(jobs), len(phrases), folder)
+        embedded, failures = _embed(stored, jobs, folder)
+    report_failures(failures, len(jobs))
+    missing = {c.name: failures.get(c, "it has no file") for c in phrases if c not in embedded}
 
     results = []
-    for index, (stored, (synthetic, reference)) in enumerate(zip(models, facts, strict=True)):
+    for index, (model, (synthetic, reference)) in enumerate(zip(stored, facts, strict=True)):
         own = {clip: each[index] for clip, each in embedded.items()}
-        lists = [score_list(Evidence(benchmark, own, reference)) for benchmark in benchmarks]
-        results.append(
-            ModelResult(
-                model=stored.name, trained_on_synthetic=synthetic, lists=lists, reasons=reasons
-            )
+        sections = [score_list(Evidence(each, own, reference)) for each in listed]
+        scores = Scores(
+            model=model.name, trained_on_synthetic=synthetic, sections=sections, missing=missing
         )
+        record_scores(scores, model, workspace)
+        results.append(scores)
     return results
+
+
+def _check_model(stored: StoredModel, lists: list[BenchmarkList]) -> tuple[bool, np.ndarray | None]:
+    """Whether it was trained on synthetic data, and its reference words if a list needs them."""
+    try:
+        model = Model(stored.folder, device="cpu")
+        model.visual.check_reads_video()
+    except JegalError as error:
+        raise JegalError(f"{stored.name} cannot be scored: {error}") from error
+    needed = any(listed.benchmark.needs_reference_words for listed in lists)
+    reference = reference_words(model.encoder) if needed else None
+    return bool(model.description.origin.get("synthetic")), reference
 
 
 def _embed(
     models: Sequence[StoredModel], jobs: list[Job], videos: Location
-) -> Iterator[tuple[Job, list[Embedded] | Failure]]:
+) -> tuple[dict[ListedClip, list[Embedded]], dict[ListedClip, str]]:
+    """Each clip's vectors by each model, and the reason for each clip that has none."""
     worker = partial(_embedder, [SerialisedModel.of(model.folder) for model in models])
     seconds = [job.clip.frames / FRAME_RATE for job in jobs]
-    return execute(Work("Embedding", worker, jobs, seconds, gpu=True), videos)
+    embedded, failures = {}, {}
+    for job, result in execute(Work("Embedding", worker, jobs, seconds, gpu=True), videos):
+        if isinstance(result, Failure):
+            failures[job.clip] = result.reason.removeprefix(f"{job.files.video.name}: ")
+        else:
+            embedded[job.clip] = result
+    return embedded, failures
 
 
 def _embedder(serialised_models: list[SerialisedModel]) -> ClipEmbedder:
     return ClipEmbedder([serialised.open() for serialised in serialised_models])
-
-
-def record(result: ModelResult, model: StoredModel, workspace: Location) -> None:
-    """Put a registered version's scores and report in its run, and the main ones in its tags."""
-    if model.version is None or model.version.run_id is None:
-        return
-    metrics: dict[str, float] = {}
-    tags = {}
-    for listed in result.lists:
-        key, figures = _key(listed), flat(listed.scores) | listed.coverage
-        for score in listed.scores:
-            figures[f"{score.name}_low"], figures[f"{score.name}_high"] = score.interval
-            if score.name in _TAGGED:
-                tags[f"{key}_{score.name}"] = f"{score.value:.1f}"
-        metrics |= {f"{key}/{name}": value for name, value in figures.items()}
-        tags[f"{key}_coverage"] = "{found}/{listed}".format(**listed.coverage)
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "+".join(map(_key, result.lists)) + ".html")
-        report.write_text(benchmark_page([result]), encoding="utf-8")
-        try:
-            registry = Registry(workspace)
-            registry.log_metrics(model.version.run_id, metrics)
-            registry.log_files(model.version.run_id, [report])
-            registry.tag(model.version, tags)
-        except JegalError as error:  # a read-only login, say
-            log.warning("The scores were not recorded. %s", error)
-
-
-def _key(result: ListResult) -> str:
-    """Only the whole released list gets the plain name, so nothing else can pass for it."""
-    name = result.benchmark.kind.lower().replace("-", "_")
-    name += "" if result.released else f".{result.benchmark.fingerprint[:8]}"
-    return name + (".partial" if result.missing else "")

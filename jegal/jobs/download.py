@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pooch
 
 from jegal.errors import JegalError
-from jegal.evaluation.benchmarks.lists import read_benchmark
+from jegal.evaluation.benchmarks.reading import read_list
 from jegal.hub import cache_folder
 from jegal.models.released import read_checkpoint
 from jegal.registry.store import without_password
@@ -44,7 +44,7 @@ def download_list(url: str, folder: Location) -> Location:
     target = folder / f"{PurePosixPath(urlsplit(url).path).stem}.csv"
     with target.writing() as path:
         try:
-            _download(url, path, lambda partial: read_benchmark(Location.of(partial)))
+            _download(url, path, lambda partial: read_list(Location.of(partial)))
         except (OSError, ValueError) as error:
             cause = _cause(error, "benchmark list")
             raise JegalError(

@@ -10,7 +10,8 @@ from pathlib import Path
 from jegal.backups import write_output
 from jegal.errors import JegalError, StorageError, storage_fault
 from jegal.evaluation.benchmarks.files import download_of, find_files
-from jegal.evaluation.benchmarks.lists import ListedClip, read_benchmark
+from jegal.evaluation.benchmarks.lists import ListedClip
+from jegal.evaluation.benchmarks.reading import read_list
 from jegal.evaluation.benchmarks.videos import Downloader, cut_clip
 from jegal.jobs.download import download_list
 from jegal.media.clock import to_frames
@@ -44,7 +45,7 @@ def fetch_benchmarks(lists: Sequence[str], folder: Location, mirror: str | None)
         else Location.of(each)
         for each in lists
     ]
-    clips = [clip for file in files for clip in read_benchmark(file).clips]
+    clips = [clip for file in files for clip in read_list(file).clips]
     with exclusively(folder):
         present = find_files(clips, folder)
         wanted = {clip.stem: clip for clip in clips if clip not in present}

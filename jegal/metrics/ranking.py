@@ -1,22 +1,24 @@
-"""Scores of a right answer among rivals. A tie earns its expected share, never a win."""
+"""Scores of a right answer among negatives. A tie earns its expected share, never a win."""
 
 import numpy as np
 
+RANKS = (1, 5, 10, 25, 50)  # the K of each recall at K
+SPEAKER_CHOICES = (2, 4, 6)
 _TIE = 1e-6  # identical inputs give cosines that differ in the last bits
 
-Ranks = tuple[np.ndarray, ...]  # for each query: how many rivals are better, tied and worse
+Ranks = tuple[np.ndarray, ...]  # for each query: how many negatives are better, tied and worse
 
 
 def rank(scores: np.ndarray, negatives: np.ndarray | None = None) -> Ranks:
-    """How many rivals beat, tie with and lose to each right answer.
+    """How many negatives beat, tie with and lose to each right answer.
 
     Query i's right answer is `scores[i, i]`. `negatives` [n, n] marks its negatives, or all.
     """
     negatives = ~np.eye(len(scores), dtype=bool) & (True if negatives is None else negatives)
-    return standing_against(scores.diagonal(), scores, negatives)
+    return rank_against(scores.diagonal(), scores, negatives)
 
 
-def standing_against(
+def rank_against(
     right: np.ndarray, others: np.ndarray, negatives: np.ndarray | bool = True
 ) -> Ranks:
     """`rank` of the right answers' scores [n] against `others` [n, m]."""
@@ -27,7 +29,7 @@ def standing_against(
 
 
 def within_rank(counts: Ranks, rank: int) -> np.ndarray:
-    """[n]: the chance that each right answer is among the first `rank`."""
+    """[n]: the probability that each right answer is among the first `rank`."""
     better, tied, _ = counts
     return ((rank - better) / (tied + 1)).clip(0, 1)
 
@@ -38,8 +40,8 @@ def expected_ranks(counts: Ranks) -> np.ndarray:
     return 1 + better + tied / 2
 
 
-def beaten_share(counts: Ranks) -> np.ndarray:
-    """[n]: the chance that each right answer beats one of its rivals, drawn at random."""
+def pairwise_accuracy(counts: Ranks) -> np.ndarray:
+    """[n]: the probability that each right answer beats one of its negatives, drawn at random."""
     better, tied, worse = counts
     return (worse + tied / 2) / (better + tied + worse)
 
@@ -51,7 +53,7 @@ def recall_at(scores: np.ndarray, ranks: tuple[int, ...]) -> list[float]:
 
 
 def accuracy_among(scores: np.ndarray, negatives: np.ndarray, choices: int) -> float:
-    """How often the right answer beats `choices - 1` rivals, exactly, over all draws of them."""
+    """How often the right answer beats `choices - 1` negatives, exactly, over all draws of them."""
     return float(accuracies_among(scores, negatives, choices).mean())
 
 
@@ -77,6 +79,6 @@ def roc_area_terms(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
     shares = np.empty(len(scores))
     for members, sign in ((positive, 1), (~positive, -1)):
         own, others = sign * scores[members], sign * scores[None, ~members]
-        shares[members] = beaten_share(standing_against(own, others))
+        shares[members] = pairwise_accuracy(rank_against(own, others))
     area = shares[positive].mean()
     return area + (shares - area) / np.where(positive, positive.mean(), 1 - positive.mean())

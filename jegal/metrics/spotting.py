@@ -7,7 +7,7 @@ TOLERANCE_FRAMES = 9
 THRESHOLD = 0.5
 
 
-def word_shares(frames: np.ndarray, words: np.ndarray) -> np.ndarray:
+def word_probabilities(frames: np.ndarray, words: np.ndarray) -> np.ndarray:
     """Unit `frames` [T, D] and `words` [W, D] → [W, T], a softmax over the words in each frame."""
     weights = np.exp(words @ frames.T / TEMPERATURE)
     return weights / weights.sum(0)
@@ -19,11 +19,11 @@ def near_words(spans: np.ndarray, frames: int) -> np.ndarray:
     return (time >= spans[:, :1] - TOLERANCE_FRAMES) & (time < spans[:, 1:] + TOLERANCE_FRAMES)
 
 
-def spotted(shares: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """[W]: whether each word's best frame is near it, and sure enough. Tied frames share."""
-    peaks = shares.max(1, keepdims=True)
-    best = shares == peaks
-    near = (best & near_words(spans, shares.shape[1])).sum(1) / best.sum(1)
+def spotted(probabilities: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """[W]: whether each word's best frame is near it, and probable enough. Ties are averaged."""
+    peaks = probabilities.max(1, keepdims=True)
+    best = probabilities == peaks
+    near = (best & near_words(spans, probabilities.shape[1])).sum(1) / best.sum(1)
     return near * (peaks[:, 0] >= THRESHOLD)
 
 

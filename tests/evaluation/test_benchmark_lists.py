@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from jegal.evaluation.benchmarks.files import find_files
-from jegal.evaluation.benchmarks.lists import read_benchmark
+from jegal.evaluation.benchmarks.reading import read_list
 from jegal.storage import Location
 from jegal.transcripts.word import word_spans
 from tests.benchmark_lists import write_lists
@@ -17,7 +17,7 @@ def lists(tmp_path):
 
 
 def read(path):
-    return read_benchmark(Location.of(path))
+    return read_list(Location.of(path))
 
 
 def test_frames_are_inclusive_and_count_from_the_clip(lists):

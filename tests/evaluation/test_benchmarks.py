@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from sklearn.metrics import top_k_accuracy_score
 
 from jegal.evaluation.benchmarks.grw import score_boundaries
-from jegal.evaluation.benchmarks.lists import read_benchmark
+from jegal.evaluation.benchmarks.reading import read_list
 from jegal.storage import Location
 from tests.benchmark_lists import (
     constant,
@@ -24,7 +24,7 @@ from tests.benchmark_lists import (
 
 RET, SPOT, ASD = "avs_ret", "avs_spot", "avs_asd"
 BOUNDARIES, GESTURED = "grw_recognition_localization_test", "grw_semantic_classification_test"
-read = cache(read_benchmark)
+read = cache(read_list)
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def spot_frames(shared):
 
 
 def scored(benchmark, make, **options):
-    return result_of(evidence_of(benchmark, make, **options)).document()
+    return result_of(evidence_of(benchmark, make, **options)).to_dict()
 
 
 @pytest.mark.parametrize("name", [RET, SPOT, ASD])
@@ -111,7 +111,7 @@ def test_retrieval_agrees_with_scikit_learn_and_scipy(released):
         return unit(video + 0.2 * words.mean(0)), words
 
     evidence = evidence_of(released(RET), partly_right)
-    ours, answers = result_of(evidence).document(), np.arange(500)
+    ours, answers = result_of(evidence).to_dict(), np.arange(500)
     contents = unit(np.stack([evidence.words(row)["both"].mean(0) for row in evidence.rows]))
     gestures = unit(np.stack([evidence.embedded[row.clip].frames.mean(0) for row in evidence.rows]))
     for task, cosines in [
@@ -140,13 +140,13 @@ def test_spotting_is_split_by_stress_lighting_and_pose(released):
 
 def test_missing_clips_shrink_the_stated_gallery_and_withhold_the_published_figures(released):
     result = result_of(evidence_of(released(RET), constant, absent=released(RET).clips[:100]))
-    document = result.document()
+    document = result.to_dict()
     assert (
         document["coverage"] == document["rows"]["retrieval_r10"] == {"found": 400, "listed": 500}
     )
     assert document["metrics"]["retrieval_r10_chance"] == pytest.approx(2.5)
     assert document["benchmarks"]["AVS-Ret"]["published"] == {}
-    assert "holds 400 clips" in result.lists[0].tables[0].note
+    assert "holds 400 clips" in result.sections[0].tables[0].note
 
 
 def test_a_list_with_its_hard_rows_deleted_is_not_the_released_one(released):
@@ -177,10 +177,10 @@ def test_grw_scores_and_controls(released):
 @pytest.fixture
 def made(tmp_path):
     lists = write_lists(tmp_path, [(f"video{n // 2}", 10 * n) for n in range(8)])
-    return {name: read_benchmark(Location.of(path)) for name, path in lists.items()}
+    return {name: read_list(Location.of(path)) for name, path in lists.items()}
 
 
-def test_a_row_that_lacks_a_rival_is_left_out_and_counted(made):
+def test_a_row_that_lacks_a_negative_is_left_out_and_counted(made):
     result = scored(made["asd"], constant, absent=made["asd"].clips[:1])
     assert [result["rows"][f"speaker_{n}"]["found"] for n in (2, 4, 6)] == [6, 4, 2]
     assert result["metrics"]["speaker_6"] == pytest.approx(100 / 6)
@@ -209,7 +209,7 @@ def test_each_modality_is_scored_from_its_own_vectors(made, name, task):
     for row in evidence.rows:
         words = evidence.words(row)["both"]
         evidence.words(row).update(both=-words, text=words, audio=-words)
-    metrics = result_of(evidence).document()["metrics"]
+    metrics = result_of(evidence).to_dict()["metrics"]
     assert metrics[f"{task}_text"] == pytest.approx(100)
     assert metrics[task] == metrics[f"{task}_audio"] <= metrics[f"{task}_chance"]
 

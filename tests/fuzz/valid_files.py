@@ -8,7 +8,7 @@ import numpy as np
 
 from jegal.corpus.identity import identify
 from jegal.corpus.reading import Corpus
-from jegal.evaluation.benchmarks.lists import read_benchmark
+from jegal.evaluation.benchmarks.reading import read_list
 from jegal.keypoints.reading import open_motion
 from jegal.media.clock import to_frames
 from jegal.models.folder import load_trainable, read_description
@@ -72,7 +72,7 @@ def joint_names(path):
 
 
 def benchmark(path):
-    read = read_benchmark(Location.of(path))
+    read = read_list(Location.of(path))
     for row in read.rows:
         timed(row.words)
         assert all(map(math.isfinite, row.clip.box or ()))

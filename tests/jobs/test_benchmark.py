@@ -59,7 +59,7 @@ def test_from_a_list_to_scores_on_ray_and_in_mlflow(cli, shared, model_folder, m
         for name in (task, f"{task}_text", f"{task}_audio"):
             assert {name, f"{name}_chance", f"{name}_swapped", f"{name}_blind"} <= metrics.keys()
             assert result["intervals"][name][0] <= metrics[name] <= result["intervals"][name][1]
-    assert "speaker_6" not in metrics  # every row lacks a rival
+    assert "speaker_6" not in metrics  # every row lacks a negative
     assert (blind["retrieval_r1"], blind["speaker_2"], blind["boundary_iou"]) == (25, 50, 0)
     assert metrics["boundary_iou"] > 0
     assert "sees-nothing" in Path("report.html").read_text(encoding="utf-8")

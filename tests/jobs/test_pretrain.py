@@ -47,12 +47,14 @@ def test_a_corpus_without_words_is_scored_by_any_column(wordless, sync_model_fol
     assert low < metrics["sync_25"] < high
     assert metrics["sync_100"] > metrics["sync_25"] > 1.5 * metrics["sync_25_swapped"]
     assert min(metrics["voice_6"], metrics["speaker_6"]) > 50
+    assert result["measures"] == {f"speaker_{n}": "synchrony" for n in (2, 4, 6)}
     assert result["too_short"]["sync_100"] == 0
     halves = [result["by"][language]["metrics"]["sync_25"] for language in ("it", "ko")]
     assert np.mean(halves) == pytest.approx(metrics["sync_25"])
 
     printed = cli(*command, "room", "--out", "scores.csv").out
     assert "Sync, F = 100" in printed
+    assert "Speaker of 2, synchrony" in printed
     assert f"{result['clips']['sync_100']} trials" in " ".join(printed.split())
     with (tmp_path / "scores.csv").open() as file:
         assert {row["group"] for row in csv.DictReader(file)} == {"", "'=1+1"}

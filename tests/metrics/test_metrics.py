@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jegal.metrics.ranking import accuracy_among, recall_at
-from jegal.metrics.spotting import spotted, word_shares
+from jegal.metrics.spotting import spotted, word_probabilities
 
 
 def test_perfect_scores_win_and_constant_ones_get_chance():
@@ -16,7 +16,7 @@ def test_perfect_scores_win_and_constant_ones_get_chance():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_accuracy_is_the_mean_over_every_draw_of_rivals(seed):
+def test_accuracy_is_the_mean_over_every_draw_of_negatives(seed):
     rng = np.random.default_rng(seed)
     scores, speakers = rng.integers(0, 3, (8, 8)).astype(float), np.arange(8) // 2
     negatives, shares = speakers[:, None] != speakers, []
@@ -31,11 +31,11 @@ def test_a_word_is_spotted_within_nine_frames_of_where_it_is_spoken(peak, hit):
     words = np.eye(2)
     frames = np.tile(words[1], (60, 1))
     frames[peak] = words[0]
-    assert spotted(word_shares(frames, words), np.array([[30, 35], [0, 60]]))[0] == hit
+    assert spotted(word_probabilities(frames, words), np.array([[30, 35], [0, 60]]))[0] == hit
 
 
 def test_an_unsure_peak_is_no_hit():
-    shares = word_shares(np.ones((10, 3)) / 3**0.5, np.eye(3))
+    shares = word_probabilities(np.ones((10, 3)) / 3**0.5, np.eye(3))
     assert not spotted(shares, np.array([[0, 10]] * 3)).any()
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from jegal.errors import JegalError
+from jegal.evaluation.benchmarks.evidence import Embedded
 from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import ListedClip, Phrase
-from jegal.evaluation.benchmarks.scores import Embedded
 from jegal.inference.model import Model
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.recordings.recording import Recording
@@ -24,7 +24,7 @@ _SLACK_FRAMES = FRAME_RATE  # the authors' own clips are within five frames of t
 class Job:
     clip: ListedClip
     files: ClipFiles
-    phrases: tuple[Phrase, ...]  # what the lists say is spoken in it; nothing, for a mere rival
+    phrases: tuple[Phrase, ...]  # what the lists say is spoken in it; nothing, for a mere negative
 
 
 class ClipEmbedder:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from jegal.evaluation.benchmarks.evidence import Case, Evidence, Findings, count_words, score_of
 from jegal.evaluation.benchmarks.lists import Row
-from jegal.evaluation.benchmarks.scores import Case, Evidence, Findings, Table, count_words, measure
+from jegal.evaluation.scores import ScoreTable
 from jegal.metrics.ranking import roc_area_terms
 from jegal.metrics.spotting import overlap
 from jegal.spotting.strokes import DEFAULT_THRESHOLD, Strokes, find_strokes
@@ -14,7 +15,7 @@ _ENOUGH_OVERLAP = 0.5
 
 
 def score_boundaries(evidence: Evidence) -> Findings:
-    rows, listed = evidence.rows, len(evidence.benchmark.rows)
+    rows, listed = evidence.rows, len(evidence.listed.rows)
     truth = np.array([row.gesture for row in rows])
     spoken = np.concatenate([word_spans(row.words) for row in rows])
     lengths = np.array([len(evidence.embedded[row.clip].frames) for row in rows])
@@ -32,8 +33,8 @@ def score_boundaries(evidence: Evidence) -> Findings:
         hits = [each >= _ENOUGH_OVERLAP for each in means]
         hits[2] = np.array([(each >= _ENOUGH_OVERLAP).mean() for each in placed])
         scores += [
-            measure("boundary_iou", "Mean overlap (IoU)", modality, rows, listed, means),
-            measure("boundary_hit", "IoU of at least 0.5", modality, rows, listed, hits),
+            score_of("boundary_iou", "Mean overlap (IoU)", modality, rows, listed, means),
+            score_of("boundary_hit", "IoU of at least 0.5", modality, rows, listed, hits),
         ]
         if modality == "both":
             cases = list(map(_boundary_case, rows, own, spans[0]))
@@ -41,7 +42,7 @@ def score_boundaries(evidence: Evidence) -> Findings:
         "Chance: a span of the true length, put anywhere. Blind: the spoken word, from "
         f"{-usual[0]} frames before to {usual[1]} after, which are these rows' medians."
     )
-    return Findings([Table("Gesture boundaries", note, scores)], cases)
+    return Findings([ScoreTable("Gesture boundaries", note, scores)], cases)
 
 
 def _placed_anywhere(truth: np.ndarray, frames: int) -> np.ndarray:
@@ -58,7 +59,7 @@ def _boundary_case(row: Row, iou: float, span: np.ndarray) -> Case:
 
 
 def score_gestured(evidence: Evidence) -> Findings:
-    rows, listed = evidence.rows, len(evidence.benchmark.rows)
+    rows, listed = evidence.rows, len(evidence.listed.rows)
     truth, words = np.array([row.gestured for row in rows]), [row.labels["word"] for row in rows]
     index = np.unique(words, return_inverse=True)[1]
     others = np.bincount(index)[index] - 1
@@ -70,10 +71,10 @@ def score_gestured(evidence: Evidence) -> Findings:
         if truth.any() and not truth.all():
             guesses = own.score, swapped.score, np.zeros(len(rows)), usual
             areas = [roc_area_terms(each, truth) for each in guesses]
-            scores.append(measure("gestured_auc", "Area under ROC", modality, rows, listed, areas))
+            scores.append(score_of("gestured_auc", "Area under ROC", modality, rows, listed, areas))
         verdicts = [each.score >= DEFAULT_THRESHOLD for each in (own, swapped)]
         right = [*(each == truth for each in verdicts), commoner, blind]
-        scores.append(measure("gestured_accuracy", "Accuracy", modality, rows, listed, right))
+        scores.append(score_of("gestured_accuracy", "Accuracy", modality, rows, listed, right))
         if modality == "both":
             cases = list(map(_gestured_case, rows, own.score))
             counts = count_words(words, *verdicts)
@@ -81,7 +82,7 @@ def score_gestured(evidence: Evidence) -> Findings:
         f"Accuracy takes a score of {DEFAULT_THRESHOLD:g} for a gesture; its chance is the "
         "commoner answer. Blind: how often the same word is gestured in the other rows."
     )
-    return Findings([Table("Gestured words against the rest", note, scores)], cases, counts)
+    return Findings([ScoreTable("Gestured words against the rest", note, scores)], cases, counts)
 
 
 def _gestured_case(row: Row, score: float) -> Case:

@@ -1,28 +1,16 @@
-"""The benchmark lists, in the form that their authors released."""
+"""What a benchmark's list holds: rows, each with a clip and what is asked about it."""
 
-import ast
 import hashlib
 import json
-import math
-import re
-import warnings
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
-from jegal import tables
-from jegal.encoding import decode
-from jegal.errors import JegalError
-from jegal.media.clock import FRAME_RATE, MAX_SECONDS, to_frames
-from jegal.storage import Location
+from jegal.media.clock import to_frames
 from jegal.transcripts.word import Word
 
-MAX_ROWS = 10_000  # a gallery's scores take memory by the square of its rows
-MAX_CLIP_SECONDS = 60
-SPOTTING_LABELS = ("stress_label", "lighting", "speaker_pose")
-_VIDEO_ID = r"[\w-][\w.-]*"  # it becomes part of a file's name and of an address
-_FILENAME = re.compile(rf"(({_VIDEO_ID})_(\d+(?:\.\d+)?)-(\d+(?:\.\d+)?))/(\w+)")
+if TYPE_CHECKING:
+    from jegal.evaluation.benchmarks.catalogue import Benchmark
 
 Phrase = tuple[Word, ...]
 
@@ -63,8 +51,8 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Benchmark:
-    kind: str  # a key of KINDS
+class BenchmarkList:
+    benchmark: "Benchmark"
     file: str
     rows: list[Row]
 
@@ -81,162 +69,3 @@ class Benchmark:
             for r in self.rows
         )
         return hashlib.sha256("\n".join(asked).encode()).hexdigest()[:12]
-
-
-def read_benchmarks(files: Sequence[str]) -> list[Benchmark]:
-    """At most one of each kind, as their scores share one set of names."""
-    found: dict[str, Benchmark] = {}
-    for benchmark in (read_benchmark(Location.of(file)) for file in files):
-        if (other := found.setdefault(benchmark.kind, benchmark)) is not benchmark:
-            raise JegalError(
-                f"{other.file} and {benchmark.file} are both lists of {other.kind}'s form: "
-                "give one at a time"
-            )
-    return [found[kind] for kind in KINDS if kind in found]
-
-
-def read_benchmark(file: Location) -> Benchmark:
-    """Its columns say which benchmark it is."""
-    if file.is_folder() or not file.exists():
-        raise JegalError(f"{file} is not a file: give a benchmark's .csv list")
-    try:
-        table = tables.read_table(decode(file.read_bytes()), lambda keys: bool(_kind(keys)))
-        if table is None or not (kind := _kind(list(table.titles))):
-            raise JegalError(
-                "it is not a benchmark list, which has the columns filename and word_boundaries "
-                "(AVS), or source_file with gesture_start or gesture_label (GRW)"
-            )
-        if not 0 < len(table.rows) <= MAX_ROWS:
-            raise JegalError(f"it has {len(table.rows)} rows, and a list has 1 to {MAX_ROWS}")
-        return Benchmark(kind, file.name, [KINDS[kind][1](row) for row in table.rows])
-    except JegalError as error:
-        raise JegalError(f"{file.name}: {error}") from error
-
-
-def _kind(keys: list[str]) -> str | None:
-    fitting = [kind for kind, (columns, _) in KINDS.items() if columns <= set(keys)]
-    return max(fitting, key=lambda kind: len(KINDS[kind][0]), default=None)
-
-
-def _retrieval_row(row: tables.Row, **more: Any) -> Row:
-    words = _parsed(row, "word_boundaries", lambda listed: tuple(_word(*w) for w in listed))
-    return Row(clip=_named_clip(row, _text(row, "filename")), words=words, **more)
-
-
-def _spotting_row(row: tables.Row) -> Row:
-    words, target = (
-        _retrieval_row(row).words,
-        _parsed(row, "target_word_boundary", lambda w: _word(*w)),
-    )
-    if target not in words:
-        raise row.error("target_word_boundary is not one of word_boundaries")
-    labels = {column: tables.column_key(row.get(column) or "") for column in SPOTTING_LABELS}
-    if row.get("stress_label"):
-        labels["stress_label"] = "stressed" if _flag(row, "stress_label") else "unstressed"
-    return _retrieval_row(row, target=words.index(target), labels=labels)
-
-
-def _speaker_row(row: tables.Row) -> Row:
-    names = _parsed(row, "neg_files", lambda listed: [str(name) for name in listed])
-    return _retrieval_row(row, negatives=tuple(_named_clip(row, name) for name in names))
-
-
-def _boundary_row(row: tables.Row) -> Row:
-    first, last = (int(_number(row, f"gesture_{edge}")) for edge in ("start", "end"))
-    if not 0 <= first <= last:
-        raise row.error("gesture_start and gesture_end must be frames, in that order")
-    return _grw_row(row, 0, gesture=(first, last + 1))
-
-
-def _gestured_row(row: tables.Row) -> Row:
-    # This list counts frames from the start of some context, which lies before the listed clip.
-    return _grw_row(row, _number(row, "target_start"), gestured=_flag(row, "gesture_label"))
-
-
-def _grw_row(row: tables.Row, first: float, **more: Any) -> Row:
-    start, end = (_number(row, f"source_video_{edge}") for edge in ("start", "end"))
-    video_id = _text(row, "source_file")
-    if not re.fullmatch(_VIDEO_ID, video_id):
-        raise row.error(f"source_file is {video_id!r}, which is not a video's id")
-    pad, sides = _number(row, "pad"), [_number(row, f"source_{s}") for s in ("width", "height")]
-    box = _parsed(row, "bbox", lambda pixels: _shares(pixels, pad, sides))
-    stem = f"{video_id}_{start:.6f}-{end:.6f}"
-    clip = _checked(row, ListedClip(stem=stem, video_id=video_id, start=start, end=end, box=box))
-    spoken = [_number(row, f"speech_{edge}") - first for edge in ("start", "end")]
-    try:
-        word = _word(_text(row, "word_form"), *spoken)
-    except ValueError:
-        raise row.error(
-            "word_form, speech_start and speech_end are not a word of the clip"
-        ) from None
-    return Row(clip=clip, words=(word,), labels={"word": _text(row, "target_word")}, **more)
-
-
-def _shares(pixels: list[float], pad: float, sides: list[float]) -> tuple[float, ...]:
-    box = tuple((x - pad) / side for x, side in zip(pixels, sides * 2, strict=True))
-    if not all(map(math.isfinite, box)):
-        raise ValueError(box)
-    return box
-
-
-def _named_clip(row: tables.Row, name: str) -> ListedClip:
-    if not (match := _FILENAME.fullmatch(name)):
-        raise row.error(f"{name[:80]!r} is not of the form ID_START-END/TRACK")
-    stem, video_id, start, end, track = match.groups()
-    clip = ListedClip(stem=stem, video_id=video_id, start=float(start), end=float(end), track=track)
-    return _checked(row, clip)
-
-
-def _checked(row: tables.Row, clip: ListedClip) -> ListedClip:
-    timed = 0 <= clip.start < clip.end < MAX_SECONDS
-    if not timed or not 0 < clip.frames <= MAX_CLIP_SECONDS * FRAME_RATE:
-        raise row.error(f"{clip.name} must last from one frame to {MAX_CLIP_SECONDS} s")
-    return clip
-
-
-def _word(text: str, first: float, last: float) -> Word:
-    framed = 0 <= first <= last < MAX_SECONDS and first % 1 == last % 1 == 0
-    if not (isinstance(text, str) and text.encode() and framed):
-        raise ValueError(text)
-    return Word(text, first / FRAME_RATE, last / FRAME_RATE)
-
-
-def _parsed(row: tables.Row, column: str, convert: Callable[[Any], Any]) -> Any:
-    """A cell that holds a Python list."""
-    cell = _text(row, column)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Python's own remarks on bad syntax
-            listed = ast.literal_eval(cell)
-        if converted := convert(listed):
-            return converted
-    except (ArithmeticError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-        pass
-    raise row.error(f"{column} is not a list of the released form, with whole frames: {cell[:60]}")
-
-
-def _text(row: tables.Row, column: str) -> str:
-    if not (cell := row.cells.get(column)):  # not `get`, as "none" is a word
-        raise row.error(f"it has no {column}")
-    return cell
-
-
-def _number(row: tables.Row, column: str) -> float:
-    if (number := row.number(column)) is None:
-        raise row.error(f"it has no {column}")
-    return number
-
-
-def _flag(row: tables.Row, column: str) -> bool:
-    if (number := _number(row, column)) not in (0, 1):
-        raise row.error(f"{column} must be 0 or 1")
-    return bool(number)
-
-
-_AVS = {"filename", "word_boundaries"}
-KINDS: dict[str, tuple[set[str], Callable[[tables.Row], Row]]] = {
-    "AVS-Ret": (_AVS, _retrieval_row),
-    "AVS-Spot": (_AVS | {"target_word_boundary"}, _spotting_row),
-    "AVS-Asd": (_AVS | {"neg_files"}, _speaker_row),
-    "GRW-Localization": ({"source_file", "gesture_start"}, _boundary_row),
-    "GRW-Classification": ({"source_file", "gesture_label"}, _gestured_row),
-}

@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from jegal.evaluation.benchmarks.evidence import Case, Evidence, Findings, score_of
 from jegal.evaluation.benchmarks.lists import ListedClip, Row
-from jegal.evaluation.benchmarks.scores import Case, Evidence, Findings, Score, Table, measure
-from jegal.evaluation.protocol import RANKS, SPEAKER_CHOICES
+from jegal.evaluation.scores import Score, ScoreTable
 from jegal.metrics import ranking
+from jegal.metrics.ranking import RANKS, SPEAKER_CHOICES
 
 _DIRECTIONS = {"retrieval": "Speech to gesture", "gesture_retrieval": "Gesture to speech"}
 _MATCHED_RANKS = (1, 5, 10)  # about 30 clips of AVS-Ret share each length
@@ -17,7 +18,7 @@ _BLIND = "Blind: ranking by duration alone."
 
 
 def score_retrieval(evidence: Evidence) -> Findings:
-    rows, listed = evidence.rows, evidence.benchmark.rows
+    rows, listed = evidence.rows, evidence.listed.rows
     whole: list[Score] = []
     matched: list[Score] = []
     for modality in evidence.modalities:
@@ -28,7 +29,7 @@ def score_retrieval(evidence: Evidence) -> Findings:
             _DIRECTIONS.items(), (forward, [matrix.T for matrix in forward]), strict=True
         ):
             ranked = [ranking.rank(matrix) for matrix in matrices]
-            score = partial(measure, modality=modality, rows=rows, listed=len(listed))
+            score = partial(score_of, modality=modality, rows=rows, listed=len(listed))
             for rank in RANKS:
                 outcomes = [ranking.within_rank(counts, rank) for counts in ranked]
                 whole.append(score(f"{task}_r{rank}", f"{title}, R@{rank}", outcomes=outcomes))
@@ -39,10 +40,10 @@ def score_retrieval(evidence: Evidence) -> Findings:
     gallery = f"The gallery holds {len(rows)} clips. {_BLIND}"
     alike = (
         "One length: the gallery is the clips of the same listed duration. One speaker: the right "
-        f"clip against another from the same video. Only clips with such a rival count. {_BLIND}"
+        f"clip against another from the same video. Only clips with such a negative count. {_BLIND}"
     )
-    tables = [Table("Retrieval (Table 2)", gallery, whole)]
-    return Findings([*tables, Table("Retrieval in matched galleries", alike, matched)], cases)
+    tables = [ScoreTable("Retrieval (Table 2)", gallery, whole)]
+    return Findings([*tables, ScoreTable("Retrieval in matched galleries", alike, matched)], cases)
 
 
 def _matched(
@@ -54,18 +55,18 @@ def _matched(
         )
         for k in _MATCHED_RANKS
     }
-    speakers = {(f"{task}_same_speaker", f"{title}, of 2, one speaker"): ranking.beaten_share}
+    speakers = {(f"{task}_same_speaker", f"{title}, of 2, one speaker"): ranking.pairwise_accuracy}
     kinds: list[tuple[str, dict]] = [("frames", lengths), ("video_id", speakers)]
     for shared, tasks in kinds:
         keys = np.array([getattr(row.clip, shared) for row in evidence.rows])
         negatives = keys[:, None] == keys
         asked = negatives.sum(1) > 1
-        sizes = Counter(getattr(row.clip, shared) for row in evidence.benchmark.rows).values()
+        sizes = Counter(getattr(row.clip, shared) for row in evidence.listed.rows).values()
         listed = sum(size for size in sizes if size > 1)
         rows = [row for row, kept in zip(evidence.rows, asked, strict=True) if kept]
         ranked = [tuple(n[asked] for n in ranking.rank(m, negatives)) for m in matrices]
         for (name, label), outcome in tasks.items() if rows else ():
-            yield measure(name, label, modality, rows, listed, list(map(outcome, ranked)))
+            yield score_of(name, label, modality, rows, listed, list(map(outcome, ranked)))
 
 
 def _cases(rows: Sequence[Row], cosines: np.ndarray) -> list[Case]:
@@ -85,13 +86,13 @@ def _cases(rows: Sequence[Row], cosines: np.ndarray) -> list[Case]:
 
 
 def score_speaker(evidence: Evidence) -> Findings:
-    """A row that lacks a rival is left out, never asked with fewer."""
+    """A row that lacks a negative is left out, never asked with fewer."""
     place, scores, cases = evidence.places, [], []
     for modality in evidence.modalities:
         matrices = _similarities(evidence, evidence.clips, modality)
         for choices in SPEAKER_CHOICES:
             offered = partial(_offered, choices)
-            listed = sum(len(offered(row)) == choices for row in evidence.benchmark.rows)
+            listed = sum(len(offered(row)) == choices for row in evidence.listed.rows)
             asked = [
                 index
                 for index, row in enumerate(evidence.rows)
@@ -102,41 +103,43 @@ def score_speaker(evidence: Evidence) -> Findings:
             rows = [evidence.rows[index] for index in asked]
             columns = np.array([[place[clip] for clip in offered(row)] for row in rows])
             picked = [np.take_along_axis(matrix[asked], columns, 1) for matrix in matrices]
-            ranked = [ranking.standing_against(each[:, 0], each[:, 1:]) for each in picked]
+            ranked = [ranking.rank_against(each[:, 0], each[:, 1:]) for each in picked]
             outcomes = [ranking.within_rank(counts, 1) for counts in ranked]
-            names = f"speaker_{choices}", f"Speaker of {choices}"
-            scores.append(measure(*names, modality, rows, listed, outcomes))
+            names = f"speaker_{choices}", f"Speaker of {choices}, listed negatives"
+            scores.append(
+                score_of(*names, modality, rows, listed, outcomes, measure="listed_negatives")
+            )
             if modality == "both":
                 cases = list(map(_speaker_case, rows, picked[0]))
         scores += _matched_speaker(evidence, modality, matrices)
     note = (
-        "The clip's own gestures against those of its first 1, 3 and 5 rivals. One length: against "
-        f"any clip of the same listed duration from another video. {_BLIND}"
+        "The clip's own gestures against those of its first 1, 3 and 5 negatives. One length: "
+        f"against any clip of the same listed duration from another video. {_BLIND}"
     )
-    return Findings([Table("Active speaker (Table 4)", note, scores)], cases)
+    return Findings([ScoreTable("Active speaker (Table 4)", note, scores)], cases)
 
 
 def _matched_speaker(
     evidence: Evidence, modality: str, matrices: list[np.ndarray]
 ) -> Iterator[Score]:
-    """The listed rivals differ in length, which often gives the answer away."""
-    negatives = _equally_long_strangers(evidence.rows, evidence.clips)
+    """The listed negatives differ in length, which often gives the answer away."""
+    negatives = _equally_long_from_other_videos(evidence.rows, evidence.clips)
     asked = np.flatnonzero(negatives.any(1))
     if len(asked):
-        rows, whole = [evidence.rows[index] for index in asked], evidence.benchmark
-        listed = int(_equally_long_strangers(whole.rows, whole.clips).any(1).sum())
+        rows, whole = [evidence.rows[index] for index in asked], evidence.listed
+        listed = int(_equally_long_from_other_videos(whole.rows, whole.clips).any(1).sum())
         own = [evidence.places[row.clip] for row in rows]
         outcomes = [
-            ranking.beaten_share(
-                ranking.standing_against(m[asked, own], m[asked], negatives[asked])
+            ranking.pairwise_accuracy(
+                ranking.rank_against(m[asked, own], m[asked], negatives[asked])
             )
             for m in matrices
         ]
         names = "speaker_2_matched", "Speaker of 2, one length"
-        yield measure(*names, modality, rows, listed, outcomes)
+        yield score_of(*names, modality, rows, listed, outcomes)
 
 
-def _equally_long_strangers(rows: Sequence[Row], clips: Sequence[ListedClip]) -> np.ndarray:
+def _equally_long_from_other_videos(rows: Sequence[Row], clips: Sequence[ListedClip]) -> np.ndarray:
     """[rows, clips]"""
     lengths = np.array([row.clip.frames for row in rows])[:, None] == [c.frames for c in clips]
     videos = np.array([row.clip.video_id for row in rows])[:, None] == [c.video_id for c in clips]
@@ -148,9 +151,9 @@ def _offered(choices: int, row: Row) -> tuple[ListedClip, ...]:
 
 
 def _speaker_case(row: Row, cosines: np.ndarray) -> Case:
-    own, rival = cosines[0], cosines[1:].max()
-    remark = f"Cosine {own:.2f}; the best of {len(cosines) - 1} rival(s) has {rival:.2f}."
-    return Case(row, own - rival, remark)
+    own, negative = cosines[0], cosines[1:].max()
+    remark = f"Cosine {own:.2f}; the best of {len(cosines) - 1} negative(s) has {negative:.2f}."
+    return Case(row, own - negative, remark)
 
 
 def _similarities(
@@ -163,7 +166,7 @@ def _similarities(
     partner = np.array([place[evidence.partners[clip]] for clip in evidence.clips])
     true = np.array([[place[row.clip]] for row in evidence.rows])
     shown = np.array([place[clip] for clip in gallery])
-    # Left among the rivals, the true video would push the control below chance, and so flatter.
+    # Left among the negatives, the true video would push the control below chance, and so flatter.
     moved = np.where(partner[shown] == true, partner[partner[true]], partner[shown])
     own, swapped = cosines[:, shown], np.take_along_axis(cosines, moved, 1)
     lengths = [row.clip.frames for row in evidence.rows], [clip.frames for clip in gallery]

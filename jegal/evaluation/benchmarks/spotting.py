@@ -4,17 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jegal.evaluation.benchmarks.evidence import Case, Evidence, Findings, count_words, score_of
 from jegal.evaluation.benchmarks.lists import Row
-from jegal.evaluation.benchmarks.scores import (
-    Case,
-    Evidence,
-    Findings,
-    Score,
-    Table,
-    count_words,
-    measure,
-)
-from jegal.metrics.spotting import near_words, spotted, word_shares
+from jegal.evaluation.scores import Score, ScoreTable
+from jegal.metrics.spotting import near_words, spotted, word_probabilities
 from jegal.transcripts.word import word_spans
 
 _SPLITS = {
@@ -25,42 +18,46 @@ _SPLITS = {
 _BLIND = "Blind: a guess from the word's place in the sentence."
 _RULES = (
     "The word's best frame must lie within 9 frames of where it is spoken. As released, it needs "
-    "a share of 0.5 in a softmax over the words; by the paper's text, a cosine of 0.5."
+    "a probability of 0.5 in a softmax over the words; by the paper's text, a cosine of 0.5."
 )
 
 
 def score_spotting(evidence: Evidence) -> Findings:
-    rows, listed = evidence.rows, len(evidence.benchmark.rows)
+    rows, listed = evidence.rows, len(evidence.listed.rows)
     whole: list[Score] = []
     splits: list[Score] = []
     for modality in evidence.modalities:
-        by_share, by_cosine = np.stack([_outcomes(evidence, row, modality) for row in rows], axis=2)
+        by_probability, by_cosine = np.stack(
+            [_outcomes(evidence, row, modality) for row in rows], axis=2
+        )
         whole += [
-            measure("spotting", "Spotting, as released", modality, rows, listed, by_share),
-            measure("spotting_cosine", "Spotting, by cosine", modality, rows, listed, by_cosine),
+            score_of("spotting", "Spotting, as released", modality, rows, listed, by_probability),
+            score_of("spotting_cosine", "Spotting, by cosine", modality, rows, listed, by_cosine),
         ]
-        splits += _split_scores(evidence, modality, by_share)
+        splits += _split_scores(evidence, modality, by_probability)
         if modality == "both":
-            words = count_words([row.words[row.target].text for row in rows], *by_share[:2])
+            words = count_words([row.words[row.target].text for row in rows], *by_probability[:2])
     tables = [
-        Table("Spotting (Table 3)", f"{_RULES} {_BLIND}", whole),
-        Table("Spotting by stress (Table 5), lighting and pose", _gains(splits) + _BLIND, splits),
+        ScoreTable("Spotting (Table 3)", f"{_RULES} {_BLIND}", whole),
+        ScoreTable(
+            "Spotting by stress (Table 5), lighting and pose", _gains(splits) + _BLIND, splits
+        ),
     ]
     return Findings(tables, [_case(evidence, row) for row in rows], words)
 
 
 def _outcomes(evidence: Evidence, row: Row, modality: str) -> np.ndarray:
-    """[2, 4]: by share and by cosine; the model's hit, then each control's."""
+    """[2, 4]: by probability and by cosine; the model's hit, then each control's."""
     words, videos = evidence.words(row)[modality], evidence.videos(row.clip)
     span = word_spans(row.words)[[row.target]]
     (near,) = near_words(span, len(videos[0]))
     guess = near[int((row.target + 0.5) / len(row.words) * len(near))]
-    shares = [word_shares(frames, words)[[row.target]] for frames in videos]
+    probabilities = [word_probabilities(frames, words)[[row.target]] for frames in videos]
     cosines = [words[[row.target]] @ frames.T for frames in videos]
     return np.array(
         [
             [*(spotted(each, span)[0] for each in rule), near.mean(), guess]
-            for rule in (shares, cosines)
+            for rule in (probabilities, cosines)
         ]
     )
 
@@ -70,9 +67,9 @@ def _split_scores(evidence: Evidence, modality: str, outcomes: np.ndarray) -> It
         labels = np.array([row.labels[column] for row in evidence.rows])
         for label in filter(None, np.unique(labels).tolist()):
             rows = [row for row in evidence.rows if row.labels[column] == label]
-            listed = sum(row.labels[column] == label for row in evidence.benchmark.rows)
+            listed = sum(row.labels[column] == label for row in evidence.listed.rows)
             names = task.format(label), title.format(label.replace("_", "-")).capitalize()
-            yield measure(*names, modality, rows, listed, outcomes[:, labels == label])
+            yield score_of(*names, modality, rows, listed, outcomes[:, labels == label])
 
 
 def _gains(splits: list[Score]) -> str:
@@ -87,11 +84,13 @@ def _gains(splits: list[Score]) -> str:
 
 
 def _case(evidence: Evidence, row: Row) -> Case:
-    shares = word_shares(evidence.embedded[row.clip].frames, evidence.words(row)["both"])
-    near = near_words(word_spans(row.words), shares.shape[1])[row.target]
-    inside, outside = (shares[row.target, part].max(initial=0) for part in (near, ~near))
-    remark = (
-        f"“{row.words[row.target].text}” reaches a share of {inside:.2f} near where it is spoken, "
-        f"and {outside:.2f} elsewhere."
+    probabilities = word_probabilities(
+        evidence.embedded[row.clip].frames, evidence.words(row)["both"]
     )
-    return Case(row, inside - outside, remark, shares)
+    near = near_words(word_spans(row.words), probabilities.shape[1])[row.target]
+    inside, outside = (probabilities[row.target, part].max(initial=0) for part in (near, ~near))
+    remark = (
+        f"“{row.words[row.target].text}” reaches a probability of {inside:.2f} near where it is "
+        f"spoken, and {outside:.2f} elsewhere."
+    )
+    return Case(row, inside - outside, remark, probabilities)

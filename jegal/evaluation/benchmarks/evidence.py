@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jegal.evaluation.benchmarks.lists import Benchmark, ListedClip, Phrase, Row
+from jegal.evaluation.benchmarks.lists import BenchmarkList, ListedClip, Phrase, Row
+from jegal.evaluation.scores import Score, ScoreTable, SpeakerMeasure
 from jegal.metrics.intervals import bootstrap_interval, median_interval
 
-CONTROLS = ("swapped", "chance", "blind")
+_CONTROLS = ("swapped", "chance", "blind")
 
 
 class Embedded(NamedTuple):
@@ -22,19 +23,19 @@ class Embedded(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """The rows of a list that could be embedded, and one model's vectors of them."""
+    """A list, and one model's vectors of those of its clips that could be embedded."""
 
-    benchmark: Benchmark
+    listed: BenchmarkList
     embedded: Mapping[ListedClip, Embedded]
     reference: np.ndarray | None = None  # the words that `find_strokes` takes its unit from
 
     @cached_property
     def rows(self) -> list[Row]:
-        return [row for row in self.benchmark.rows if row.clip in self.embedded]
+        return [row for row in self.listed.rows if row.clip in self.embedded]
 
     @cached_property
     def clips(self) -> list[ListedClip]:
-        return [clip for clip in self.benchmark.clips if clip in self.embedded]
+        return [clip for clip in self.listed.clips if clip in self.embedded]
 
     @cached_property
     def places(self) -> dict[ListedClip, int]:
@@ -61,24 +62,7 @@ class Evidence:
         return own, other[np.linspace(0, len(other) - 1, len(own)).round().astype(int)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Score:
-    task: str
-    title: str
-    modality: str
-    value: float
-    interval: tuple[float, float]
-    controls: dict[str, float]  # by CONTROLS
-    found: int  # the rows that it is of
-    listed: int  # the rows that it would be of, with no clip missing
-    is_rank: bool  # otherwise it is in percent
-
-    @property
-    def name(self) -> str:
-        return self.task if self.modality == "both" else f"{self.task}_{self.modality}"
-
-
-def measure(
+def score_of(
     task: str,
     title: str,
     modality: str,
@@ -86,8 +70,9 @@ def measure(
     listed: int,
     outcomes: Sequence[np.ndarray] | np.ndarray,
     is_rank: bool = False,
+    measure: SpeakerMeasure | None = None,
 ) -> Score:
-    """`outcomes` are the model's [rows], then those of each of CONTROLS. Ranks give a median."""
+    """`outcomes` are the model's [rows], then those of each control: swapped, chance, blind."""
     videos = np.array([row.clip.video_id for row in rows])
     groups = videos if len(set(videos)) > 1 else None  # one group could not vary
     value, *controls = (
@@ -103,26 +88,21 @@ def measure(
         modality=modality,
         value=value,
         interval=(low, high),
-        controls=dict(zip(CONTROLS, controls, strict=True)),
+        controls=dict(zip(_CONTROLS, controls, strict=True)),
         found=len(rows),
         listed=listed,
         is_rank=is_rank,
+        measure=measure,
     )
-
-
-class Table(NamedTuple):
-    title: str
-    note: str  # what is asked, and what the blind guess is
-    scores: list[Score]
 
 
 class Case(NamedTuple):
     """How one row went, with text and audio."""
 
     row: Row
-    merit: float
+    merit: float  # higher is better
     remark: str
-    shares: np.ndarray | None = None  # [W, T], for a heatmap
+    probabilities: np.ndarray | None = None  # [W, T], for a heatmap
 
 
 class WordCount(NamedTuple):
@@ -134,7 +114,7 @@ class WordCount(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
-    tables: list[Table] = field(default_factory=list)
+    tables: list[ScoreTable] = field(default_factory=list)
     cases: list[Case] = field(default_factory=list)
     words: list[WordCount] = field(default_factory=list)
 

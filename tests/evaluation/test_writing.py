@@ -6,10 +6,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from jegal.cli.options import show
-from jegal.evaluation.benchmarks import published
-from jegal.evaluation.benchmarks.lists import read_benchmarks
-from jegal.evaluation.benchmarks.page import benchmark_page
-from jegal.evaluation.benchmarks.tables import printed, spreadsheet
+from jegal.evaluation.benchmarks.reading import read_lists
+from jegal.evaluation.page import scores_page
+from jegal.evaluation.writing import mlflow_metrics, mlflow_tags, printed, spreadsheet
 from tests.benchmark_lists import MODALITIES, evidence_of, noise, perfect, result_of, write_lists
 from tests.servers import need
 
@@ -17,11 +16,13 @@ MARKUP = "<img/src=x>[/b]$x^$"
 
 
 @pytest.fixture
-def results(tmp_path, monkeypatch):
+def results(tmp_path):
     """Two models on lists that stand for the released ones. AVS-Asd lacks a clip."""
     lists = write_lists(tmp_path, [(f"v{n // 2}", 10 * n) for n in range(6)], ["up", MARKUP, "go"])
-    benchmarks = read_benchmarks(list(lists.values()))
-    monkeypatch.setattr(published, "RELEASED", {b.kind: b.fingerprint for b in benchmarks})
+    benchmarks = [
+        replace(each, benchmark=replace(each.benchmark, released=each.fingerprint))
+        for each in read_lists(list(lists.values()))
+    ]
     absent = [(), (), benchmarks[2].clips[:1], (), ()]
     return [
         result_of(
@@ -47,10 +48,33 @@ def test_the_terminal_and_the_spreadsheet_label_what_is_published(results, capsy
     assert rows["noise", "speaker_2"]["published"] == ""
 
 
+def test_only_a_whole_released_list_gets_its_plain_name_in_mlflow(results):
+    metrics, tags = mlflow_metrics(results[0]), mlflow_tags(results[0])
+    assert metrics["avs_spot/spotting"] == metrics["avs_spot/spotting_low"] == 100
+    assert (metrics["avs_ret/retrieval_median_rank"], metrics["avs_asd.partial/found"]) == (1, 5)
+    assert {name: value for name, value in tags.items() if name.startswith("avs")} == {
+        "avs_ret_retrieval_r10": "100.0",
+        "avs_ret_coverage": "6/6",
+        "avs_spot_spotting": "100.0",
+        "avs_spot_coverage": "6/6",
+        "avs_asd.partial_speaker_2": "100.0",
+        "avs_asd.partial_speaker_measure": "listed_negatives",
+        "avs_asd.partial_coverage": "5/6",
+    }
+
+
+def test_the_speaker_scores_say_that_their_negatives_are_the_listed_ones(results):
+    scores = results[0]
+    assert scores.to_dict()["measures"]["speaker_2_text"] == "listed_negatives"
+    rows = {row["metric"]: row for row in csv.DictReader(spreadsheet([scores]).splitlines())}
+    assert (rows["speaker_2"]["measure"], rows["spotting"]["measure"]) == ("listed_negatives", "")
+    assert "Speaker of 2, listed negatives" in str(scores)
+
+
 @pytest.mark.slow
 def test_the_page_in_a_browser(results, tmp_path):
     need(chromium := shutil.which("chromium"), "Chromium")
-    (path := tmp_path / "report.html").write_text(benchmark_page(results), encoding="utf-8")
+    (path := tmp_path / "report.html").write_text(scores_page(results), encoding="utf-8")
     flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     flags.append("--host-resolver-rules=MAP * ~NOTFOUND")
     with sync_playwright() as playwright:
