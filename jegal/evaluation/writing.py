@@ -58,8 +58,9 @@ def _terminal_table(table: ScoreTable, section: Section) -> Table:
             shown.add_column(title, overflow="fold")
         else:
             shown.add_column(title, justify="left" if title == "Input" else "right", no_wrap=True)
-    for row, lines in zip(rows, cells, strict=True):
-        shown.add_row(row[0].title, *("\n".join(line[t] for line in lines) for t in titles))
+    for index, (row, lines) in enumerate(zip(rows, cells, strict=True)):
+        task = "" if index and rows[index - 1][0].task == row[0].task else row[0].title
+        shown.add_row(task, *("\n".join(line[t] for line in lines) for t in titles))
     return shown
 
 
