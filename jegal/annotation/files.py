@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from jegal.annotation.page import write_annotation_page
 from jegal.annotation.results import COLUMNS, Annotation
 from jegal.backups import write_output
 from jegal.errors import JegalError
@@ -16,7 +17,7 @@ from jegal.transcripts.textgrid import write_textgrid
 from jegal.transcripts.tiers import Tiers, csv_bytes
 
 _ONE_RECORDING_SUFFIXES = (".eaf", ".textgrid")
-_SUFFIXES = (*_ONE_RECORDING_SUFFIXES, ".csv", ".json")
+_SUFFIXES = (*_ONE_RECORDING_SUFFIXES, ".csv", ".json", ".html")
 
 File = str | Path | Location
 
@@ -46,6 +47,8 @@ def save_annotation(
         write_textgrid(target, gesture_tiers(first))
     elif kind == ".csv":
         write_output(target, csv_bytes(["video", *COLUMNS], rows))
+    elif kind == ".html":
+        write_annotation_page(target, annotations, rejected)
     else:
         document = {"gestures": rows, "rejected": list(rejected)}
         write_output(target, json.dumps(document, indent=1).encode())
@@ -61,11 +64,16 @@ def check_format(out: Location, recordings: int) -> None:
 
 
 def gesture_tiers(annotation: Annotation) -> Tiers:
-    """Three tiers for each person. A gesture's value is its hand, and an apex lasts one frame."""
+    """Three tiers for each person. A gesture's value is its hand, and an apex lasts one frame.
+
+    A fourth marks the gestures that were corrected, if there are any.
+    """
     tiers = {}
     for person in sorted(annotation.in_view, key=lambda name: (len(name), name)):
         own = [gesture for gesture in annotation.gestures if gesture.person == person]
         tiers[f"{person} gestures"] = [(g.start, g.end, g.hand) for g in own]
         tiers[f"{person} strokes"] = [(g.stroke_start, g.stroke_end, "stroke") for g in own]
         tiers[f"{person} apexes"] = [(g.apex, g.apex + 1 / FRAME_RATE, "apex") for g in own]
+        if marked := [(g.start, g.end, "corrected") for g in own if g.corrected]:
+            tiers[f"{person} corrected"] = marked
     return tiers

@@ -22,18 +22,20 @@ class Gesture:
     stroke_end: float
     apex: float  # when the stroke's fastest movement ends
     duration: float
-    peak_speed: float  # of a wrist, a second
-    size: float  # the diagonal of the box that the busier wrist stays in
-    height: float  # of the highest wrist, above the shoulders
-    submovements: int
-    holds: int
-    hold_seconds: float
+    # None only for a gesture that a person added where no hand was tracked.
+    peak_speed: float | None = None  # of a wrist, a second
+    size: float | None = None  # the diagonal of the box that the busier wrist stays in
+    height: float | None = None  # of the highest wrist, above the shoulders
+    submovements: int | None = None
+    holds: int | None = None
+    hold_seconds: float | None = None
     # Where there is speech.
     words: str | None = None
     pitch_peak: float | None = None  # the time of the one nearest to the apex
     pitch_hz: float | None = None
     apex_lag: float | None = None  # positive if the apex comes after that peak
     label: str | None = None  # the user's own, for an interval of their tier
+    corrected: bool = False  # whether a person added it, or changed its times or its hand
 
     def row(self) -> dict[str, Any]:
         return {column: getattr(self, column) for column in COLUMNS}

@@ -1,16 +1,14 @@
 """The recordings that a command was given, and the files that are named after each."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import PurePosixPath
 from typing import Any
 
 from jegal.errors import JegalError
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
-from jegal.recordings.source import Source, main_file
+from jegal.recordings.source import Source, distinct_names, main_file
 from jegal.recordings.sources import list_sources
 from jegal.storage import Location
 from jegal.transcripts.elan import read_own
@@ -40,7 +38,8 @@ def with_given(source: Source, words: str | None, audio: str | None, **others: A
 
 def by_name(sources: Sequence[Source]) -> dict[str, Source]:
     """The names are distinct, and fit for a file's name."""
-    return dict(zip(_names(sources), sources, strict=True))
+    named = zip(distinct_names(sources), sources, strict=True)
+    return {name: replace(source, short_name=name) for name, source in named}
 
 
 def file_of(pattern: str, name: str) -> Location:
@@ -78,14 +77,3 @@ def own_and_shared(outs: Sequence[str], recordings: int) -> tuple[list[str], lis
     ordered = sorted(outs, key=lambda out: out.lower().endswith(".html"))
     own = [out for out in ordered if NAME in out or recordings == 1]
     return own, [out for out in ordered if out not in own]
-
-
-def _names(sources: Sequence[Source]) -> Iterator[str]:
-    used: Counter[str] = Counter()
-    for source in sources:
-        name = stem = PurePosixPath(source.name).stem
-        while used[name.casefold()]:  # some file systems ignore case
-            used[stem.casefold()] += 1
-            name = f"{stem}-{used[stem.casefold()]}"
-        used[name.casefold()] += 1
-        yield name

@@ -8,6 +8,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from jegal.media.clock import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME
+from jegal.media.container import open_media
 
 SoundedFrame = tuple[np.ndarray, np.ndarray]  # uint8 RGB [H, W, 3], and the int16 sound under it
 
@@ -54,3 +55,34 @@ def write_clip(
             written += 1
         container.mux([*video.encode(None), *audio.encode(None)])
     return written
+
+
+def write_sound(path: Path, blocks: Iterable[np.ndarray], bit_rate: int = 32_000) -> int:
+    """int16 samples as AAC in an MP4. Returns the number of whole frames that they last."""
+    written = 0
+    with av.open(str(path), "w", "mp4", container_options={"movflags": "faststart"}) as container:
+        options = {"aac_coder": "fast"}
+        audio = container.add_stream("aac", SAMPLE_RATE, options, layout="mono", bit_rate=bit_rate)
+        for samples in filter(len, blocks):
+            sound = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
+            sound.sample_rate, sound.pts = SAMPLE_RATE, written
+            container.mux(audio.encode(sound))
+            written += len(samples)
+        container.mux(audio.encode(None))
+    return written // SAMPLES_PER_FRAME
+
+
+def plays_in_browsers(path: Path) -> bool:
+    """Whether every browser plays the file as it is, on the same clock as `read_frames`."""
+    with open_media(path) as container:
+        videos, sounds = container.streams.video, container.streams.audio
+        codecs = [s.codec_context.name if s.codec_context else None for s in (*videos, *sounds)]
+        if path.suffix.lower() == ".wav":
+            return codecs == ["pcm_s16le"] and sounds[0].channels <= 2
+        return (
+            path.suffix.lower() in (".mp4", ".m4v", ".m4a")
+            and "mp4" in container.format.name
+            and codecs in (["h264"], ["aac"], ["h264", "aac"])
+            and all(video.codec_context.pix_fmt in ("yuv420p", "yuvj420p") for video in videos)
+            and abs(container.start_time or 0) < av.time_base / (2 * FRAME_RATE)
+        )

@@ -13,6 +13,8 @@ from jegal.recordings.source import SPLITS, Source
 from jegal.storage import Location
 from jegal.transcripts.languages import language_named
 
+FOOTAGE_SUFFIX = ".footage"  # of the folder that holds a review page's copies of the videos
+_OWN_FOLDER = f".html{FOOTAGE_SUFFIX}"
 _LITTER_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "@eaDir"}
 # A YouTube id, then the number of a clip.
 _LRS_CLIP = re.compile(r"(?:^|/)([\w-]{11})/\d{5}\.mp4$")
@@ -28,7 +30,7 @@ def visible_files(folder: Location) -> list[Location]:
         file
         for file in folder.files()
         if not any(
-            part.startswith(".") or part in _LITTER_FOLDERS
+            part.startswith(".") or part in _LITTER_FOLDERS or part.lower().endswith(_OWN_FOLDER)
             for part in relative_name(file, folder).split("/")
         )
     ]

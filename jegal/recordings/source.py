@@ -1,6 +1,9 @@
 """One thing to preprocess."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from jegal.storage import Location
 
@@ -16,6 +19,7 @@ class Source:
     """A recording, or a stretch of one, with all that is known about it. Files may be missing."""
 
     name: str  # how the user knows it
+    short_name: str | None = field(default=None, compare=False)  # what `{name}` stands for
     video: Location | None = None
     audio: Location | None = None
     transcript: Location | None = None
@@ -51,3 +55,15 @@ def main_file(source: Source) -> Location:
     file = source.keypoints or source.features or source.video
     assert file is not None
     return file
+
+
+def distinct_names(sources: Iterable[Source]) -> Iterator[str]:
+    """Each is fit for a file's name."""
+    used: Counter[str] = Counter()
+    for source in sources:
+        name = stem = source.short_name or PurePosixPath(source.name).stem
+        while used[name.casefold()]:  # some file systems ignore case
+            used[stem.casefold()] += 1
+            name = f"{stem}-{used[stem.casefold()]}"
+        used[name.casefold()] += 1
+        yield name

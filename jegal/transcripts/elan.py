@@ -37,7 +37,7 @@ def write_elan(
     if own is not None:
         _keep_links(header, own, out)
     if header.find("MEDIA_DESCRIPTOR") is None:
-        header[:0] = [_media_descriptor(file, out) for file in media]
+        header[:0] = [media_descriptor(file, out) for file in media]
     # ELAN cannot show what comes before the offset at which the user's file starts the video.
     shift = origin / 1000
     shifted = {
@@ -105,7 +105,7 @@ def _child(root: Element, tag: str) -> Element:
     return next(root.iterfind(tag))
 
 
-def _media_descriptor(file: Location, out: Location) -> Element:
+def media_descriptor(file: Location, out: Location) -> Element:
     kind = mimetypes.guess_type(file.name)[0] or "video/*"
     url = printable(f"file://{file}" if file.is_local else file.address)
     descriptor = Element("MEDIA_DESCRIPTOR", MEDIA_URL=url, MIME_TYPE=kind)

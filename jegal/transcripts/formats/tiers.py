@@ -23,7 +23,7 @@ _UNLIKELY_NAMES = re.compile(
     r"|function|type|form|shape|referent|description|comment|note|language|silence|event|trial)s?"
 )
 _SPOTTED = re.compile(
-    r"(person \d+|unknown) (words|verdicts|scores|gestures|strokes|apexes)( \(\d+\))?"
+    r"(person \d+|unknown) (words|verdicts|scores|gestures|strokes|apexes|corrected)( \(\d+\))?"
 )
 # What aligners and annotators write for a pause or a noise.
 _NO_WORD = re.compile(r"sil|sp|spn|<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}")

@@ -1,0 +1,184 @@
+"""A file of `jegal annotate` that a person has corrected. Its gestures replace those found."""
+
+import logging
+from bisect import bisect_left
+from dataclasses import replace
+from typing import NamedTuple
+
+from jegal.annotation.annotate import annotation_of
+from jegal.annotation.measures import measure
+from jegal.annotation.observation import Observation
+from jegal.annotation.phases import Hand, extents, find_gestures, phases_of
+from jegal.annotation.results import Annotation, Gesture
+from jegal.annotation.review.returned import (
+    CORRECTED,
+    SAME_SECONDS,
+    PersonTiers,
+    Reader,
+    is_marked,
+    read_span,
+)
+from jegal.annotation.units import Activity
+from jegal.annotation.wrists import Wrists
+from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.tables import Row
+from jegal.transcripts.word import Word
+
+log = logging.getLogger(__name__)
+
+_HANDS: dict[str, Hand] = {"left": "left", "right": "right", "both": "both"}
+_HANDS |= {name[0]: hand for name, hand in _HANDS.items()}
+_TIMES = ("start", "end", "stroke_start", "stroke_end", "apex")
+# A file that stops short of this many gestures, over this long, was made for a part.
+_UNSEEN_GESTURES, _UNSEEN_SECONDS = 10, 60
+
+
+class Correction(NamedTuple):
+    """A gesture as the file has it. What is None is measured."""
+
+    start: float
+    end: float
+    stroke_start: float | None
+    stroke_end: float | None
+    apex: float | None
+    person: str | None
+    hand: Hand | None
+    label: str | None
+    is_marked: bool
+
+
+def as_labels(corrections: list[Correction]) -> list[Word]:
+    labels = (Word(each.label or "gesture", each.start, each.end) for each in corrections)
+    return sorted(labels, key=lambda label: label.start)
+
+
+def with_corrections(
+    seen: Observation, found: Annotation, corrections: list[Correction]
+) -> Annotation:
+    """A gesture counts as corrected if the file marks it so, or if the rules find another."""
+    first, last = seen.frames.start / FRAME_RATE, seen.frames.stop / FRAME_RATE
+    by_rules = sorted(
+        (measure(w, phases, person) for person, w in seen.tracks for phases in find_gestures(w)),
+        key=lambda gesture: gesture.start,
+    )
+    starts = [gesture.start for gesture in by_rules]
+    activities: dict[Wrists, Activity] = {}
+    gestures = _beyond(found, corrections)
+    for given in (each for each in corrections if first < each.end and each.start < last):
+        near = slice(*(bisect_left(starts, given.start + s) for s in (-SAME_SECONDS, SAME_SECONDS)))
+        same = next((each for each in by_rules[near] if _is_same(each, given)), None)
+        gesture = same or _measured(seen, given, activities)
+        gestures.append(replace(gesture, label=given.label, corrected=given.is_marked or not same))
+    remade = annotation_of(seen, gestures)
+    people = {gesture.person: [] for gesture in gestures} | remade.in_view
+    return replace(found, gestures=remade.gestures, in_view=people)
+
+
+def _beyond(found: Annotation, corrections: list[Correction]) -> list[Gesture]:
+    """The gestures of a long start or end that the file leaves out. A few were removed by hand."""
+    if not corrections:
+        return []
+    first, last = min(each.start for each in corrections), max(each.end for each in corrections)
+    before = [gesture for gesture in found.gestures if gesture.end <= first]
+    after = [gesture for gesture in found.gestures if gesture.start >= last]
+    kept = [
+        gesture
+        for side in (before, after)
+        if len(side) >= _UNSEEN_GESTURES and side[-1].end - side[0].start >= _UNSEEN_SECONDS
+        for gesture in side
+    ]
+    if kept:
+        message = "The corrections of %s cover %g to %g s. The %d gestures elsewhere are jegal's."
+        log.info(message, found.source.name, first, last, len(kept))
+    return kept
+
+
+def _is_same(gesture: Gesture, given: Correction) -> bool:
+    times = ((getattr(gesture, name), getattr(given, name)) for name in _TIMES)
+    return (
+        given.person in (None, gesture.person)
+        and given.hand in (None, gesture.hand)
+        and all(theirs is None or abs(own - theirs) < SAME_SECONDS for own, theirs in times)
+    )
+
+
+def _measured(seen: Observation, given: Correction, activities: dict[Wrists, Activity]) -> Gesture:
+    start, end = given.start, given.end
+    frames = range(to_frames(start), max(to_frames(end), to_frames(start) + 1))
+    candidates = [
+        (person, wrists, rows)
+        for person, wrists in seen.tracks
+        if given.person in (None, person) and wrists.seen[rows := wrists.rows(frames)].any()
+    ]
+    if candidates:
+        person, wrists, rows = max(candidates, key=lambda each: extents(*each[1:]).max())
+        activity = activities.get(wrists) or activities.setdefault(wrists, Activity.of(wrists))
+        (phases,) = phases_of(wrists, activity, rows, split=False)
+        gesture = measure(wrists, phases._replace(hand=given.hand or phases.hand), person)
+    else:  # the person saw hands that the tracker did not
+        gesture = Gesture(
+            person=given.person or seen.tracks[0].person, hand=given.hand or "both", start=start,
+            end=end, stroke_start=start, stroke_end=end, apex=(start + end) / 2, duration=0,
+        )  # fmt: skip
+
+    def inside(name: str) -> float:
+        time = getattr(given, name)
+        return min(max(getattr(gesture, name) if time is None else time, start), end)
+
+    return replace(
+        gesture, start=start, end=end, duration=round(end - start, 3), apex=inside("apex"),
+        stroke_start=inside("stroke_start"), stroke_end=inside("stroke_end"),
+    )  # fmt: skip
+
+
+def _from_row(row: Row) -> Correction | None:
+    """A row without times only says that the file covers its recording."""
+    span, hand = read_span(row, "start", "end"), (row.get("hand") or "").lower()
+    if hand and hand not in _HANDS:
+        raise row.error(f"the hand {hand!r} is not left, right or both")
+    stroke_start, stroke_end = read_span(row, "stroke_start", "stroke_end") or (None, None)
+    person = row.get("person")
+    return span and Correction(
+        *span, stroke_start, stroke_end, row.seconds("apex"), person and person.lower(),
+        _HANDS.get(hand), row.get("label"), is_marked(row),
+    )  # fmt: skip
+
+
+def _from_tiers(person: str, tiers: PersonTiers) -> list[Correction]:
+    """A gesture's text is its hand, or else the user's own label."""
+    gestures = tiers["gestures"]
+    strokes, apexes, marks = (_within(gestures, tiers[k]) for k in ("strokes", "apexes", CORRECTED))
+    return [
+        Correction(
+            start, end, stroke and stroke.start, stroke and stroke.end, apex and apex.start, person,
+            hand := _HANDS.get(text.lower()), None if hand else text or None, mark is not None,
+        )
+        for (text, start, end), stroke, apex, mark in zip(
+            gestures, strokes, apexes, marks, strict=True
+        )
+    ]  # fmt: skip
+
+
+def _within(gestures: list[Word], parts: list[Word]) -> list[Word | None]:
+    """Each gesture's part. Gestures may overlap, so the shortest chooses first."""
+    free = sorted(parts, key=lambda part: part.start)
+    found: list[Word | None] = [None] * len(gestures)
+    for index in sorted(range(len(gestures)), key=lambda n: gestures[n].end - gestures[n].start):
+        _, start, end = gestures[index]
+        first = max(0, bisect_left(free, start, key=lambda part: part.start) - 1)
+        near = free[first : bisect_left(free, end + SAME_SECONDS, key=lambda part: part.start)]
+        shared = [min(end, part.end) - max(start, part.start) for part in near]
+        # An apex on a gesture's last moment lasts a frame past it, and so only touches it.
+        touching = [
+            (share, -n)
+            for n, (share, part) in enumerate(zip(shared, near, strict=True))
+            if share > 0 or (part.text == "apex" and part.start == end)
+        ]
+        if touching:
+            found[index] = free.pop(first - max(touching)[1])
+    return found
+
+
+read_corrections = Reader(
+    ("person", "hand", "start", "end", "apex"), ("gestures", "apexes"), _from_row, _from_tiers
+).read

@@ -1,0 +1,146 @@
+"""Reading jegal's own CSV and ELAN files, when they come back with a person's corrections."""
+
+import logging
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from jegal.encoding import decode
+from jegal.errors import JegalError
+from jegal.recordings.sidecars import suffix
+from jegal.recordings.source import Source
+from jegal.storage import Location
+from jegal.tables import Row, as_text, read_table
+from jegal.transcripts.cues import Tiers, checked
+from jegal.transcripts.formats.eaf import elan_tiers
+from jegal.transcripts.formats.praat import textgrid_tiers
+from jegal.transcripts.tiers import printable
+from jegal.transcripts.word import Word
+
+log = logging.getLogger(__name__)
+
+CORRECTED = "corrected"  # the column, the tier, and that tier's text
+SAME_SECONDS = 0.011  # a spreadsheet may round times to two decimals
+_TIER = re.compile(r"(person \d+|unknown) (\w+)(?: \(\d+\))?")
+# Spreadsheets translate TRUE.
+_YES = {"true", "1", "yes", "y", "x", CORRECTED, "wahr", "vrai", "verdadero", "vero", "waar"}
+
+T = TypeVar("T")
+PersonTiers = dict[str, list[Word]]  # by kind, such as `gestures`
+
+
+@dataclass(frozen=True)
+class Reader(Generic[T]):
+    """How one command's files are recognised, and read into a list for each recording."""
+
+    columns: Collection[str]  # which only its tables have, all together
+    kinds: Collection[str]  # likewise, of a person's tiers
+    from_row: Callable[[Row], T | None]
+    from_tiers: Callable[[str, PersonTiers], list[T]]
+
+    def read(
+        self, files: Mapping[str, Location], sources: Mapping[str, Source], tier: str | None
+    ) -> dict[str, list[T]]:
+        """By the recordings' names, of which several may share a table.
+
+        Other people's kinds of file are left out, as is one in which `tier` names the user's own.
+        """
+        sharing: dict[Location, dict[str, Source]] = defaultdict(dict)
+        for name, file in files.items():
+            sharing[file][name] = sources[name]
+        found: dict[str, list[T]] = {}
+        for file, named in sharing.items():
+            if not file.exists() or file.is_folder():
+                continue
+            try:
+                if suffix(file) not in (".eaf", ".textgrid"):
+                    found |= self._table(file, named)
+                elif len(named) == 1 and (tier is None or _TIER.fullmatch(tier)):
+                    found |= self._tiers(file, *named)
+            except OSError as error:
+                raise JegalError(f"cannot read the labels {file}: {error.strerror}") from error
+            except JegalError as error:
+                raise JegalError(f"cannot read the labels {file.name}: {error}") from error
+        return found
+
+    def _table(self, file: Location, named: dict[str, Source]) -> dict[str, list[T]]:
+        table = read_table(decode(file.read_bytes()), set(self.columns).issubset)
+        if table is None:
+            return {}
+        by_video: dict[str, list[T]] = {}
+        # A row that was added in a spreadsheet may leave its video to the row above.
+        video = next(filter(None, (row.cells.get("video") for row in table.rows)), "")
+        for row in table.rows:
+            own = by_video.setdefault(video := row.cells.get("video") or video, [])
+            if (correction := self.from_row(row)) is not None:
+                own.append(correction)
+        videos = _videos_of(named, list(by_video), file)
+        return {name: by_video[video] for name, video in videos.items()}
+
+    def _tiers(self, file: Location, name: str) -> dict[str, list[T]]:
+        people: dict[str, PersonTiers] = defaultdict(lambda: defaultdict(list))
+        for title, cues in _read_tiers(file).items():
+            if match := _TIER.fullmatch(title):
+                people[match[1]][match[2]] += [
+                    Word(cue.text.strip(), cue.start, cue.end)
+                    for cue in map(checked, cues)
+                    if cue.start is not None and cue.end is not None
+                ]
+        if not any(tiers.keys() >= set(self.kinds) for tiers in people.values()):
+            return {}
+        return {name: [each for own in people.items() for each in self.from_tiers(*own)]}
+
+
+def is_marked(row: Row) -> bool:
+    return (row.get(CORRECTED) or "").casefold() in _YES
+
+
+def read_span(row: Row, start: str, end: str) -> tuple[float, float] | None:
+    """None if both cells are empty."""
+    first, last = row.seconds(start), row.seconds(end)
+    if first is None and last is None:
+        return None
+    if first is None or last is None or not 0 <= first <= last:
+        raise row.error(f"it needs a {start} of 0 or more, and an {end} that is no earlier")
+    return first, last
+
+
+def _read_tiers(file: Location) -> Tiers:
+    if suffix(file) == ".eaf":
+        with file.local_copy() as path:
+            return elan_tiers(path)
+    tiers = textgrid_tiers(file.read_bytes())  # here, an interval without text is a gap
+    return {name: [cue for cue in cues if cue.text.strip()] for name, cues in tiers.items()}
+
+
+def _videos_of(named: dict[str, Source], videos: list[str], file: Location) -> dict[str, str]:
+    """Each recording's `video` in the table. A file may have been typed with another path."""
+    found: dict[str, str] = {}
+    for key in (_as_written, _stem):
+        by_key: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for name in named.keys() - found.keys():
+            by_key[key(named[name].name)][0].append(name)
+        for video in set(videos) - set(found.values()):
+            by_key[key(video)][1].append(video)
+        found |= {own[0]: its[0] for own, its in by_key.values() if len(own) == len(its) == 1}
+    if not found and len(named) == len(videos) == 1:
+        ((name, source),) = named.items()
+        if videos[0]:
+            log.warning("%s was made for %s, and is used for %s.", file.name, *videos, source.name)
+        return {name: videos[0]}
+    if videos and not found:
+        raise JegalError(f"its videos, such as {videos[0]!r}, are not among the recordings")
+    if others := len(videos) - len(found):
+        log.info("%s also holds %d recordings that are not in this run.", file.name, others)
+    return found
+
+
+def _as_written(name: str) -> str:
+    return as_text(printable(unicodedata.normalize("NFC", name)).strip()).removeprefix("'")
+
+
+def _stem(name: str) -> str:
+    return re.split(r"[/\\]", _as_written(name))[-1].rsplit(".", 1)[0]

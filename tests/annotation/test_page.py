@@ -1,0 +1,133 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from jegal.annotation.files import save_annotation
+from jegal.annotation.results import Annotation, Gesture
+from jegal.annotation.review import page as review
+from jegal.media.audio import write_wav
+from jegal.media.clips import plays_in_browsers
+from jegal.recordings.source import Source
+from jegal.recordings.sources import list_sources
+from jegal.storage import Location
+from tests.annotation.movers import lift, resting, story, waving
+from tests.media.recordings import flat, write
+from tests.reviewing import browser, cells, downloaded, elan_content, opened, press, type_in
+
+__all__ = ["browser", "opened"]
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def _in_this_process(monkeypatch):
+    monkeypatch.setenv("JEGAL_EXECUTOR", "process")
+
+
+def annotated(cli, *arguments):
+    return json.loads(cli("annotate", *arguments, "--json").out)["gestures"]
+
+
+def talks(*names):
+    for seed, name in enumerate(names):
+        np.save(name, story(600, seed)[0])
+
+
+def test_an_untouched_download_is_jegals_own_file(cli, opened):
+    np.save("two.npy", np.stack([story(600, 0)[0], story(600, 1)[0]], axis=1))
+    write_wav(Path("two.wav"), np.zeros(600 * 640, np.int16))
+    cli("annotate", "two.npy", *(f"--out=found.{kind}" for kind in ("html", "csv", "eaf")))
+    page = opened("found.html")
+    assert cells(downloaded(page, "CSV")) == cells("found.csv")
+    assert elan_content(downloaded(page, "ELAN")) == elan_content("found.eaf")
+
+
+def test_the_threshold_acts_at_once_and_spares_what_was_confirmed(cli, opened):
+    talks("talk.npy")
+    sizes = [row["size"] for row in annotated(cli, "talk.npy", "--out=found.html")]
+    page, kept = opened("found.html"), "#list .accepted"
+    page.get_by_label("Threshold on size").fill(str(np.median(sizes)))
+    expect(page.locator(kept)).to_have_count(int((sizes >= np.median(sizes)).sum()))
+    press(page, "Enter", "ArrowDown", "1")
+    type_in(page, "Threshold on size", 99)
+    expect(page.locator(kept)).to_have_count(1)
+    assert len(cells(downloaded(page, "CSV"))) == 2
+
+
+def test_work_survives_a_reload_and_leaving_warns_until_it_is_downloaded(cli, opened):
+    talks("talk.npy")
+    cli("annotate", "talk.npy", "--out=found.html")
+    page, warnings = opened("found.html"), []
+    page.on("dialog", lambda dialog: (warnings.append(dialog.type), dialog.accept()))
+    press(page, "ArrowDown", "2", "ArrowDown", "2", "z")
+    page.reload()
+    expect(page.locator("#list .removed")).to_have_count(1)
+    assert warnings == ["beforeunload"]
+    downloaded(page, "CSV")
+    page.reload()
+    expect(page.locator("#list .removed")).to_have_count(1)
+    assert warnings == ["beforeunload"]
+    press(page, "ArrowDown", "0")
+    expect(page.locator("#list .removed")).to_have_count(0)
+
+
+def test_keypoints_play_as_a_skeleton_and_failures_are_listed(cli, opened):
+    points = resting(3200)
+    lift(points, 3050, waving())  # in the second piece
+    np.save("talk.npy", points)
+    Path("<b>bad.mp4").write_text("no video")
+    cli("annotate", "talk.npy", "<b>bad.mp4", "--out=found.html")
+    page = opened("found.html")
+    expect(page.locator("#failed li")).to_contain_text("<b>bad.mp4: not a video or audio file")
+
+    def lowest_on_each_side():
+        page.wait_for_timeout(200)
+        drawn = np.array(Image.open(io.BytesIO(page.locator("#screen").screenshot())))[9:-9, 9:-9]
+        halves = np.array_split(drawn[..., 1] > 150, 2, axis=1)
+        return [np.flatnonzero(half.any(axis=1)).max() for half in halves]
+
+    assert np.ptp(lowest_on_each_side()) < 9
+    press(page, "ArrowDown", "ArrowRight", *["ArrowRight"] * 20)
+    right_arm, left_arm = lowest_on_each_side()
+    assert right_arm - left_arm > 50
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "is_long", "played"),
+    [
+        ("a #?%.avi", "mpeg4", False, "blob:"),
+        ("a #?%.avi", "mpeg4", True, "found.html.footage/a%20%23%3F%25-50.mp4"),
+        ("a #?%.mp4", "mpeg4", True, "found.html.footage/a%20%23%3F%25-50.mp4"),
+        ("a #?%.mp4", "libx264", True, "/a%20%23%3F%25.mp4"),
+    ],
+)
+def test_any_video_plays_to_the_frame(opened, tmp_path, monkeypatch, name, codec, is_long, played):
+    pictures = [(n / 25, flat(255 * (n == 100))) for n in range(150)]
+    video = Location.of(write(tmp_path / name, pictures, codec=codec))
+    if is_long:
+        monkeypatch.setattr(review, "MAX_EMBEDDED_FRAMES", 10)
+    times = {"start": 3.0, "stroke_start": 3.0, "apex": 3.2, "stroke_end": 3.2, "end": 3.56}
+    gesture = Gesture(person="person 1", hand="left", duration=0.56, size=1, **times)
+    source = Source(name=name, video=video, start=2)
+    save_annotation(Annotation(source, [gesture], 6, {"person 1": []}), tmp_path / "found.html")
+    assert all(map(plays_in_browsers, tmp_path.glob("*.footage/*")))
+    assert [each.name for each in list_sources(str(tmp_path), None)] == [name]
+    if not is_long:
+        video.delete()
+
+    page = opened(tmp_path / "found.html")
+    player, brightness = page.locator("video"), []
+    press(page, "ArrowDown")
+    expect(page.locator("#clock")).to_have_text("0:03.96", timeout=30_000)
+    expect(player).to_have_js_property("paused", True)
+    assert played in player.evaluate("video => video.currentSrc")
+    for key in ("ArrowRight", "ArrowRight", "ArrowLeft", "ArrowLeft"):
+        press(page, key)
+        expect(player).to_have_js_property("seeking", False)
+        page.wait_for_timeout(100)
+        brightness.append(np.median(Image.open(io.BytesIO(player.screenshot())).convert("L")) > 200)
+    assert brightness == [True, False, True, False]
