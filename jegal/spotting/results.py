@@ -36,7 +36,8 @@ class SpottedWord:
     person: str | None = None
     verdict: str = NOT_VISIBLE
     score: float | None = None
-    reason: str | None = None  # why it is not visible
+    reason: str | None = None  # why it is not visible, or why the model cannot tell
+    corrected: bool = False  # whether the verdict is a person's, which no threshold changes
     match: Match | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -56,7 +57,7 @@ class SpottedWord:
         return self.gesture.stroke if self.gesture else None
 
     def at(self, threshold: float) -> "SpottedWord":
-        if self.score is None:
+        if self.score is None or self.corrected:
             return self
         return replace(self, verdict=GESTURED if self.score >= threshold else NOT_GESTURED)
 
@@ -72,6 +73,7 @@ class Spotting:
     wanted: tuple[str, ...] = ()  # if only these words were looked for
     array: np.ndarray | None = field(default=None, repr=False, compare=False)  # if not from a file
     layout: Layout | None = field(default=None, repr=False)  # of the model that read it
+    model: str = ""  # as the user named it
 
     def recording(self) -> Recording:
         return Recording(self.source, View(layout=self.layout), array=self.array)

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 # The verdicts of `jegal spot`, whose corrected files come back as labels.
 GESTURED, NOT_GESTURED, NOT_VISIBLE = "gestured", "not gestured", "not visible"
+CANNOT_TELL = "cannot tell"
+VERDICTS = (GESTURED, NOT_GESTURED, CANNOT_TELL, NOT_VISIBLE)
 _VALUE_COLUMNS = ("label", "gesture", "phase", "value", "annotation", "type", "class", "category")
 _VALUE_TITLE = re.compile(r"(?:label|phase|type|class|category)$")
 
@@ -61,7 +63,7 @@ def _without_rests(labels: list[Word], name: str) -> list[Word]:
     others = [label.text for label in labels if not is_rest(label.text)]
     among_words = len(set(others)) > 2 and not are_codes(others)
     rests = {text for text in texts if is_rest(text, among_words)}
-    if rests - {NOT_GESTURED, NOT_VISIBLE}:
+    if rests - set(VERDICTS):
         log.info("In %s, these labels are not gestures: %s.", name, _listed(sorted(rests)))
     return [label for label in labels if label.text not in rests]
 
@@ -122,7 +124,7 @@ def _table_tiers(text: str) -> tuple[Tiers, bool]:
         if cue.start is None or cue.end is None:
             raise row.error("it needs a start and an end")
         verdict = (row.get("verdict") or "").lower() if "verdict" in table.titles else GESTURED
-        if verdict not in (GESTURED, NOT_GESTURED, NOT_VISIBLE):
+        if verdict not in VERDICTS:
             raise row.error(f"the verdict {verdict!r} is not {GESTURED!r} or {NOT_GESTURED!r}")
         if verdict == GESTURED:
             tiers.setdefault(row.get("tier") or "", []).append(cue)
