@@ -68,7 +68,7 @@ def _table(given: Any) -> pd.DataFrame:
 
 def _may_be_stacked(given: dict[str, Any]) -> bool:
     """MLflow stacks the rows of `instances`, which then look like the frames of one recording."""
-    video, audio = (getattr(given.get(name), "shape", ()) for name in ("video", "audio"))
+    video, audio = (list(getattr(given.get(name), "shape", ())) for name in ("video", "audio"))
     is_keypoints = len(video) == 3 and video[-1] <= 4
     return len(audio) > 1 or (len(video) > 2 and not is_keypoints)
 
