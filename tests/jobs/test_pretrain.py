@@ -9,7 +9,7 @@ import torch
 import jegal
 from jegal.cluster.session import ray_session
 from jegal.corpus.format import tracks_file
-from jegal.corpus.reading import CROPS
+from jegal.corpus.reading import CROPS, read_track
 from jegal.corpus.writing import read_contents, write_tracks
 from jegal.evaluation.validation import validating_trainer
 from jegal.media.video import encode_frames
@@ -90,10 +90,12 @@ def test_a_pretrained_model_is_a_backbone(corpus, sync_model_folder, text_encode
     settings = small.tiny_settings(text_encoder, *chosen)
     model, moved = trained_on(sync_model_folder, corpus, None, settings, tmp_path)
     assert "video.first.weight" in moved if tuned else not moved
-    assert model.embed(np.ones((30, 75, 3))).gesture.shape == (30, 32)
+    track = corpus.tracks()[0]
+    keypoints = read_track(corpus.root, track.source, track.row, None).visual
+    assert model.embed(keypoints[:30]).gesture.shape == (30, 32)
     if tuned:
         with pytest.raises(jegal.JegalError, match="cannot tell whether"):
-            model.sync(np.ones((60, 75, 3)), np.zeros(40_000, np.int16))
+            model.sync(keypoints[:60], np.zeros(40_000, np.int16))
 
 
 def test_stored_crops_pretrain_and_then_tune_an_rgb_backbone(manifest, text_encoder, tmp_path):

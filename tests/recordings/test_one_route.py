@@ -11,13 +11,16 @@ from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job
 from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import ListedClip
 from jegal.inference.visual import VisualInput
+from jegal.jobs.features import ensure_image_features
 from jegal.keypoints import skeleton
 from jegal.media.audio import write_wav
+from jegal.models.encoders.pretrained import current_revision
 from jegal.recordings.synthetic import monologue, new_speaker
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
 from jegal.tracking import tracker
 from jegal.training.build import build_model, build_sync_model
+from tests.pretrained import write_image_encoder, write_speech_encoder
 from tests.small import ingest, tiny_settings
 from tests.tracking.puppets import BLUE, RED, ColourNetworks, film, scene
 
@@ -61,28 +64,39 @@ def clip(tmp_path_factory):
         yield video
 
 
-def new_model(folder, corpus, text_encoder, rgb):
+def new_model(folder, corpus, text_encoder, encoders):
     """Its windows are short, so that a track spans several."""
+    chosen, backbone, features = [], None, None
+    if encoders == "pretrained":
+        chosen = [
+            f"model.visual_encoder={write_image_encoder(folder / 'image')}",
+            f"model.audio_encoder={write_speech_encoder(folder / 'speech')}",
+        ]
     settings = tiny_settings(
         text_encoder,
         *("model.window_frames=50", "training.min_clip_seconds=1", "sync.width=16"),
-        *["sync.input=rgb"] * rgb,
+        *("sync.input=rgb", *chosen),
     )
-    if rgb:
-        build_sync_model(folder / "gestsync", corpus, settings, None, {})
-    backbone = folder / "gestsync" if rgb else None
-    build_model(folder / "model", corpus, settings, None, backbone, {}, "crops" if rgb else None)
+    if encoders == "gestsync":
+        backbone, features = folder / "gestsync", "crops"
+        build_sync_model(backbone, corpus, settings, None, {})
+    if encoders == "pretrained":
+        revision = current_revision(settings.model.visual_encoder)
+        features = ensure_image_features(corpus, settings.model, revision)
+    build_model(folder / "model", corpus, settings, None, backbone, {}, features)
     return folder / "model"
 
 
 @pytest.mark.parametrize(
-    ("given", "rgb"), [("talk.npy", False), ("talk.mp4", False), ("talk.mp4", True)]
+    ("given", "encoders"),
+    [("talk.npy", None), ("talk.mp4", None), ("talk.mp4", "gestsync"), ("talk.mp4", "pretrained")],
 )
-def test_all_commands_agree(clip, text_encoder, cli, tmp_path, monkeypatch, given, rgb):
+def test_all_commands_agree(clip, text_encoder, cli, tmp_path, monkeypatch, given, encoders):
     monkeypatch.setenv("JEGAL_EXECUTOR", "process")
+    rgb = encoders is not None
     source = clip.with_name(given)
     corpus = ingest(source, "corpus", PreprocessSettings(crops="steady" if rgb else False))
-    folder = new_model(tmp_path, corpus, text_encoder, rgb)
+    folder = new_model(tmp_path, corpus, text_encoder, encoders)
     model, exact = jegal.load(folder, "float32"), ["--precision", "float32"]
     wanted = model.embed(clip).gesture  # of the video, also where keypoints are given
     with torch.no_grad():
@@ -108,7 +122,12 @@ def test_all_commands_agree(clip, text_encoder, cli, tmp_path, monkeypatch, give
     everything = [frame for track in TRACKS for frame in track]
     assert [range(t.first, t.first + t.frames) for t in corpus.tracks()] == TRACKS
     cli("embed", folder, "corpus", "--out", "corpus.npz", *exact)
-    check(everything, tolerance=0.02 if rgb else 1e-5)  # stored crops are compressed
+    if encoders == "pretrained":
+        # A puppet moves less than compression changes its crops, and standardising magnifies that.
+        # tests/jobs/test_features.py compares stored features with those of the same pixels.
+        computed.clear()
+    else:
+        check(everything, tolerance=0.02 if rgb else 1e-5)  # stored crops are compressed
     cli("embed", folder, source, "--out", "talk.npz", *exact)
     check(everything)
     cli("spot", folder, source, *exact)
