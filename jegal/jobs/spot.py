@@ -11,6 +11,7 @@ from jegal.errors import JegalError
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.naming import (
+    NAME,
     by_name,
     check_outputs,
     check_patterns,
@@ -25,8 +26,9 @@ from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.source import Source
 from jegal.recordings.speech import transcript_file
 from jegal.spotting.clips import cut_clips
+from jegal.spotting.corrections import Correction, as_labels, read_corrections, with_corrections
 from jegal.spotting.files import check_format, save_spotting
-from jegal.spotting.labels import fit_threshold
+from jegal.spotting.labels import Fit, fit_threshold
 from jegal.spotting.results import Spotting
 from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.spotting.tables import spot_document
@@ -70,6 +72,7 @@ class Planned(NamedTuple):
     name: str  # distinct, and fit for a file's name
     source: Source
     labels: list[Word]
+    corrections: list[Correction] | None = None  # if the labels are a file of `jegal spot`
 
 
 def plan(request: SpotOptions) -> list[Planned]:
@@ -81,13 +84,22 @@ def plan(request: SpotOptions) -> list[Planned]:
     several = len(sources) > 1
     if several and (request.words or request.audio):
         raise JegalError("--words and --audio go with one recording; for many, use a manifest")
-    check_patterns(len(sources), {"--labels": request.labels, "--add-to": request.add_to})
+    corrections = _corrections(request, named)
+    labels = None if corrections else request.labels  # a corrected table holds many recordings
+    check_patterns(len(sources), {"--labels": labels, "--add-to": request.add_to})
+    if request.threshold is not None and labels:
+        raise JegalError("--labels chooses the threshold, so leave out --threshold")
     _check_outputs(request, named, [source.transcript for source in listed])
     recordings = [
-        Planned(name, source, _labels(request, name, source, several))
+        Planned(
+            name,
+            source,
+            _labels(request, name, source, several, corrections),
+            corrections.get(name),
+        )
         for name, source in named.items()
     ]
-    if request.labels and not any(recording.labels for recording in recordings):
+    if labels and not any(recording.labels for recording in recordings):
         raise JegalError(f"{request.labels} exists for none of the recordings")
     return recordings
 
@@ -108,7 +120,7 @@ def run(
     extra: dict[str, Any] = {"rejected": rejected}
     threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
     own, shared = own_and_shared(request.out, len(recordings))
-    for (name, source, _), result in _spot_each(open_model, request, recordings):
+    for (name, source, *_), result in _spot_each(open_model, request, recordings):
         if isinstance(result, Failure):
             if len(recordings) == 1:
                 raise JegalError(result.reason)
@@ -118,21 +130,33 @@ def run(
         done[name] = result.at(threshold)
         if not request.labels:
             _write_own(request, own, name, done[name])
-    done = {name: done[name] for name, _, _ in recordings if name in done}  # in the order given
+    done = {name: done[name] for name, *_ in recordings if name in done}  # in the order given
     if not done:
         raise JegalError(f"no recording could be used. The first: {rejected[0]['reason']}")
     try:
-        if request.labels:
-            fit = fit_threshold([(done[n], labels) for n, _, labels in recordings if n in done])
-            done = {name: found.at(fit.threshold) for name, found in done.items()}
+        if request.labels and request.threshold is None and (fit := _fit(recordings, done)):
+            threshold = fit.threshold
             shares = {"fitted": fit.fitted._asdict(), "held_out": fit.held_out._asdict()}
             extra["fit"] = {"labels": fit.labels, **shares}
     finally:  # labels that do not fit must not cost the user the work
-        for name, found in done.items() if request.labels else ():
-            _write_own(request, own, name, found)
+        for name, _, _, corrections in recordings if request.labels else ():
+            if name in done:
+                done[name] = with_corrections(done[name], corrections or [], threshold)
+                _write_own(request, own, name, done[name])
         for out in shared:
-            save_spotting(list(done.values()), out)
+            save_spotting(list(done.values()), out, rejected=rejected)
     return spot_document(list(done.values())) | extra
+
+
+def _fit(recordings: list[Planned], done: dict[str, Spotting]) -> Fit | None:
+    """Corrections are worth giving back even where they cannot fit a threshold."""
+    try:
+        return fit_threshold([(done[r.name], r.labels) for r in recordings if r.name in done])
+    except JegalError as error:
+        if all(recording.corrections is None for recording in recordings):
+            raise
+        log.info("The corrections stand, and the threshold stays: %s.", error)
+        return None
 
 
 def _spot_each(
@@ -181,7 +205,20 @@ def _check_outputs(
     check_outputs(request.out, request.add_to, named, inputs, check_format)
 
 
-def _labels(request: SpotOptions, name: str, source: Source, several: bool) -> list[Word]:
+def _corrections(request: SpotOptions, named: dict[str, Source]) -> dict[str, list[Correction]]:
+    if not request.labels or request.label_value:
+        return {}
+    files = {name: file_of(request.labels, name) for name in named}
+    return read_corrections(files, named, request.label_tier)
+
+
+def _labels(
+    request: SpotOptions,
+    name: str,
+    source: Source,
+    several: bool,
+    corrections: dict[str, list[Correction]],
+) -> list[Word]:
     file = file_of(request.labels, name) if request.labels else None
     if file is None or (several and not file.exists()):  # people label a few, and spot many
         return []
@@ -191,14 +228,14 @@ def _labels(request: SpotOptions, name: str, source: Source, several: bool) -> l
             f"{file.name} holds the labels, but is named like the transcript: say where the "
             "words are with --tier or --words, or use --transcribe"
         )
+    if name in corrections or (corrections and NAME not in str(request.labels)):
+        return as_labels(corrections.get(name, []))
     return read_labels(file, request.label_tier, request.label_value)
 
 
 def _check_options(request: SpotOptions) -> None:
     if not request.videos:
         raise JegalError("name a video, a folder or a manifest after the model")
-    if request.threshold is not None and request.labels:
-        raise JegalError("--labels chooses the threshold, so leave out --threshold")
     if request.threshold is not None and not math.isfinite(request.threshold):
         raise JegalError("--threshold must be a number")
     if request.transcribe and (request.words or request.tier):

@@ -21,12 +21,6 @@ _MAX_CLIP_FRAMES = 300
 _DRAWN_SIZE = (640, 360)
 
 
-def has_pictures(spotting: Spotting) -> bool:
-    """A user's features have none."""
-    motion = spotting.recording().motion
-    return motion is None or motion.layout is not None
-
-
 def word_frames(word: SpottedWord) -> range:
     """The word and its gesture, and a moment on each side."""
     times = [

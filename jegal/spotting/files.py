@@ -1,7 +1,7 @@
 """Spotted words, in the format that a file's extension names."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jegal.backups import write_output, writing_output
@@ -9,7 +9,7 @@ from jegal.errors import JegalError
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.spotting.heatmap import draw_spotting
-from jegal.spotting.page import spot_page
+from jegal.spotting.page import write_spotting_page
 from jegal.spotting.results import Spotting
 from jegal.spotting.tables import spot_csv, spot_document, spot_tiers
 from jegal.storage import Location
@@ -23,11 +23,15 @@ File = str | Path | Location
 
 
 def save_spotting(
-    found: Spotting | Sequence[Spotting], out: File, add_to: File | None = None
+    found: Spotting | Sequence[Spotting],
+    out: File,
+    add_to: File | None = None,
+    rejected: Sequence[Mapping[str, str]] = (),
 ) -> None:
     """Write .eaf, .TextGrid, .png, .csv, .json or .html; the last three hold several recordings.
 
-    With `add_to`, an .eaf is a copy of that ELAN file with the tiers added.
+    With `add_to`, an .eaf is a copy of that ELAN file with the tiers added. A page lists the
+    `video` and the `reason` of each recording in `rejected`.
     """
     spottings = [found] if isinstance(found, Spotting) else found
     target, own = Location.of(str(out)), Location.of(str(add_to)) if add_to else None
@@ -48,7 +52,7 @@ def save_spotting(
     elif kind == ".json":
         write_output(target, json.dumps(spot_document(spottings), indent=1).encode())
     else:
-        write_output(target, spot_page(spottings, target))
+        write_spotting_page(target, spottings, rejected)
 
 
 def check_format(out: Location, recordings: int) -> None:

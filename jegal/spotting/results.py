@@ -12,7 +12,7 @@ from jegal.transcripts.labels import GESTURED, NOT_GESTURED, NOT_VISIBLE
 
 COLUMNS = (
     "text", "start", "end", "person", "verdict", "score",
-    "gesture_start", "gesture_end", "stroke", "reason",
+    "gesture_start", "gesture_end", "stroke", "reason", "corrected",
 )  # fmt: skip
 
 

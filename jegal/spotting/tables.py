@@ -8,7 +8,7 @@ from jegal.transcripts.tiers import Tiers, csv_bytes
 
 
 def spot_tiers(spotting: Spotting) -> Tiers:
-    """Four tiers for each person. Words that are nobody's go to those of `unknown`."""
+    """Four tiers for each person, and a fifth for corrections. Nobody's words go to `unknown`."""
     tiers = {}
     people = {word.person for word in spotting.words} or {None}
     for person in sorted(people, key=lambda name: (name is None, len(name or ""), name)):
@@ -22,6 +22,8 @@ def spot_tiers(spotting: Spotting) -> Tiers:
         for kind, intervals in kinds.items():
             if person or intervals or kind == "words":
                 tiers[f"{person or 'unknown'} {kind}"] = intervals
+        if marked := [(word.start, word.end, "corrected") for word in words if word.corrected]:
+            tiers[f"{person or 'unknown'} corrected"] = marked
     return tiers
 
 

@@ -1,74 +1,101 @@
-"""The page in Chromium, with no connection."""
-
-import io
-import shutil
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from jegal.recordings.source import Source
-from jegal.spotting import page as spot_page
 from jegal.spotting.files import save_spotting
 from jegal.spotting.results import Match, SpottedWord, Spotting
 from jegal.storage import Location
 from tests.media.recordings import flat, write
-from tests.servers import need
+from tests.reviewing import browser, cells, downloaded, elan_content, opened, press, type_in
+from tests.spotting.conversations import conversation
 
+__all__ = ["browser", "opened"]
 pytestmark = pytest.mark.slow
 
-NAME = '<img src=x onerror="document.title=1"> #?%.mp4'
-SCRIPT = "</button><script>document.title=1</script>"
-FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
---disable-component-update --disable-sync""".split()  # noqa: SIM905
+NAME = '=<img src=x onerror="document.title=1"> #?%.mp4'
+ODD = ["</script><script>document.title=1</script>", "=1+1", 'a"b,&c]]>', "大きい\x01😀", " @x"]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    need(chromium := shutil.which("chromium"), "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+@pytest.fixture(autouse=True)
+def _in_this_process(monkeypatch, tmp_path):
+    monkeypatch.setenv("JEGAL_EXECUTOR", "process")
+    monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("embedded", [True, False])
-def test_a_click_plays_the_gesture_and_text_stays_text(browser, tmp_path, monkeypatch, embedded):
-    # The picture is white only from the margin before the gesture to the margin after it.
-    video = write(tmp_path / NAME, [(n / 25, flat(255 * (138 <= n < 178))) for n in range(200)])
-    match = Match(6.0, 6.6, 6.2, np.zeros(200), (0.1, 0.1, 0.5, 0.5))
-    words = [
-        SpottedWord(text="=1+1", start=0.5, end=0.7, reason="nobody is in view"),
-        SpottedWord(text=SCRIPT, start=6.3, end=6.5, person="person 1", score=3.0, match=match),
+@pytest.fixture
+def found(tmp_path):
+    video = write(tmp_path / NAME, [(n / 25, flat(n % 256)) for n in range(400)])
+    match = Match(12.0, 12.6, 12.2, np.zeros(200), (0.1, 0.1, 0.5, 0.5))
+    words = [SpottedWord(text="none", start=0.5, end=0.7, reason="nobody is in view")] + [
+        SpottedWord(
+            text=text, start=12 + n / 10, end=12.1 + n / 10, person="person 1", score=n, match=match
+        )
+        for n, text in enumerate(ODD, 1)
     ]
-    if not embedded:
-        monkeypatch.setattr(spot_page, "MAX_EMBEDDED_FRAMES", 10)
-    out = tmp_path / "pages" / "a.html"
-    save_spotting(Spotting(Source(name=NAME, video=Location.of(video)), words, 2).at(2), out)
-    if embedded:
-        video.unlink()
+    source = Source(name=NAME, video=Location.of(video))
+    return Spotting(source, words, 2, model="<i>mine").at(2)
 
-    page, problems = browser.new_page(offline=True), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
-    page.goto(out.as_uri())
-    assert page.locator("h1").text_content() == NAME
-    assert page.locator("button").all_text_contents() == ["=1+1", SCRIPT]
-    assert page.title() == f"Gestured words: {NAME}"
 
-    player, word = page.locator("video"), page.locator("button.gestured")
-    word.click()
-    expect(page.locator("output")).to_contain_text("gesture from 6.00 to 6.60 s")
-    expect(player).to_have_js_property("paused", True, timeout=30_000)
-    first, last = player.evaluate("v => [v.played.start(0), v.played.end(0)]")
-    assert first == pytest.approx(5.6 if not embedded else 1.04, abs=0.01)
-    assert 1.35 <= last - first < 2
-    player.evaluate(
-        "(v, time) => new Promise(done => { v.onseeked = done; v.currentTime = time })", first + 0.7
-    )
-    picture = Image.open(io.BytesIO(player.screenshot())).convert("L")
-    assert np.median(picture) > 240
+def test_text_stays_text_and_downloads_are_jegals_own_files_at_any_threshold(opened, found):
+    save_spotting(found, "found.html", rejected=[{"video": "<b>a", "reason": "<b>why"}])
+    page = opened("found.html")
+    assert page.title() == f"Review: {NAME}"
+    assert page.locator("#list button").all_text_contents() == ["none", *ODD]
+    expect(page.locator("#model")).to_have_text("<i>mine")
+    expect(page.locator("#failed li")).to_have_text("<b>a: <b>why")
+    for threshold, gestured in ((2, 4), (0.5, 5), (4.5, 1)):
+        type_in(page, "Threshold on score", threshold)
+        expect(page.locator("#list .accepted")).to_have_count(gestured)
+        for kind, out, content in (("CSV", "own.csv", cells), ("ELAN", "own.eaf", elan_content)):
+            save_spotting(found.at(threshold), out)
+            assert content(downloaded(page, kind)) == content(out)
 
-    page.get_by_label("Gestured words only").check()
-    expect(page.get_by_text("=1+1")).to_be_hidden()
-    assert not problems
+
+def test_a_click_plays_the_word_from_the_right_piece(opened, found):
+    save_spotting(found, "found.html")
+    page = opened("found.html")
+    page.get_by_label("Gestures only").check()
+    expect(page.get_by_role("button", name="none")).to_be_hidden()
+    page.get_by_role("button", name="=1+1").click()
+    expect(page.locator("#clock")).to_have_text("0:13.00", timeout=30_000)
+    # The second piece starts at 9.6 s.
+    assert page.locator("video").evaluate("v => v.currentTime") == pytest.approx(3.4, abs=0.01)
+
+
+@pytest.mark.parametrize(("kind", "labels"), [("CSV", "spot"), ("ELAN", "{name}")])
+def test_a_verdict_and_an_edge_come_back_through_jegal(cli, model_folder, opened, kind, labels):
+    def spotted(*options):
+        printed = cli("spot", model_folder, "a.npy", "b.npy", *options, "--json").out
+        return json.loads(printed)["words"]
+
+    conversation(0, 125).save(Path("a.npy"))
+    conversation(1, 125).save(Path("b.npy"))
+    before = spotted("--threshold=0", "--out=found.html")
+    page = opened("found.html")
+    page.get_by_label("Recording").select_option("b")
+    press(page, "ArrowDown", "2", "ArrowDown", "1", "ArrowDown", "1")
+    type_in(page, "Start", 0.2)
+    type_in(page, "End", 3)
+    press(page, "Enter", "ArrowRight")
+    page.locator("#overview").click()
+    press(page, "ArrowLeft", "e")
+    end = float(page.locator("#clock").text_content().removeprefix("0:"))
+    file = downloaded(page, kind)
+
+    first = [word["video"] for word in before].index("b.npy")
+    labels = f"{labels}.corrected{file.suffix}"
+    for options in ([], ["--threshold=0"], ["--threshold=99"]):
+        after = spotted("--labels", labels, *options, "--out=again.html")[first:]
+        assert [(word["verdict"], word["corrected"]) for word in after[:3]] == [
+            ("not gestured", True),
+            *[("gestured", True)] * 2,
+        ]
+        assert (after[2]["gesture_start"], after[2]["gesture_end"]) == (0.2, end)
+        assert [w["verdict"] for w in after[3:]] == [w["verdict"] for w in before[first + 3 :]]
+    page = opened("again.html")
+    page.get_by_label("Recording").select_option("b")
+    expect(page.locator("#list button").first).to_have_class("not-gestured corrected")

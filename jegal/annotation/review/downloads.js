@@ -33,7 +33,8 @@ function csvFile() {
 function lanes(rows, [, start, end, text, fixed]) {
   const found = [[]];
   const given = rows.filter((row) => row[start] != null && row[text] != null && row[text] !== false);
-  for (const row of given.sort((one, other) => one[start] - other[start] || one[end] - other[end])) {
+  given.sort((a, b) => a[start] - b[start] || a[end] - b[end] || (a[text] > b[text]) - (a[text] < b[text]));
+  for (const row of given) {
     const first = Math.round(row[start] * 1000);
     const value = fixed ?? (typeof row[text] === "number" ? row[text].toFixed(2) : row[text]);
     let lane = found.find((lane) => !lane.length || lane.at(-1)[1] <= first);

@@ -125,7 +125,10 @@ def _videos_of(named: dict[str, Source], videos: list[str], file: Location) -> d
             by_key[key(named[name].name)][0].append(name)
         for video in set(videos) - set(found.values()):
             by_key[key(video)][1].append(video)
-        found |= {own[0]: its[0] for own, its in by_key.values() if len(own) == len(its) == 1}
+        for own, its in by_key.values():
+            # Stretches of one video share its name.
+            if len(its) == len({named[name].name for name in own}) == 1:
+                found |= dict.fromkeys(own, its[0])
     if not found and len(named) == len(videos) == 1:
         ((name, source),) = named.items()
         if videos[0]:
@@ -133,7 +136,7 @@ def _videos_of(named: dict[str, Source], videos: list[str], file: Location) -> d
         return {name: videos[0]}
     if videos and not found:
         raise JegalError(f"its videos, such as {videos[0]!r}, are not among the recordings")
-    if others := len(videos) - len(found):
+    if others := len(set(videos) - set(found.values())):
         log.info("%s also holds %d recordings that are not in this run.", file.name, others)
     return found
 

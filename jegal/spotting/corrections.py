@@ -1,0 +1,201 @@
+"""A file of `jegal spot` that a person has corrected. Its verdicts and edges stand."""
+
+import logging
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from jegal.annotation.review.returned import (
+    CORRECTED,
+    SAME_SECONDS,
+    PersonTiers,
+    Reader,
+    is_marked,
+    read_span,
+)
+from jegal.errors import JegalError
+from jegal.spotting.results import Match, SpottedWord, Spotting
+from jegal.tables import Row
+from jegal.transcripts.labels import CANNOT_TELL, GESTURED, NOT_GESTURED, NOT_VISIBLE, VERDICTS
+from jegal.transcripts.mentions import bare
+from jegal.transcripts.word import Word
+
+log = logging.getLogger(__name__)
+
+_LISTED = ", ".join(map(repr, VERDICTS))
+_REACH_SECONDS = 15  # between the starts of a word and its gesture, at most
+
+
+class Correction(NamedTuple):
+    """A word as the file has it."""
+
+    text: str
+    start: float
+    end: float
+    verdict: str
+    gesture: tuple[float, float] | None
+    is_marked: bool
+    stroke: float | None = None
+    reason: str | None = None
+    threshold: float | None = None  # at which the model gave the file's verdicts
+    is_from_tiers: bool = False
+
+
+A = TypeVar("A", Word, Correction)
+B = TypeVar("B", Word, SpottedWord)
+
+
+def as_labels(corrections: Sequence[Correction]) -> list[Word]:
+    return [Word(GESTURED, *each[1:3]) for each in corrections if each.verdict == GESTURED]
+
+
+def with_corrections(
+    found: Spotting, corrections: Sequence[Correction], threshold: float
+) -> Spotting:
+    """`found` at `threshold`, under the file's verdicts and edges.
+
+    A word counts as corrected if the file marks it so, or if the model says otherwise: at
+    `threshold`, or at the one that the person saw.
+    """
+    result = found.at(threshold)
+    words, pairs = list(result.words), _paired(corrections, found.words, _word_distance)
+    for place, index in pairs.items():
+        given = corrections[place]
+        seen_at = found.threshold if given.threshold is None else given.threshold
+        words[index] = _corrected(words[index], found.words[index].at(seen_at).verdict, given)
+    if corrections and not pairs and not found.wanted:
+        log.warning("The corrections of %s hold none of its words.", found.source.name)
+    elif lost := [each for n, each in enumerate(corrections) if each.is_marked and n not in pairs]:
+        message = "%d corrected words of %s are not in this run. The first is %r, at %g s."
+        log.warning(message, len(lost), found.source.name, lost[0].text, lost[0].start)
+    return replace(result, words=words)
+
+
+def _corrected(word: SpottedWord, seen_verdict: str, given: Correction) -> SpottedWord:
+    verdict = given.verdict
+    if not given.is_marked:
+        if verdict in (CANNOT_TELL, NOT_VISIBLE) and given.reason:
+            return word  # jegal's own words, perhaps about another model
+        if given.is_from_tiers:
+            verdict = _verdict_of_tiers(word, seen_verdict, given)
+    match = _placed(word.match, given) if verdict == GESTURED else word.match
+    if not given.is_marked and match is word.match and verdict == seen_verdict == word.verdict:
+        return word
+    return replace(word, verdict=verdict, match=match, reason=None, corrected=True)
+
+
+def _verdict_of_tiers(word: SpottedWord, seen_verdict: str, given: Correction) -> str:
+    """A person may draw or delete a gesture, and leave the word's verdict as jegal wrote it."""
+    if given.gesture and not (word.match and _are_same(given.gesture, word.match[:2])):
+        return GESTURED
+    was_gestured = given.threshold is not None and seen_verdict == given.verdict == GESTURED
+    return NOT_GESTURED if was_gestured and not given.gesture else given.verdict
+
+
+def _are_same(times: Sequence[float], others: Sequence[float]) -> bool:
+    return all(abs(one - other) < SAME_SECONDS for one, other in zip(times, others, strict=True))
+
+
+def _placed(match: Match | None, given: Correction) -> Match:
+    """`match` itself if the person left it alone. With no edges at all, the word's are used."""
+    start, end = given.gesture or (match[:2] if match else (given.start, given.end))
+    stroke = given.stroke
+    if stroke is None:
+        stroke = match.stroke if match else round((start + end) / 2, 3)
+    times = start, end, min(max(stroke, start), end)
+    if match is None:
+        return Match(*times, np.full(1, np.nan), None)
+    if _are_same(times, match[:3]):
+        return match
+    return match._replace(start=start, end=end, stroke=times[2])
+
+
+def _paired(
+    ones: Sequence[A], others: Sequence[B], distance: Callable[[A, B], float | None]
+) -> dict[int, int]:
+    """Indexes, one to one and the nearest first. Those with no `distance` are never paired."""
+    order = sorted(range(len(others)), key=lambda index: others[index].start)
+    starts = [others[index].start for index in order]
+    candidates = []
+    for place, one in enumerate(ones):
+        first, stop = (bisect_left(starts, one.start + side * _REACH_SECONDS) for side in (-1, 1))
+        near = ((distance(one, others[index]), place, index) for index in order[first:stop])
+        candidates += [(far, place, index) for far, place, index in near if far is not None]
+    pairs, taken = {}, set()
+    for _, place, index in sorted(candidates):
+        if place not in pairs and index not in taken:
+            pairs[place] = index
+            taken.add(index)
+    return pairs
+
+
+def _gap(one: Word | Correction, other: Word | SpottedWord) -> float:
+    """Negative if they overlap."""
+    return max(one.start, other.start) - min(one.end, other.end)
+
+
+def _is_same_text(one: str, other: str) -> bool:
+    return bare(one).casefold() == bare(other).casefold()
+
+
+def _time_distance(one: Word | Correction, other: Word | SpottedWord) -> float | None:
+    apart = abs(one.start - other.start) + abs(one.end - other.end)
+    return apart if apart < 2 * SAME_SECONDS or _gap(one, other) < 0 else None
+
+
+def _word_distance(given: Correction, word: SpottedWord) -> float | None:
+    """A spreadsheet may change a word's text, as it does 1/2, and a person may move its edges."""
+    apart = _time_distance(given, word)
+    if apart is None or _is_same_text(given.text, word.text):
+        return apart
+    return apart + SAME_SECONDS if apart < 2 * SAME_SECONDS else None
+
+
+def _from_row(row: Row) -> Correction:
+    span, verdict = read_span(row, "start", "end"), _plain(row.cells.get("verdict", ""))
+    if span is None:
+        raise row.error("it needs a start and an end")
+    if verdict not in VERDICTS:
+        raise row.error(f"the verdict {verdict!r} is none of {_LISTED}")
+    return Correction(
+        row.cells.get("text", ""), *span, verdict, read_span(row, "gesture_start", "gesture_end"),
+        is_marked(row), row.seconds("stroke"), row.get("reason"), row.number("threshold"),
+    )  # fmt: skip
+
+
+def _from_tiers(person: str, tiers: PersonTiers) -> list[Correction]:
+    verdicts = [each._replace(text=_plain(each.text)) for each in tiers["verdicts"]]
+    for text, start, _ in verdicts:
+        if text not in VERDICTS:
+            raise JegalError(f"{text!r}, at {start:g} s on {person} verdicts, is none of {_LISTED}")
+    spoken, marks = (_paired(verdicts, tiers[k], _time_distance) for k in ("words", CORRECTED))
+    words = [
+        Correction(
+            *(tiers["words"][spoken[n]] if n in spoken else verdict._replace(text="")),
+            verdict.text, None, n in marks, is_from_tiers=True,
+        )
+        for n, verdict in enumerate(verdicts)
+    ]  # fmt: skip
+    for place, index in _paired(words, tiers["gestures"], _gesture_distance).items():
+        words[place] = words[place]._replace(gesture=tiers["gestures"][index][1:])
+    return words
+
+
+def _gesture_distance(word: Correction, gesture: Word) -> float | None:
+    """A gesture's text is its word. One with another text goes to the word most under it."""
+    gap, is_gestured = _gap(word, gesture), word.verdict == GESTURED
+    if gap < (_REACH_SECONDS if is_gestured else 1) and _is_same_text(word.text, gesture.text):
+        return gap + (0 if is_gestured else 2)
+    return gap + (2 if is_gestured else 3) * _REACH_SECONDS if gap < 0 else None
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.lower().replace("_", " ").split())
+
+
+read_corrections = Reader(
+    ("text", "start", "end", "verdict"), ("words", "verdicts"), _from_row, _from_tiers
+).read
