@@ -138,7 +138,7 @@ def calls(model: str, interface: str) -> dict[str, Callable[[int], object]]:
         "sync": lambda n: loaded().sync(f"{n}.npy", f"{n}.wav"),
         "index": lambda n: jegal.add_to_index(model, f"{n}.npy", tempfile.mkdtemp(dir=".")),
         "search": lambda n: index(n).search(QUERY),
-        # These have no Python names of their own, and are here for their floors.
+        # These are here for their floors.
         "evaluate": lambda n: main(["evaluate", model, f"corpus-{n}"]),
         "train": lambda n: train_here(n, pretraining=False),
         "pretrain": lambda n: train_here(n, pretraining=True),

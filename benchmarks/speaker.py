@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from jegal.jobs.speaker import who_speaks
+from jegal import who_speaks
 from jegal.keypoints.activity import gesture_speed
 from jegal.media.clock import FRAME_RATE
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import jegal
+from jegal import spot
 from jegal.recordings.synthetic import GESTURED
-from jegal.spotting.spot import spot
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.spotting.conversations import conversation, tally

@@ -17,7 +17,10 @@ from jegal import load
 from jegal.corpus.reading import Corpus, read_track
 from jegal.corpus.samples import SampleReader
 from jegal.evaluation import sync
+from jegal.inference.synchrony import open_synchrony
 from jegal.media.clock import SAMPLES_PER_FRAME
+from jegal.registry.loading import fetched
+from jegal.storage import Location
 
 
 def offsets(model, fold: Corpus) -> Counter:
@@ -50,8 +53,10 @@ def main() -> None:
     for host, fold in host_folds(talks, folder):
         trained = jegal("pretrain", fold.root, "--preset", "small", "--workspace", folder, *options)
         model, read = load(trained["model"], workspace=folder), SampleReader(fold.root, None)
+        with fetched(trained["model"], Location.of(folder)) as stored:
+            synchrony = open_synchrony(stored.folder)
         chunks = sync.plan_sync(fold.tracks("test"), limit=10**6)
-        results.append(sync.joined(sync.try_chunk(model.synchrony, read, c) for c in chunks))
+        results.append(sync.joined(sync.try_chunk(synchrony, read, c) for c in chunks))
         counts += offsets(model, fold)
         print(f"{host}: sync_100 {sync.sync_metrics(results[-1])['sync_100']:.1f}", flush=True)
     outcomes, development = sync.joined(results), development_recordings(talks)

@@ -1,33 +1,64 @@
 """Train and use models of co-speech gesture.
 
-Every name is imported on first use, so that `import jegal` costs nothing.
+    model = jegal.load("models:/jegal@champion")
+    model.embed(video="talk.mp4", text="a very big idea")
+    model.spot("talk.mp4").gestured
+
+Use a model:  load, embed, spot, who_speaks, find_offset, add_to_index, open_index
+Make one:     preprocess, open_corpus, pretrain, train, sweep, new_model
+Score one:    evaluate, benchmark
+Files:        read_words, read_labels, fit_threshold, save_spotting
+Extend:       register_visual_encoder, register_audio_encoder, register_loss
+
+A mistake that you can correct raises JegalError. Each name is imported on first use, so that
+`import jegal` is instant.
 """
 
-from importlib import import_module
-from typing import Any
+import importlib as _importlib
 
-_HOMES = {
-    "JegalError": "jegal.errors",
-    "Word": "jegal.transcripts.word",
-    "add_to_index": "jegal.jobs.index",
-    "fit_threshold": "jegal.spotting.labels",
-    "load": "jegal.registry.loading",
-    "open_index": "jegal.jobs.search",
-    "read_labels": "jegal.transcripts.labels",
-    "read_words": "jegal.transcripts.reading",
-    "register_audio_encoder": "jegal.plugins",
-    "register_loss": "jegal.plugins",
-    "register_visual_encoder": "jegal.plugins",
-    "save_spotting": "jegal.spotting.files",
-    "spot": "jegal.spotting.spot",
-    "who_speaks": "jegal.jobs.speaker",
+# __init__.pyi lists the same names, and a test keeps the two equal.
+_NAMES_BY_MODULE = {
+    "jegal.api.corpora": "open_corpus preprocess",
+    "jegal.api.model": "Model load",
+    "jegal.api.search": "Index add_to_index open_index",
+    "jegal.api.tools": "embed find_offset spot who_speaks",
+    "jegal.api.training": "SweepResult benchmark evaluate new_model pretrain sweep train",
+    "jegal.corpus.dataset": "ClipDataset",
+    "jegal.corpus.reading": "Corpus",
+    "jegal.corpus.samples": "Sample",
+    "jegal.diarisation.turns": "Speaking Turn",
+    "jegal.errors": "JegalError",
+    "jegal.evaluation.scores": "Score Scores",
+    "jegal.inference.embedding": "Embedding",
+    "jegal.jobs.index": "Indexed",
+    "jegal.jobs.preprocess": "Preprocessed",
+    "jegal.keypoints.layouts": "Layout",
+    "jegal.losses": "Embedded Loss",
+    "jegal.models.encoders.base": "AudioEncoder VisualEncoder",
+    "jegal.models.packing": "Packing",
+    "jegal.plugins": "register_audio_encoder register_loss register_visual_encoder",
+    "jegal.search.reading": "Hit",
+    "jegal.settings": "LossSettings ModelSettings Settings",
+    "jegal.spotting.files": "save_spotting",
+    "jegal.spotting.labels": "Fit fit_threshold",
+    "jegal.spotting.results": "SpottedWord Spotting",
+    "jegal.sync.offset": "Offset",
+    "jegal.training.step": "Batch",
+    "jegal.transcripts.labels": "read_labels",
+    "jegal.transcripts.reading": "read_words",
+    "jegal.transcripts.word": "Word",
 }
-__all__ = [*_HOMES, "losses"]
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
+__all__ = sorted([*_MODULES, "losses"])
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name == "losses":
-        return import_module("jegal.losses")
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
+        return _importlib.import_module("jegal.losses")
+    if name in _MODULES:
+        return getattr(_importlib.import_module(_MODULES[name]), name)
     raise AttributeError(f"module 'jegal' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

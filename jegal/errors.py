@@ -25,6 +25,11 @@ def one_line(error: Exception) -> str:
     return text if ours else f"{type(error).__name__}: {text[:300]}"
 
 
+def rejection(row: dict[str, str]) -> str:
+    """A rejected recording's `video` and `reason` in one line, which names it only once."""
+    return f"{row['video']}: {row['reason'].removeprefix(row['video'].split('/')[-1] + ': ')}"
+
+
 def storage_fault(error: Exception) -> str | None:
     """What is wrong with the storage, if that is what `error` is about."""
     if isinstance(error, StorageError):

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from jegal.cli.corpora import rejection
 from jegal.cli.options import Json, Reading, print_json, show
+from jegal.errors import rejection
 
 log = logging.getLogger(__name__)
 

@@ -1,18 +1,11 @@
 """Making a corpus and looking into it."""
 
-import logging
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import jegal
 from jegal.cli.options import Asr, Choices, Json, Reading, Workspace, output_file, print_json, show
-from jegal.errors import JegalError
-
-if TYPE_CHECKING:
-    from jegal.corpus.reading import Corpus
-    from jegal.jobs.preprocess import Preprocessed
-
-log = logging.getLogger(__name__)
-_LISTED_REJECTIONS = 20
+from jegal.errors import rejection
 
 
 def preprocess(
@@ -35,43 +28,17 @@ def preprocess(
     out
         The corpus's folder.
     """
-    settings = choices.resolve(asr=asr)
-    from jegal.corpus.reading import Corpus
-    from jegal.jobs.preprocess import preprocess
-    from jegal.storage import Location
-    from jegal.workspace import workspace_at
+    from jegal.jobs.preprocess import NothingUsable
 
-    if settings.model.backbone and settings.preprocess.crops:
-        from jegal.jobs.features import preprocess_with_features
-
-        result = preprocess_with_features(
-            source, Location.of(out), settings, workspace_at(workspace), **reading.options()
-        )
-    else:
-        result = preprocess(source, Location.of(out), settings.preprocess, **reading.options())
-    corpus = Corpus(out)
+    given: dict[str, Any] = {**choices.keywords(), **reading.options()}
+    try:
+        result = jegal.preprocess(source, out, asr=asr, workspace=workspace, **given)
+    except NothingUsable as error:
+        if json:
+            print_json(asdict(error.result))
+        raise
     if json:
-        print_json(asdict(result) | {"corpus": str(corpus.root), "split_by": corpus.split_by})
-    report(result, corpus)
-
-
-def report(result: "Preprocessed", corpus: "Corpus") -> None:
-    """Say what was done. With nothing usable, that is an error of one line."""
-    from jegal.corpus.splits import explain_splits, straddling_speakers
-
-    if not result.processed and not result.skipped:
-        first, more = result.rejected[0], len(result.rejected) - 1
-        others = f" (and {more} more, which `jegal inspect` lists)" if more else ""
-        raise JegalError(f"nothing could be used. {rejection(first)}{others}")
-    for row in result.rejected[:_LISTED_REJECTIONS]:
-        log.warning("Rejected %s", rejection(row))
-    counts = result.processed, result.skipped, len(result.rejected)
-    rule = explain_splits(corpus.split_by, straddling_speakers(corpus.index))
-    log.info("Processed %d, skipped %d as already done, rejected %d. %s", *counts, rule)
-
-
-def rejection(row: dict[str, str]) -> str:
-    return f"{row['video']}: {row['reason'].removeprefix(row['video'].split('/')[-1] + ': ')}"
+        print_json(asdict(result))
 
 
 def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> None:

@@ -2,12 +2,13 @@
 
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from jegal.cli.corpora import report
 from jegal.cli.options import Asr, Choices, Json, Reading, RunOptions
 from jegal.cli.scoring import print_scores
 from jegal.errors import JegalError
@@ -43,7 +44,7 @@ def run(
     source
         A folder of videos or a manifest, local or s3://.
     """
-    with options.request(choices, asr=asr) as request:
+    with _request(choices, options, asr=asr) as request:
         _end_to_end(source, request, json, reading)
 
 
@@ -67,7 +68,7 @@ def demo(
     """
     name = "synthetic-shuffled" if shuffle_pairs else "synthetic"
     name += f"-{speakers}" if speakers else ""
-    with options.request(choices, "small", _DEMO_SETTINGS, register_as="jegal-demo") as request:
+    with _request(choices, options, "small", _DEMO_SETTINGS, "jegal-demo") as request:
         from jegal.recordings.synthetic import SPEAKERS, write_demo_sources
         from jegal.workspace import exclusively
 
@@ -86,6 +87,25 @@ def demo(
         _end_to_end(str(manifest), request, json)
 
 
+@contextmanager
+def _request(
+    choices: Choices,
+    options: RunOptions,
+    preset: str | None = None,
+    defaults: dict[str, Any] | None = None,
+    register_as: str = "jegal",
+    asr: str | None = None,
+) -> Iterator["Request"]:
+    from jegal.api.opening import model_files
+    from jegal.jobs.runs import make_request
+
+    with model_files(options.init, options.workspace) if options.init else nullcontext() as init:
+        yield make_request(
+            choices.preset or preset, choices.config, choices.assignments(asr), init,
+            options.name, options.register_as or register_as, options.workspace, defaults,
+        )  # fmt: skip
+
+
 def _end_to_end(source: str, request: "Request", json: bool, reading: Reading = Reading()) -> None:
     from jegal.jobs.runs import digest
     from jegal.recordings.sources import list_sources
@@ -100,15 +120,13 @@ def _end_to_end(source: str, request: "Request", json: bool, reading: Reading = 
     from jegal.cluster.session import ray_session
     from jegal.corpus.reading import Corpus
     from jegal.jobs.end_to_end import check_models, train_and_score
-    from jegal.jobs.preprocess import preprocess
+    from jegal.jobs.preprocess import preprocess, report
     from jegal.registry.client import Registry
 
     check_models(request)
     registry = Registry(request.workspace)
     heatmap = request.workspace / "heatmap.png"
     with ray_session():
-        result = preprocess(source, folder, settings.preprocess, **reading.options())
-        corpus = Corpus(folder)
-        report(result, corpus)
-        scores = train_and_score(corpus, request, "test", heatmap)
+        report(preprocess(source, folder, settings.preprocess, **reading.options()))
+        scores = train_and_score(Corpus(folder), request, "test", heatmap)
     print_scores(scores, json, corpus=str(folder), heatmap=str(heatmap), mlflow=registry.viewer)

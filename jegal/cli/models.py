@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from jegal.cli.corpora import rejection
 from jegal.cli.options import Asr, Choices, Json, Reading, Workspace, output_file, print_json, show
-from jegal.errors import JegalError
+from jegal.errors import JegalError, rejection
 
 if TYPE_CHECKING:
     from jegal.inference.embedding import Embedding

@@ -1,8 +1,7 @@
 """Options that several commands share, and how results are printed."""
 
 import json
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -12,7 +11,6 @@ from cyclopts import Parameter
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
-    from jegal.jobs.runs import Request
     from jegal.recordings.options import ReadingOptions
     from jegal.settings import Settings
     from jegal.storage import Location
@@ -34,16 +32,17 @@ class Choices:
     set: tuple[str, ...] = ()
     """One setting, as in loss.beta=0.3. May be repeated."""
 
-    def resolve(
-        self,
-        preset: str = "keypoints",
-        defaults: dict[str, Any] | None = None,
-        asr: str | None = None,
-    ) -> "Settings":
+    def keywords(self) -> dict[str, Any]:
+        """As arguments of `jegal.train` and the like."""
+        return {"preset": self.preset, "config": self.config, "settings": self.set}
+
+    def assignments(self, asr: str | None) -> list[str]:
+        return [*self.set, *([f"preprocess.asr={asr}"] if asr else [])]
+
+    def resolve(self, asr: str | None = None) -> "Settings":
         from jegal.settings import resolve_settings
 
-        assignments = [*self.set, *([f"preprocess.asr={asr}"] if asr else [])]
-        return resolve_settings(self.preset or preset, self.config, assignments, defaults)
+        return resolve_settings(self.preset, self.config, self.assignments(asr))
 
 
 @Parameter(name="*")
@@ -77,39 +76,9 @@ class RunOptions:
     init: str | None = None
     """A model to fine-tune. It brings its own model and preprocess settings."""
 
-    @contextmanager
-    def request(
-        self,
-        choices: Choices,
-        preset: str = "keypoints",
-        defaults: dict[str, Any] | None = None,
-        asr: str | None = None,
-        register_as: str = "jegal",
-        pretraining: bool = False,
-    ) -> Iterator["Request"]:
-        from jegal.jobs.runs import Request
-        from jegal.registry.loading import fetched
-        from jegal.settings import SYNC_SHAPE, flatten
-        from jegal.workspace import workspace_at
-
-        workspace, defaults = workspace_at(self.workspace), dict(defaults or {})
-        with fetched(self.init, workspace) if self.init else nullcontext() as init:
-            if init:
-                from jegal.models.folder import read_description
-
-                before = read_description(init.folder)
-                defaults |= flatten(before.settings.model_dump(include={"model", "preprocess"}))
-                if pretraining and before.backbone:
-                    defaults |= flatten(before.backbone.model_dump(include=SYNC_SHAPE), "sync.")
-                defaults["training.warmup_steps"] = 0
-            yield Request(
-                settings=choices.resolve(preset, defaults, asr),
-                workspace=workspace,
-                name=self.name,
-                register_as=self.register_as or register_as,
-                init=init,
-                pretraining=pretraining,
-            )
+    def keywords(self) -> dict[str, Any]:
+        """Those that were given, as arguments of `jegal.train`."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 def output_file(out: str, suffixes: Collection[str]) -> tuple["Location", str]:

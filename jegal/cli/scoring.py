@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+import jegal
 from jegal.cli.options import Choices, Json, Workspace, output_file, print_json, show
 from jegal.errors import JegalError
 
@@ -56,21 +57,17 @@ def evaluate(
     from jegal.corpus.format import DESCRIPTION
     from jegal.corpus.reading import Corpus
     from jegal.evaluation.writing import write_scores
-    from jegal.workspace import workspace_at
 
     if videos:
         _check_outputs(out, benchmark)
-        from jegal.jobs.benchmark import benchmark as run_benchmark
-
         models = [model, *corpus_or_models]
-        results = run_benchmark(models, benchmark, videos, workspace_at(workspace))
+        results = jegal.benchmark(models, benchmark, videos, workspace=workspace)
     else:
-        settings, corpus = choices.resolve().evaluation, Corpus(corpus_or_models[0])
+        corpus = Corpus(corpus_or_models[0])
         manifests = {source["origin"] for source in corpus.sources()} if out else ()
         _check_outputs(out, [*manifests, str(corpus.root / DESCRIPTION)])
-        from jegal.jobs.evaluate import evaluate
-
-        results = [evaluate(model, corpus, split or "test", settings, workspace_at(workspace), by)]
+        given = choices.keywords() | {"by": by, "workspace": workspace}
+        results = [jegal.evaluate(model, corpus, split or "test", **given)]
     # Printed first, so that a file that cannot be written does not cost hours of work.
     _print_results(results, json)
     for name in out:

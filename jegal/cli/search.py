@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from jegal.cli.corpora import rejection
 from jegal.cli.options import Asr, Json, Reading, Workspace, print_json, show
-from jegal.errors import JegalError
+from jegal.errors import JegalError, rejection
 
 if TYPE_CHECKING:
     from jegal.search.reading import Hit
@@ -51,7 +50,7 @@ def index(
     precision
         auto is bfloat16 where the hardware has it.
     """
-    from jegal.jobs.index import add_to_index
+    from jegal.api.search import add_to_index
     from jegal.spotting.strokes import DEFAULT_THRESHOLD
 
     done = add_to_index(
@@ -141,8 +140,8 @@ def search(
         raise JegalError(f"--keypoints must end in .npz, not {keypoints!r}")
     import numpy as np
 
+    from jegal.api.search import open_index
     from jegal.backups import writing_output
-    from jegal.jobs.search import open_index
     from jegal.storage import Location
     from jegal.workspace import check_lasting
 

@@ -41,9 +41,9 @@ def speaker(
     precision
         auto is bfloat16 where the hardware has it.
     """
+    from jegal.api.tools import who_speaks
     from jegal.diarisation.turns import DEFAULT_CONFIDENCE
     from jegal.diarisation.writing import turns_document
-    from jegal.jobs.speaker import who_speaks
     from jegal.storage import Location
 
     speaking = who_speaks(

@@ -5,8 +5,8 @@ from collections import Counter
 from functools import partial
 from typing import Any, Literal
 
-from jegal.cli.corpora import rejection
 from jegal.cli.options import Asr, Json, Reading, Workspace, print_json, show
+from jegal.errors import rejection
 
 log = logging.getLogger(__name__)
 

@@ -4,6 +4,7 @@ import logging
 import math
 from typing import Literal
 
+import jegal
 from jegal.cli.options import Json, Reading, Workspace, output_file, print_json, show
 from jegal.errors import JegalError
 
@@ -44,9 +45,7 @@ def sync(
     from jegal.media.retiming import CONTAINERS, check_copy, copy_with_sound_earlier
     from jegal.recordings.outputs import OutputGuard
     from jegal.recordings.sources import one_source
-    from jegal.registry.loading import fetched
     from jegal.storage import Location
-    from jegal.workspace import workspace_at
 
     target = output_file(out, CONTAINERS) if out else None
     if target and audio:
@@ -60,12 +59,8 @@ def sync(
             )
         with Location.of(video).local_copy() as source:
             check_copy(source, target[1])
-    from jegal.inference.synchrony import open_synchrony
-    from jegal.sync.offset import find_offset
-
-    with fetched(model, workspace_at(workspace)) as stored:
-        synchrony = open_synchrony(stored.folder, precision)
-    offset = find_offset(synchrony, video, audio, reach, **reading.options())
+    loaded = jegal.load(model, precision, workspace=workspace)
+    offset = loaded.sync(video, audio, reach, **reading.options())
     if offset.searched_frames < reach:
         log.warning("The clip is short, so only ±%d frames were searched.", offset.searched_frames)
     written = None
@@ -77,7 +72,7 @@ def sync(
     if json:
         print_json(
             {
-                "model": stored.name,
+                "model": loaded.name,
                 "offset_frames": offset.frames,
                 "offset_seconds": offset.seconds,
                 "confidence": offset.confidence,

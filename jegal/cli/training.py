@@ -1,22 +1,10 @@
 """Training and sweeping."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+import jegal
 from jegal.cli.options import Choices, Json, RunOptions, print_json, show
 from jegal.cli.scoring import print_scores
-
-if TYPE_CHECKING:
-    from jegal.jobs.runs import Request
-
-# Where GestSync differs from what a preset says of JEGAL.
-_PRETRAINING: dict[str | None, dict[str, float]] = {
-    "paper": {
-        "training.learning_rate": 1e-4,
-        "training.weight_decay": 0,
-        "training.warmup_steps": 1000,
-    },
-    "small": {"training.epochs": 6},  # each of its epochs shows a frame five times
-}
 
 
 def pretrain(
@@ -34,11 +22,7 @@ def pretrain(
     corpus
         A folder that `jegal preprocess` wrote.
     """
-    defaults = _PRETRAINING.get(choices.preset)
-    with options.request(
-        choices, defaults=defaults, register_as="gestsync", pretraining=True
-    ) as request:
-        _train(corpus, request, json)
+    print_scores(jegal.pretrain(corpus, **choices.keywords(), **options.keywords()), json)
 
 
 def train(
@@ -56,17 +40,7 @@ def train(
     corpus
         A folder that `jegal preprocess` wrote.
     """
-    with options.request(choices) as request:
-        _train(corpus, request, json)
-
-
-def _train(corpus: str, request: "Request", json: bool) -> None:
-    from jegal.corpus.reading import Corpus
-
-    opened = Corpus(corpus)
-    from jegal.jobs.end_to_end import train_and_score
-
-    print_scores(train_and_score(opened, request, "validation"), json)
+    print_scores(jegal.train(corpus, **choices.keywords(), **options.keywords()), json)
 
 
 def sweep(
@@ -95,22 +69,12 @@ def sweep(
         One of the paper's ablations. No trial is stopped early, and the best is registered as
         jegal-ablation.
     """
-    from jegal.settings.space import ABLATIONS, IN_ABLATIONS, search_space
+    given = choices.keywords() | options.keywords()
+    swept = jegal.sweep(corpus, trials=trials, over=over, ablation=ablation, **given)
+    from jegal.jobs.sweep_report import trial_table
 
-    defaults, name = (IN_ABLATIONS, "jegal-ablation") if ablation else ({}, "jegal")
-    over = (ABLATIONS[ablation], *over) if ablation else over
-    with options.request(choices, defaults=defaults, register_as=name) as request:
-        from jegal.corpus.reading import Corpus
-
-        space, opened = search_space(over, request.settings), Corpus(corpus)
-        from jegal.jobs.end_to_end import score_registered
-        from jegal.jobs.sweep import sweep
-        from jegal.jobs.sweep_report import trial_table
-
-        swept = sweep(opened, request, space, trials, stop_early=not ablation)
-        scores = score_registered(swept.model, opened, request, "validation")
     if json:
-        print_json(scores.to_dict() | {"trials": swept.trials, "report": str(swept.folder)})
+        print_json(swept.scores.to_dict() | {"trials": swept.trials, "report": swept.report})
     else:
         show(trial_table(swept.trials))
-        print_scores(scores, json, report=str(swept.folder))
+        print_scores(swept.scores, json, report=swept.report)

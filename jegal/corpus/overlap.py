@@ -33,6 +33,10 @@ def training_marks(corpus: "Corpus", inherited: Iterable[str] = ()) -> list[str]
     return sorted({*_marks(corpus, corpus.rows("train")), *inherited})
 
 
+def mark(fingerprint: str, first: int, stop: int) -> str:
+    return f"{fingerprint}@{first}-{stop}" if "/" in fingerprint else fingerprint
+
+
 def without_overlap(corpus: "Corpus", rows: pa.Table, marks: Collection[str]) -> pa.Table:
     """The `rows` of the corpus's index that share no frame of any file with `marks`."""
     if not marks or not len(rows):
@@ -42,8 +46,8 @@ def without_overlap(corpus: "Corpus", rows: pa.Table, marks: Collection[str]) ->
     matching = corpus.index.filter(pc.is_in(parts, pa.array(marks, pa.string())))
 
     spans, seen = defaultdict(list), set()
-    for mark in {*marks, *_marks(corpus, matching)}:
-        fingerprint, _, span = mark.partition("@")
+    for each in {*marks, *_marks(corpus, matching)}:
+        fingerprint, _, span = each.partition("@")
         seen.add(fingerprint.rpartition("/")[2])
         if span:
             spans[content_of(fingerprint)].append(tuple(map(int, span.split("-"))))
@@ -62,10 +66,7 @@ def _marks(corpus: "Corpus", rows: pa.Table) -> list[str]:
     for fingerprint, first, stop in _tracks(corpus, rows):
         begin, end = spans.get(fingerprint, (first, stop))
         spans[fingerprint] = min(begin, first), max(end, stop)
-    return [
-        f"{fingerprint}@{first}-{stop}" if "/" in fingerprint else fingerprint
-        for fingerprint, (first, stop) in spans.items()
-    ]
+    return [mark(fingerprint, *span) for fingerprint, span in spans.items()]
 
 
 def _tracks(corpus: "Corpus", rows: pa.Table) -> list[tuple[str, int, int]]:

@@ -6,22 +6,26 @@ from collections.abc import Collection
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from jegal.calls import checked
 from jegal.corpus import format
 from jegal.corpus.overlap import without_overlap
 from jegal.corpus.track import Track
 from jegal.errors import JegalError
 from jegal.keypoints.layouts import Layout, implied_by
 from jegal.media.clock import to_frames
-from jegal.settings import PreprocessSettings
+from jegal.settings import PreprocessSettings, TrainingSettings
 from jegal.storage import Location
 from jegal.transcripts.word import frame_spans
+
+if TYPE_CHECKING:
+    from jegal.corpus.dataset import ClipDataset
 
 CROPS = "crops"  # in place of a backbone's identity: the crops themselves, and no features
 
@@ -57,6 +61,8 @@ def layout_of(root: Location, frame_shape: tuple[int, ...]) -> Layout | None:
 
 
 class Corpus:
+    """What `jegal preprocess` wrote. `index` is a table with a row for each track."""
+
     def __init__(self, root: str | Path | Location) -> None:
         self.root = Location.of(str(root))
         self.settings = PreprocessSettings(**read_description(self.root)["settings"]["preprocess"])
@@ -102,6 +108,18 @@ class Corpus:
     def layout(self) -> Layout | None:
         """The name of each keypoint. None for a corpus of features."""
         return layout_of(self.root, self.motion_shape)
+
+    @checked
+    def clips(self, split: str = "all", *, augment: bool = False) -> "ClipDataset":
+        """A split as a map-style Dataset of `Sample`s, each 2 to 10 s of whole words.
+
+        With `augment`, text, sound and keypoints are dropped at random, as the trainer does.
+        """
+        from jegal.corpus.dataset import ClipDataset  # and so torch
+        from jegal.corpus.samples import SampleReader
+
+        read = SampleReader(self.root, None)
+        return ClipDataset(self.tracks(split), read, TrainingSettings(), augment=augment)
 
     def tracks(self, split: str = "all", without: Collection[str] = ()) -> list[Track]:
         """`without` holds a model's `training_fingerprints`: what overlaps them is left out."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from jegal.corpus.clips import Clip
 from jegal.corpus.format import features_file
+from jegal.corpus.overlap import mark
 from jegal.corpus.reading import layout_of, read_features, read_stored
 from jegal.keypoints.dropout import drop_points
 from jegal.keypoints.layouts import Layout, select
@@ -32,6 +33,7 @@ class Sample:
     video: str = ""  # the file that it was cut from
     first_frame: int = 0  # in that file, at 25 frames/s
     speaker: str | None = None
+    mark: str | None = None  # what a model trained on its track records: see overlap.py
 
     def visual_in(self, layout: Layout | None) -> np.ndarray:
         """`visual`, with its keypoints matched by name to a network's `layout`."""
@@ -68,17 +70,19 @@ class SampleReader:
             return list(pool.map(self._sample, clips))
 
     def _sample(self, clip: Clip) -> Sample:
-        visual, audio, text = self._read(clip.track.source, clip.track.row)
+        track = clip.track
+        visual, audio, text = self._read(track.source, track.row)
         audio_span = slice(clip.first * SAMPLES_PER_FRAME, clip.stop * SAMPLES_PER_FRAME)
         frames = visual[clip.first : clip.stop] if clip.visual else None
-        stored = self._audio_features(clip.track.source, clip.track.row) if clip.audio else None
+        stored = self._audio_features(track.source, track.row) if clip.audio else None
         return Sample(
             visual=frames,
             layout=None if frames is None else self._layout(frames.shape[1:]),
-            video=clip.track.video,
-            first_frame=clip.track.first + clip.first,
-            speaker=clip.track.speaker,
-            spans=clip.track.spans[clip.words] - clip.first,
+            video=track.video,
+            first_frame=track.first + clip.first,
+            speaker=track.speaker,
+            mark=mark(track.fingerprint, track.first, track.first + track.frames),
+            spans=track.spans[clip.words] - clip.first,
             text=text[clip.words] if clip.text else None,
             audio=audio[audio_span] if clip.audio and audio is not None else None,
             audio_features=None if stored is None else stored[clip.first : clip.stop],

@@ -1,7 +1,7 @@
-"""A trained or imported model, as `jegal.load` returns it."""
+"""A model folder's networks, opened for inference. `jegal.Model` wraps them for users."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -20,6 +20,7 @@ from jegal.inference.synchrony import Synchrony, open_synchrony, synchrony_of
 from jegal.inference.visual import VisualInput
 from jegal.keypoints.options import parse_channel
 from jegal.models.folder import (
+    KNOWS_NO_WORDS,
     frozen_encoder,
     has_frozen_backbone,
     load_backbone,
@@ -37,7 +38,6 @@ from jegal.recordings.speech import flag_long_words, given_transcript, read_samp
 from jegal.settings import DEFAULT_ASR
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
-from jegal.sync.offset import REACH_FRAMES, Offset, find_offset
 from jegal.transcripts.cues import Cue
 from jegal.transcripts.reading import read_transcript
 from jegal.transcripts.word import Word
@@ -45,21 +45,7 @@ from jegal.transcripts.word import Word
 File = str | Path
 
 
-class _FindsOffsets:
-    synchrony: Synchrony
-
-    def sync(
-        self,
-        video: File | np.ndarray,
-        audio: File | np.ndarray | None = None,
-        reach_frames: int = REACH_FRAMES,
-        **options: Unpack[ReadingOptions],
-    ) -> Offset:
-        """How late the sound is. `video` may be keypoints; `audio` replaces a video's own."""
-        return find_offset(self.synchrony, video, audio, reach_frames, **options)
-
-
-class SyncModel(_FindsOffsets):
+class SyncModel:
     """A pretrained GestSync model."""
 
     def __init__(self, folder: Path, precision: str = "auto", device: str | None = None) -> None:
@@ -68,7 +54,7 @@ class SyncModel(_FindsOffsets):
         self.synchrony = open_synchrony(folder, precision, device)
 
 
-class Model(_FindsOffsets):
+class Model:
     """A JEGAL model."""
 
     def __init__(
@@ -86,14 +72,14 @@ class Model(_FindsOffsets):
         place = torch.device(device) if device else default_device()
         dtype = compute_dtype(precision, place)
         self.encoder = ArrayEncoder(load_network(folder, self.description).to(place), place, dtype)
-        self._frozen = (
+        self.backbone = (
             load_backbone(folder) if has_frozen_backbone(folder, self.description) else None
         )
 
     @cached_property
     def visual(self) -> VisualInput:
         device, dtype = self.encoder.device, self.encoder.dtype
-        features = frozen_encoder(self.description, self._frozen, device, dtype)
+        features = frozen_encoder(self.description, self.backbone, device, dtype)
         return VisualInput(self.description, features)
 
     @cached_property
@@ -101,9 +87,9 @@ class Model(_FindsOffsets):
         return GestureEmbedder(self.encoder, self.visual)
 
     @cached_property
-    def synchrony(self) -> Synchrony:  # type: ignore[override]
+    def synchrony(self) -> Synchrony:
         network, device, dtype = self.encoder.network, self.encoder.device, self.encoder.dtype
-        return synchrony_of(network, self._frozen, self.description, device, dtype)
+        return synchrony_of(network, self.backbone, self.description, device, dtype)
 
     def visual_features(self, frames: np.ndarray) -> np.ndarray:
         """Masked uint8 RGB [T, 270, 480, 3] → the frozen encoder's features [T, D]."""
@@ -124,13 +110,7 @@ class Model(_FindsOffsets):
         use: Collection[str] = MODALITIES,
         **options: Unpack[ReadingOptions],
     ) -> Embedding:
-        """Embed any of the inputs given, of any length.
-
-        `video` is a file, or an array of keypoints, features or masked frames; `cropped` says
-        that a file already shows one person, cropped. `audio` is a file, or 16 kHz mono samples.
-        `words` is a transcript or a list; `text` is a sentence without times. Sound with no word
-        times goes through WhisperX to get them. `use=["audio"]` takes only the times of `words`.
-        """
+        """As `jegal.embed`."""
         use = check_modalities(use)
         if words is not None and text is not None:
             raise JegalError("give `words` or `text`, not both")
@@ -220,19 +200,23 @@ class Model(_FindsOffsets):
 
 
 def open_model(
-    folder: Path, precision: str = "auto", device: str | None = None
+    folder: Path, precision: str = "auto", device: str | None = None, asr: str | None = None
 ) -> Model | SyncModel:
-    kind = Model if read_description(folder).kind == "jegal" else SyncModel
-    return kind(folder, precision, device)
+    if read_description(folder).kind == "jegal":
+        return Model(folder, precision, device, asr)
+    return SyncModel(folder, precision, device)
+
+
+def with_words(model: Model | SyncModel) -> Model:
+    """Refuses a GestSync model."""
+    if isinstance(model, SyncModel):
+        raise JegalError(KNOWS_NO_WORDS)
+    return model
 
 
 def _checked(words: Sequence[Word]) -> list[Word]:
-    given = list(words)
-    if any(isinstance(word, str | Mapping) or len(word) != len(Word._fields) for word in given):
-        raise JegalError("`words` takes jegal.Word(text, start, end); without times, use `text`")
-    checked = [Word(*word) for word in given]
-    for word in checked:
+    for word in words:
         numbers = isinstance(word.start, Real) and isinstance(word.end, Real)
         if not (numbers and 0 <= word.start <= word.end < math.inf):
             raise JegalError(f"{word} needs a start and an end in seconds, in that order")
-    return checked
+    return list(words)

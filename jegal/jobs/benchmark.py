@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from jegal.jobs.isolation import Failure
 from jegal.jobs.record_scores import record_scores
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
-from jegal.registry.loading import StoredModel, fetched
+from jegal.registry.loading import StoredModel
 from jegal.spotting.word_vectors import reference_words
 from jegal.storage import Location
 from jegal.workspace import workspace_at
@@ -31,18 +31,17 @@ log = logging.getLogger(__name__)
 
 
 def benchmark(
-    models: Sequence[str | Path],
+    models: Sequence[AbstractContextManager[StoredModel]],
     lists: Sequence[str | Path],
     videos: str | Path,
-    workspace: Location | None = None,
 ) -> list[Scores]:
     """Score each model on the lists' clips in `videos`, and record registered versions' scores.
 
-    A clip that fails for one model is missing for all, so that they can be compared.
+    The models are opened only once the lists and the videos have been checked.
     """
     if not (models and lists):
         raise JegalError("give at least one model and one benchmark list")
-    workspace, folder = workspace or workspace_at(None), Location.of(videos)
+    folder = Location.of(videos)
     listed = read_lists(lists)
     phrases = phrases_by_clip(listed)
     jobs = [Job(clip, files, phrases[clip]) for clip, files in find_files(phrases, folder).items()]
@@ -52,7 +51,7 @@ def benchmark(
             "`jegal fetch-benchmark` downloads them"
         )
     with ExitStack() as held:
-        stored = [held.enter_context(fetched(name, workspace)) for name in models]
+        stored = [held.enter_context(model) for model in models]
         facts = [_check_model(model, listed) for model in stored]
         log.info("Found %d of %d clips in %s.", len(jobs), len(phrases), folder)
         embedded, failures = _embed(stored, jobs, folder)
@@ -66,7 +65,7 @@ def benchmark(
         scores = Scores(
             model=model.name, trained_on_synthetic=synthetic, sections=sections, missing=missing
         )
-        record_scores(scores, model, workspace)
+        record_scores(scores, model, model.workspace or workspace_at(None))
         results.append(scores)
     return results
 

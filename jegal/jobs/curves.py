@@ -26,14 +26,19 @@ def reporting_progress(
         history = run.read("history") or []
         for row in history:
             if row["epoch"] not in shown:
-                message = "Epoch %d of %d: loss %.3f, validation score %.1f (%.0f s)"
-                log.info(message, row["epoch"], epochs, row["loss"], row[SCORE], row["seconds"])
+                log.info("Epoch %d of %d: %s", row["epoch"], epochs, _summary(row))
                 shown.add(row["epoch"])
         send_curves(history, registry, run_id, sent)
 
     with repeating(catch_up, _POLL_SECONDS):
         yield
     catch_up()
+
+
+def _summary(row: dict[str, float]) -> str:
+    terms = [f"{k.removesuffix('_loss')} {v:.3f}" for k, v in row.items() if k.endswith("_loss")]
+    loss = f"loss {row['loss']:.3f}" + (f" ({', '.join(terms)})" if terms else "")
+    return f"{loss}, validation score {row[SCORE]:.1f} ({row['seconds']:.0f} s)"
 
 
 def send_curves(

@@ -4,11 +4,11 @@ import tempfile
 from pathlib import Path
 
 from jegal.errors import JegalError
+from jegal.inference.model import open_model
 from jegal.models.card import model_card
 from jegal.models.folder import BACKBONE, Description, save_model, save_weights
 from jegal.models.released import convert_released, released_settings
 from jegal.registry.client import Registry
-from jegal.registry.loading import load
 from jegal.settings import flatten
 from jegal.storage import Location
 from jegal.workspace import check_lasting, copy_folder
@@ -42,6 +42,6 @@ def import_released(gestsync: Path, jegal: Path, out: Location | None, workspace
             "import-released", flatten(description.settings.model_dump()), {}
         )
         version = registry.register(folder, run_id, REGISTERED_NAME, model_card(description), {})
-        load(registry.download(version.uri, Path(scratch, "check")))
+        open_model(registry.download(version.uri, Path(scratch, "check")))
     registry.set_champion(version)
     return version.uri

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 from jegal.corpus import format as corpus_format
 from jegal.corpus.identity import identify_all
@@ -26,14 +26,13 @@ from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
 from jegal.recordings.tracks import Chunk
-from jegal.registry.loading import fetched
+from jegal.registry.loading import StoredModel
 from jegal.search.entries import Collector, Indexer
 from jegal.search.format import Contents, is_own, weights_identity
 from jegal.search.writing import IndexedSource, IndexWriter, check_target
-from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.storage import Location
 from jegal.transcripts.languages import language_code
-from jegal.workspace import check_lasting, exclusively, workspace_at
+from jegal.workspace import check_lasting, exclusively
 
 # What a kill can lose, and what waits in memory.
 _COMMIT_SECONDS, _COMMIT_ROWS = 60, 100_000
@@ -73,50 +72,41 @@ class _Job(NamedTuple):
     seconds: float
 
 
-def add_to_index(
-    model: str | Path,
+def index_sources(
+    stored: StoredModel,
     source: str | Path,
     index: str | Path,
-    *,
-    threshold: float = DEFAULT_THRESHOLD,
-    words: bool = True,
-    keypoints: bool = True,
-    asr: str | None = None,
-    precision: str = "auto",
-    workspace: str | Path | None = None,
-    **reading: Unpack[ReadingOptions],
+    threshold: float,
+    words: bool,
+    keypoints: bool,
+    asr: str | None,
+    precision: str,
+    reading: ReadingOptions,
 ) -> Indexed:
-    """Add a video, a folder, a manifest or a corpus to `index`, which is made if need be.
-
-    What is there already is skipped. A word counts as gestured from a score of `threshold`.
-    `words=False` reads and transcribes no speech; `keypoints=False` saves their space.
-    """
+    """As `jegal.add_to_index`."""
     if not math.isfinite(threshold):
         raise JegalError(f"the threshold must be a number, not {threshold}")
     root, summary = Location.of(index), Indexed()
     options = _Options(threshold=float(threshold), words=words, keypoints=keypoints)
     check_lasting(root, "--out")
-    with fetched(model, workspace_at(workspace)) as stored:
-        weights = weights_identity(stored.folder)
-        check_target(root, weights)
-        if (Location.of(source) / corpus_format.DESCRIPTION).exists():
-            jobs = _tracks(stored.folder, Corpus(source), options)
-        else:
-            listed = [s for s in list_sources(str(source)) if not is_own(root, main_file(s))]
-            jobs = _sources(with_options(listed, reading), options, summary)
-        with exclusively(root):
-            writer = IndexWriter(root, stored.name, weights)
-            missing = writer.missing([job.recording for job in jobs])
-            wanted = list({j.recording.key: j for j in jobs if j.recording.key in missing}.values())
-            summary.skipped = len(jobs) - len(wanted)
-            if wanted:
-                worker = partial(
-                    _worker, SerialisedModel.of(stored.folder), precision, asr, options
-                )
-                seconds, light = [job.seconds for job in wanted], all(map(_is_light, wanted))
-                work = Work("Indexing", worker, wanted, seconds, gpu=True, light=light)
-                with closing(execute(work, Location.of(source))) as done:
-                    _store(done, writer, summary)
+    weights = weights_identity(stored.folder)
+    check_target(root, weights)
+    if (Location.of(source) / corpus_format.DESCRIPTION).exists():
+        jobs = _tracks(stored.folder, Corpus(source), options)
+    else:
+        listed = [s for s in list_sources(str(source)) if not is_own(root, main_file(s))]
+        jobs = _sources(with_options(listed, reading), options, summary)
+    with exclusively(root):
+        writer = IndexWriter(root, stored.name, weights)
+        missing = writer.missing([job.recording for job in jobs])
+        wanted = list({j.recording.key: j for j in jobs if j.recording.key in missing}.values())
+        summary.skipped = len(jobs) - len(wanted)
+        if wanted:
+            worker = partial(_worker, SerialisedModel.of(stored.folder), precision, asr, options)
+            seconds, light = [job.seconds for job in wanted], all(map(_is_light, wanted))
+            work = Work("Indexing", worker, wanted, seconds, gpu=True, light=light)
+            with closing(execute(work, Location.of(source))) as done:
+                _store(done, writer, summary)
     return summary
 
 

@@ -15,6 +15,8 @@ from jegal.corpus.cutting import Part, plan_parts
 from jegal.corpus.identity import identify_all
 from jegal.corpus.listing import match_listing
 from jegal.corpus.probing import probe_for_corpus
+from jegal.corpus.reading import Corpus
+from jegal.corpus.splits import explain_splits, straddling_speakers
 from jegal.corpus.stages import Stages, part_file, speech_file, staging
 from jegal.corpus.writing import (
     check_target,
@@ -23,6 +25,7 @@ from jegal.corpus.writing import (
     stored_sources,
     write_catalogue,
 )
+from jegal.errors import JegalError, rejection
 from jegal.jobs.executor import Executor, Work
 from jegal.jobs.isolation import Failure
 from jegal.keypoints.layouts import Layout
@@ -37,6 +40,7 @@ from jegal.workspace import check_lasting, exclusively
 
 log = logging.getLogger(__name__)
 
+_LISTED_REJECTIONS = 20
 _SOURCE_KEY = re.compile("[0-9a-f]{20}")
 
 
@@ -46,6 +50,12 @@ class Preprocessed:
     skipped: int  # already in the corpus, or listed twice
     rejected: list[dict[str, str]]
     coverage: dict[str, int]
+    corpus: str  # its folder
+    split_by: str
+
+
+class NothingUsable(JegalError):
+    result: Preprocessed
 
 
 def preprocess(
@@ -85,7 +95,24 @@ def preprocess(
         skipped=max(len(sources), len(listed)) - processed - len(refused),
         rejected=[{"video": row["video"], "reason": row["reason"]} for row in refused],
         coverage={"found": found, "listed": len(sources)},
+        corpus=str(root),
+        split_by=Corpus(root).split_by,
     )
+
+
+def report(result: Preprocessed) -> None:
+    """Say what was done. With nothing usable, that is an error of one line."""
+    if not result.processed and not result.skipped:
+        first, more = result.rejected[0], len(result.rejected) - 1
+        others = f" (and {more} more, which `jegal inspect` lists)" if more else ""
+        error = NothingUsable(f"nothing could be used. {rejection(first)}{others}")
+        error.result = result
+        raise error
+    for row in result.rejected[:_LISTED_REJECTIONS]:
+        log.warning("Rejected %s", rejection(row))
+    counts = result.processed, result.skipped, len(result.rejected)
+    rule = explain_splits(result.split_by, straddling_speakers(Corpus(result.corpus).index))
+    log.info("Processed %d, skipped %d as already done, rejected %d. %s", *counts, rule)
 
 
 def _run_stages(

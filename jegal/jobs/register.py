@@ -6,12 +6,12 @@ from pathlib import Path
 
 from jegal.corpus.reading import Corpus
 from jegal.evaluation.example import draw_example
-from jegal.inference.model import Model
+from jegal.inference.model import Model, open_model
 from jegal.jobs.runs import RunFolder
 from jegal.models.card import model_card
 from jegal.models.folder import DESCRIPTION, read_description
 from jegal.registry.client import CHAMPION, Registry, Version
-from jegal.registry.loading import fetched, load
+from jegal.registry.loading import fetched
 from jegal.training.history import SCORE, best_epoch
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def register_run(
         )
         with tempfile.TemporaryDirectory() as scratch:
             # Check that the registry's copy loads before an alias may point at it.
-            model = load(registry.download(version.uri, Path(scratch)))
+            model = open_model(registry.download(version.uri, Path(scratch)))
             files = [stored.folder / DESCRIPTION]
             if isinstance(model, Model):
                 files.append(heatmap := Path(scratch, "heatmap.png"))

@@ -4,14 +4,16 @@ import hashlib
 import json
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from jegal.errors import JegalError
 from jegal.registry.loading import StoredModel
-from jegal.settings import Settings, differences, flatten
+from jegal.settings import SYNC_SHAPE, Changes, Settings, differences, flatten, resolve_settings
 from jegal.storage import Location
-from jegal.workspace import check_lasting
+from jegal.workspace import check_lasting, workspace_at
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,37 @@ class Request:
         for option, name in (("--name", self.name), ("--register-as", self.register_as)):
             if name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", name):
                 raise JegalError(f"{option} takes letters, digits, '.', '-' and '_', not {name!r}")
+
+
+def make_request(
+    preset: str | None,
+    config: str | Path | None,
+    changes: Changes,
+    init: StoredModel | None,
+    name: str | None,
+    register_as: str,
+    workspace: str | Path | None,
+    defaults: Mapping[str, Any] | None = None,
+    pretraining: bool = False,
+) -> Request:
+    """A model to fine-tune brings its own shape, which overrides the preset and `defaults`."""
+    defaults = dict(defaults or {})
+    if init:
+        from jegal.models.folder import read_description  # and so torch
+
+        before = read_description(init.folder)
+        defaults |= flatten(before.settings.model_dump(include={"model", "preprocess"}))
+        if pretraining and before.backbone:
+            defaults |= flatten(before.backbone.model_dump(include=SYNC_SHAPE), "sync.")
+        defaults["training.warmup_steps"] = 0
+    return Request(
+        settings=resolve_settings(preset, config, changes, defaults),
+        workspace=workspace_at(workspace),
+        name=name,
+        register_as=register_as,
+        init=init,
+        pretraining=pretraining,
+    )
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ def prepare(
             "this run, or the model that it starts from, is trained on the validation split of "
             f"{corpus.root}: give that split other recordings in the manifest"
         )
-    recipe = request.settings.model_dump(mode="json", exclude=_NOT_IN_RECIPE) | more
+    recipe = request.settings.model_dump(mode="json", exclude=_NOT_IN_RECIPE)
+    recipe.update(more)
     recipe["loss"]["extra"] = json.dumps(request.settings.loss.extra)  # so that keys never vary
     recipe |= {
         "kind": kind,
@@ -140,6 +141,17 @@ def fit(
                 (run.best / file.name).write_bytes(file.read_bytes())
         registry.set_status(run_id, "FINISHED")
     return run, run_id
+
+
+def build_untrained(folder: Path, corpus: Corpus, request: Request) -> None:
+    """Write the JEGAL model that `fit` would start from."""
+    check_losses(request.settings.loss)
+    corpus.motion_shape  # noqa: B018 (refuses an empty or mixed corpus)
+    if not _has_negatives(corpus.tracks("train"), request.settings.training):
+        raise JegalError(f"the train split of {corpus.root} has fewer than two clips with words")
+    with ExitStack() as stack:
+        init, backbone, features = _starting_points(corpus, request, stack)
+        build_model(folder, corpus, request.settings, init, backbone, _origin(corpus), features)
 
 
 def _origin(corpus: Corpus) -> dict[str, Any]:

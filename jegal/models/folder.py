@@ -28,6 +28,10 @@ FORMAT_VERSION = 3
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 BACKBONE = "backbone.safetensors"  # a frozen GestSync of the released shape
+KNOWS_NO_WORDS = (
+    "this is a GestSync model, which knows no words: use it with `sync`, `speaker` or "
+    "`evaluate`, or as the model.backbone of `train`"
+)
 # For each format: the settings that it added, with the values that older models were made with.
 _ADDED_IN_FORMAT: dict[int, dict[str, dict[str, Any]]] = {
     2: {"model": {"sync_head": False}, "loss": {"symmetric": False}},
@@ -100,14 +104,24 @@ def read_description(folder: Path) -> Description:
 
 def load_network(folder: Path, description: Description) -> Jegal:
     if description.kind != "jegal":
-        raise JegalError(
-            "this is a GestSync model, which knows no words: use it with `sync`, `speaker` or "
-            "`evaluate`, or as the model.backbone of `train`"
-        )
+        raise JegalError(KNOWS_NO_WORDS)
     with own_random_state():
         network = Jegal(description.settings.model, description.inputs)
     load_weights(folder / WEIGHTS, network)
     return network.eval()
+
+
+def holds_weights(folder: Path, description: Description, network: Jegal) -> bool:
+    """Whether the folder is still there, and is exactly this network."""
+    try:
+        same = read_description(folder) == description
+        stored = load_network(folder, description).state_dict()
+    except JegalError:
+        return False
+    current = network.state_dict()
+    return (same and stored.keys() == current.keys()) and all(
+        torch.equal(stored[name], tensor.cpu()) for name, tensor in current.items()
+    )
 
 
 def has_frozen_backbone(folder: Path, description: Description) -> bool:

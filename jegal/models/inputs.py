@@ -126,4 +126,6 @@ def to_device(batch: Any, device: torch.device) -> Any:
     """Move a tensor, or named tuples of them to any depth."""
     if isinstance(batch, Tensor):
         return batch.to(device, non_blocking=True)
+    if not isinstance(batch, tuple):
+        return batch
     return type(batch)(*(to_device(part, device) for part in batch))

@@ -4,39 +4,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from jegal.errors import JegalError
 from jegal.registry.client import Registry, Version, is_mlflow_uri
 from jegal.storage import Location
-from jegal.workspace import copy_folder, workspace_at
-
-if TYPE_CHECKING:
-    from jegal.inference.model import Model, SyncModel
+from jegal.workspace import copy_folder
 
 
 class StoredModel(NamedTuple):
     name: str  # with an alias resolved to its version
     folder: Path
     version: Version | None = None
-
-
-def load(
-    model: str | Path,
-    precision: str = "auto",
-    *,
-    device: str | None = None,
-    workspace: str | Path | None = None,
-) -> "Model | SyncModel":
-    """Open a model folder, local or on S3, or an MLflow URI such as `models:/jegal@champion`.
-
-    `precision="float32"` turns off reduced precision. URIs are looked up at
-    `MLFLOW_TRACKING_URI`, or else in the workspace.
-    """
-    from jegal.inference.model import open_model
-
-    with fetched(model, workspace_at(workspace)) as stored:
-        return open_model(stored.folder, precision, device)
+    workspace: Location | None = None  # in whose registry that version was found
 
 
 @contextmanager
@@ -53,7 +33,7 @@ def fetched(model: str | Path, workspace: Location) -> Iterator[StoredModel]:
             registry = Registry(workspace, create=False)
             version = registry.find(str(model))
             uri = version.uri if version else str(model)
-            yield StoredModel(uri, registry.download(uri, Path(scratch)), version)
+            yield StoredModel(uri, registry.download(uri, Path(scratch)), version, workspace)
         elif (location / DESCRIPTION).exists():  # a corpus, named by mistake, is not fetched
             copy_folder(location, Location.of(scratch))
             yield StoredModel(str(model), Path(scratch))

@@ -15,6 +15,7 @@ from jegal.keypoints.options import layout_name
 from jegal.models.gestsync.rgb import FRAME_SHAPE
 from jegal.recordings.options import ReadingOptions
 from jegal.registry.serving import is_served, readable_file
+from jegal.sync.offset import find_offset
 from jegal.transcripts.word import Word
 
 _INPUTS = ("video", "audio", "words", "text")
@@ -47,7 +48,8 @@ class Embedder:
             if "video" not in given:
                 raise JegalError("a GestSync model needs a `video` in every row")
             options = {name: given[name] for name in _RECORDING_OPTIONS if name in given}
-            return asdict(self.model.sync(given["video"], given.get("audio"), **options))
+            video, audio = given["video"], given.get("audio")
+            return asdict(find_offset(self.model.synchrony, video, audio, **options))
         result = self.model.embed(**given)
         words = [word.text for word in result.words]
         return {"gesture": result.gesture, "content": result.content, "words": words}

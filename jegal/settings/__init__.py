@@ -1,6 +1,13 @@
 """The typed settings tree, and how presets, files and `--set` fill it."""
 
-from jegal.settings.resolve import PRESETS, differences, flatten, resolve_settings, with_values
+from jegal.settings.resolve import (
+    PRESETS,
+    Changes,
+    differences,
+    flatten,
+    resolve_settings,
+    with_values,
+)
 from jegal.settings.tree import (
     DEFAULT_ASR,
     SYNC_SHAPE,
@@ -17,6 +24,7 @@ __all__ = [
     "DEFAULT_ASR",
     "PRESETS",
     "SYNC_SHAPE",
+    "Changes",
     "EvaluationSettings",
     "LossSettings",
     "ModelSettings",

@@ -16,38 +16,37 @@ from jegal.plugins import AUDIO_ENCODERS, VISUAL_ENCODERS
 from jegal.settings.tree import Settings
 
 PRESETS = ("keypoints", "paper", "small")
+# Values by dotted key or by section; or "key=value" strings, as for --set; or every setting.
+Changes = Mapping[str, Any] | Sequence[str] | Settings
 _EXTRA_LOSSES = "loss.extra"  # the one setting with keys of the user's choosing
 _NAME_OR_FOLDER = ("model.text_encoder", "preprocess.asr", "preprocess.aligner")
 _CLASS_OR_FOLDER = {"model.visual_encoder": VISUAL_ENCODERS, "model.audio_encoder": AUDIO_ENCODERS}
 
 
 def resolve_settings(
-    preset: str = "keypoints",
-    config: Path | None = None,
-    assignments: Sequence[str] = (),
+    preset: str | None = None,
+    config: str | Path | None = None,
+    assignments: Changes = (),
     defaults: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """`assignments` are `key=value`. `defaults`, by dotted key, override the preset alone."""
+    """`defaults`, by dotted key, override the preset alone."""
+    preset = preset or "keypoints"
     if preset not in PRESETS:
         raise JegalError(f"unknown preset {preset!r}: choose from {', '.join(PRESETS)}")
     values = _read(files("jegal.settings").joinpath(f"presets/{preset}.yaml").read_bytes(), preset)
     values.update(defaults or {})
     if config:
-        values.update(_read(config.read_bytes(), str(config)))
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals:
-            raise JegalError(f"--set takes KEY=VALUE, as in loss.beta=0.3, not {assignment!r}")
-        values[key.strip()] = None if text.strip().lower() in ("null", "none") else text.strip()
+        values.update(_read(Path(config).read_bytes(), str(config)))
+    values.update(_by_dotted_key(assignments))
     visual = values.get("model.visual_encoder")
     if "/" in str(visual) or _names_a_folder("model.visual_encoder", visual):  # an image model
         values.setdefault("preprocess.crops", "steady")
     return _validate(values)
 
 
-def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
+def with_values(settings: Settings, values: Changes) -> Settings:
     """A validated copy with some dotted keys changed."""
-    return _validate(flatten(settings.model_dump()) | dict(values))
+    return _validate(flatten(settings.model_dump()) | _by_dotted_key(values))
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -66,6 +65,19 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
     old, new = flatten(before), flatten(now)
     changed = [key for key in new if key in old and old[key] != new[key]]
     return "; ".join(f"{key} was {old[key]} and is now {new[key]}" for key in changed)
+
+
+def _by_dotted_key(changes: Changes) -> dict[str, Any]:
+    if isinstance(changes, Settings | Mapping):
+        flat = flatten(changes.model_dump() if isinstance(changes, Settings) else changes)
+        return {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in flat.items()}
+    values = {}
+    for assignment in changes:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise JegalError(f"--set takes KEY=VALUE, as in loss.beta=0.3, not {assignment!r}")
+        values[key.strip()] = None if text.strip().lower() in ("null", "none") else text.strip()
+    return values
 
 
 def _names_a_folder(key: str, value: Any) -> bool:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from jegal import calls
 from jegal.backups import write_output, writing_output
 from jegal.errors import JegalError
 from jegal.recordings.outputs import OutputGuard
@@ -22,6 +23,7 @@ SPOT_SUFFIXES = (*ONE_RECORDING_SUFFIXES, ".csv", ".json", ".html")
 File = str | Path | Location
 
 
+@calls.checked
 def save_spotting(
     found: Spotting | Sequence[Spotting],
     out: File,

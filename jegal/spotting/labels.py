@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jegal import calls
 from jegal.errors import JegalError
 from jegal.metrics.spotting import overlap
 from jegal.spotting.results import GESTURED, SpottedWord, Spotting
@@ -31,6 +32,7 @@ class Fit(NamedTuple):
     held_out: Agreement  # each fifth of them in turn, at the threshold that the rest chose
 
 
+@calls.checked
 def fit_threshold(labelled: Sequence[tuple[Spotting, Sequence[Word]]]) -> Fit:
     """The threshold with the best F1, over recordings that each come with their labels."""
     scores, right, times, label_times, elapsed = [], [], [], [], 0.0

@@ -2,18 +2,14 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Unpack
 
 import numpy as np
 from tqdm import tqdm
 
 from jegal.errors import JegalError
-from jegal.inference.model import File, Model
-from jegal.recordings.options import ReadingOptions, with_options
+from jegal.inference.model import Model
 from jegal.recordings.recording import CHUNK_FRAMES
 from jegal.recordings.source import Source
-from jegal.recordings.sources import one_source
 from jegal.spotting.results import SpottedWord, Spotting
 from jegal.spotting.scoring import PAST_THE_END, WordScorer, bounded_spans, unseen
 from jegal.spotting.spoken import spoken_words
@@ -25,39 +21,6 @@ from jegal.transcripts.word import Word
 log = logging.getLogger(__name__)
 
 
-def spot(
-    model: Model,
-    video: File | np.ndarray,
-    words: File | Sequence[Word] | None = None,
-    *,
-    audio: File | None = None,
-    word: str | Sequence[str] = (),
-    threshold: float = DEFAULT_THRESHOLD,
-    beats: bool = False,
-    person: int | None = None,
-    language: str | None = None,
-    tier: str | None = None,
-    start: float | None = None,
-    end: float | None = None,
-    **options: Unpack[ReadingOptions],
-) -> Spotting:
-    """Give every spoken word a verdict and a score, and every gesture its own start and end.
-
-    `video` is a file, or an array or `.npy` file of keypoints or features. `words` is a transcript
-    or a list; by default, the transcript beside the file, or else WhisperX. With `word`, only its
-    mentions are judged, and only the seconds around them are decoded. `person` says who speaks.
-    With `beats`, a word's sound counts beside its text, so a beat on a stressed word is a gesture.
-    """
-    if not isinstance(model, Model):
-        raise JegalError("`spot` takes a JEGAL model, as `jegal.load` returns it")
-    array = video if isinstance(video, np.ndarray) else None
-    source = one_source(video, audio, words if isinstance(words, File) else None, language)
-    (source,) = with_options([replace(source, tier=tier, start=start, end=end)], options)
-    listed = None if words is None or isinstance(words, File) else words
-    wanted = (word,) if isinstance(word, str) else tuple(word)
-    return spot_source(model, source, wanted, person, beats, array, listed).at(threshold)
-
-
 def spot_source(
     model: Model,
     source: Source,
@@ -67,7 +30,7 @@ def spot_source(
     array: np.ndarray | None = None,
     words: Sequence[Word] | None = None,
 ) -> Spotting:
-    """`spot` of a listed recording, with `array` or `words` in place of its own if given."""
+    """`jegal.spot` of a listed recording, with `array` or `words` in place of its own if given."""
     if person is not None and person < 1:
         raise JegalError(f"people count from 1, so there is no person {person}")
     recording = model.visual.open(source, array)

@@ -29,6 +29,7 @@ class Batch(NamedTuple):
     gestures: GestureBatch
     content: ContentBatch
     moments: Tensor  # as in `Embedded`
+    marks: frozenset[str]  # of the clips' tracks, as in `Sample`
 
     def to(self, device: torch.device | str) -> "Batch":
         return to_device(self, torch.device(device))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jegal import calls
 from jegal.encoding import decode
 from jegal.errors import JegalError
 from jegal.storage import Location
@@ -28,6 +29,7 @@ _VALUE_COLUMNS = ("label", "gesture", "phase", "value", "annotation", "type", "c
 _VALUE_TITLE = re.compile(r"(?:label|phase|type|class|category)$")
 
 
+@calls.checked
 def read_labels(
     file: str | Path | Location,
     tier: str | None = None,

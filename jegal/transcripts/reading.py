@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from jegal import calls
 from jegal.encoding import decode
 from jegal.errors import JegalError
 from jegal.transcripts.cues import Cue, NotATranscriptError, Transcript
@@ -32,6 +33,7 @@ _TRANSCRIPT_SIGNS = re.compile(
 )
 
 
+@calls.checked
 def read_words(path: str | Path, tier: str | None = None) -> list[Word]:
     """The words of a transcript in order, timed in seconds.
 

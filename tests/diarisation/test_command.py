@@ -8,9 +8,9 @@ import numpy as np
 import pympi
 import pytest
 
+from jegal import who_speaks
 from jegal.diarisation import writing as turns
 from jegal.diarisation.turns import Speaking, Turn
-from jegal.jobs.speaker import who_speaks
 from jegal.keypoints import skeleton
 from jegal.media.audio import read_audio
 from jegal.media.clips import with_sound, write_clip
@@ -108,7 +108,7 @@ def test_the_video_is_never_overwritten_and_comes_after_the_turns(cli, model_fol
 
     write_clip(Path("a.mp4"), with_sound([np.zeros((16, 16, 3), np.uint8)], None))
     assert "overwrite" in cli("speaker", model_folder, "a.mp4", "--out", "a.mp4", status=2).err
-    monkeypatch.setattr("jegal.jobs.speaker.find_turns", lambda *_: Speaking([], [], []))
+    monkeypatch.setattr("jegal.api.tools.find_turns", lambda *_: Speaking([], [], []))
     monkeypatch.setattr(turns, "write_video", interrupt)
     cli("speaker", model_folder, "a.mp4", "--out", "b.mp4", "--out", "b.json", status=130)
     assert Path("b.json").exists()

@@ -17,6 +17,7 @@ from safetensors.torch import load_file, save_file
 
 import jegal
 from jegal.corpus.reading import Corpus, read_track
+from jegal.inference.synchrony import open_synchrony
 from jegal.recordings.synthetic import write_demo_sources
 from jegal.settings import resolve_settings
 from jegal.training import build as build
@@ -61,7 +62,7 @@ def disturb(folder):
 
 
 def make_index(folder):
-    from jegal.jobs.index import add_to_index
+    from jegal import add_to_index
 
     model = shutil.copytree(HERE / current("model"), NEUTRAL / "models" / current("model"))
     row = recordings()[0]
@@ -102,12 +103,12 @@ def read_model(folder):
     results = {"gesture": model.embed(motion).gesture[::5]}
     for use in ("audio,text", "audio", "text"):
         results[use] = model.embed(audio=audio, words=words, use=use).content
-    has_sync_head = any(name.startswith("sync.") for name in model.encoder.network.state_dict())
+    has_sync_head = any(name.startswith("sync.") for name in model.network.state_dict())
     return results | (read_gestsync(folder) if has_sync_head else {})
 
 
 def read_gestsync(folder):
-    synchrony = jegal.load(folder, "float32", device="cpu").synchrony
+    synchrony = open_synchrony(folder, "float32", "cpu")
     motion, audio, _ = first_track()
     return {
         "moving": synchrony.encode_motion(motion)[::5],
@@ -116,7 +117,7 @@ def read_gestsync(folder):
 
 
 def read_index(folder):
-    from jegal.jobs.search import open_index
+    from jegal import open_index
 
     model = Path(json.loads((folder / "index.json").read_text())["model"]).name
     index, results = open_index(HERE / model, folder, precision="float32"), {}

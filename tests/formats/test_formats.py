@@ -9,11 +9,12 @@ import pytest
 import torch
 
 import jegal
+from jegal import add_to_index, open_index
 from jegal.corpus.reading import Corpus
 from jegal.evaluation.validation import validating_trainer
-from jegal.jobs.index import add_to_index
-from jegal.jobs.search import open_index
+from jegal.jobs.runs import make_request
 from jegal.models.folder import load_trainable, read_description
+from jegal.registry.loading import StoredModel
 from jegal.settings import with_values
 from jegal.training.build import build_model, check_fine_tuning
 from tests.formats.make import HERE, KINDS, first_track, version
@@ -73,13 +74,11 @@ def test_a_corpus_can_be_trained_on(name, text_encoder, tmp_path):
 
 @pytest.mark.parametrize("name", cases("model"))
 def test_a_model_can_be_fine_tuned_as_the_command_does_it(name, tmp_path):
-    from jegal.cli.options import Choices, RunOptions
-
     corpus, motion = Corpus(HERE / "corpus-1"), first_track()[0]
-    options = RunOptions(init=str(HERE / name), workspace=str(tmp_path))
-    with options.request(Choices(preset="small"), defaults=SHORT) as request:
-        check_fine_tuning(HERE / name, request.settings, corpus)
-        build_model(tmp_path, corpus, request.settings, HERE / name, None, {})
+    init = StoredModel(name, HERE / name)
+    request = make_request("small", None, SHORT, init, None, "jegal", tmp_path)
+    check_fine_tuning(HERE / name, request.settings, corpus)
+    build_model(tmp_path, corpus, request.settings, HERE / name, None, {})
     old, new = (jegal.load(folder, "float32").embed(motion) for folder in (HERE / name, tmp_path))
     np.testing.assert_array_equal(old.gesture, new.gesture)
     assert_trains(tmp_path, corpus, request.settings)

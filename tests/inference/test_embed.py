@@ -10,6 +10,7 @@ from pyarrow import fs
 
 import jegal
 from jegal import storage
+from jegal.inference.model import Model
 from jegal.inference.synchrony import open_synchrony
 from jegal.inference.windows import frame_windows, over_frame_windows, word_windows
 from jegal.media.audio import read_audio
@@ -116,7 +117,7 @@ def test_every_frame_and_word_is_kept_once_with_context_around_it(seed):
         ({"video": np.zeros((9, 5))}, r"shape \[5\], but this model reads keypoints"),
         ({"video": np.zeros((9, 75, 3))}, "no person"),
         ({"video": "."}, "is a folder"),
-        ({"words": [{"word": "big", "start": 0, "end": 1}]}, "takes jegal.Word"),
+        ({"words": [{"word": "big", "start": 0, "end": 1}]}, "each item a jegal.Word"),
         ({"words": [("big", None, None)]}, "needs a start and an end"),
         ({"text": "?!"}, "no words"),
         ({"words": ["big", "one"]}, "use `text`"),
@@ -132,7 +133,8 @@ def test_a_mistake_is_named(model, arguments, message):
         model.embed(**arguments)
 
 
-def test_a_start_past_the_end_is_called_that(model, files, tmp_path):
+def test_a_start_past_the_end_is_called_that(model_folder, files, tmp_path):
+    model = Model(model_folder)
     film = write(tmp_path / "a.mp4", [(n / 25, np.zeros((32, 32, 3), np.uint8)) for n in range(5)])
     for file in (files["video"], film):
         with pytest.raises(jegal.JegalError, match=f"start, 99 s, is past the end of {file.name}"):

@@ -10,6 +10,7 @@ import jegal
 from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job
 from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import ListedClip
+from jegal.inference.model import Model
 from jegal.inference.visual import VisualInput
 from jegal.jobs.features import ensure_image_features
 from jegal.keypoints import skeleton
@@ -100,7 +101,7 @@ def test_all_commands_agree(clip, text_encoder, cli, tmp_path, monkeypatch, give
     model, exact = jegal.load(folder, "float32"), ["--precision", "float32"]
     wanted = model.embed(clip).gesture  # of the video, also where keypoints are given
     with torch.no_grad():
-        wanted_for_sync = model.encoder.network.sync.encode_motion(torch.from_numpy(wanted))
+        wanted_for_sync = model.network.sync.encode_motion(torch.from_numpy(wanted))
     computed, embed = [], VisualInput.embed
 
     def recorded(self, track, frames, network):
@@ -141,7 +142,7 @@ def test_all_commands_agree(clip, text_encoder, cli, tmp_path, monkeypatch, give
     cli("sync", folder, source, *exact)
     check(everything, wanted_for_sync)
     listed = ListedClip(stem="talk", video_id="talk", start=0, end=FRAMES / 25)
-    ClipEmbedder([model])(Job(listed, ClipFiles(Location.of(clip)), ()))
+    ClipEmbedder([Model(folder, "float32")])(Job(listed, ClipFiles(Location.of(clip)), ()))
     check(everything)
     # The check can fail: neighbouring frames have other vectors.
     assert np.median(np.abs(wanted[1:60] - wanted[2:61]).max(axis=1)) > 0.04

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from jegal.jobs.index import add_to_index
-from jegal.jobs.search import open_index
+from jegal import add_to_index, open_index
 from jegal.keypoints import skeleton
 from jegal.media.audio import write_wav
 from jegal.recordings.synthetic import GESTURED, monologue, new_speaker

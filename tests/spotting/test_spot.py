@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
+from jegal import load, spot
 from jegal.errors import JegalError
-from jegal.inference.model import Model
 from jegal.keypoints import skeleton
 from jegal.recordings.synthetic import GESTURED
 from jegal.spotting import spot as spotting
-from jegal.spotting.spot import spot
 from jegal.tracking import tracker as tracking
 from jegal.transcripts.word import Word
 from tests.spotting.conversations import conversation, tally
@@ -15,12 +14,12 @@ from tests.tracking.puppets import BLUE, ColourNetworks, film, scene
 
 @pytest.fixture(scope="module")
 def model(model_folder):
-    return Model(model_folder, "float32")
+    return load(model_folder, "float32")
 
 
 @pytest.fixture(scope="module")
 def trained(demo_model):
-    return Model(demo_model, "float32")
+    return load(demo_model, "float32")
 
 
 def test_what_cannot_be_seen_is_not_visible(model):
@@ -59,7 +58,7 @@ def test_a_wanted_word_decodes_only_around_itself(model_folder, tmp_path, monkey
     monkeypatch.setattr(tracking, "SEGMENT_FRAMES", 100)
     monkeypatch.setattr(tracking, "read_frames", lambda *a: decoded.append(a[1:]) or read(*a))
     words = [Word("Bigger!", 1, 1.2), Word("a", 10, 10.2), Word("bag", 19, 19.2)]
-    model = Model(model_folder, "float32")
+    model = load(model_folder, "float32")
     (hit,) = spot(model, video, words, word="big").words
     assert (hit.text, hit.start, hit.person) == ("Bigger!", 1, "person 1")
     assert max(stop for _, stop in decoded) == 400
@@ -72,7 +71,7 @@ def test_a_wanted_word_decodes_only_around_itself(model_folder, tmp_path, monkey
     ("given", "cause"),
     [
         ({}, "no sound and no transcript"),
-        ({"words": ["big"]}, "takes jegal.Word"),
+        ({"words": ["big"]}, "each item a jegal.Word"),
         ({"words": [Word("big", 2, 1)]}, "has no times"),
         ({"words": [Word("big", 0, 1)], "person": 2}, "no person 2, only person 1"),
         ({"words": [], "person": 0}, "count from 1"),
@@ -82,11 +81,6 @@ def test_a_wanted_word_decodes_only_around_itself(model_folder, tmp_path, monkey
 def test_mistakes(model, given, cause):
     with pytest.raises(JegalError, match=cause):
         spot(model, np.ones((50, 75, 3)), **given)
-
-
-def test_a_model_that_is_not_loaded_is_named(model_folder):
-    with pytest.raises(JegalError, match=r"jegal\.load"):
-        spot(model_folder, np.ones((50, 75, 3)), [])
 
 
 def test_the_language_chooses_among_subtitles(model, cli, model_folder, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 import jegal
 from jegal.errors import JegalError
+from jegal.inference.synchrony import open_synchrony
 from jegal.media.audio import read_audio, write_wav
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.media.retiming import copy_with_sound_earlier
@@ -37,8 +38,11 @@ def test_the_offset_is_found_to_the_frame_and_is_positive_when_the_sound_is_late
     assert found.confidence > 0.99
 
 
-def test_other_sound_silence_still_hands_and_an_offset_out_of_reach_cannot_be_told(model):
-    people, synchrony = Speakers(range(200, 212), 750).data.values(), model.synchrony
+def test_other_sound_silence_still_hands_and_an_offset_out_of_reach_cannot_be_told(
+    model, sync_model_folder
+):
+    people = Speakers(range(200, 212), 750).data.values()
+    synchrony = open_synchrony(sync_model_folder)
     seen = [
         (synchrony.encode_motion(moves), synchrony.encode_audio(audio)) for moves, audio in people
     ]

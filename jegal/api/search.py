@@ -2,50 +2,96 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
+from jegal.api.opening import model_files
+from jegal.calls import (
+    Array,
+    CorpusOrFolder,
+    File,
+    ModelOrName,
+    Precision,
+    checked,
+    public,
+    without_tensor,
+)
 from jegal.errors import JegalError
-from jegal.inference.model import File, Model
+from jegal.inference.model import Model
+from jegal.jobs.index import Indexed, index_sources
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.sidecars import Sidecars
 from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
-from jegal.registry.loading import fetched
 from jegal.search.entries import mean_direction
-from jegal.search.format import KINDS, Kind, weights_identity
+from jegal.search.format import Kind, weights_identity
 from jegal.search.reading import Filters, Hit, IndexReader
+from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.storage import Location
 from jegal.transcripts.languages import language_code
-from jegal.workspace import workspace_at
 
 
+@public
+def add_to_index(
+    model: ModelOrName,
+    source: CorpusOrFolder,
+    index: File,
+    *,
+    threshold: float = DEFAULT_THRESHOLD,
+    words: bool = True,
+    keypoints: bool = True,
+    asr: str | None = None,
+    precision: Precision = "auto",
+    workspace: File | None = None,
+    **options: Unpack[ReadingOptions],
+) -> Indexed:
+    """Add a video, a folder, a manifest or a corpus to `index`, which is made if need be.
+
+    What is there already is skipped. A word counts as gestured from a score of `threshold`.
+    `words=False` reads and transcribes no speech; `keypoints=False` saves their space.
+    """
+    listed = source if isinstance(source, File) else str(source.root)
+    if not isinstance(model, File):
+        precision, asr = model._options(precision, asr)
+    with model_files(model, workspace) as stored:
+        return index_sources(
+            stored, listed, index, threshold, words, keypoints, asr, precision, options
+        )
+
+
+@public
 def open_index(
-    model: str | Path,
-    index: str | Path,
+    model: ModelOrName,
+    index: File,
     *,
     asr: str | None = None,
-    precision: str = "auto",
-    workspace: str | Path | None = None,
+    precision: Precision = "auto",
+    workspace: File | None = None,
 ) -> "Index":
     """Open what `add_to_index` made. Any `model` but the one that made it is refused."""
-    with fetched(model, workspace_at(workspace)) as stored:
+    device = None
+    if not isinstance(model, File):
+        (precision, asr), device = model._options(precision, asr), model._device
+    with model_files(model, workspace) as stored:
         reader = IndexReader(Location.of(index), weights_identity(stored.folder))
-        return Index(Model(stored.folder, precision, asr=asr), reader)
+        # Its own copy, so that training the model further cannot change the queries' vectors.
+        return Index(Model(stored.folder, precision, device, asr), reader)
 
 
 class Index:
-    def __init__(self, model: Model, reader: IndexReader) -> None:
-        self.model, self._reader = model, reader
+    """A search index, from `jegal.open_index`."""
 
+    def __init__(self, model: Model, reader: IndexReader) -> None:
+        self._model, self._reader = model, reader
+
+    @public
     def search(
         self,
         text: str | None = None,
         *,
         audio: File | None = None,
-        video: File | np.ndarray | None = None,
+        video: File | Array | None = None,
         start: float | None = None,
         end: float | None = None,
         find: Kind = "clips",
@@ -61,8 +107,6 @@ class Index:
         The query is a sentence; or the speech in `audio`, whose words `text` may give; or the
         gestures in `video`, a file or an array. `start` and `end` choose seconds of either.
         """
-        if find not in KINDS:
-            raise JegalError(f"`find` takes {' or '.join(KINDS)}, not {find!r}")
         if top < 1:
             raise JegalError(f"ask for at least one hit, not {top}")
         if not 0 <= (start or 0) < (math.inf if end is None else end) or end == math.inf:
@@ -74,7 +118,7 @@ class Index:
             max_seconds=max_seconds,
         )
         if video is not None and text is None and audio is None:
-            vectors = self._gestures(video, start, end, options)
+            vectors = self._gestures(without_tensor(video), start, end, options)
         elif video is None and audio is not None:
             vectors = self._speech(Location.of(audio), text, start, end, options)
         elif video is None and text is not None and start is None and end is None:
@@ -86,12 +130,13 @@ class Index:
             )
         return self._reader.nearest(mean_direction(vectors), find, top, filters)
 
+    @checked
     def keypoints(self, hit: Hit) -> np.ndarray:
         """[frames, points, 3] (x, y, confidence) at 25 frames/s, over the hit's time."""
         return self._reader.keypoints(hit)
 
     def _sentence(self, text: str) -> np.ndarray:
-        content = self.model.embed(text=text).content
+        content = self._model.embed(text=text).content
         assert content is not None
         return content
 
@@ -108,7 +153,7 @@ class Index:
         source = Source(name=file.name, video=file, audio=file, text=text, start=start, end=end)
         source = replace(source if text else Sidecars().attach(source), video=None)
         (source,) = with_options([source], options)
-        content = self.model.embed_source(source, ("audio", "text")).content
+        content = self._model.embed_source(source, ("audio", "text")).content
         assert content is not None
         return content
 
@@ -120,6 +165,8 @@ class Index:
         options: ReadingOptions,
     ) -> np.ndarray:
         (source,) = with_options([replace(one_source(video), start=start, end=end)], options)
-        recording = self.model.visual.open(source, video if isinstance(video, np.ndarray) else None)
-        vectors, visible = self.model.gestures.of_recording(recording)
+        recording = self._model.visual.open(
+            source, video if isinstance(video, np.ndarray) else None
+        )
+        vectors, visible = self._model.gestures.of_recording(recording)
         return vectors[visible]

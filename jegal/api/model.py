@@ -1,0 +1,246 @@
+"""A loaded model: the tools as its methods, and what a user's own training loop needs."""
+
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from jegal.api import tools
+from jegal.api.corpora import open_corpus
+from jegal.calls import Array, CorpusOrFolder, File, Precision, checked, public
+from jegal.corpus.dataset import ClipDataset
+from jegal.corpus.samples import Sample, SampleReader
+from jegal.errors import JegalError
+from jegal.inference import model as inference
+from jegal.losses import Embedded, named_losses
+from jegal.models.folder import (
+    BACKBONE,
+    DESCRIPTION,
+    WEIGHTS,
+    Description,
+    holds_weights,
+    save_model,
+    save_weights,
+)
+from jegal.models.jegal import Jegal
+from jegal.registry.loading import StoredModel, fetched
+from jegal.settings import Settings
+from jegal.storage import Location
+from jegal.training.batches import collate
+from jegal.training.compatibility import check_fits
+from jegal.training.step import Batch, embed_batch
+from jegal.workspace import workspace_at
+
+
+@public
+def load(
+    model: File,
+    precision: Precision = "auto",
+    *,
+    device: str | torch.device | None = None,
+    asr: str | None = None,
+    workspace: File | None = None,
+) -> "Model":
+    """Open a model folder, local or on S3, or an MLflow URI such as `models:/jegal@champion`.
+
+    `precision="float32"` turns off reduced precision. `asr` is the Whisper model that transcribes
+    speech, or "none". URIs are looked up at `MLFLOW_TRACKING_URI`, or else in the `workspace`.
+    """
+    with ExitStack() as files:
+        stored = files.enter_context(fetched(model, workspace_at(workspace)))
+        return Model(stored, files, precision, device, asr)
+
+
+class Model:
+    """A JEGAL or GestSync model, from `jegal.load` or `jegal.new_model`.
+
+    A GestSync model knows no words, so it has only `sync`, `who_speaks` and `save`.
+    """
+
+    def __init__(
+        self,
+        stored: StoredModel,
+        files: ExitStack,
+        precision: Precision = "auto",
+        device: str | torch.device | None = None,
+        asr: str | None = None,
+    ) -> None:
+        """`files` holds a temporary folder open, which then lasts as long as the model."""
+        self._device = None if device is None else str(device)
+        self._opened = inference.open_model(stored.folder, precision, self._device, asr)
+        self._stored, self._precision, self._asr = stored, precision, asr
+        self._trained_on: set[str] = set()
+        weakref.finalize(self, files.pop_all().close)
+
+    def __repr__(self) -> str:
+        return f"<jegal.Model {self.name}>"
+
+    @property
+    def name(self) -> str:
+        """What it was loaded from, with an alias resolved to its version."""
+        return self._stored.name
+
+    @property
+    def description(self) -> Description:
+        """Its kind, its settings, and what it reads, such as `inputs.layout`."""
+        return self._opened.description
+
+    @property
+    def settings(self) -> Settings:
+        return self.description.settings
+
+    embed = tools.embed
+    spot = tools.spot
+    who_speaks = tools.who_speaks
+    sync = tools.find_offset
+
+    @public
+    def visual_features(self, frames: Array) -> np.ndarray:
+        """Masked uint8 RGB [T, 270, 480, 3] → the frozen encoder's features [T, D]."""
+        return inference.with_words(self._opened).visual_features(np.asarray(frames))
+
+    @property
+    def network(self) -> Jegal:
+        """The `torch.nn.Module`. The frozen pretrained encoders are not part of it."""
+        return inference.with_words(self._opened).encoder.network
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def parameters(self) -> Iterator[nn.Parameter]:
+        return self.network.parameters()
+
+    def train(self, mode: bool = True) -> Self:
+        """Turn dropout on, for calls on batches and `encode_motion`. The tools never use it."""
+        self.network.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    @checked
+    def encode_motion(self, points: Tensor | np.ndarray) -> Tensor:
+        """Keypoints [B, T, K, 3] at 25 frames/s → unit vectors [B, T, width], with gradients.
+
+        The K points are those of `description.inputs.layout`, each x, y and a confidence.
+        """
+        tensor = points if isinstance(points, Tensor) else torch.tensor(points.astype(np.float32))
+        return self.network.encode_motion(tensor)
+
+    @public
+    def clips(
+        self, corpus: CorpusOrFolder, split: str = "train", *, augment: bool = False
+    ) -> ClipDataset:
+        """`corpus.clips`, with this model's clip lengths, seed and frozen encoders' features.
+
+        Features that the corpus lacks are computed and stored in it.
+        """
+        from jegal.jobs.features import ensure_audio_features, ensure_features
+
+        opened, revision = open_corpus(corpus), self.network.inputs.audio_revision
+        check_fits(self.description, opened, tuned=self.settings.model.tune_backbone)
+        with self._files() as stored:
+            visual = ensure_features(opened, stored.folder, split)
+        audio = ensure_audio_features(opened, self.settings.model, revision, split)
+        read = SampleReader(opened.root, visual, audio)
+        return ClipDataset(opened.tracks(split), read, self.settings.training, augment=augment)
+
+    @property
+    def collate(self) -> Callable[[Sequence[Sample]], Batch]:
+        """A DataLoader's `collate_fn`, which packs samples as this model takes them."""
+        return partial(_collate, self.network)  # which a worker process can be sent
+
+    @checked
+    def __call__(self, batch: Batch) -> Embedded:
+        """Embed a batch's frames and words, with gradients. It is moved to the model's device."""
+        dtype = inference.with_words(self._opened).encoder.dtype
+        embedded = embed_batch(self.network, batch.to(self.device), dtype)
+        trained_on, marks = self._trained_on, batch.marks
+        for vectors in (embedded.frames, embedded.words):
+            if vectors.requires_grad:  # held-out scores must leave out whatever gave a gradient
+                vectors.register_hook(lambda _: trained_on.update(marks))
+        return embedded
+
+    @checked
+    def losses(self, embedded: Embedded) -> dict[str, Tensor]:
+        """Each of the model's losses by name. `loss` is their weighted sum."""
+        return named_losses(embedded, self.settings.loss)
+
+    @public
+    def save(self, folder: File, *, overwrite: bool = False) -> None:
+        """Write a model folder, local or on S3, with the weights as they are now."""
+        target = Location.of(folder)
+        if (target / DESCRIPTION).exists():
+            if not overwrite:
+                raise JegalError(f"{target} holds a model already: overwrite=True replaces it")
+        elif target.exists() and (not target.is_folder() or target.files()):
+            raise JegalError(f"{target} is neither a model folder nor empty: choose another")
+        with self._files() as stored:
+            for name in (WEIGHTS, BACKBONE, DESCRIPTION):  # the last one makes it a model
+                if (stored.folder / name).exists():
+                    (target / name).write_bytes((stored.folder / name).read_bytes())
+                else:
+                    (target / name).delete()
+
+    @contextmanager
+    def _files(self) -> Iterator[StoredModel]:
+        """A local folder of the model as it is now, which may have been trained since loading."""
+        opened = self._opened
+        if isinstance(opened, inference.SyncModel) or holds_weights(
+            self._stored.folder, opened.description, self.network
+        ):
+            yield self._stored
+            return
+        seen = sorted({*opened.description.training_fingerprints, *self._trained_on})
+        description = opened.description.model_copy(update={"training_fingerprints": seen})
+        with tempfile.TemporaryDirectory(prefix="jegal-") as scratch:
+            save_model(folder := Path(scratch), description, self.network.state_dict())
+            if frozen := opened.backbone:
+                save_weights(folder / BACKBONE, frozen.state_dict(), frozen.steady_mask)
+            yield StoredModel(f"{self.name}, changed since", folder)
+
+    def _options(self, precision: Precision, asr: str | None) -> tuple[Precision, str | None]:
+        """A call's options, or where it gives none, those that the model was loaded with."""
+        return self._precision if precision == "auto" else precision, asr or self._asr
+
+    @contextmanager
+    def _inference(
+        self, precision: Precision, asr: str | None
+    ) -> Iterator[inference.Model | inference.SyncModel]:
+        """The model without dropout. Other options than its own open a copy."""
+        precision, asr = self._options(precision, asr)
+        if (precision, asr) != (self._precision, self._asr):
+            with self._files() as stored:
+                yield inference.open_model(stored.folder, precision, self._device, asr)
+            return
+        modules = () if isinstance(self._opened, inference.SyncModel) else self.network.modules()
+        training = [module for module in modules if module.training]
+        for module in training:
+            module.training = False
+        try:
+            yield self._opened
+        finally:
+            for module in training:
+                module.training = True
+
+
+def _collate(network: Jegal, samples: Sequence[Sample]) -> Batch:
+    if not len(samples) or not all(isinstance(sample, Sample) for sample in samples):
+        raise JegalError("`collate` takes a list of jegal.Sample, as `corpus.clips` gives them")
+    wanted = network.inputs.visual_shape
+    for sample in samples:
+        shape = np.shape(sample.visual)[1:] if sample.visual is not None else ()
+        if shape != wanted and not (sample.layout and network.inputs.layout):
+            raise JegalError(
+                f"the model reads frames of shape {list(wanted)}, not {list(shape)}: "
+                "`model.clips(corpus)` gives the clips that it reads"
+            )
+    return collate(network, samples)
