@@ -1,7 +1,7 @@
 """From an observed recording to its gestures, found by rules or given as intervals."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,12 +20,12 @@ from jegal.transcripts.word import Word
 log = logging.getLogger(__name__)
 
 
-def find_all(seen: Observation, units: Callable[[Wrists], np.ndarray] | None = None) -> Annotation:
-    """Everyone's gestures. `units` marks a track's frames that are gesture; by default rules do."""
+def find_all(seen: Observation) -> Annotation:
+    """Everyone's gestures, by the rules."""
     gestures = [
         measure(wrists, phases, person)
         for person, wrists in seen.tracks
-        for phases in find_gestures(wrists, units(wrists) if units else None)
+        for phases in find_gestures(wrists)
     ]
     return annotation_of(seen, gestures)
 

@@ -67,7 +67,7 @@ def with_corrections(
     for given in (each for each in corrections if first < each.end and each.start < last):
         near = slice(*(bisect_left(starts, given.start + s) for s in (-SAME_SECONDS, SAME_SECONDS)))
         same = next((each for each in by_rules[near] if _is_same(each, given)), None)
-        gesture = same or _measured(seen, given, activities)
+        gesture = same or measure_given(seen, given, activities)
         gestures.append(replace(gesture, label=given.label, corrected=given.is_marked or not same))
     remade = annotation_of(seen, gestures)
     people = {gesture.person: [] for gesture in gestures} | remade.in_view
@@ -102,7 +102,9 @@ def _is_same(gesture: Gesture, given: Correction) -> bool:
     )
 
 
-def _measured(seen: Observation, given: Correction, activities: dict[Wrists, Activity]) -> Gesture:
+def measure_given(
+    seen: Observation, given: Correction, activities: dict[Wrists, Activity]
+) -> Gesture:
     start, end = given.start, given.end
     frames = range(to_frames(start), max(to_frames(end), to_frames(start) + 1))
     candidates = [

@@ -39,10 +39,10 @@ class Phases(NamedTuple):
     holds: tuple[range, ...]
 
 
-def find_gestures(wrists: Wrists, units: np.ndarray | None = None) -> list[Phases]:
-    """In order of time. `units` [T] marks the frames that are gesture; by default rules do."""
+def find_gestures(wrists: Wrists) -> list[Phases]:
+    """In order of time."""
     activity = Activity.of(wrists)
-    runs = true_runs(find_units(activity) if units is None else units)
+    runs = true_runs(find_units(activity))
     return [each for run in runs for each in phases_of(wrists, activity, range(*run))]
 
 

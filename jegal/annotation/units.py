@@ -33,7 +33,7 @@ _MAX_HOLD_FRAMES = 2 * FRAME_RATE
 _HIGH, _MAX_HIGH_HOLD_FRAMES = 0.7, 5 * FRAME_RATE
 
 _MIN_EXTENT, _EXTENT_FRAMES = 0.2, 13  # a smaller movement is fidgeting
-_MIN_FRAMES = 5
+MIN_FRAMES = 5
 
 
 class Activity(NamedTuple):
@@ -73,7 +73,7 @@ def find_units(activity: Activity) -> np.ndarray:
     units = np.zeros(len(away), bool)
     settling = speed > _SETTLING_SHARE * threshold
     for first, stop in true_runs(away):
-        if stop - first >= _MIN_FRAMES and extent[first:stop].max() > _MIN_EXTENT:
+        if stop - first >= MIN_FRAMES and extent[first:stop].max() > _MIN_EXTENT:
             units[first : stop + settling[stop:][:_MAX_SETTLING_FRAMES].cumprod().sum()] = True
     return units
 

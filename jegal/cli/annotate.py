@@ -15,6 +15,7 @@ def annotate(
     *sources: str,
     out: tuple[str, ...] = (),
     add_to: str | None = None,
+    labels: str | None = None,
     intervals: str | None = None,
     label_tier: str | None = None,
     label_value: tuple[str, ...] = (),
@@ -40,10 +41,13 @@ def annotate(
         files' names, {name} stands for each recording's name.
     add_to
         Your own ELAN file. The .eaf of --out is then a copy of it with tiers added.
+    labels
+        Your .eaf, .TextGrid or .csv labels for a few minutes, or a corrected file. They stand, and
+        their convention is learned and applied to the rest.
     intervals
         Measure the intervals of this .eaf, .TextGrid or .csv file, instead of finding gestures.
     label_tier
-        The tier of that file that holds the gestures.
+        The tier of --labels or --intervals that holds the gestures.
     label_value
         Only labels with this text are gestures. May be repeated. [default: all but rests]
     words
@@ -64,9 +68,10 @@ def annotate(
     from jegal.jobs.annotate import AnnotateOptions, annotate_all
 
     options = AnnotateOptions(
-        sources=sources, out=out, add_to=add_to, intervals=intervals, label_tier=label_tier,
-        label_value=label_value, words=words, tier=tier, audio=audio, language=language,
-        start=start, end=end, asr=asr, no_words=no_words, reading=reading.options(),
+        sources=sources, out=out, add_to=add_to, labels=labels, intervals=intervals,
+        label_tier=label_tier, label_value=label_value, words=words, tier=tier, audio=audio,
+        language=language, start=start, end=end, asr=asr, no_words=no_words,
+        reading=reading.options(),
     )  # fmt: skip
     result = annotate_all(options)
     document = result.document()
@@ -74,6 +79,12 @@ def annotate(
         print_json(document)
     elif not out:
         show(*_lines(document["gestures"], named=len(result.annotations) > 1))
+    if result.convention and not json:
+        show(*_learning_lines(document["learning"]))
+    if result.convention:
+        log.log(
+            logging.INFO if result.convention.model else logging.WARNING, result.convention.summary
+        )
     for row in result.rejected:
         log.warning("Rejected %s", rejection(row))
     counts = len(document["gestures"]), len(result.annotations), len(result.rejected)
@@ -89,4 +100,20 @@ def _lines(gestures: list[dict[str, Any]], named: bool) -> list[str]:
             lines.append(video := row["video"])
         times = "{start:8.2f} to {end:7.2f} s  {person}  {hand:5}  apex at {apex:.2f}".format(**row)
         lines.append("  ".join(filter(None, [times, row["label"], row["words"]])))
+    return list(map(printable, lines))
+
+
+def _learning_lines(learning: dict[str, Any]) -> list[str]:
+    from jegal.transcripts.tiers import printable
+
+    lines = ["Taken as annotated:"]
+    for each in learning["annotated"]:
+        spans = ", ".join(f"{start:g} to {end:g} s" for start, end in each["spans"]) or "nothing"
+        people = ", ".join(each["people"])
+        lines.append(f"  {each['video']}: {spans}; {people}; {each['gestures']} gesture(s)")
+    if learning["held_out"]:
+        lines.append("On held-out labels   kappa  event F1  boundary error")
+        for name, score in learning["held_out"].items():
+            error = "-" if score["boundary_error"] is None else f"{score['boundary_error']:.2f} s"
+            lines.append(f"  {name:18} {score['kappa']:5.2f} {score['event_f1']:9.2f} {error:>15}")
     return list(map(printable, lines))

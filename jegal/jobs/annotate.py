@@ -4,16 +4,21 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from jegal.annotation.annotate import find_all, measure_intervals
+from jegal.annotation.corrections import Correction, read_corrections, with_corrections
 from jegal.annotation.files import check_format, save_annotation
+from jegal.annotation.labels import Labels, place_labels, read_own_labels
+from jegal.annotation.learning import Convention, learn
 from jegal.annotation.observation import Observation, observe
 from jegal.annotation.results import Annotation
 from jegal.errors import JegalError
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.naming import (
+    NAME,
     by_name,
     check_outputs,
     check_patterns,
@@ -43,6 +48,7 @@ class AnnotateOptions:
     sources: tuple[str, ...]
     out: tuple[str, ...] = ()
     add_to: str | None = None
+    labels: str | None = None
     intervals: str | None = None
     label_tier: str | None = None
     label_value: tuple[str, ...] = ()
@@ -61,21 +67,22 @@ class AnnotateOptions:
 class Annotated:
     annotations: list[Annotation] = field(default_factory=list)  # in the order given
     rejected: list[dict[str, str]] = field(default_factory=list)  # video and reason
+    convention: Convention | None = None  # what --labels taught
 
     def document(self) -> dict[str, Any]:
         """What `--json` prints."""
         rows = [row for annotation in self.annotations for row in annotation.rows()]
-        return {"gestures": rows, "rejected": self.rejected}
+        learning = {"learning": self.convention.document()} if self.convention else {}
+        return {"gestures": rows, "rejected": self.rejected} | learning
 
 
 def annotate_all(options: AnnotateOptions) -> Annotated:
     """A recording's own files are written as it finishes, so that an interruption loses little."""
     named = _plan(options)
-    intervals = _read_each(options.intervals, named, options)
     own, shared = own_and_shared(options.out, len(named))
     result, done = Annotated(), dict[str, Annotation]()
-    for name, seen in _observe_each(options, named, result.rejected):
-        done[name] = measure_intervals(seen, intervals[name]) if intervals else find_all(seen)
+    for name, annotation in (_learn_each if options.labels else _find_each)(options, named, result):
+        done[name] = annotation
         add_to = file_of(options.add_to, name) if options.add_to else None
         for out in own:
             save_annotation(done[name], file_of(out, name), add_to)
@@ -100,8 +107,10 @@ def observer(asr: str | None, no_words: bool) -> Callable[..., Observation]:
 def _plan(options: AnnotateOptions) -> dict[str, Source]:
     if not options.sources:
         raise JegalError("name a video, keypoints, a folder or a manifest")
-    if (options.label_tier or options.label_value) and not options.intervals:
-        raise JegalError("--label-tier and --label-value go with --intervals")
+    if (options.label_tier or options.label_value) and not (options.labels or options.intervals):
+        raise JegalError("--label-tier and --label-value go with --labels or --intervals")
+    if options.labels and options.intervals:
+        raise JegalError("give either --labels, to learn from, or --intervals, to measure")
     listed = with_options(list_typed(options.sources, options.language), options.reading)
     if len(listed) > 1 and (options.words or options.audio):
         raise JegalError("--words and --audio go with one recording; for many, use a manifest")
@@ -109,12 +118,65 @@ def _plan(options: AnnotateOptions) -> dict[str, Source]:
     named = by_name([with_given(s, options.words, options.audio, **stretch) for s in listed])
     patterns = {"--intervals": options.intervals, "--add-to": options.add_to}
     check_patterns(len(named), patterns)
-    read = [file_of(pattern, name) for pattern in filter(None, patterns.values()) for name in named]
+    given = filter(None, [*patterns.values(), options.labels])
+    read = [file_of(pattern, name) for pattern in given for name in named]
     transcripts = (source.transcript for source in listed)
     others = [*map(Location.of, options.sources), *transcripts, *read]
     inputs = OutputGuard("annotate", named.values(), others)
     check_outputs(options.out, options.add_to, named, inputs, check_format)
     return named
+
+
+def _find_each(
+    options: AnnotateOptions, named: dict[str, Source], result: Annotated
+) -> Iterator[tuple[str, Annotation]]:
+    intervals = _read_each(options.intervals, named, options)
+    for name, seen in _observe_each(options, named, result.rejected):
+        yield name, measure_intervals(seen, intervals[name]) if intervals else find_all(seen)
+
+
+def _learn_each(
+    options: AnnotateOptions, named: dict[str, Source], result: Annotated
+) -> Iterator[tuple[str, Annotation]]:
+    """The labelled recordings go first, and the others wait only until those are in."""
+    labels, corrections = _read_labels(str(options.labels), named, options)
+    ordered = {name: named[name] for name in labels} | named
+    observed, early = _observe_each(options, ordered, result.rejected), dict[str, Observation]()
+    for name, seen in observed:
+        early[name] = seen
+        failed = {row["video"] for row in result.rejected}
+        if all(each in early or named[each].name in failed for each in labels):
+            break
+    labelled = {name: place_labels(early[name], labels[name]) for name in labels if name in early}
+    result.convention = convention = learn(list(labelled.values()))
+    for name, seen in chain(early.items(), observed):
+        if name in corrections:
+            yield name, with_corrections(seen, convention.annotate(seen), corrections[name])
+        else:
+            yield name, convention.annotate(seen, labelled.get(name))
+
+
+def _read_labels(
+    pattern: str, named: dict[str, Source], options: AnnotateOptions
+) -> tuple[dict[str, Labels], dict[str, list[Correction]]]:
+    """The labels of the recordings that have any, and those that are jegal's files, corrected."""
+    files = {name: file_of(pattern, name) for name in named}
+    present = {name: file for name, file in files.items() if file.exists()}
+    if not present:
+        raise JegalError(
+            f"--labels names no file that exists, such as {next(iter(files.values()))}"
+        )
+    corrections = read_corrections(present, named, options.label_tier)
+    if corrections and NAME not in pattern:  # one table may hold several recordings
+        present = {name: file for name, file in present.items() if name in corrections}
+    else:
+        check_patterns(len(named), {"--labels": pattern})
+    read = partial(read_own_labels, tier=options.label_tier, values=options.label_value)
+    labels = {
+        name: Labels(corrections[name]) if name in corrections else read(file)
+        for name, file in present.items()
+    }
+    return labels, corrections
 
 
 def _read_each(

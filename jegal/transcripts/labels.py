@@ -40,6 +40,17 @@ def read_labels(
     Labels such as "rest" and "NoGesture" are left out. With `values`, exactly those labels count.
     """
     location = file if isinstance(file, Location) else Location.of(file)
+    labels, others = read_tier(location, tier, values)
+    if not labels:
+        present = f": its labels are {_listed(label.text for label in others)}" if others else ""
+        raise JegalError(f"{location.name} labels no gesture{present}")
+    return labels
+
+
+def read_tier(
+    location: Location, tier: str | None, values: str | Collection[str] | None
+) -> tuple[list[Word], list[Word]]:
+    """The labels that are gestures, in order of time, and the others. Either may be empty."""
     try:
         with location.local_copy() as path:
             marked, are_words = _read(path, tier)
@@ -54,10 +65,9 @@ def read_labels(
             log.warning("%s has no label %s.", location.name, _listed(sorted(absent)))
     else:
         labels = marked if are_words else _without_rests(marked, location.name)
-    if not labels:
-        present = f": its labels are {_listed(label.text for label in marked)}" if marked else ""
-        raise JegalError(f"{location.name} labels no gesture{present}")
-    return sorted(labels, key=lambda label: label.start)
+    texts = {label.text for label in labels}
+    others = [label for label in marked if label.text not in texts]
+    return sorted(labels, key=lambda label: label.start), others
 
 
 def _without_rests(labels: list[Word], name: str) -> list[Word]:
