@@ -104,10 +104,11 @@ def test_a_bad_recording_among_many_is_listed_and_the_rest_go_on(cli, monkeypatc
     assert "{name}" in cli("annotate", "in", "--out", "all.eaf", status=2).err
 
 
-def test_keypoints_are_annotated_without_torch(tmp_path):
+def test_keypoints_are_annotated_without_torch_or_scikit_learn(tmp_path):
     one_wave(tmp_path / "talk.npy")
     script = (
-        "from jegal.cli import main; import sys; main(sys.argv[1:]); print('torch' in sys.modules)"
+        "from jegal.cli import main; import sys; main(sys.argv[1:]);"
+        "print('torch' in sys.modules or 'sklearn' in sys.modules)"
     )
     command = [sys.executable, "-c", script, "annotate", tmp_path / "talk.npy"]
     assert subprocess.check_output(command, text=True).endswith("False\n")

@@ -1,8 +1,6 @@
 """`jegal annotate --labels`, on synthetic people."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -157,7 +155,7 @@ def test_a_tier_and_its_values_are_chosen_as_for_intervals(cli, kind):
     truth = record("a", 0, 600)
     tiers = {"hands": [truth[0], (*truth[1][:2], "scratch"), truth[2]], "notes": [(0, 1, "hi")]}
     file = Location.of(f"a.coded.{kind}")
-    write_elan(file, tiers, None, None) if kind == "eaf" else write_textgrid(file, tiers)
+    write_elan(file, tiers, [], None) if kind == "eaf" else write_textgrid(file, tiers)
     options = [f"--labels={file}", "--label-tier=hands", "--label-value=wave"]
     gestures, _ = run(cli, "a.npy", *options)
     assert spans(row for row in gestures if row["start"] < truth[2][1]) == [truth[0], truth[2]]
@@ -184,8 +182,3 @@ def test_mistakes_are_refused_before_the_work(cli):
     before = Path("coded/a.csv").read_text()
     cli("annotate", "a.npy", LABELS, "--out=coded/{name}.csv", status=2)
     assert Path("coded/a.csv").read_text() == before
-
-
-def test_scikit_learn_is_imported_only_to_learn():
-    script = "import jegal.jobs.annotate, sys; sys.exit('sklearn' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True)
