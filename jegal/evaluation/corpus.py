@@ -52,7 +52,8 @@ _SYNC_TITLES = {
 _SYNC_SPEAKER_TITLES = {f"speaker_{n}": f"Speaker of {n}, synchrony" for n in SPEAKER_CHOICES}
 _PRINTED_BY_GROUP = ("spotting", "speaker_2", "sync_25", "sync_100", "voice_2")
 
-AnyChunk, Result = TypeVar("AnyChunk"), TypeVar("Result")
+AnyChunk = TypeVar("AnyChunk")
+Result = TypeVar("Result")
 _Groups = Mapping[str | None, list[Track]]  # the whole split is under None
 
 

@@ -194,7 +194,7 @@ def figures(scores: Iterable[Score]) -> dict[str, float]:
 
 def intervals(scores: Iterable[Score]) -> dict[str, Interval]:
     """Under the names of `figures`, where there are any."""
-    flat = {}
+    flat: dict[str, Interval] = {}
     for score in scores:
         flat |= {score.name: score.interval} if score.interval else {}
         flat |= {f"{score.name}_{name}": each for name, each in score.control_intervals.items()}

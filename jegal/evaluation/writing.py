@@ -137,7 +137,7 @@ def spreadsheet(results: Sequence[Scores]) -> str:
 
 
 def mlflow_metrics(scores: Scores) -> dict[str, float]:
-    metrics = {}
+    metrics: dict[str, float] = {}
     for section in scores.sections:
         whole = [score for score in section.scores if score.group is None]
         own = figures(whole) | section.coverage
