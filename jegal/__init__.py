@@ -5,6 +5,7 @@
     model.spot("talk.mp4").gestured
 
 Use a model:  load, embed, spot, who_speaks, find_offset, add_to_index, open_index
+Without one:  annotate, save_annotation
 Make one:     preprocess, open_corpus, pretrain, train, sweep, new_model
 Score one:    evaluate, benchmark
 Files:        read_words, read_labels, fit_threshold, save_spotting
@@ -18,6 +19,9 @@ import importlib as _importlib
 
 # __init__.pyi lists the same names, and a test keeps the two equal.
 _NAMES_BY_MODULE = {
+    "jegal.annotation.files": "save_annotation",
+    "jegal.annotation.results": "Annotation Gesture",
+    "jegal.api.annotation": "annotate",
     "jegal.api.corpora": "open_corpus preprocess",
     "jegal.api.model": "Model load",
     "jegal.api.search": "Index add_to_index open_index",

@@ -1,6 +1,10 @@
 # For editors and mypy: the names that __init__.py imports on first use.
 
 from jegal import losses as losses
+from jegal.annotation.files import save_annotation as save_annotation
+from jegal.annotation.results import Annotation as Annotation
+from jegal.annotation.results import Gesture as Gesture
+from jegal.api.annotation import annotate as annotate
 from jegal.api.corpora import open_corpus as open_corpus
 from jegal.api.corpora import preprocess as preprocess
 from jegal.api.model import Model as Model

@@ -11,7 +11,6 @@ from jegal.errors import JegalError
 from jegal.keypoints import skeleton
 from jegal.keypoints.arrays import read_array
 from jegal.keypoints.bodies import Bodies
-from jegal.keypoints.bvh import read_bvh
 from jegal.keypoints.joint_names import read_joint_names, recognise, recognise_mapped
 from jegal.keypoints.known_layouts import KNOWN_LAYOUTS, layouts_of, likely_layout
 from jegal.keypoints.layouts import MEDIAPIPE, Layout, unnamed
@@ -168,6 +167,8 @@ def _open_file(file: Location, options: Options, _versions: object) -> Motion:
     if file.is_folder():
         samples = read_openpose(file)
     elif file.name.lower().endswith(".bvh"):
+        from jegal.keypoints.bvh import read_bvh  # its library is slow to import
+
         samples = read_bvh(file, recogniser)
     elif file.name.lower().endswith(TABLE_SUFFIXES):
         samples = read_keypoint_table(file, recogniser)

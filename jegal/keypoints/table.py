@@ -27,7 +27,7 @@ _SECONDS = re.compile(r"(?:time|time_?stamp|t)(?:_?(?:in_)?(?:s|secs?|seconds))?
 _MILLISECONDS = re.compile(r"(?:(?:time|time_?stamp|t)_?(?:in_)?)?(?:ms|msec|millis|milliseconds)")
 _FRAME = re.compile(r"frames?(?:_?(?:number|num|no|nr|index|idx|id))?")
 _PERSON = re.compile(r"(?:person|track|subject|participant|speaker)(?:_?(?:id|index|number))?")
-_EMPTY = pa.array(["", "NA", "N/A", "#N/A", "NULL", "null", "None"])
+_EMPTY = ["", "NA", "N/A", "#N/A", "NULL", "null", "None"]
 _SUMMARIES = ["total", "total:", "sum", "mean", "average"]
 
 
@@ -203,7 +203,9 @@ class _Body:
             return pc.cast(cells, pa.float64()).to_numpy()
         with suppress(pa.ArrowInvalid):
             cells = pc.utf8_trim_whitespace(cells)
-            return pc.cast(pc.if_else(pc.is_in(cells, _EMPTY), "nan", cells), "float64").to_numpy()
+            return pc.cast(
+                pc.if_else(pc.is_in(cells, pa.array(_EMPTY)), "nan", cells), "float64"
+            ).to_numpy()
         title = self._header.titles[place]
         rows = (
             Row(int(line), {title: cell.strip()}, self._decimal_mark)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import jegal
 from jegal.media.audio import write_wav
 from jegal.recordings import recording
 from jegal.transcripts.labels import read_labels
@@ -118,3 +119,17 @@ def test_a_real_beat(cli, shared):
     (found,) = annotated(cli, shared / "data/labelled/beats/actor_gesture.csv")
     assert (found["hand"], found["words"]) == ("left", "actor")
     assert (found["apex"], found["pitch_peak"]) == pytest.approx((1.31, 1.325), abs=0.1)
+
+
+def test_python_gives_what_the_command_gives(cli):
+    points = story(800, 2)[0]
+    np.save("talk.npy", points)
+    found = jegal.annotate("talk.npy")
+    assert found.rows() == annotated(cli, "talk.npy")
+    assert jegal.annotate(points).gestures == found.gestures
+    (own,) = jegal.annotate(points, intervals=[("wave", 1.5, 3.25)]).gestures
+    assert (own.label, own.start, own.end) == ("wave", 1.5, 3.25)
+    labelled = jegal.annotate(points, labels=_tier("1.5,3.25,wave"))
+    assert (labelled.gestures[0].label, labelled.gestures[-1].label) == ("wave", None)
+    jegal.save_annotation(found, "found.eaf")
+    assert len(read_labels("found.eaf", "person 1 gestures")) == len(found.gestures)
