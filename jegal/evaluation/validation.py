@@ -10,6 +10,7 @@ from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.evaluation.embedding import Chunk, embed_chunk
 from jegal.evaluation.protocol import plan_chunks, summarise, validation_score
+from jegal.evaluation.skill import measure_skill
 from jegal.evaluation.sync import joined, plan_sync, sync_metrics, sync_validation_score, try_chunk
 from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.synchrony import Synchrony
@@ -17,6 +18,7 @@ from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.rgb import FRAME_SHAPE
 from jegal.models.jegal import Jegal
 from jegal.models.precision import compute_dtype
+from jegal.models.skill import Skill
 from jegal.settings import Settings
 from jegal.training.history import SCORE
 from jegal.training.trainer import Trainer
@@ -56,6 +58,20 @@ def validating_trainer(
         validate = partial(_score_gestsync, trials, read, shape, device, dtype)
     clips = ClipDataset(corpus.tracks("train"), read, settings.training)
     return Trainer(network, clips, validate, settings, device)
+
+
+def validation_skill(
+    network: Jegal,
+    corpus: Corpus,
+    features: str | None,
+    settings: Settings,
+    device: torch.device,
+    seen: Collection[str] = (),
+) -> Skill | None:
+    """On the tracks that `validating_trainer` scores, given the same arguments."""
+    dtype = compute_dtype(settings.training.precision, device)
+    encoder, read = ArrayEncoder(network.eval(), device, dtype), SampleReader(corpus.root, features)
+    return measure_skill(encoder, read, corpus.tracks("validation", without=seen))
 
 
 def _score_jegal(

@@ -47,6 +47,8 @@ def register_run(
                 draw_example(heatmap, model.encoder, corpus, "validation", features)
             registry.log_files(run_id, files)
     log.info("Registered %s, from epoch %d.", version.uri, best["epoch"])
+    if description.skill:
+        log.info("%s", description.skill)
     _promote(version, tags, registry)
     return version
 

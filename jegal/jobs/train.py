@@ -136,9 +136,11 @@ def fit(
             with suppress(JegalError):
                 registry.set_status(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
             raise
-        for file in (run.start / BACKBONE, run.start / DESCRIPTION):
-            if file.exists():
-                (run.best / file.name).write_bytes(file.read_bytes())
+        if (run.start / BACKBONE).exists():
+            (run.best / BACKBONE).write_bytes((run.start / BACKBONE).read_bytes())
+        described = json.loads((run.start / DESCRIPTION).read_bytes())
+        described["skill"] = run.read("skill")
+        (run.best / DESCRIPTION).write_bytes(json.dumps(described, indent=2).encode())
         registry.set_status(run_id, "FINISHED")
     return run, run_id
 

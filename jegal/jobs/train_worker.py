@@ -11,11 +11,12 @@ import torch
 from jegal.cluster.reservations import own_reservation
 from jegal.corpus.reading import Corpus
 from jegal.errors import JegalError
-from jegal.evaluation.validation import validating_trainer
+from jegal.evaluation.validation import validating_trainer, validation_skill
 from jegal.jobs.runs import RunFolder
 from jegal.models.folder import BACKBONE, WEIGHTS, load_trainable, read_description, save_weights
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.networks import has_released_shape
+from jegal.models.jegal import Jegal
 from jegal.plugins import Registered, registered, restore
 from jegal.registry.loading import fetched
 from jegal.settings import Settings
@@ -66,6 +67,10 @@ def train_worker(config: dict) -> None:
         job.run.write("history", loop.progress.history)
         with (job.run.best / WEIGHTS).writing() as path:
             save_weights(path, loop.progress.best_weights)
+        if isinstance(network, Jegal):
+            network.load_state_dict(loop.progress.best_weights)
+            skill = validation_skill(network, corpus, job.backbone, job.settings, device, job.seen)
+            job.run.write("skill", skill and skill.model_dump())
         if isinstance(network, SyncNetwork) and has_released_shape(network.settings):
             with (job.run.best / BACKBONE).writing() as path:  # for its fast, frozen form
                 save_weights(path, loop.progress.best_weights, network.settings.steady_mask)

@@ -41,6 +41,8 @@ def model_card(description: Description, best_epoch: Mapping[str, float] | None 
     if best_epoch:
         scores = (f"{n} {v:.1f}" for n, v in best_epoch.items() if n.startswith("validation_"))
         lines.append(f"- Epoch {best_epoch['epoch']:g}: {', '.join(scores)}.")
+    if description.skill:
+        lines.append(f"- {description.skill}")
     lines.append(
         "- Gestures can reveal what is said from a distance. Do not use it to watch people who "
         "have not agreed to it."

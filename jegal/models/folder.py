@@ -22,6 +22,7 @@ from jegal.models.gestsync.networks import RELEASED, sync_network
 from jegal.models.gestsync.rgb import GestSync
 from jegal.models.jegal import MAX_VALUES, Inputs, Jegal
 from jegal.models.seeding import own_random_state
+from jegal.models.skill import UNMEASURED_THRESHOLD, Skill
 from jegal.settings import Settings, SyncSettings
 
 FORMAT_VERSION = 3
@@ -47,6 +48,7 @@ class Description(BaseModel, frozen=True):
     origin: dict[str, Any] = {}  # the corpus it was trained on, or where its weights came from
     # Held-out scores leave out whatever overlaps these. corpus/overlap.py describes them.
     training_fingerprints: list[str] = []
+    skill: Skill | None = None  # at spotting words, measured when training ends
 
     @model_validator(mode="before")
     @classmethod
@@ -62,6 +64,11 @@ class Description(BaseModel, frozen=True):
                 inputs.setdefault("layout", implied_by(min(inputs["visual_shape"][0], MAX_VALUES)))
                 inputs.setdefault("motion_version", 1)
         return stored
+
+    @property
+    def threshold(self) -> float:
+        """The score from which a word is gestured."""
+        return self.skill.threshold if self.skill else UNMEASURED_THRESHOLD
 
     @property
     def backbone(self) -> SyncSettings | None:

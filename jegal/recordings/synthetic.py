@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jegal.keypoints import skeleton
+from jegal.keypoints.layouts import MEDIAPIPE, Layout, is_named, select
+from jegal.keypoints.normalising import normalise
 from jegal.media.audio import write_wav
 from jegal.media.clock import FRAME_RATE, SAMPLE_RATE, to_frames
 from jegal.storage import Location
@@ -26,6 +28,9 @@ about out many then them these so some would make like into time has look two mo
 way could people than first water been call who now find day did get come made may part""".split()  # noqa: SIM905
 SPEAKERS = {"train": 48, "validation": 4, "test": 14}
 RECORDINGS, FRAMES = 4, 700  # for each speaker
+# An elbow lies at this share of its wrist's place, plus a fixed offset, in shoulder widths.
+_ELBOW_SHARE, _ELBOW_OFFSET = 0.35, np.array([0.55, 0.4])
+_ELBOW_SLACK = 0.03
 
 
 class Speaker(NamedTuple):
@@ -107,6 +112,26 @@ def new_speaker(rng: np.random.Generator) -> Speaker:
         vowels=rng.uniform(0.9, 1.1),
         pace=rng.uniform(0.85, 1.15),
     )
+
+
+def has_synthetic_arms(keypoints: np.ndarray, layout: Layout | None) -> bool:
+    """Whether one person's `keypoints` [T, K, 3] come from this generator.
+
+    Its elbows follow its wrists by one linear rule, which jointed arms cannot. That survives
+    another rate, size or file format, and the loss of any joints but one whole arm's.
+    """
+    if layout is None or not is_named(layout):
+        return False
+    body = MEDIAPIPE[: skeleton.UPPER_BODY.stop]
+    points = normalise(select(keypoints, layout, body), body, follow=True).points
+    elbows, wrists = points[:, skeleton.ELBOWS], points[:, skeleton.WRISTS]
+    offsets = (elbows - _ELBOW_SHARE * wrists)[elbows[..., 2] * wrists[..., 2] > 0, :2]
+    if not len(offsets):
+        return False
+    # Fractions of a picture that is not square stretch the heights.
+    across, down = _ELBOW_OFFSET
+    expected = across, np.clip(np.median(offsets[:, 1]), down / 2, down * 2)
+    return bool(np.median(np.linalg.norm(np.abs(offsets) - expected, axis=1)) < _ELBOW_SLACK)
 
 
 def _of_word(word: str) -> np.random.Generator:
@@ -196,7 +221,7 @@ def _body(wrists: np.ndarray, openness: np.ndarray) -> np.ndarray:
     shoulders = np.array([[0.5, 0], [-0.5, 0]])
     points[:, skeleton.SHOULDERS] = shoulders
     points[:, skeleton.HIPS] = shoulders * 0.7 + [0, 1.5]
-    points[:, skeleton.ELBOWS] = 0.35 * wrists + 1.1 * shoulders + [0, 0.4]
+    points[:, skeleton.ELBOWS] = _ELBOW_SHARE * wrists + _ELBOW_OFFSET * [[1, 1], [-1, 1]]
     points[:, skeleton.WRISTS] = wrists
     angles, joints = np.repeat(np.linspace(-0.9, 0.9, 5), 4), np.tile(np.arange(1, 5), 5) * 0.07
     fingers = np.vstack([[0, 0], np.stack([np.sin(angles), -np.cos(angles)], 1) * joints[:, None]])
