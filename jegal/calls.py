@@ -34,13 +34,16 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     Array: TypeAlias = np.ndarray | Tensor
+    ModelOrName: TypeAlias = str | Path | jegal.Model
+    CorpusOrFolder: TypeAlias = str | Path | jegal.Corpus
 else:
-    Array = np.ndarray  # `checked` makes a tensor an array, so torch need not be imported for it
+    # The same without importing torch. `checked` makes a tensor an array, and looks a class up in
+    # `jegal` only if the argument fits nothing before it.
+    Array = np.ndarray
+    ModelOrName = Union[str, Path, ForwardRef("jegal.Model", module=__name__)]  # noqa: UP007
+    CorpusOrFolder = Union[str, Path, ForwardRef("jegal.Corpus", module=__name__)]  # noqa: UP007
 
 File: TypeAlias = str | Path
-# A quoted class is looked up in `jegal`, and only if the argument fits nothing before it.
-ModelOrName: TypeAlias = Union[str, Path, "jegal.Model"]
-CorpusOrFolder: TypeAlias = Union[str, Path, "jegal.Corpus"]
 Precision: TypeAlias = Literal["auto", "float32"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+import jegal
 from jegal.api.corpora import open_corpus
 from jegal.api.opening import model_files
 from jegal.calls import CorpusOrFolder, File, ModelOrName, public
@@ -15,9 +16,6 @@ from jegal.jobs.runs import Request, make_request
 from jegal.registry.loading import StoredModel
 from jegal.settings import Changes, resolve_settings
 from jegal.settings.space import ABLATIONS, IN_ABLATIONS, search_space
-
-if TYPE_CHECKING:
-    from jegal.api.model import Model
 
 # Where GestSync differs from what a preset says of JEGAL.
 _PRETRAINING: dict[str | None, dict[str, float]] = {
@@ -136,7 +134,7 @@ def new_model(
     settings: Changes = (),
     device: str | None = None,
     workspace: File | None = None,
-) -> "Model":
+) -> "jegal.Model":
     """The untrained JEGAL model that `train` would start from, for a loop of your own.
 
     Its first weights are fitted to a sample of the corpus's train split.

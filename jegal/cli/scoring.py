@@ -66,8 +66,8 @@ def evaluate(
         corpus = Corpus(corpus_or_models[0])
         manifests = {source["origin"] for source in corpus.sources()} if out else ()
         _check_outputs(out, [*manifests, str(corpus.root / DESCRIPTION)])
-        given = choices.keywords() | {"by": by, "workspace": workspace}
-        results = [jegal.evaluate(model, corpus, split or "test", **given)]
+        split, given = split or "test", choices.keywords()
+        results = [jegal.evaluate(model, corpus, split, by=by, workspace=workspace, **given)]
     # Printed first, so that a file that cannot be written does not cost hours of work.
     _print_results(results, json)
     for name in out:

@@ -1,5 +1,6 @@
 """A split's clips as a map-style Dataset, for the trainer and for a user's own loop."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -52,7 +53,7 @@ class ClipDataset(Dataset[Sample]):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """A DataLoader asks for a whole batch this way, so that S3 is read in parallel."""
-        samples = self.read([self.clips[index] for index in indices])
+        samples = self.read([self.clips[operator.index(index)] for index in indices])
         if not self.augment:
             return samples
         # Seeded by the clip, so neither the number of workers nor a resume changes anything.

@@ -6,13 +6,14 @@ from collections.abc import Collection
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+import jegal
 from jegal.calls import checked
 from jegal.corpus import format
 from jegal.corpus.overlap import without_overlap
@@ -23,9 +24,6 @@ from jegal.media.clock import to_frames
 from jegal.settings import PreprocessSettings, TrainingSettings
 from jegal.storage import Location
 from jegal.transcripts.word import frame_spans
-
-if TYPE_CHECKING:
-    from jegal.corpus.dataset import ClipDataset
 
 CROPS = "crops"  # in place of a backbone's identity: the crops themselves, and no features
 
@@ -110,7 +108,7 @@ class Corpus:
         return layout_of(self.root, self.motion_shape)
 
     @checked
-    def clips(self, split: str = "all", *, augment: bool = False) -> "ClipDataset":
+    def clips(self, split: str = "train", *, augment: bool = False) -> "jegal.ClipDataset":
         """A split as a map-style Dataset of `Sample`s, each 2 to 10 s of whole words.
 
         With `augment`, text, sound and keypoints are dropped at random, as the trainer does.
@@ -118,6 +116,8 @@ class Corpus:
         from jegal.corpus.dataset import ClipDataset  # and so torch
         from jegal.corpus.samples import SampleReader
 
+        if not self.has_words:
+            raise JegalError(f"{self.root} has no words, and clips are cut between words")
         read = SampleReader(self.root, None)
         return ClipDataset(self.tracks(split), read, TrainingSettings(), augment=augment)
 

@@ -48,30 +48,30 @@ class Sample:
 
 class SampleReader:
     def __init__(
-        self, root: Location, backbone: str | None, audio_encoder: str | None = None
+        self, root: Location, features: str | None, audio_encoder: str | None = None
     ) -> None:
-        """With the identity of a `backbone`, samples hold its features and not keypoints.
+        """`features` names the stored features, or the crops, to read in place of keypoints.
 
-        With that of an `audio_encoder`, they also hold its features, where those are stored.
+        `audio_encoder` names the stored features of the sound, which are read where they exist.
         """
         self._audio_features = lru_cache(_CACHED_TRACKS)(partial(_stored, root, audio_encoder))
-        self._read = lru_cache(_CACHED_TRACKS)(partial(read_stored, root, backbone=backbone))
+        self._read = lru_cache(_CACHED_TRACKS)(partial(read_stored, root))
         self._layout = cache(partial(layout_of, root))
-        self._arguments = root, backbone, audio_encoder
+        self._root, self._features, self._audio_encoder = root, features, audio_encoder
 
     def __reduce__(self) -> tuple[type, tuple]:
         """A DataLoader's worker starts with an empty cache."""
-        return type(self), self._arguments
+        return type(self), (self._root, self._features, self._audio_encoder)
 
     def __call__(self, clips: Sequence[Clip]) -> list[Sample]:
-        if self._arguments[0].is_local:
+        if self._root.is_local:
             return list(map(self._sample, clips))
         with ThreadPoolExecutor(_REMOTE_READS) as pool:  # a kept pool would not survive a fork
             return list(pool.map(self._sample, clips))
 
     def _sample(self, clip: Clip) -> Sample:
         track = clip.track
-        visual, audio, text = self._read(track.source, track.row)
+        visual, audio, text = self._read(track.source, track.row, self._features)
         audio_span = slice(clip.first * SAMPLES_PER_FRAME, clip.stop * SAMPLES_PER_FRAME)
         frames = visual[clip.first : clip.stop] if clip.visual else None
         stored = self._audio_features(track.source, track.row) if clip.audio else None

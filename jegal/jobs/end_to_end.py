@@ -46,7 +46,7 @@ def score_registered(
         scores = evaluate(stored, corpus, split, request.settings.evaluation, request.workspace)
         if heatmap:
             model = Model(stored.folder)
-            backbone = ensure_features(corpus, stored.folder, split)
+            features = ensure_features(corpus, stored.folder, split)
             with writing_output(heatmap) as path:
-                draw_example(path, model.encoder, corpus, split, backbone)
+                draw_example(path, model.encoder, corpus, split, features)
     return scores

@@ -31,7 +31,8 @@ def test_the_manuals_loop_learns_and_saves_a_model(corpus, text_encoder, tmp_pat
     new_model = partial(jegal.new_model, settings=tiny_assignments(text_encoder))
     monkeypatch.setitem(vars(jegal), "new_model", new_model)
     torch.manual_seed(0)
-    exec(blocks("python.md", "python")[1], page := {})
+    # An epoch of this corpus is a single step.
+    exec(blocks("python.md", "python")[1].replace("range(10)", "range(25)"), page := {})
 
     def loss(model):
         with torch.no_grad():

@@ -1,11 +1,13 @@
 """What a user's editor and type checker see of the installed package."""
 
 import ast
+import inspect
 import os
 import pydoc
 import re
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,9 @@ def test_every_name_is_listed_typed_and_real():
     assert sorted(typed) == dir(jegal) == jegal.__all__
     for name, module in typed.items():
         assert getattr(jegal, name) is getattr(__import__(module, fromlist=[name]), name)
+    for function in filter(inspect.isfunction, (getattr(jegal, name) for name in typed)):
+        assert typing.get_type_hints(function).keys() > {*inspect.signature(function).parameters}
+        assert function.__doc__
     assert "who_speaks(model" in pydoc.plain(pydoc.render_doc(jegal))
 
 
