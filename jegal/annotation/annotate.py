@@ -68,8 +68,10 @@ def as_gestures(seen: Observation, intervals: Sequence[Word]) -> Iterator[Gestur
 def annotation_of(seen: Observation, gestures: list[Gesture]) -> Annotation:
     in_view: dict[str, list[tuple[float, float]]] = {}
     for person, wrists in seen.tracks:
-        runs = (wrists.first + np.array(true_runs(wrists.seen.any(axis=1)))) / FRAME_RATE
-        in_view.setdefault(person, []).extend((start, end) for start, end in runs.tolist())
+        in_view.setdefault(person, []).extend(
+            ((wrists.first + first) / FRAME_RATE, (wrists.first + stop) / FRAME_RATE)
+            for first, stop in true_runs(wrists.seen[:, 0] | wrists.seen[:, 1])
+        )
     if not any(in_view.values()):
         log.warning("No hand is in view in %s, so it has no gestures to find.", seen.source.name)
     gestures = with_voice(seen, sorted(gestures, key=lambda each: (each.start, each.person)))

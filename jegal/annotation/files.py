@@ -68,7 +68,7 @@ def gesture_tiers(annotation: Annotation) -> Tiers:
 
     A fourth marks the gestures that were corrected, if there are any.
     """
-    tiers = {}
+    tiers: dict[str, list[tuple[float, float, str]]] = {}
     for person in sorted(annotation.in_view, key=lambda name: (len(name), name)):
         own = [gesture for gesture in annotation.gestures if gesture.person == person]
         tiers[f"{person} gestures"] = [(g.start, g.end, g.hand) for g in own]

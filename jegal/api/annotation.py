@@ -29,7 +29,7 @@ def annotate(
     labels: File | None = None,
     intervals: File | Sequence[Word] | None = None,
     label_tier: str | None = None,
-    label_value: str | Collection[str] | None = None,
+    label_value: str | Collection[str] = (),
     language: str | None = None,
     tier: str | None = None,
     start: float | None = None,

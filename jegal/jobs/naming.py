@@ -28,7 +28,7 @@ def list_typed(paths: Iterable[str], language: str | None) -> list[Source]:
 
 def with_given(source: Source, words: str | None, audio: str | None, **others: Any) -> Source:
     """`source` with the files and the other fields that a command's options give."""
-    given = others | {
+    given: dict[str, Any] = others | {
         "transcript": Location.of(words) if words else None,
         "candidates": () if words else None,
         "audio": Location.of(audio) if audio else None,
