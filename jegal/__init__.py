@@ -8,7 +8,7 @@ Use a model:  load, embed, spot, who_speaks, find_offset, add_to_index, open_ind
 Without one:  annotate, save_annotation
 Make one:     preprocess, open_corpus, pretrain, train, sweep, new_model
 Score one:    evaluate, benchmark
-Files:        read_words, read_labels, fit_threshold, save_spotting
+Files:        track, read_words, read_labels, fit_threshold, save_spotting
 Extend:       register_visual_encoder, register_audio_encoder, register_loss
 
 A mistake that you can correct raises JegalError. Each name is imported on first use, so that
@@ -26,6 +26,7 @@ _NAMES_BY_MODULE = {
     "jegal.api.model": "Model load",
     "jegal.api.search": "Index add_to_index open_index",
     "jegal.api.tools": "embed find_offset spot who_speaks",
+    "jegal.api.tracking": "track",
     "jegal.api.training": "SweepResult benchmark evaluate new_model pretrain sweep train",
     "jegal.corpus.dataset": "ClipDataset",
     "jegal.corpus.reading": "Corpus",
@@ -36,6 +37,7 @@ _NAMES_BY_MODULE = {
     "jegal.inference.embedding": "Embedding",
     "jegal.jobs.index": "Indexed",
     "jegal.jobs.preprocess": "Preprocessed",
+    "jegal.jobs.track": "Tracking",
     "jegal.keypoints.layouts": "Layout",
     "jegal.losses": "Embedded Loss",
     "jegal.models.encoders.base": "AudioEncoder VisualEncoder",
@@ -43,6 +45,7 @@ _NAMES_BY_MODULE = {
     "jegal.plugins": "register_audio_encoder register_loss register_visual_encoder",
     "jegal.search.reading": "Hit",
     "jegal.settings": "LossSettings ModelSettings Settings",
+    "jegal.skeletons.spool": "TrackedPerson",
     "jegal.spotting.files": "save_spotting",
     "jegal.spotting.labels": "Fit fit_threshold",
     "jegal.spotting.results": "SpottedWord Spotting",

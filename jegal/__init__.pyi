@@ -16,6 +16,7 @@ from jegal.api.tools import embed as embed
 from jegal.api.tools import find_offset as find_offset
 from jegal.api.tools import spot as spot
 from jegal.api.tools import who_speaks as who_speaks
+from jegal.api.tracking import track as track
 from jegal.api.training import SweepResult as SweepResult
 from jegal.api.training import benchmark as benchmark
 from jegal.api.training import evaluate as evaluate
@@ -34,6 +35,7 @@ from jegal.evaluation.scores import Scores as Scores
 from jegal.inference.embedding import Embedding as Embedding
 from jegal.jobs.index import Indexed as Indexed
 from jegal.jobs.preprocess import Preprocessed as Preprocessed
+from jegal.jobs.track import Tracking as Tracking
 from jegal.keypoints.layouts import Layout as Layout
 from jegal.losses import Embedded as Embedded
 from jegal.losses import Loss as Loss
@@ -47,6 +49,7 @@ from jegal.search.reading import Hit as Hit
 from jegal.settings import LossSettings as LossSettings
 from jegal.settings import ModelSettings as ModelSettings
 from jegal.settings import Settings as Settings
+from jegal.skeletons.spool import TrackedPerson as TrackedPerson
 from jegal.spotting.files import save_spotting as save_spotting
 from jegal.spotting.labels import Fit as Fit
 from jegal.spotting.labels import fit_threshold as fit_threshold

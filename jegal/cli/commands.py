@@ -15,6 +15,7 @@ from jegal.cli import (
     speaker,
     spot,
     sync,
+    track,
     training,
 )
 
@@ -35,6 +36,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     training.sweep,
     *scoring.COMMANDS,
     models.embed,
+    track.track,
     annotate.annotate,
     *spot.COMMANDS,
     *search.COMMANDS,

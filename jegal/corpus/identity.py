@@ -12,6 +12,7 @@ from pyarrow import fs
 
 from jegal.corpus.format import LABELS
 from jegal.errors import JegalError
+from jegal.keypoints.table import is_tracked_table
 from jegal.recordings.source import Source, main_file
 from jegal.storage import Location
 
@@ -42,7 +43,8 @@ class Entry(NamedTuple):
 def identify(source: Source) -> Entry:
     """The key follows what its tracks are made from, and not its folder or its labels."""
     facts, failure = {}, None
-    if len(source.candidates) > 1:  # the first may be another tool's file
+    # The first may be another tool's file, or keypoints that were saved beside the video.
+    if len(source.candidates) > 1 or any(map(is_tracked_table, source.candidates)):
         from jegal.recordings.speech import transcript_file  # training needs no speech library
 
         source = replace(source, transcript=transcript_file(source))

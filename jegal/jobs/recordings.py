@@ -7,7 +7,7 @@ _BYTES_PER_SECOND = 20_000  # a low rate, to guess a generous time limit from a 
 
 def likely_seconds(source: Source) -> float:
     files = filter(None, (source.video, source.audio, source.keypoints, source.features))
-    return 1 + max((file.info().size for file in files), default=0) / _BYTES_PER_SECOND
+    return 1 + max((file.info().size or 0 for file in files), default=0) / _BYTES_PER_SECOND
 
 
 def is_light(source: Source) -> bool:

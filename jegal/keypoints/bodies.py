@@ -1,6 +1,7 @@
 """A file's named keypoints as MEDIAPIPE's: upright, in 2D, and with each person in one column."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,8 @@ class Bodies:
     def __init__(self, samples: Samples, layouts: list[Layout], options: Options, clock: Resampler):
         """`layouts` are the orders that the points may have."""
         self._values = samples.values
+        if samples.tracks:
+            options = replace(options, frame_size=(1, 1), up="-y")
         joints = layouts[0] if len(layouts) == 1 else _best_fitting(layouts, self._values)
         sample = self._bodies_with_a_shoulder(joints)
         stated = _stated_coordinates(samples, options)
@@ -43,17 +46,22 @@ class Bodies:
         self._order: np.ndarray | None = None
         self._view: FrontView | None = None
         people = self._values.shape[1]
-        if people > 1:
+        if people > 1 and not samples.tracks:
             self._order = follow(self._scan(self._places) / size, samples.has_identities)
         if self._decode.dimensions == 3:
             shoulders = self._scan(lambda part: self._followed(part, skeleton.SHOULDERS))
             hips = self._scan(lambda part: self._followed(part, skeleton.HIPS))
             self._view = FrontView(shoulders, hips, self._up, clock.step)
-        shoulders = self._scan(lambda part: self.read(part, skeleton.SHOULDERS))
-        self.cuts = [
-            find_cuts(shoulders[:, person], clock.times, clock.step, size)
-            for person in range(people)
-        ]
+        if samples.tracks:
+            starts = np.array([(t.column, t.first) for t in samples.tracks if t.first])
+            columns, firsts = starts.reshape(-1, 2).astype(int).T
+            self.cuts = [np.sort(firsts[columns == column]) for column in range(people)]
+        else:
+            shoulders = self._scan(lambda part: self.read(part, skeleton.SHOULDERS))
+            self.cuts = [
+                find_cuts(shoulders[:, person], clock.times, clock.step, size)
+                for person in range(people)
+            ]
 
     def read(self, samples: slice, points: np.ndarray | slice = ALL_POINTS) -> np.ndarray:
         """[n, people, K, 3]."""

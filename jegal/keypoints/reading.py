@@ -26,7 +26,7 @@ from jegal.keypoints.options import (
     parse_up,
 )
 from jegal.keypoints.resampling import Resampler
-from jegal.keypoints.samples import Samples
+from jegal.keypoints.samples import Samples, StatedTurn
 from jegal.keypoints.table import TABLE_SUFFIXES, read_keypoint_table
 from jegal.media.clock import FRAME_RATE
 from jegal.storage import Location
@@ -48,6 +48,7 @@ class Motion:
         self.rate_stated = options.fps is not None or samples.times is not None
         self._values = samples.values
         self._bodies: Bodies | None = None
+        self._tracks = sorted(samples.tracks, key=lambda track: track.first)
 
         is_plain_array = samples.coordinates is None and options.layout is None
         points = samples.values.shape[2]
@@ -66,6 +67,11 @@ class Motion:
             raise JegalError("it does not say its frame rate: give --fps, such as 30")
         self._clock = Resampler(_times(name, samples, options.fps))
         self.frames = self._clock.frames
+        at = np.round(self._clock.times * FRAME_RATE).astype(int)
+        self.turns: list[StatedTurn] = [  # in frames
+            turn._replace(first=int(at[turn.first]), stop=int(at[turn.stop - 1]) + 1)
+            for turn in samples.turns
+        ]
         if layouts:
             self._bodies = Bodies(samples, layouts, options, self._clock)
         self._cuts = self._bodies.cuts if self._bodies else [np.zeros(0, int)] * self.people
@@ -88,6 +94,13 @@ class Motion:
         """The frames in the range at which a person's place or size jumps, as at a video's cut."""
         frames = np.unique(self._clock.frames_at(self._cuts[person]))
         return frames[(frames >= max(first, 1)) & (frames < min(stop, self.frames))].tolist()
+
+    def person(self, column: int, frame: int) -> int:
+        """Who is in a column, from 0. In a file that states its tracks, people may share one."""
+        sample = self._clock.times.searchsorted((frame + 0.5) / FRAME_RATE)
+        own = [track for track in self._tracks if track.column == column]
+        begun = [track for track in own if track.first < sample] or own[:1]
+        return begun[-1].person if begun else column
 
     def _frames(self, first: int, stop: int) -> np.ndarray:
         if self._clock.changes_nothing:

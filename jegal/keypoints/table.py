@@ -13,12 +13,23 @@ from pyarrow import csv
 
 from jegal.encoding import decode
 from jegal.errors import JegalError
+from jegal.keypoints.activity import true_runs
 from jegal.keypoints.joint_names import recognise, split_words
-from jegal.keypoints.samples import MAX_PEOPLE, Recogniser, Samples
+from jegal.keypoints.samples import (
+    MAX_PEOPLE,
+    Recogniser,
+    Samples,
+    Span,
+    StatedTrack,
+    StatedTurn,
+    in_free_columns,
+)
 from jegal.storage import Location
 from jegal.tables import DELIMITERS, Row, column_key, make_rows, split_rows
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+TRACK_COLUMN = "person_track"  # beside `person`, it says where each track starts and ends
+ROLE_COLUMN, SPEAKER, MAIN = "role", "speaker", "main"
 _TOP_BYTES = 2**17  # holds the header of MediaPipe Holistic's 2,172 columns, also in UTF-16
 _LINES_ABOVE_HEADER = 30
 _VALUE = r"x|y|z|c|v|p|conf|confidence|score|vis|visibility|likelihood|prob|probability"
@@ -28,6 +39,8 @@ _MILLISECONDS = re.compile(r"(?:(?:time|time_?stamp|t)_?(?:in_)?)?(?:ms|msec|mil
 _FRAME = re.compile(r"frames?(?:_?(?:number|num|no|nr|index|idx|id))?")
 _PERSON = re.compile(r"(?:person|track|subject|participant|speaker)(?:_?(?:id|index|number))?")
 _EMPTY = ["", "NA", "N/A", "#N/A", "NULL", "null", "None"]
+_TRACK = re.compile(TRACK_COLUMN)
+_NUMBERED_PERSON = re.compile(r"(?:person )?([1-9]\d{0,5})")
 _SUMMARIES = ["total", "total:", "sum", "mean", "average"]
 
 
@@ -45,16 +58,26 @@ class _Header:
 
 def is_keypoint_table(file: Location) -> bool:
     """From the top of the file alone. False for one that cannot be read."""
+    return _header_of(file) is not None
+
+
+def is_tracked_table(file: Location) -> bool:
+    """Whether `jegal track` wrote it."""
+    header = _header_of(file)
+    return header is not None and header.column(_TRACK) is not None
+
+
+def _header_of(file: Location) -> _Header | None:
     if not file.name.lower().endswith(TABLE_SUFFIXES):
-        return False
+        return None
     try:
         with file.open() as opened:
             top = opened.read(_TOP_BYTES)
         if len(top) == _TOP_BYTES and b"\0" not in top:  # it may end inside a character
             top = top.rpartition(b"\n")[0]
-        return _find_header(decode(top)) is not None
+        return _find_header(decode(top))
     except (OSError, ValueError):
-        return False
+        return None
 
 
 def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
@@ -68,8 +91,10 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
     time = seconds if seconds is not None else milliseconds
     clock = time if time is not None else header.column(_FRAME)
     person = header.column(_PERSON)
+    track = header.column(_TRACK) if person is not None else None
+    role = header.column(re.compile(ROLE_COLUMN)) if track is not None else None
     used = {place for columns in joints.values() for place in columns.values()}
-    body = _Body(text, header, used | {clock, person}, clock)
+    body = _Body(text, header, used | {clock, person, track, role}, clock)
     del text
 
     has_depth = all("z" in columns for columns in joints.values())
@@ -84,9 +109,15 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
     people = body.labels(person) if person is not None else np.zeros(body.rows, int)
     if clock is None and people.any():
         raise JegalError("it lists several people, so it needs a column called time or frame")
-    moments = np.arange(body.rows, dtype=float) if clock is None else body.moments(clock, people)
+    runs = people if track is None else body.labels(track)
+    moments = np.arange(body.rows, dtype=float) if clock is None else body.moments(clock, runs)
     if seconds is None and milliseconds is not None:
         moments = moments / 1000
+    tracks: tuple[StatedTrack, ...] = ()
+    turns: tuple[StatedTurn, ...] = ()
+    if person is not None and track is not None:
+        roles = np.array([""] * body.rows if role is None else body.texts(role))
+        tracks, turns, people = _stated(moments, body.texts(person), body.texts(track), roles)
     moments, values, has_identities = _by_moment(moments, people, points.transpose(2, 0, 1))
     return Samples(
         values,
@@ -95,7 +126,38 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
         times=None if time is None else moments,
         frame_numbers=moments if time is None else None,
         has_identities=has_identities,
+        tracks=tracks,
+        turns=turns,
     )
+
+
+def _stated(
+    moments: np.ndarray, people: list[str], tracks: list[str], roles: np.ndarray
+) -> tuple[tuple[StatedTrack, ...], tuple[StatedTurn, ...], np.ndarray]:
+    """The tracks, turns and each row's column. A row without a person only marks its moment."""
+    samples, rows_of = np.unique(moments, return_inverse=True)[1], defaultdict(list)
+    for row, key in enumerate(zip(people, tracks, strict=True)):
+        if key[0]:
+            rows_of[key].append(row)
+    numbered = {name: _NUMBERED_PERSON.fullmatch(name) for name, _ in rows_of}
+    index = {name: int(match[1]) - 1 for name, match in numbered.items() if match}
+    if len(set(index.values())) < len(numbered):  # the user has named them
+        index = {name: place for place, name in enumerate(numbered)}
+    spans = [
+        Span(index[name], int(samples[rows].min()), int(samples[rows].max()) + 1)
+        for (name, _), rows in rows_of.items()
+    ]
+    stated, columns = in_free_columns(spans), np.zeros(len(moments), int)
+    turns: list[StatedTurn] = []
+    for track, (person, first, stop), rows in zip(stated, spans, rows_of.values(), strict=True):
+        columns[rows] = track.column
+        for role in (SPEAKER, MAIN):
+            held = np.isin(np.arange(first, stop), samples[rows][roles[rows] == role])
+            runs = true_runs(held)
+            turns += (StatedTurn(person, first + a, first + b, role == SPEAKER) for a, b in runs)
+    if columns.max() >= MAX_PEOPLE:
+        raise JegalError(f"it lists more than {MAX_PEOPLE} people at one time")
+    return tuple(stated), tuple(turns), columns
 
 
 def _find_header(top: str) -> _Header | None:
@@ -218,6 +280,10 @@ class _Body:
         """Each row's person as a number, in order of appearance."""
         cells = pc.utf8_trim_whitespace(self._table[str(place)]).combine_chunks()
         return cells.dictionary_encode().indices.to_numpy()
+
+    def texts(self, place: int) -> list[str]:
+        cells = pc.utf8_trim_whitespace(self._table[str(place)])
+        return pc.if_else(pc.is_in(cells, pa.array(_EMPTY)), "", cells).to_pylist()
 
     def moments(self, place: int, people: np.ndarray) -> np.ndarray:
         moments, title = self.numbers(place, are_times=True), self._header.titles[place]

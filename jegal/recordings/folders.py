@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from dataclasses import replace
 
 from numpy.lib import format as npy
@@ -15,6 +16,7 @@ from jegal.transcripts.languages import language_named
 
 FOOTAGE_SUFFIX = ".footage"  # of the folder that holds a review page's copies of the videos
 _OWN_FOLDER = f".html{FOOTAGE_SUFFIX}"
+TRACKED_MARK = ".track"  # talk.track.mp4 is made from talk.mp4, and is no recording beside it
 _LITTER_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "@eaDir"}
 # A YouTube id, then the number of a clip.
 _LRS_CLIP = re.compile(r"(?:^|/)([\w-]{11})/\d{5}\.mp4$")
@@ -39,12 +41,32 @@ def visible_files(folder: Location) -> list[Location]:
 def list_folder(folder: Location, files: list[Location], language: str | None) -> list[Source]:
     """Its videos; or, if it has none, its keypoints and features."""
     sidecars = Sidecars(file for file in files if not FRAME_FILE.fullmatch(file.name))
+    files = _without_tracked(files)
     videos = [file for file in files if suffix(file) in VIDEO_SUFFIXES]
     sources = [Source(name=relative_name(file, folder), video=file) for file in videos]
     sources = sources or _motion_sources(folder, files)
     if [source.keypoints for source in sources] == [folder]:
         sidecars = Sidecars()  # they lie beside the folder, and so outside its listing
     return [_with_lrs_facts(sidecars.attach(replace(s, language=language))) for s in sources]
+
+
+def _without_tracked(files: list[Location]) -> list[Location]:
+    """Leave out what `jegal track` made of a recording that is still there."""
+
+    def has_original(file: Location) -> bool:
+        originals = by_stem[file.parent, stem(file).removesuffix(TRACKED_MARK)]
+        return any(
+            suffix(other) in (*VIDEO_SUFFIXES, ".npy", ".bvh", "") or is_keypoint_table(other)
+            for other in originals
+        )
+
+    marked = {file for file in files if stem(file).endswith(TRACKED_MARK)}
+    if not marked:
+        return files
+    by_stem = defaultdict(list)
+    for file in [*files, *{file.parent for file in files if FRAME_FILE.fullmatch(file.name)}]:
+        by_stem[file.parent, stem(file)].append(file)
+    return [file for file in files if not (file in marked and has_original(file))]
 
 
 def _motion_sources(folder: Location, files: list[Location]) -> list[Source]:

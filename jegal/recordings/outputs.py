@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from jegal.errors import JegalError
+from jegal.keypoints.table import is_keypoint_table
 from jegal.recordings.sidecars import stem, suffix
 from jegal.recordings.source import Source
 from jegal.storage import Location, real_path
@@ -18,21 +19,28 @@ class OutputGuard:
     ) -> None:
         self._command, files = command, list(others)
         self._recordings: dict[tuple[Path, str], str] = {}  # names, by folder and stem
+        transcripts = []
         for source in sources:
             for main in filter(None, (source.video, source.keypoints, source.features)):
                 self._recordings[real_path(main.parent), stem(main)] = source.name
-            files += [*source.media, source.transcript]
+            files += [*source.media, source.keypoints, source.features]
+            transcripts.append(source.transcript)
         self._files = set(map(real_path, filter(None, files)))
+        self._transcripts = set(map(real_path, filter(None, transcripts)))
 
-    def check(self, out: Location) -> None:
-        """Refuse a folder, an input, and a name that would later pass for a transcript."""
+    def check(self, out: Location, holds_keypoints: bool = False) -> None:
+        """Refuse a folder, an input, and a name that would later pass for a transcript.
+
+        A table of keypoints never passes for one, so it may take that name if no transcript has it.
+        """
         if out.is_folder():
             raise JegalError(f"{out} is a folder")
         beside = self._recordings.get((real_path(out.parent), stem(out)))
-        if beside and suffix(out) in TRANSCRIPT_SUFFIXES:
+        is_free = holds_keypoints and (not out.exists() or is_keypoint_table(out))
+        if beside and suffix(out) in TRANSCRIPT_SUFFIXES and not is_free:
             raise JegalError(
                 f"{out.name} is the name of a transcript of {beside}: call it "
                 f"{stem(out)}.{self._command}{Path(out.name).suffix}"
             )
-        if real_path(out) in self._files:
+        if real_path(out) in self._files or (real_path(out) in self._transcripts and not is_free):
             raise JegalError(f"--out would overwrite {out.name}, which is an input")

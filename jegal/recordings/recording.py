@@ -297,9 +297,12 @@ def _keypoint_tracks(motion: Motion, frames: range) -> Chunk:
             first, stop = max(start + begin, frames.start), min(start + end, frames.stop)
             if first < stop:
                 covered[first - frames.start : stop - frames.start] = True
+                person = motion.person(index, first)
+                turns = (t for t in motion.turns if t.person == person and t.stop > first)
                 tracks.append(
                     PersonTrack(
-                        person=person_label(index),
+                        person=person_label(person),
+                        turns=tuple(t for t in turns if t.first < stop) if motion.turns else None,
                         first=first,
                         motion=own[first - start : stop - start],
                         layout=motion.layout,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jegal.keypoints import skeleton
+from jegal.keypoints.activity import true_runs
 from jegal.keypoints.layouts import is_named
 from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
@@ -31,6 +32,8 @@ class Speakers(NamedTuple):
 def find_speakers(chunk: Chunk, audio: np.ndarray | None, source: Source) -> Speakers:
     """Within `chunk.frames`, with which `audio` starts."""
     tracks = [track for track in chunk.tracks if track.within(chunk.frames)]
+    if source.face is None and any(track.turns is not None for track in tracks):
+        return _as_stated(tracks, chunk.frames)
     if not any(track.video for track in tracks):
         return _without_faces(tracks, chunk.frames, source)
     filmed = {
@@ -65,7 +68,33 @@ def main_person(recording: Recording, chunk: Chunk) -> list[Turn]:
         for first, stop, _ in speakers.unclear
         for frames, present in _company(chunk.tracks, range(first, stop))
     ]
+    if recording.source.face is None and any(track.turns is not None for track in chunk.tracks):
+        chosen = _stated_turns(chunk.tracks, chunk.frames, speaks=False) or chosen
     return _merged(sorted(speakers.turns + chosen, key=lambda turn: turn[1].start))
+
+
+def _as_stated(tracks: list[PersonTrack], frames: range) -> Speakers:
+    """`jegal track` saves what the faces showed beside the keypoints."""
+    turns, open_frames = _stated_turns(tracks, frames, speaks=True), np.zeros(len(frames), bool)
+    for runs, is_open in (
+        ([t.within(frames) for t in tracks], True),
+        ([r for _, r in turns], False),
+    ):
+        for run in runs:
+            open_frames[run.start - frames.start : run.stop - frames.start] = is_open
+    faceless = [frames[first:stop] for first, stop in true_runs(open_frames)]
+    return Speakers(turns, [(run.start, run.stop, UNCLEAR) for run in faceless], faceless)
+
+
+def _stated_turns(tracks: list[PersonTrack], frames: range, speaks: bool) -> list[Turn]:
+    turns = [
+        (track, run)
+        for track in tracks
+        for _, first, stop, spoken in track.turns or ()
+        if spoken == speaks
+        and (run := track.within(range(max(first, frames.start), min(stop, frames.stop))))
+    ]
+    return _merged(sorted(turns, key=lambda turn: turn[1].start))
 
 
 def _without_faces(tracks: list[PersonTrack], frames: range, source: Source) -> Speakers:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jegal.backups import backup_of
 from jegal.errors import JegalError
+from jegal.keypoints.table import is_tracked_table
 from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.recordings.alignment import MISMATCH, TextAligner, cues_between
@@ -85,6 +86,8 @@ def _choose_file(source: Source) -> tuple[Location | None, list[tuple[Location, 
         return source.transcript, []
     passed_over: list[tuple[Location, str]] = []
     for file in source.candidates:
+        if is_tracked_table(file):
+            continue
         try:
             reason = _transcript(file, source.tier).doubt
         except NotATranscriptError as error:

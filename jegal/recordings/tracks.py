@@ -10,6 +10,7 @@ import numpy as np
 from jegal.keypoints import skeleton
 from jegal.keypoints.activity import active_spans
 from jegal.keypoints.layouts import Layout, is_named
+from jegal.keypoints.samples import StatedTurn
 from jegal.tracking.track import NO_PERSON, VideoTrack
 
 # A run of frames, half open, and why nothing is made of it.
@@ -27,6 +28,8 @@ class PersonTrack:
     motion: np.ndarray = field(repr=False)  # keypoints [T, K, 3], or a user's features [T, D]
     layout: Layout | None = field(default=None, repr=False)  # None for features
     video: VideoTrack | None = None  # what the tracker measured, if it ran
+    # The person's turns, where a file of keypoints states them.
+    turns: tuple[StatedTurn, ...] | None = field(default=None, repr=False)
     crops: Crops | None = None
     stored_features: np.ndarray | None = field(default=None, repr=False)  # of the crops, [T, D]
 

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from jegal.backups import writing_output
-from jegal.corpus.contact_sheets import box_around, draw_points
 from jegal.keypoints import skeleton
+from jegal.keypoints.drawing import box_around, draw_points
 from jegal.media.clips import SoundedFrame, with_sound, write_clip
 from jegal.media.clock import to_frames
 from jegal.media.video import read_frames

@@ -16,6 +16,10 @@ def person_label(index: int) -> str:
     return f"person {index + 1}"
 
 
+def person_index(label: str) -> int:
+    return int(label.removeprefix("person ")) - 1
+
+
 @dataclass
 class _KnownPerson:
     label: str

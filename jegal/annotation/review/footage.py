@@ -12,8 +12,8 @@ from urllib.parse import quote
 import numpy as np
 
 from jegal.backups import writing_output
-from jegal.corpus.contact_sheets import _BONES as BONES
 from jegal.keypoints import skeleton
+from jegal.keypoints.drawing import BONES
 from jegal.keypoints.reading import Motion
 from jegal.media.clips import SoundedFrame, plays_in_browsers, with_sound, write_clip, write_sound
 from jegal.media.clock import FRAME_RATE
