@@ -5,10 +5,10 @@
     model.spot("talk.mp4").gestured
 
 Use a model:  load, embed, spot, who_speaks, find_offset, add_to_index, open_index
-Without one:  annotate, save_annotation
+Without one:  track, annotate, save_annotation
 Make one:     preprocess, open_corpus, pretrain, train, sweep, new_model
 Score one:    evaluate, benchmark
-Files:        track, read_words, read_labels, fit_threshold, save_spotting
+Files:        read_words, read_labels, fit_threshold, save_spotting
 Extend:       register_visual_encoder, register_audio_encoder, register_loss
 
 A mistake that you can correct raises JegalError. Each name is imported on first use, so that
