@@ -35,7 +35,7 @@ from jegal.settings import Settings
 from jegal.storage import Location
 from jegal.training.batches import collate
 from jegal.training.compatibility import check_fits
-from jegal.training.step import Batch, embed_batch
+from jegal.training.step import Batch, embed_batch, warmed
 from jegal.workspace import workspace_at
 
 
@@ -170,9 +170,13 @@ class Model:
         return embedded
 
     @checked
-    def losses(self, embedded: Embedded) -> dict[str, Tensor]:
-        """Each of the model's losses by name. `loss` is their weighted sum."""
-        return named_losses(embedded, self.settings.loss)
+    def losses(self, embedded: Embedded, warmup: float = 1) -> dict[str, Tensor]:
+        """Each of the model's losses by name. `loss` is their weighted sum.
+
+        As `warmup` goes from 0 to 1, the temperature falls from 1 to `loss.temperature`. Without
+        that, a new model makes all clips alike, and its loss stays at chance for a long time.
+        """
+        return named_losses(embedded, warmed(self.settings.loss, max(0, 1 - warmup)))
 
     @public
     def save(self, folder: File, *, overwrite: bool = False) -> None:
@@ -200,7 +204,8 @@ class Model:
             yield self._stored
             return
         seen = sorted({*opened.description.training_fingerprints, *self._trained_on})
-        description = opened.description.model_copy(update={"training_fingerprints": seen})
+        changed = {"training_fingerprints": seen, "skill": None}  # measured on other weights
+        description = opened.description.model_copy(update=changed)
         with tempfile.TemporaryDirectory(prefix="jegal-") as scratch:
             save_model(folder := Path(scratch), description, self.network.state_dict())
             if frozen := opened.backbone:
@@ -221,6 +226,8 @@ class Model:
             with self._files() as stored:
                 yield inference.open_model(stored.folder, precision, self._device, asr)
             return
+        if self._trained_on:  # so its skill was measured on other weights
+            self._opened.description = self.description.model_copy(update={"skill": None})
         modules = () if isinstance(self._opened, inference.SyncModel) else self.network.modules()
         training = [module for module in modules if module.training]
         for module in training:

@@ -1,3 +1,4 @@
+import math
 import pickle
 from functools import partial
 
@@ -7,6 +8,8 @@ import torch
 from torch.utils.data import DataLoader
 
 import jegal
+from jegal.models.folder import save_model
+from jegal.models.skill import Skill
 from jegal.training.batches import Batches
 from tests.api.pages import blocks
 from tests.small import tiny_assignments
@@ -31,17 +34,19 @@ def test_the_manuals_loop_learns_and_saves_a_model(corpus, text_encoder, tmp_pat
     new_model = partial(jegal.new_model, settings=tiny_assignments(text_encoder))
     monkeypatch.setitem(vars(jegal), "new_model", new_model)
     torch.manual_seed(0)
-    # An epoch of this corpus is a single step.
-    exec(blocks("python.md", "python")[1].replace("range(10)", "range(25)"), page := {})
+    # An epoch of this corpus is a single step, so it takes three times as many.
+    code = blocks("python.md", "python")[1].replace("range(10)", "range(30)")
+    exec(code.replace("epoch / 3", "epoch / 9"), page := {})
+    batch = page["model"].collate(list(page["corpus"].clips("train").for_epoch(99)))
 
-    def loss(model):
-        with torch.no_grad():
-            batch = model.collate(list(page["corpus"].clips("train").for_epoch(99)))
-            return model.losses(model.eval()(batch))["loss"]
+    @torch.no_grad()
+    def losses(model):
+        return model.losses(model.eval()(batch))
 
-    trained = loss(page["model"])
-    assert trained < 0.8 * loss(new_model("corpus", preset="small"))
-    assert loss(jegal.load("my-model", "float32")) == trained
+    trained, untrained = losses(page["model"]), losses(new_model("corpus", preset="small"))
+    assert trained["loss"] < 0.8 * untrained["loss"]
+    assert trained["coupling_loss"] < 0.95 * math.log(len(batch.moments))  # which is chance
+    assert losses(jegal.load("my-model", "float32")) == trained
 
 
 def test_a_data_loader_gives_the_trainers_batches(corpus, model):
@@ -80,6 +85,18 @@ def test_every_function_uses_the_weights_as_they_are_now(corpus, model, model_fo
     model.save(tmp_path / "tuned")
     scores = [jegal.evaluate(m, corpus).metrics for m in (model, tmp_path / "tuned", model_folder)]
     assert scores[0] == scores[1] != scores[2]
+
+
+def test_a_skill_does_not_outlast_the_weights_that_it_was_measured_on(corpus, model, tmp_path):
+    skill = Skill(threshold=2, own=9, swapped=1, interval=(5, 9), words=9, clips=99, synthetic=True)
+    measured = model.description.model_copy(update={"skill": skill})
+    save_model(tmp_path / "measured", measured, model.network.state_dict())
+    tuned = jegal.load(tmp_path / "measured")
+    tuned.save(tmp_path / "same")
+    one_step(tuned, corpus.clips())
+    tuned.save(tmp_path / "tuned")
+    skills = [jegal.load(tmp_path / name).description.skill for name in ("same", "tuned")]
+    assert skills == [skill, None]
 
 
 def test_the_tools_use_no_dropout_and_training_goes_on(corpus, model):
