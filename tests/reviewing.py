@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -78,3 +79,17 @@ def elan_content(file):
     root = ElementTree.parse(file).getroot()
     layout = [(each.tag, sorted(each.attrib)) for each in root.iter()]
     return tiers, document.media_descriptors, document.properties, layout
+
+
+@contextmanager
+def edit_elan(file):
+    """Gives a function that puts an interval on a tier, in place of those under it."""
+    document = Eaf(str(file))
+
+    def put(tier, start, end, text):
+        document.remove_annotation(tier, (start + end) // 2)
+        if text is not None:
+            document.add_annotation(tier, start, end, text)
+
+    yield put
+    document.to_file(str(file))

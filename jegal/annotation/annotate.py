@@ -4,8 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from jegal.annotation.measures import measure
 from jegal.annotation.observation import Observation
 from jegal.annotation.phases import extents, find_gestures, phases_of
@@ -36,7 +34,7 @@ def measure_intervals(seen: Observation, intervals: Sequence[Word]) -> Annotatio
     if unseen := len(intervals) - len(gestures):
         problem = "%d of the intervals of %s are left out, as no hand is in view during them."
         log.warning(problem, unseen, seen.source.name)
-    return annotation_of(seen, gestures)
+    return replace(annotation_of(seen, gestures), method="your own intervals")
 
 
 def as_gestures(seen: Observation, intervals: Sequence[Word]) -> Iterator[Gesture]:

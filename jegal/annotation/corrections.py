@@ -146,7 +146,7 @@ def _from_row(row: Row) -> Correction | None:
     )  # fmt: skip
 
 
-def _from_tiers(person: str, tiers: PersonTiers) -> list[Correction]:
+def _from_tiers(person: str, tiers: PersonTiers, _threshold: float | None) -> list[Correction]:
     """A gesture's text is its hand, or else the user's own label."""
     gestures = tiers["gestures"]
     strokes, apexes, marks = (_within(gestures, tiers[k]) for k in ("strokes", "apexes", CORRECTED))

@@ -1,7 +1,7 @@
 """Learn a lab's convention from its labels, test it on labels that were held out, and apply it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +73,8 @@ class Convention:
                 for unit in _runs(units)
                 for phases in phases_of(wrists, activity, unit, split)
             ]
-        return annotation_of(seen, gestures)
+        found = annotation_of(seen, gestures)
+        return replace(found, method="learned from your labels") if self.model else found
 
 
 def learn(recordings: Sequence[Labelled]) -> Convention:

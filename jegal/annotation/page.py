@@ -59,7 +59,7 @@ def write_annotation_page(
         )
         for name, found in zip(names, annotations, strict=True)
     ]
-    write_page(out, _FORM, recordings, "jegal's rules", 0, rejected)
+    write_page(out, _FORM, recordings, annotations[0].method, 0, rejected)
 
 
 def _item(gesture: Gesture) -> Item:

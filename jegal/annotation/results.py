@@ -54,6 +54,7 @@ class Annotation:
     # For each person, the stretches (start, end) in which a hand of theirs is in view.
     in_view: dict[str, list[tuple[float, float]]] = field(default_factory=dict, repr=False)
     array: np.ndarray | None = field(default=None, repr=False, compare=False)  # if not from a file
+    method: str = "jegal's rules"  # what found the gestures
 
     def recording(self) -> Recording:
         return Recording(self.source, array=self.array)

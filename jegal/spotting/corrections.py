@@ -13,6 +13,7 @@ from jegal.annotation.review.returned import (
     SAME_SECONDS,
     PersonTiers,
     Reader,
+    as_number,
     is_marked,
     read_span,
 )
@@ -26,6 +27,7 @@ from jegal.transcripts.word import Word
 log = logging.getLogger(__name__)
 
 _LISTED = ", ".join(map(repr, VERDICTS))
+_SAME_SCORE = 0.05  # scores differ a little between machines
 _REACH_SECONDS = 15  # between the starts of a word and its gesture, at most
 
 
@@ -39,7 +41,7 @@ class Correction(NamedTuple):
     gesture: tuple[float, float] | None
     is_marked: bool
     stroke: float | None = None
-    reason: str | None = None
+    score: float | None = None
     threshold: float | None = None  # at which the model gave the file's verdicts
     is_from_tiers: bool = False
 
@@ -77,10 +79,11 @@ def with_corrections(
 def _corrected(word: SpottedWord, seen_verdict: str, given: Correction) -> SpottedWord:
     verdict = given.verdict
     if not given.is_marked:
-        if verdict in (CANNOT_TELL, NOT_VISIBLE) and given.reason:
-            return word  # jegal's own words, perhaps about another model
         if given.is_from_tiers:
             verdict = _verdict_of_tiers(word, seen_verdict, given)
+        is_typed = verdict != seen_verdict and _is_same_model(word, given)
+        if verdict in (CANNOT_TELL, NOT_VISIBLE) and not is_typed:
+            return word  # it is no person's verdict that a model could not judge the word
     match = _placed(word.match, given) if verdict == GESTURED else word.match
     if not given.is_marked and match is word.match and verdict == seen_verdict == word.verdict:
         return word
@@ -89,10 +92,18 @@ def _corrected(word: SpottedWord, seen_verdict: str, given: Correction) -> Spott
 
 def _verdict_of_tiers(word: SpottedWord, seen_verdict: str, given: Correction) -> str:
     """A person may draw or delete a gesture, and leave the word's verdict as jegal wrote it."""
+    if not _is_same_model(word, given):  # what jegal wrote is not known
+        return given.verdict
     if given.gesture and not (word.match and _are_same(given.gesture, word.match[:2])):
         return GESTURED
     was_gestured = given.threshold is not None and seen_verdict == given.verdict == GESTURED
     return NOT_GESTURED if was_gestured and not given.gesture else given.verdict
+
+
+def _is_same_model(word: SpottedWord, given: Correction) -> bool:
+    if word.score is None or given.score is None:
+        return word.score is None and given.score is None
+    return abs(word.score - given.score) <= _SAME_SCORE
 
 
 def _are_same(times: Sequence[float], others: Sequence[float]) -> bool:
@@ -162,20 +173,24 @@ def _from_row(row: Row) -> Correction:
         raise row.error(f"the verdict {verdict!r} is none of {_LISTED}")
     return Correction(
         row.cells.get("text", ""), *span, verdict, read_span(row, "gesture_start", "gesture_end"),
-        is_marked(row), row.seconds("stroke"), row.get("reason"), row.number("threshold"),
+        is_marked(row), row.seconds("stroke"), row.number("score"), row.number("threshold"),
     )  # fmt: skip
 
 
-def _from_tiers(person: str, tiers: PersonTiers) -> list[Correction]:
+def _from_tiers(person: str, tiers: PersonTiers, threshold: float | None) -> list[Correction]:
     verdicts = [each._replace(text=_plain(each.text)) for each in tiers["verdicts"]]
     for text, start, _ in verdicts:
         if text not in VERDICTS:
             raise JegalError(f"{text!r}, at {start:g} s on {person} verdicts, is none of {_LISTED}")
-    spoken, marks = (_paired(verdicts, tiers[k], _time_distance) for k in ("words", CORRECTED))
+    spoken, scores, marks = (
+        {n: tiers[kind][m] for n, m in _paired(verdicts, tiers[kind], _time_distance).items()}
+        for kind in ("words", "scores", CORRECTED)
+    )
     words = [
         Correction(
-            *(tiers["words"][spoken[n]] if n in spoken else verdict._replace(text="")),
-            verdict.text, None, n in marks, is_from_tiers=True,
+            *spoken.get(n, verdict._replace(text="")), verdict.text, None, n in marks,
+            score=as_number(scores[n].text) if n in scores else None, threshold=threshold,
+            is_from_tiers=True,
         )
         for n, verdict in enumerate(verdicts)
     ]  # fmt: skip

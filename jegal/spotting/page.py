@@ -32,6 +32,7 @@ _FORM = Form(
     choices=[Field("verdict", verdict, str(n)) for n, verdict in enumerate(VERDICTS, 1)],
     details=("score", "reason"),
     spoken=("start", "end"),
+    properties=("model", "threshold"),
 )
 
 
@@ -41,7 +42,7 @@ def write_spotting_page(
     names = distinct_names([found.source for found in spottings])
     recordings = [_reviewed(found, name) for found, name in zip(spottings, names, strict=True)]
     first = spottings[0]
-    write_page(out, _FORM, recordings, first.model or "unnamed", first.threshold, rejected)
+    write_page(out, _FORM, recordings, first.model, first.threshold, rejected)
 
 
 def _reviewed(found: Spotting, name: str) -> Reviewed:

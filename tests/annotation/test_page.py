@@ -131,3 +131,46 @@ def test_any_video_plays_to_the_frame(opened, tmp_path, monkeypatch, name, codec
         page.wait_for_timeout(100)
         brightness.append(np.median(Image.open(io.BytesIO(player.screenshot())).convert("L")) > 200)
     assert brightness == [True, False, True, False]
+
+
+def drag(page, start, end):
+    """Along the first lane of a timeline that shows the first ten seconds."""
+    box = page.locator("#timeline").bounding_box()
+    first, last = (box["x"] + 64 + (box["width"] - 64) * time / 10 for time in (start, end))
+    page.mouse.move(first, box["y"] + 35)
+    page.mouse.down()
+    page.mouse.move(last, box["y"] + 35, steps=3)
+    page.mouse.up()
+
+
+@pytest.mark.parametrize(("kind", "labels"), [("CSV", "annotate"), ("ELAN", "{name}")])
+def test_a_verdict_and_an_edge_come_back_through_jegal(cli, opened, kind, labels):
+    talks("a.npy", "b.npy")
+    before = annotated(cli, "a.npy", "b.npy", "--out=found.html")
+    _, moved, other_hand, *untouched = (row for row in before if row["video"] == "a.npy")
+    end, hand = round(moved["end"] + 0.4, 2), "left" if other_hand["hand"] != "left" else "right"
+    page, saved = opened("found.html"), []
+    page.on("download", lambda download: saved.append(download))
+    press(page, *["ArrowRight"] * 5, "n", "ArrowDown", "2")
+    drag(page, moved["end"], end)
+    press(page, "ArrowDown", hand[0])
+    page.get_by_label("Recording").select_option("b")
+    press(page, *["ArrowDown", "2"] * sum(row["video"] == "b.npy" for row in before))
+    page.get_by_role("button", name=f"Download {kind}").click()
+    expect(page.locator("#saved")).to_be_empty()
+    while len(saved) < (2 if kind == "ELAN" else 1):
+        page.wait_for_event("download")
+    for download in saved:
+        download.save_as(download.suggested_filename)
+
+    labels = f"--labels={labels}.corrected{Path(saved[0].suggested_filename).suffix}"
+    after = annotated(cli, "a.npy", "b.npy", labels, "--out=again.html", "--out={name}.own.eaf")
+    assert [(row["start"], row["end"], row["hand"], row["corrected"]) for row in after[:3]] == [
+        (0.2, 1.0, "both", True),
+        (moved["start"], end, moved["hand"], True),
+        (other_hand["start"], other_hand["end"], hand, True),
+    ]
+    assert after[3:] == untouched
+    page = opened("again.html")
+    expect(page.locator("#list .corrected")).to_have_count(3)
+    assert elan_content(downloaded(page, "ELAN")) == elan_content("a.own.eaf")

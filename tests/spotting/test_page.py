@@ -36,6 +36,7 @@ def found(tmp_path):
         )
         for n, text in enumerate(ODD, 1)
     ]
+    words.append(SpottedWord(text="late", start=90, end=91, reason="the recording has ended"))
     source = Source(name=NAME, video=Location.of(video))
     return Spotting(source, words, 2, model="<i>mine").at(2)
 
@@ -44,7 +45,7 @@ def test_text_stays_text_and_downloads_are_jegals_own_files_at_any_threshold(ope
     save_spotting(found, "found.html", rejected=[{"video": "<b>a", "reason": "<b>why"}])
     page = opened("found.html")
     assert page.title() == f"Review: {NAME}"
-    assert page.locator("#list button").all_text_contents() == ["none", *ODD]
+    assert page.locator("#list button").all_text_contents() == ["none", *ODD, "late"]
     expect(page.locator("#model")).to_have_text("<i>mine")
     expect(page.locator("#failed li")).to_have_text("<b>a: <b>why")
     for threshold, gestured in ((2, 4), (0.5, 5), (4.5, 1)):

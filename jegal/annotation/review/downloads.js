@@ -59,6 +59,8 @@ function elanFile(number) {
   const order = add(root, "TIME_ORDER");
   const { linked, people } = recordings[number];
   for (const media of linked) add(header, "MEDIA_DESCRIPTOR", media);
+  const values = { model, threshold: work.threshold };
+  for (const name of form.properties) add(header, "PROPERTY", { NAME: `jegal.${name}` }).textContent = printable(values[name]);
   let [slots, annotations] = [0, 0];
   const slot = (time) => add(order, "TIME_SLOT", { TIME_SLOT_ID: `ts${++slots}`, TIME_VALUE: time }) && `ts${slots}`;
   const rows = finalRows(number);

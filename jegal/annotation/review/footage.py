@@ -1,7 +1,9 @@
 """What the review page plays: H.264 and AAC, which all browsers have, and skeletons as numbers."""
 
 import base64
+import logging
 import os
+import shutil
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -17,10 +19,12 @@ from jegal.keypoints.drawing import BONES
 from jegal.keypoints.reading import Motion
 from jegal.media.clips import SoundedFrame, plays_in_browsers, with_sound, write_clip, write_sound
 from jegal.media.clock import FRAME_RATE
-from jegal.media.video import read_frames
+from jegal.media.video import probe, read_frames
 from jegal.recordings.folders import FOOTAGE_SUFFIX
 from jegal.recordings.recording import CHUNK_FRAMES, Recording
 from jegal.storage import Location
+
+log = logging.getLogger(__name__)
 
 _SIDE, _CRF = 640, 30
 _LEVELS = 1000  # across the view, to which a skeleton's points are rounded
@@ -43,21 +47,23 @@ def footage(
     if not (source.video or recording.has_audio) or not stretches:
         return result
     if not embedded and (own := _playable_original(recording, page)):
-        whole = range(max(stretches[-1].stop, recording.expected_frames or 0))
+        whole = range(probe(Path(own.path)).frames or stretches[-1].stop)
         return result | {"media": [_piece(whole, url=_link(own, page))]}
-    media = []
+    media, folder = [], page.parent / (page.name + FOOTAGE_SUFFIX)
+    if not embedded:
+        log.info("Writing a copy of %s that browsers play, in %s.", source.name, folder)
     for frames in stretches:
-        if embedded:
-            with tempfile.TemporaryDirectory() as folder:
-                count = _encode(Path(folder, "piece"), recording, frames)
-                content = {"data": _base64(Path(folder, "piece").read_bytes())} if count else {}
-        else:
-            kind = "mp4" if source.video else "m4a"
-            file = page.parent / (page.name + FOOTAGE_SUFFIX) / f"{name}-{frames.start}.{kind}"
+        with tempfile.TemporaryDirectory() as scratch:
+            count = _encode(piece := Path(scratch, "piece"), recording, frames)
+            if not count:  # a transcript may go on after its recording
+                break
+            if embedded:
+                media.append(_piece(frames[:count], data=_base64(piece.read_bytes())))
+                continue
+            file = folder / f"{name}-{frames.start}.{'mp4' if source.video else 'm4a'}"
             with writing_output(file) as path:
-                count, content = _encode(path, recording, frames), {"url": _link(file, page)}
-        if count:
-            media.append(_piece(frames[:count], **content))
+                shutil.move(piece, path)
+            media.append(_piece(frames[:count], url=_link(file, page)))
     return result | {"media": media}
 
 

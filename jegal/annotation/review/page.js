@@ -106,6 +106,7 @@ function choose(index) {
     view.start = Math.max(0, Math.min(first, (first + last - view.seconds) / 2));
   }
   buttons.get(index).scrollIntoView({ block: "nearest" });
+  $("#lanes").scrollTop = laneOf(chosen) * LANE - LANE;
   play(first, last);
 }
 

@@ -59,6 +59,7 @@ class Form:
     choices: Sequence[Field]  # each `label` is the value
     details: Sequence[str]  # shown for the chosen row
     spoken: Sequence[str] = ()  # the start and end of the row's word, if rows are words
+    properties: Sequence[str] = ()  # `model` and `threshold`, if an ELAN file's header has them
     measures: Sequence[str] = ()  # emptied when a time or the hand changes
     new_row: Row | None = None  # if rows can be added
 
@@ -97,6 +98,7 @@ def write_page(
     data = {
         "key": f"jegal-{key}",
         "form": asdict(form),
+        "model": model,
         "threshold": threshold,
         "frameRate": FRAME_RATE,
         "recordings": [
@@ -109,7 +111,6 @@ def write_page(
     page = templates.get_template("page.html").render(
         data=data,
         form=form,
-        model=model,
         rejected=list(rejected),
         nonce=secrets.token_hex(16),
     )

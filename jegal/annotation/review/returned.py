@@ -15,6 +15,7 @@ from jegal.recordings.source import Source
 from jegal.storage import Location
 from jegal.tables import Row, as_text, read_table
 from jegal.transcripts.cues import Tiers, checked
+from jegal.transcripts.elan import read_property
 from jegal.transcripts.formats.eaf import elan_tiers
 from jegal.transcripts.formats.praat import textgrid_tiers
 from jegal.transcripts.tiers import printable
@@ -39,7 +40,7 @@ class Reader(Generic[T]):
     columns: Collection[str]  # which only its tables have, all together
     kinds: Collection[str]  # likewise, of a person's tiers
     from_row: Callable[[Row], T | None]
-    from_tiers: Callable[[str, PersonTiers], list[T]]
+    from_tiers: Callable[[str, PersonTiers, float | None], list[T]]  # with the file's threshold
 
     def read(
         self, files: Mapping[str, Location], sources: Mapping[str, Source], tier: str | None
@@ -91,11 +92,19 @@ class Reader(Generic[T]):
                 ]
         if not any(tiers.keys() >= set(self.kinds) for tiers in people.values()):
             return {}
-        return {name: [each for own in people.items() for each in self.from_tiers(*own)]}
+        threshold = as_number(read_property(file, "threshold")) if suffix(file) == ".eaf" else None
+        return {name: [each for own in people.items() for each in self.from_tiers(*own, threshold)]}
 
 
 def is_marked(row: Row) -> bool:
     return (row.get(CORRECTED) or "").casefold() in _YES
+
+
+def as_number(text: str | None) -> float | None:
+    try:
+        return float(text or "")
+    except ValueError:
+        return None
 
 
 def read_span(row: Row, start: str, end: str) -> tuple[float, float] | None:

@@ -40,7 +40,7 @@ function drawTimeline(rows, chosen) {
     }
     if (row[START] == null || (WORDS && !isAccepted(row) && row !== chosen)) continue;
     const tall = LANE - WORDS - 6;
-    block(COLOURS[row.verdict] ?? "#e1e5ea", row[START], row[END], top + WORDS, tall, row);
+    block(COLOURS[row.verdict] ?? "#b9c1ca66", row[START], row[END], top + WORDS, tall, row);
     if (!isAccepted(row)) continue;
     const inner = times.slice(1, -1).map((time) => x(row[time]));
     fill("#e8590c55", inner[0], top + WORDS, inner.at(-1) - inner[0], tall);

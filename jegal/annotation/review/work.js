@@ -1,7 +1,7 @@
 // The rows as they stand: jegal's results, at the threshold, under the person's edits.
 
 const $ = (selector) => document.querySelector(selector);
-const { key, form, recordings, frameRate, threshold } = JSON.parse($("#data").textContent);
+const { key, form, recordings, frameRate, model, threshold } = JSON.parse($("#data").textContent);
 const times = form.times.map(([column]) => column);
 const [START, END] = [times[0], times.at(-1)];
 const FRAME = 1 / frameRate;
@@ -40,7 +40,7 @@ function rowAt(number, index) {
   const { row = form.new_row, below, box } = items[index] ?? {};
   const edits = work.edits[number][index];
   const isBelow = !edits && row[form.score] < work.threshold;
-  return { ...cells, ...row, ...(isBelow && below), ...edits, threshold: work.threshold, index, box };
+  return { ...cells, ...row, ...(isBelow && below), ...edits, model, threshold: work.threshold, index, box };
 }
 
 // From the word's start to its end, or else from the gesture's.
