@@ -70,8 +70,9 @@ def with_corrections(
         gesture = same or measure_given(seen, given, activities)
         gestures.append(replace(gesture, label=given.label, corrected=given.is_marked or not same))
     remade = annotation_of(seen, gestures)
-    people = {gesture.person: [] for gesture in gestures} | remade.in_view
-    return replace(found, gestures=remade.gestures, in_view=people)
+    for gesture in gestures:  # someone who was never tracked still gets tiers
+        remade.in_view.setdefault(gesture.person, [])
+    return replace(remade, method=found.method)
 
 
 def _beyond(found: Annotation, corrections: list[Correction]) -> list[Gesture]:

@@ -73,8 +73,8 @@ class Convention:
                 for unit in _runs(units)
                 for phases in phases_of(wrists, activity, unit, split)
             ]
-        found = annotation_of(seen, gestures)
-        return replace(found, method="learned from your labels") if self.model else found
+        result = annotation_of(seen, gestures)
+        return replace(result, method="learned from your labels") if self.model else result
 
 
 def learn(recordings: Sequence[Labelled]) -> Convention:

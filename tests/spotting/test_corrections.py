@@ -108,7 +108,7 @@ def test_cannot_tell_stands_if_a_person_typed_it_and_not_if_another_model_did(fi
     ):
         unsure = [replace(word, verdict="cannot tell") for word in earlier.words]
         save_spotting(replace(earlier, words=unsure), file)
-        assert [word.verdict for word in given_back(found, file).words] == wanted
+        assert [word.verdict for word in given_back(found, file).words] == verdicts
 
 
 def test_an_unknown_verdict_is_named():
