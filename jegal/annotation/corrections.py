@@ -1,6 +1,7 @@
 """A file of `jegal annotate` that a person has corrected. Its gestures replace those found."""
 
 import logging
+import re
 from bisect import bisect_left
 from dataclasses import replace
 from typing import NamedTuple
@@ -108,16 +109,19 @@ def measure_given(
 ) -> Gesture:
     start, end = given.start, given.end
     frames = range(to_frames(start), max(to_frames(end), to_frames(start) + 1))
+    is_tracked = any(person == given.person for person, _ in seen.tracks)  # or it is a user's name
     candidates = [
         (person, wrists, rows)
         for person, wrists in seen.tracks
-        if given.person in (None, person) and wrists.seen[rows := wrists.rows(frames)].any()
+        if (person == given.person or not is_tracked)
+        and wrists.seen[rows := wrists.rows(frames)].any()
     ]
     if candidates:
         person, wrists, rows = max(candidates, key=lambda each: extents(*each[1:]).max())
         activity = activities.get(wrists) or activities.setdefault(wrists, Activity.of(wrists))
         (phases,) = phases_of(wrists, activity, rows, split=False)
-        gesture = measure(wrists, phases._replace(hand=given.hand or phases.hand), person)
+        phases = phases._replace(hand=given.hand or phases.hand)
+        gesture = measure(wrists, phases, given.person or person)
     else:  # the person saw hands that the tracker did not
         gesture = Gesture(
             person=given.person or seen.tracks[0].person, hand=given.hand or "both", start=start,
@@ -141,8 +145,10 @@ def _from_row(row: Row) -> Correction | None:
         raise row.error(f"the hand {hand!r} is not left, right or both")
     stroke_start, stroke_end = read_span(row, "stroke_start", "stroke_end") or (None, None)
     person = row.get("person")
+    if number := re.fullmatch(r"(?:person\s*)?(\d+)", person or "", re.IGNORECASE):
+        person = f"person {number[1]}"
     return span and Correction(
-        *span, stroke_start, stroke_end, row.seconds("apex"), person and person.lower(),
+        *span, stroke_start, stroke_end, row.seconds("apex"), person,
         _HANDS.get(hand), row.get("label"), is_marked(row),
     )  # fmt: skip
 

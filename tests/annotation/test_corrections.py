@@ -119,3 +119,15 @@ def test_a_mistake_is_named_with_its_row(cells, problem):
     rewrite("a.csv", [{"person": "", "hand": "", "apex": "", "start": 1, "end": 2} | cells])
     with pytest.raises(JegalError, match=f"a.csv: row 2: .*{problem}"):
         read_corrections({"a": Location.of("a.csv")}, {"a": Source(name="a")}, None)
+
+
+@pytest.mark.parametrize("file", ["a.csv", "a.eaf"])
+def test_a_person_who_was_given_a_name_keeps_their_gestures(file):
+    seen = observed(np.stack([story(400, 0)[0], story(400, 1)[0]], axis=1))
+    save_annotation(found := find_all(seen), file)
+    Path(file).write_bytes(Path(file).read_bytes().replace(b"person 2", b"Anna"))
+    after = given_back(seen, file).gestures
+    assert sorted((each.start, each.person) for each in after) == sorted(
+        (each.start, each.person.replace("person 2", "Anna")) for each in found.gestures
+    )
+    assert all(each.size for each in after)

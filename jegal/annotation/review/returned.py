@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 
 CORRECTED = "corrected"  # the column, the tier, and that tier's text
 SAME_SECONDS = 0.011  # a spreadsheet may round times to two decimals
-_TIER = re.compile(r"(person \d+|unknown) (\w+)(?: \(\d+\))?")
+_TIER = re.compile(r"(.+) (\w+)(?: \(\d+\))?")
+_PERSON = re.compile(r"person \d+|unknown")
 # Spreadsheets translate TRUE.
 _YES = {"true", "1", "yes", "y", "x", CORRECTED, "wahr", "vrai", "verdadero", "vero", "waar"}
 
@@ -59,7 +60,7 @@ class Reader(Generic[T]):
             try:
                 if suffix(file) not in (".eaf", ".textgrid"):
                     found |= self._table(file, named)
-                elif len(named) == 1 and (tier is None or _TIER.fullmatch(tier)):
+                elif len(named) == 1 and (tier is None or _PERSON.match(tier)):
                     found |= self._tiers(file, *named)
             except OSError as error:
                 raise JegalError(f"cannot read the labels {file}: {error.strerror}") from error
@@ -90,8 +91,11 @@ class Reader(Generic[T]):
                     for cue in map(checked, cues)
                     if cue.start is not None and cue.end is not None
                 ]
-        if not any(tiers.keys() >= set(self.kinds) for tiers in people.values()):
+        whole = {person for person, tiers in people.items() if tiers.keys() >= set(self.kinds)}
+        if not any(map(_PERSON.fullmatch, whole)):
             return {}
+        # The user may have renamed a person's tiers, and may have added others.
+        people = {who: own for who, own in people.items() if who in whole or _PERSON.fullmatch(who)}
         threshold = as_number(read_property(file, "threshold")) if suffix(file) == ".eaf" else None
         return {name: [each for own in people.items() for each in self.from_tiers(*own, threshold)]}
 
