@@ -4,6 +4,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -204,13 +205,28 @@ class Model:
             yield self._stored
             return
         seen = sorted({*opened.description.training_fingerprints, *self._trained_on})
-        changed = {"training_fingerprints": seen, "skill": None}  # measured on other weights
-        description = opened.description.model_copy(update=changed)
+        description = self._changed().model_copy(update={"training_fingerprints": seen})
         with tempfile.TemporaryDirectory(prefix="jegal-") as scratch:
             save_model(folder := Path(scratch), description, self.network.state_dict())
             if frozen := opened.backbone:
                 save_weights(folder / BACKBONE, frozen.state_dict(), frozen.steady_mask)
             yield StoredModel(f"{self.name}, changed since", folder)
+
+    def _changed(self) -> Description:
+        """What was measured of the loaded weights says nothing of changed ones."""
+        return self.description.model_copy(
+            update={"skill": None, "origin": self.description.origin | {"changed": True}}
+        )
+
+    def _as_it_is(
+        self, opened: inference.Model | inference.SyncModel
+    ) -> tuple[inference.Model | inference.SyncModel, str]:
+        """`opened` and its name, described as changed if it was trained since loading."""
+        if holds_weights(self._stored.folder, self.description, self.network):
+            return opened, self.name
+        changed = copy(opened)
+        changed.description = self._changed()
+        return changed, f"{self.name}, changed since"
 
     def _options(self, precision: Precision, asr: str | None) -> tuple[Precision, str | None]:
         """A call's options, or where it gives none, those that the model was loaded with."""

@@ -27,7 +27,6 @@ from jegal.recordings.sources import one_source
 from jegal.search.entries import mean_direction
 from jegal.search.format import Kind, weights_identity
 from jegal.search.reading import Filters, Hit, IndexReader
-from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.storage import Location
 from jegal.transcripts.languages import language_code
 
@@ -38,7 +37,7 @@ def add_to_index(
     source: CorpusOrFolder,
     index: File,
     *,
-    threshold: float = DEFAULT_THRESHOLD,
+    threshold: float | None = None,
     words: bool = True,
     keypoints: bool = True,
     asr: str | None = None,
@@ -48,7 +47,7 @@ def add_to_index(
 ) -> Indexed:
     """Add a video, a folder, a manifest or a corpus to `index`, which is made if need be.
 
-    What is there already is skipped. A word counts as gestured from a score of `threshold`.
+    What is there already is skipped. Words are gestured as in `spot`, with the same `threshold`.
     `words=False` reads and transcribes no speech; `keypoints=False` saves their space.
     """
     listed = source if isinstance(source, File) else str(source.root)

@@ -17,7 +17,6 @@ from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.sources import one_source
 from jegal.spotting.results import Spotting
 from jegal.spotting.spot import spot_source
-from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.sync import offset
 from jegal.transcripts.word import Word
 
@@ -59,7 +58,7 @@ def spot(
     *,
     audio: File | None = None,
     word: str | Collection[str] = (),
-    threshold: float = DEFAULT_THRESHOLD,
+    threshold: float | None = None,
     beats: bool = False,
     person: int | None = None,
     language: str | None = None,
@@ -75,7 +74,8 @@ def spot(
     `video` is a file, or an array of keypoints or features. `words` is a transcript or a list; by
     default, the transcript beside the file, or else WhisperX. With `word`, only its mentions are
     judged, and only the seconds around them are decoded. `person` says who speaks. With `beats`, a
-    word's sound counts beside its text, so a beat on a stressed word is a gesture.
+    word's sound counts beside its text, so a beat on a stressed word is a gesture. `threshold`
+    replaces the model's own.
     """
     array = video if isinstance(video, np.ndarray) else None
     transcript, listed = (words, None) if isinstance(words, File) else (None, words)
@@ -83,8 +83,10 @@ def spot(
     (source,) = with_options([replace(source, tier=tier, start=start, end=end)], options)
     wanted = (word,) if isinstance(word, str) else tuple(word)
     with for_inference(model, precision, workspace) as opened:
-        found = spot_source(with_words(opened), source, wanted, person, beats, array, listed)
-    return found.at(threshold)
+        named, name = (opened, str(model)) if isinstance(model, File) else model._as_it_is(opened)
+        return spot_source(
+            with_words(named), name, source, threshold, wanted, person, beats, array, listed
+        )
 
 
 @public

@@ -51,13 +51,12 @@ def index(
         auto is bfloat16 where the hardware has it.
     """
     from jegal.api.search import add_to_index
-    from jegal.spotting.strokes import DEFAULT_THRESHOLD
 
     done = add_to_index(
         model,
         source,
         out,
-        threshold=DEFAULT_THRESHOLD if threshold is None else threshold,
+        threshold=threshold,
         words=not no_words,
         keypoints=not no_keypoints,
         asr=asr,
@@ -75,6 +74,7 @@ def index(
         "Indexed %d (%d clips, %d gestured words), skipped %d, rejected %d: %s",
         *(done.indexed, done.clips, done.words, done.skipped, len(done.rejected), out),
     )
+    log.info("Model %s, threshold %g.", model, done.threshold)
 
 
 def search(

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -68,7 +69,8 @@ def spot(
     person
         Who speaks, if you know. People count from 1 as they appear, and then from the left.
     threshold
-        The score from which a word is gestured. [default: 3]
+        The score from which a word is gestured, even for a model that cannot tell.
+        [default: the model's own]
     beats
         Use each word's sound beside its text, so that a beat on a stressed word counts too.
     labels
@@ -90,17 +92,17 @@ def spot(
     from jegal.workspace import workspace_at
 
     request = SpotOptions(
-        videos=videos, out=out, word=word, words=words, tier=tier, audio=audio, language=language,
-        start=start, end=end, person=person, threshold=threshold, labels=labels,
+        model=model, videos=videos, out=out, word=word, words=words, tier=tier, audio=audio,
+        language=language, start=start, end=end, person=person, threshold=threshold, labels=labels,
         label_tier=label_tier, add_to=add_to, clips=clips, transcribe=transcribe, beats=beats,
         label_value=label_value, reading=reading.options(),
     )  # fmt: skip
     recordings = plan(request)
     with fetched(model, workspace_at(workspace)) as stored:
         open_model = partial(SerialisedModel.of(stored.folder).open, precision, asr)
-        document = run(open_model, request, recordings, _report)
+        document = run(open_model, replace(request, model=stored.name), recordings, _report)
     if json:
-        print_json(document | {"model": stored.name})
+        print_json(document)
     elif not out and document["words"]:
         show(*_lines(document["words"], named=len(recordings) > 1))
     _summarise(document)
@@ -131,12 +133,25 @@ def _summarise(document: dict[str, Any]) -> None:
     counts = Counter(word["verdict"] for word in document["words"])
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items()))
     log.info("Words: %s.", verdicts or "none found")
+    log.info("Model %s, threshold %g.", document["model"], document["threshold"])
     if document["rejected"]:
         log.warning("Recordings rejected: %d.", len(document["rejected"]))
     if fit := document.get("fit"):
-        log.info("--threshold %g fits the %d labels best.", document["threshold"], fit["labels"])
-        for name, key in (("On those labels", "fitted"), ("Cross-validated", "held_out")):
-            log.info("%s: precision %.1f%%, recall %.1f%%, F1 %.1f%%.", name, *fit[key].values())
+        _summarise_fit(fit)
+    for doubt in document["doubts"]:
+        log.warning("The scores cannot be believed: %s. --labels tests them on yours.", doubt)
+
+
+def _summarise_fit(fit: dict[str, Any]) -> None:
+    log.info("--threshold %g fits the %d labels best.", fit["threshold"], fit["labels"])
+    for name, key in (("On those labels", "fitted"), ("Cross-validated", "held_out")):
+        figures = (
+            f"{title} {fit[key][measure]:.1f}% (chance {fit[f'{key}_chance'][measure]:.1f}%)"
+            for title, measure in (("precision", "precision"), ("recall", "recall"), ("F1", "f1"))
+        )
+        log.info("%s: %s.", name, ", ".join(figures))
+    if not fit["beats_chance"]:
+        log.warning("That is not clearly better than chance, so this threshold is not used.")
 
 
 COMMANDS = (spot,)

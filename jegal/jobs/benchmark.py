@@ -22,6 +22,7 @@ from jegal.jobs.isolation import Failure
 from jegal.jobs.record_scores import record_scores
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
+from jegal.models.folder import Description
 from jegal.registry.loading import StoredModel
 from jegal.spotting.word_vectors import reference_words
 from jegal.storage import Location
@@ -59,9 +60,11 @@ def benchmark(
     missing = {c.name: failures.get(c, "it has no file") for c in phrases if c not in embedded}
 
     results = []
-    for index, (model, (synthetic, reference)) in enumerate(zip(stored, facts, strict=True)):
+    for index, (model, (description, reference)) in enumerate(zip(stored, facts, strict=True)):
         own = {clip: each[index] for clip, each in embedded.items()}
-        sections = [score_list(Evidence(each, own, reference)) for each in listed]
+        evidence = [Evidence(each, own, reference, description.threshold) for each in listed]
+        sections = list(map(score_list, evidence))
+        synthetic = bool(description.origin.get("synthetic"))
         scores = Scores(
             model=model.name, trained_on_synthetic=synthetic, sections=sections, missing=missing
         )
@@ -70,8 +73,10 @@ def benchmark(
     return results
 
 
-def _check_model(stored: StoredModel, lists: list[BenchmarkList]) -> tuple[bool, np.ndarray | None]:
-    """Whether it was trained on synthetic data, and its reference words if a list needs them."""
+def _check_model(
+    stored: StoredModel, lists: list[BenchmarkList]
+) -> tuple[Description, np.ndarray | None]:
+    """Its description, and its reference words if a list needs them."""
     try:
         model = Model(stored.folder, device="cpu")
         model.visual.check_reads_video()
@@ -79,7 +84,7 @@ def _check_model(stored: StoredModel, lists: list[BenchmarkList]) -> tuple[bool,
         raise JegalError(f"{stored.name} cannot be scored: {error}") from error
     needed = any(listed.benchmark.needs_reference_words for listed in lists)
     reference = reference_words(model.encoder) if needed else None
-    return bool(model.description.origin.get("synthetic")), reference
+    return model.description, reference
 
 
 def _embed(

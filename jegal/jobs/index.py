@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import logging
 import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import to_frames
+from jegal.models.folder import read_description
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.source import Source, main_file
 from jegal.recordings.sources import list_sources
@@ -33,6 +35,8 @@ from jegal.search.writing import IndexedSource, IndexWriter, check_target
 from jegal.storage import Location
 from jegal.transcripts.languages import language_code
 from jegal.workspace import check_lasting, exclusively
+
+log = logging.getLogger(__name__)
 
 # What a kill can lose, and what waits in memory.
 _COMMIT_SECONDS, _COMMIT_ROWS = 60, 100_000
@@ -46,18 +50,28 @@ class Indexed:
     skipped: int = 0
     clips: int = 0
     words: int = 0
+    threshold: float | None = None  # from which a word counted as gestured
+    cannot_tell: dict[str, int] = field(default_factory=dict)  # those with no words, by reason
     rejected: list[dict[str, str]] = field(default_factory=list)  # video and reason
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Options:
-    threshold: float
+    threshold: float | None
     words: bool
     keypoints: bool
+    model_threshold: float
+
+    @property
+    def used_threshold(self) -> float:
+        return self.model_threshold if self.threshold is None else float(self.threshold)
 
     def key(self, *facts: object) -> str:
         """With other options, a recording is indexed afresh."""
-        return hashlib.sha256(repr((*facts, *asdict(self).values())).encode()).hexdigest()[:20]
+        options: list[object] = [self.used_threshold, self.words, self.keypoints]
+        if self.threshold == self.model_threshold:  # it counts even where the model's own does not
+            options.append("given")
+        return hashlib.sha256(repr((*facts, *options)).encode()).hexdigest()[:20]
 
 
 class _Track(NamedTuple):
@@ -76,7 +90,7 @@ def index_sources(
     stored: StoredModel,
     source: str | Path,
     index: str | Path,
-    threshold: float,
+    threshold: float | None,
     words: bool,
     keypoints: bool,
     asr: str | None,
@@ -84,11 +98,12 @@ def index_sources(
     reading: ReadingOptions,
 ) -> Indexed:
     """As `jegal.add_to_index`."""
-    if not math.isfinite(threshold):
+    if threshold is not None and not math.isfinite(threshold):
         raise JegalError(f"the threshold must be a number, not {threshold}")
-    root, summary = Location.of(index), Indexed()
-    options = _Options(threshold=float(threshold), words=words, keypoints=keypoints)
-    check_lasting(root, "--out")
+    check_lasting(root := Location.of(index), "--out")
+    own = read_description(stored.folder).threshold
+    options = _Options(threshold=threshold, words=words, keypoints=keypoints, model_threshold=own)
+    summary = Indexed(threshold=options.used_threshold)
     weights = weights_identity(stored.folder)
     check_target(root, weights)
     if (Location.of(source) / corpus_format.DESCRIPTION).exists():
@@ -107,6 +122,9 @@ def index_sources(
             work = Work("Indexing", worker, wanted, seconds, gpu=True, light=light)
             with closing(execute(work, Location.of(source))) as done:
                 _store(done, writer, summary)
+    for doubt, count in summary.cannot_tell.items():
+        problem = "Cannot tell the gestured words of %d recording(s) without --threshold: %s."
+        log.warning(problem, count, doubt)
     return summary
 
 
@@ -131,7 +149,7 @@ def _sources(sources: list[Source], options: _Options, summary: Indexed) -> list
 def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
     backbone = stored_backbone(folder, corpus)
     places = {source["source"]: source["place"] for source in corpus.sources()}
-    columns = ["source", "row", "video", "start", "end", "speaker", "language"]
+    columns = ["source", "row", "video", "start", "end", "speaker", "language", "labels"]
     return [
         _Job(
             IndexedSource(
@@ -166,6 +184,8 @@ def _store(
             summary.indexed += 1
             summary.clips += len(result.entries["clips"].table)
             summary.words += len(result.entries["words"].table)
+            if result.doubt:
+                summary.cannot_tell[result.doubt] = summary.cannot_tell.get(result.doubt, 0) + 1
             if writer.waiting_rows > _COMMIT_ROWS or time.monotonic() > committed + _COMMIT_SECONDS:
                 writer.commit()
                 committed = time.monotonic()
@@ -176,7 +196,8 @@ def _store(
 def _worker(
     serialised: SerialisedModel, precision: str, asr: str | None, options: _Options
 ) -> Callable[[_Job], Contents]:
-    indexer = Indexer(serialised.open(precision, asr), **asdict(options))
+    model = serialised.open(precision, asr)
+    indexer = Indexer(model, options.threshold, options.words, options.keypoints)
     return lambda job: (
         indexer.source(job.work)
         if isinstance(job.work, Source)
@@ -190,5 +211,6 @@ def _index_track(indexer: Indexer, track: _Track) -> Contents:
     person, audio = read_person_track(track.corpus, source, row, first, track.backbone)
     spoken = read_row(corpus_format.tracks_file(track.corpus, source), row, ["words"])["words"]
     words, found = track_words(spoken.as_py()) if indexer.words else [], Collector(indexer)
-    found.add(Chunk(person.frames, [person]), words, audio, Source(name=track.row["video"]))
+    named = Source(name=track.row["video"], labels=dict(track.row["labels"]))
+    found.add(Chunk(person.frames, [person]), words, audio, named)
     return found.contents(track.row["video"])

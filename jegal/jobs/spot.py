@@ -30,7 +30,6 @@ from jegal.spotting.corrections import Correction, as_labels, read_corrections, 
 from jegal.spotting.files import check_format, save_spotting
 from jegal.spotting.labels import Fit, fit_threshold
 from jegal.spotting.results import Spotting
-from jegal.spotting.strokes import DEFAULT_THRESHOLD
 from jegal.spotting.tables import spot_document
 from jegal.storage import Location
 from jegal.transcripts.labels import read_labels
@@ -47,6 +46,7 @@ log = logging.getLogger(__name__)
 class SpotOptions:
     """The options of `jegal spot`."""
 
+    model: str  # its name, for the outputs
     videos: tuple[str, ...]
     out: tuple[str, ...]
     word: tuple[str, ...]
@@ -118,7 +118,6 @@ def run(
     done: dict[str, Spotting] = {}
     rejected: list[dict[str, str]] = []
     extra: dict[str, Any] = {"rejected": rejected}
-    threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
     own, shared = own_and_shared(request.out, len(recordings))
     for (name, source, *_), result in _spot_each(open_model, request, recordings):
         if isinstance(result, Failure):
@@ -127,7 +126,7 @@ def run(
             rejected.append({"video": source.name, "reason": result.reason})
             report(rejected[-1])
             continue
-        done[name] = result.at(threshold)
+        done[name] = result
         if not request.labels:
             _write_own(request, own, name, done[name])
     done = {name: done[name] for name, *_ in recordings if name in done}  # in the order given
@@ -135,13 +134,12 @@ def run(
         raise JegalError(f"no recording could be used. The first: {rejected[0]['reason']}")
     try:
         if request.labels and request.threshold is None and (fit := _fit(recordings, done)):
-            threshold = fit.threshold
-            shares = {"fitted": fit.fitted._asdict(), "held_out": fit.held_out._asdict()}
-            extra["fit"] = {"labels": fit.labels, **shares}
+            done = {name: fit.applied_to(found) for name, found in done.items()}
+            extra["fit"] = fit.document()
     finally:  # labels that do not fit must not cost the user the work
         for name, _, _, corrections in recordings if request.labels else ():
             if name in done:
-                done[name] = with_corrections(done[name], corrections or [], threshold)
+                done[name] = with_corrections(done[name], corrections or [], done[name].threshold)
                 _write_own(request, own, name, done[name])
         for out in shared:
             save_spotting(list(done.values()), out, rejected=rejected)
@@ -181,7 +179,9 @@ def _spot(model: "Model", request: SpotOptions, source: Source) -> Spotting:
 
     if request.clips and source.features:
         raise JegalError(f"{source.name} holds features, which have no pictures to cut")
-    return spot_source(model, source, request.word, request.person, request.beats)
+    return spot_source(
+        model, request.model, source, request.threshold, request.word, request.person, request.beats
+    )
 
 
 def _write_own(request: SpotOptions, outs: list[str], name: str, found: Spotting) -> None:

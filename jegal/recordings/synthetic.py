@@ -30,7 +30,7 @@ SPEAKERS = {"train": 48, "validation": 4, "test": 14}
 RECORDINGS, FRAMES = 4, 700  # for each speaker
 # An elbow lies at this share of its wrist's place, plus a fixed offset, in shoulder widths.
 _ELBOW_SHARE, _ELBOW_OFFSET = 0.35, np.array([0.55, 0.4])
-_ELBOW_SLACK = 0.03
+_ELBOW_SLACK = 0.026
 
 
 class Speaker(NamedTuple):
@@ -117,21 +117,25 @@ def new_speaker(rng: np.random.Generator) -> Speaker:
 def has_synthetic_arms(keypoints: np.ndarray, layout: Layout | None) -> bool:
     """Whether one person's `keypoints` [T, K, 3] come from this generator.
 
-    Its elbows follow its wrists by one linear rule, which jointed arms cannot. That survives
-    another rate, size or file format, and the loss of any joints but one whole arm's.
+    Its people have no face, and their elbows follow their wrists by one linear rule, which jointed
+    arms cannot. That survives another rate, size or file format, and lost joints.
     """
     if layout is None or not is_named(layout):
         return False
     body = MEDIAPIPE[: skeleton.UPPER_BODY.stop]
     points = normalise(select(keypoints, layout, body), body, follow=True).points
     elbows, wrists = points[:, skeleton.ELBOWS], points[:, skeleton.WRISTS]
-    offsets = (elbows - _ELBOW_SHARE * wrists)[elbows[..., 2] * wrists[..., 2] > 0, :2]
-    if not len(offsets):
+    seen = elbows[..., 2] * wrists[..., 2] > 0
+    if not seen.any() or points[:, : skeleton.SHOULDERS.start, 2].any():
         return False
+    offsets, heights = (elbows - _ELBOW_SHARE * wrists)[seen, :2], -wrists[seen, 1]
     # Fractions of a picture that is not square stretch the heights.
     across, down = _ELBOW_OFFSET
     expected = across, np.clip(np.median(offsets[:, 1]), down / 2, down * 2)
-    return bool(np.median(np.linalg.norm(np.abs(offsets) - expected, axis=1)) < _ELBOW_SLACK)
+    errors = np.linalg.norm(np.abs(offsets) - expected, axis=1)
+    # A real arm may happen to rest by the rule, but it leaves the rule when it rises.
+    raised = heights >= np.quantile(heights, 0.98)
+    return bool(max(np.median(errors), np.median(errors[raised])) < _ELBOW_SLACK)
 
 
 def _of_word(word: str) -> np.random.Generator:

@@ -15,7 +15,7 @@ from jegal.recordings.speech import Speech
 from jegal.recordings.tracks import Chunk, Gap, PersonTrack, no_person
 from jegal.search.format import ENTRY_SCHEMA, KINDS, Contents, Entries, Kind
 from jegal.spotting.attribution import attribute_words
-from jegal.spotting.scoring import MIN_SEEN_SHARE, ChunkStrokes, bounded_spans
+from jegal.spotting.scoring import MIN_SEEN_SHARE, ChunkStrokes, bounded_spans, track_margin
 from jegal.spotting.strokes import CONTEXT_FRAMES, Strokes
 from jegal.spotting.word_vectors import embed_alone, reference_words
 from jegal.transcripts.languages import language_code
@@ -48,10 +48,12 @@ def cut_clips(frames: range, spans: np.ndarray, shortest: int, longest: int) -> 
 
 
 class Indexer:
-    """`threshold` is the score from which a word is gestured. Without `words`, none is sought."""
+    """`threshold` replaces the model's own. Without `words`, no gestured word is sought."""
 
-    def __init__(self, model: Model, threshold: float, words: bool, keypoints: bool) -> None:
-        self.model, self.threshold, self.words, self.keypoints = model, threshold, words, keypoints
+    def __init__(self, model: Model, threshold: float | None, words: bool, keypoints: bool) -> None:
+        self.model, self.words, self.keypoints = model, words, keypoints
+        self.user_threshold = threshold is not None
+        self.threshold = model.description.threshold if threshold is None else threshold
         training = model.settings.training
         self.lengths = to_frames(training.min_clip_seconds), to_frames(training.max_clip_seconds)
 
@@ -63,7 +65,7 @@ class Indexer:
         visual, found = self.model.visual, Collector(self)
         recording = visual.open(source)
         speech = recording.speech(self.model.transcriber) if self.words else Speech([], None)
-        for chunk in recording.chunks(CONTEXT_FRAMES + visual.margin):
+        for chunk in recording.chunks(CONTEXT_FRAMES + track_margin(self.model)):
             audio = recording.audio(chunk.frames) if speech.words else None
             found.add(chunk, speech.words, audio, source)
         return found.contents(source.name, speech.language and language_code(speech.language))
@@ -77,6 +79,7 @@ class Collector:
         self._found: dict[Kind, list[tuple[dict[str, Any], np.ndarray]]] = {k: [] for k in KINDS}
         self._keypoints: list[np.ndarray] = []
         self._anyone, self._gaps = False, list[Gap]()
+        self._doubt: str | None = None
 
     def add(
         self, chunk: Chunk, words: Sequence[Word], audio: np.ndarray | None, source: Source
@@ -97,10 +100,12 @@ class Collector:
         vectors = embed_alone(model.encoder, words)  # with sound, beats would count
         around = range(frames.start - CONTEXT_FRAMES, frames.stop + CONTEXT_FRAMES)
         reference = self._indexer.reference if words else None
-        found = ChunkStrokes(model, around, vectors, spans, reference)
+        found = ChunkStrokes(
+            model, around, vectors, spans, reference, source, self._indexer.user_threshold
+        )
         owners = np.zeros(0, int)
         if words:
-            owners = attribute_words(chunk, spans, audio, lambda t: found.strokes(t).score, source)
+            owners = attribute_words(chunk, spans, audio, found.speaker_scores, source)
         # Without words to go by, whoever is alone is taken to be the speaker.
         alone = not words and len({t.person for t in chunk.tracks if t.within(around)}) == 1
         for track, own in self._in_view(chunk):
@@ -109,8 +114,12 @@ class Collector:
                 found.frames(track),
             )
             strokes = Strokes(*(each[said] for each in found.strokes(track)))
+            gestured = strokes.reach(self._indexer.threshold) & found.is_believed(track)
+            if words and not found.is_believed(track):
+                self._doubt = found.doubt(track)
             add = self._entries_of(track, embedded, found.vectors(track))
-            self._add_person(add, embedded.start, own, [words[n] for n in said], strokes, alone)
+            spoken = [words[n] for n in said]
+            self._add_person(add, embedded, own, spoken, strokes, gestured, alone)
 
     def contents(self, name: str, language: str | None = None) -> Contents:
         if not self._found["clips"]:
@@ -123,7 +132,7 @@ class Collector:
             vectors = np.array([vector for _, vector in found], np.float32).reshape(-1, width)
             entries[kind] = Entries(table, vectors)
         keypoints = np.concatenate(self._keypoints) if self._keypoints else None
-        return Contents(entries, keypoints, language)
+        return Contents(entries, keypoints, language, self._doubt)
 
     def _in_view(self, chunk: Chunk) -> Iterator[tuple[PersonTrack, range]]:
         """Each track that is worth the network's time, with its frames inside the chunk."""
@@ -137,17 +146,18 @@ class Collector:
     def _add_person(
         self,
         add: _AddEntry,
-        first: int,
+        embedded: range,
         frames: range,
         words: list[Word],
         strokes: Strokes,
+        gestured: np.ndarray,
         alone: bool,
     ) -> None:
-        """`strokes` counts its frames from `first`."""
-        spans, peaks = bounded_spans(words), first + strokes.stroke
-        gestured = strokes.score >= self._indexer.threshold
+        """`strokes` counts its frames from the start of `embedded`, where gestures are cut off."""
+        spans, last = bounded_spans(words), len(embedded) - 1
+        peaks = embedded.start + strokes.stroke.clip(0, last)
         for n in np.flatnonzero(gestured):
-            gesture = range(first + strokes.first[n], first + strokes.stop[n])
+            gesture = embedded[max(0, strokes.first[n]) : strokes.stop[n]]
             add("words", gesture, int(peaks[n]), words[n].text, True)
         for clip in cut_clips(frames, spans, *self._indexer.lengths):
             spoken = [words[n] for n in np.flatnonzero(np.isin(spans.sum(1) // 2, clip))]

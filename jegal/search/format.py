@@ -84,6 +84,7 @@ class Contents(NamedTuple):
     entries: dict[Kind, Entries]
     keypoints: np.ndarray | None = None  # everyone's, one appearance after another
     language: str | None = None
+    doubt: str | None = None  # why the model cannot tell its gestured words
 
 
 def weights_identity(model: Path) -> str:

@@ -20,7 +20,14 @@ from jegal.annotation.review.returned import (
 from jegal.errors import JegalError
 from jegal.spotting.results import Match, SpottedWord, Spotting
 from jegal.tables import Row
-from jegal.transcripts.labels import CANNOT_TELL, GESTURED, NOT_GESTURED, NOT_VISIBLE, VERDICTS
+from jegal.transcripts.labels import (
+    CANNOT_TELL,
+    GESTURED,
+    NOT_GESTURED,
+    NOT_VISIBLE,
+    VERDICTS,
+    GestureLabels,
+)
 from jegal.transcripts.mentions import bare
 from jegal.transcripts.word import Word
 
@@ -50,8 +57,10 @@ A = TypeVar("A", Word, Correction)
 B = TypeVar("B", Word, SpottedWord)
 
 
-def as_labels(corrections: Sequence[Correction]) -> list[Word]:
-    return [Word(GESTURED, *each[1:3]) for each in corrections if each.verdict == GESTURED]
+def as_labels(corrections: Sequence[Correction]) -> GestureLabels:
+    marks = [Word(each.verdict, each.start, each.end) for each in corrections]
+    gestured = [mark for mark in marks if mark.text == GESTURED]
+    return GestureLabels(gestured, (mark for mark in marks if mark.text != GESTURED))
 
 
 def with_corrections(
@@ -62,7 +71,7 @@ def with_corrections(
     A word counts as corrected if the file marks it so, or if the model says otherwise: at
     `threshold`, or at the one that the person saw.
     """
-    result = found.at(threshold)
+    result = found.judged(threshold)
     words, pairs = list(result.words), _paired(corrections, found.words, _word_distance)
     for place, index in pairs.items():
         given = corrections[place]

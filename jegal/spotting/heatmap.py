@@ -44,7 +44,7 @@ def draw_spotting(path: Path, spotting: Spotting) -> None:
     shown = sorted(best[:MAX_PANELS], key=lambda words: words[0].start)
     columns = 1 if len(shown) < 3 else 2
     rows = [max(map(len, shown[n : n + columns])) for n in range(0, len(shown), columns)] or [1]
-    figure = _figure(3 + 6 * columns, 1 + sum(0.4 + _ROW_INCHES * count for count in rows))
+    figure = _figure(3 + 6 * columns, 1.4 + sum(0.4 + _ROW_INCHES * count for count in rows))
     panels = figure.subplots(len(rows), columns, squeeze=False, height_ratios=rows).ravel()
     for axes in panels[len(shown) :]:
         axes.set_axis_off()
@@ -56,6 +56,8 @@ def draw_spotting(path: Path, spotting: Spotting) -> None:
     title = printable(spotting.source.name) + ("" if shown else ": no words")
     if len(shown) < len(passages):
         title += f": the {len(shown)} passages of {len(passages)} that score highest"
+    cautions = [f"The scores cannot be believed: {doubt}." for doubt in spotting.doubts]
+    title = "\n".join([title, printable(spotting.provenance), *cautions])
     figure.suptitle(title, fontsize=11, parse_math=False)
     key = "Seconds. Box: the word is spoken. Blue: its gesture and stroke. Grey: not scored."
     figure.supxlabel(key, fontsize=9)

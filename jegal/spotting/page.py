@@ -9,7 +9,8 @@ from jegal.annotation.review.returned import CORRECTED
 from jegal.media.clock import FRAME_RATE
 from jegal.recordings.source import distinct_names
 from jegal.spotting.clips import word_frames
-from jegal.spotting.results import COLUMNS, SpottedWord, Spotting
+from jegal.spotting.results import SpottedWord, Spotting
+from jegal.spotting.tables import CSV_COLUMNS
 from jegal.storage import Location
 from jegal.transcripts.labels import GESTURED, VERDICTS
 
@@ -17,7 +18,7 @@ _MARGIN_FRAMES = 2 * FRAME_RATE  # played around each word, so that an edge can 
 _FORM = Form(
     command="spot",
     noun="word",
-    columns=("video", *COLUMNS),
+    columns=CSV_COLUMNS,
     tiers=(
         Tier("words", "start", "end", "text"),
         Tier("verdicts", "start", "end", "verdict"),
@@ -46,7 +47,7 @@ def write_spotting_page(
 
 
 def _reviewed(found: Spotting, name: str) -> Reviewed:
-    above, below = found.at(-math.inf), found.at(math.inf)
+    above, below = found.judged(-math.inf), found.judged(math.inf)
     people = {word.person for word in found.words} or {None}
     ordered = sorted(people, key=lambda person: (person is None, len(person or ""), person))
     return Reviewed(
@@ -59,6 +60,7 @@ def _reviewed(found: Spotting, name: str) -> Reviewed:
         ),
         people=[person or "unknown" for person in ordered],
         items=list(map(_item, above.words, below.words)),
+        cells={"model": found.model},
     )
 
 

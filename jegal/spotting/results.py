@@ -8,8 +8,9 @@ import numpy as np
 from jegal.keypoints.layouts import Layout
 from jegal.recordings.recording import Recording, View
 from jegal.recordings.source import Source
-from jegal.transcripts.labels import GESTURED, NOT_GESTURED, NOT_VISIBLE
+from jegal.transcripts.labels import CANNOT_TELL, GESTURED, NOT_GESTURED, NOT_VISIBLE
 
+HANDS_REST = "the hands rest"
 COLUMNS = (
     "text", "start", "end", "person", "verdict", "score",
     "gesture_start", "gesture_end", "stroke", "reason", "corrected",
@@ -17,7 +18,7 @@ COLUMNS = (
 
 
 class Match(NamedTuple):
-    """Where the hands come nearest to a word, whether or not that is near enough to count."""
+    """The gesture that matches a word best, whether or not that is well enough to count."""
 
     start: float
     end: float
@@ -36,9 +37,13 @@ class SpottedWord:
     person: str | None = None
     verdict: str = NOT_VISIBLE
     score: float | None = None
-    reason: str | None = None  # why it is not visible, or why the model cannot tell
+    reason: str | None = None  # why the verdict does not come from the score
     corrected: bool = False  # whether the verdict is a person's, which no threshold changes
     match: Match | None = field(default=None, repr=False, compare=False)
+    resting: bool = field(default=False, repr=False)  # no gesture is near the word
+    doubt: str | None = field(default=None, repr=False)  # why the model cannot be believed here
+    # Whether the user chose the threshold. In spite of doubt, a score that reaches it then counts.
+    user_threshold: bool = field(default=False, repr=False, compare=False)
 
     @property
     def gesture(self) -> Match | None:
@@ -59,7 +64,12 @@ class SpottedWord:
     def at(self, threshold: float) -> "SpottedWord":
         if self.score is None or self.corrected:
             return self
-        return replace(self, verdict=GESTURED if self.score >= threshold else NOT_GESTURED)
+        if self.resting:
+            return replace(self, verdict=NOT_GESTURED, reason=HANDS_REST)
+        reaches = self.score >= threshold
+        if self.doubt and not (reaches and self.user_threshold):
+            return replace(self, verdict=CANNOT_TELL, reason=self.doubt)
+        return replace(self, verdict=GESTURED if reaches else NOT_GESTURED, reason=None)
 
     def row(self) -> dict[str, Any]:
         return {column: getattr(self, column) for column in COLUMNS}
@@ -79,8 +89,25 @@ class Spotting:
         return Recording(self.source, View(layout=self.layout), array=self.array)
 
     def at(self, threshold: float) -> "Spotting":
-        """The verdicts at another threshold. Nothing is computed again."""
+        """The verdicts at a threshold of your own. Nothing is computed again.
+
+        If the model cannot tell, words that reach it are gestured, and the rest stay in doubt.
+        """
+        words = [replace(word, user_threshold=True) for word in self.words]
+        return replace(self, words=words).judged(threshold)
+
+    def judged(self, threshold: float) -> "Spotting":
+        """The verdicts at another threshold, with the model believed no more than before."""
         return replace(self, words=[word.at(threshold) for word in self.words], threshold=threshold)
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why the model cannot be believed where the hands gesture. Empty if it can."""
+        return sorted({word.doubt for word in self.words if word.doubt and not word.resting})
+
+    @property
+    def provenance(self) -> str:
+        return f"model {self.model or 'unnamed'}, threshold {self.threshold:g}"
 
     @property
     def gestured(self) -> list[SpottedWord]:

@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from jegal.annotation.units import CONTEXT_FRAMES as GESTURE_CONTEXT_FRAMES
 from jegal.inference.model import Model
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.spotting import TOLERANCE_FRAMES
 from jegal.recordings.recording import Recording
+from jegal.recordings.source import Source
 from jegal.recordings.tracks import Chunk, PersonTrack
 from jegal.spotting.attribution import NOBODY, attribute_words
+from jegal.spotting.doubt import doubt_about
+from jegal.spotting.movement import Movement
 from jegal.spotting.results import Match, SpottedWord
 from jegal.spotting.strokes import Strokes, find_strokes
 from jegal.spotting.word_vectors import embed_alone, reference_words
@@ -22,8 +26,14 @@ PAST_THE_END = "the recording has ended"
 NO_ONE = "nobody is in view"
 NO_SPEAKER = "nobody in view is plainly the speaker"
 NO_HANDS = "the hands are out of view"
+NO_SHOULDERS = "the shoulders are out of view"
 _MAX_WORD_FRAMES = 10 * FRAME_RATE  # a longer word has absorbed a pause
 MIN_SEEN_SHARE = 0.25  # of the frames near a word: hands may come into view just to gesture
+
+
+def track_margin(model: Model) -> int:
+    """How far a track must reach beyond the frames that are scored."""
+    return max(model.visual.margin, GESTURE_CONTEXT_FRAMES)
 
 
 class ChunkStrokes:
@@ -36,11 +46,23 @@ class ChunkStrokes:
         words: np.ndarray,
         spans: np.ndarray,
         reference: np.ndarray | None,
+        source: Source,
+        user_threshold: bool,
     ) -> None:
         """`frames` must reach `CONTEXT_FRAMES` beyond the words, whose vectors are `words`."""
-        self._model, self._frames = model, frames
+        self._model, self._frames, self._user_threshold = model, frames, user_threshold
         self._words, self._spans, self._reference = words, spans, reference
         self.vectors, self.strokes = cache(self._vectors), cache(self._strokes)
+        activity = model.settings.preprocess.min_activity
+        self.movement = cache(lambda track: Movement.of(track, activity))
+        self.doubt = cache(lambda track: doubt_about(model.description, track, source))
+
+    def is_believed(self, track: PersonTrack) -> bool:
+        return self._user_threshold or self.doubt(track) is None
+
+    def speaker_scores(self, track: PersonTrack) -> np.ndarray:
+        """A model that cannot tell gestured words cannot tell whose they are either."""
+        return self.strokes(track).score if self.is_believed(track) else np.zeros(len(self._spans))
 
     def frames(self, track: PersonTrack) -> range:
         """The frames of the file that `vectors` gives, and from which `strokes` counts."""
@@ -51,13 +73,20 @@ class ChunkStrokes:
 
     def _strokes(self, track: PersonTrack) -> Strokes:
         frames = self.frames(track)
-        idle = track.idle(self._model.settings.preprocess.min_activity)[track.rows(frames)]
-        spans = self._spans - frames.start
-        return find_strokes(self.vectors(track), self._words, spans, self._reference, idle)
+        movement, spans = self.movement(track).take(track.rows(frames)), self._spans - frames.start
+        return find_strokes(self.vectors(track), self._words, spans, self._reference, movement)
 
 
 class WordScorer:
-    def __init__(self, model: Model, recording: Recording, person: str | None, beats: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        recording: Recording,
+        person: str | None,
+        beats: bool,
+        user_threshold: bool,
+    ) -> None:
+        self._user_threshold = user_threshold
         self._model, self._recording, self._person, self._beats = model, recording, person, beats
 
     @cached_property
@@ -72,15 +101,11 @@ class WordScorer:
         spans, audio = bounded_spans(words), self._recording.audio(chunk.frames)
         heard = audio if self._beats else None
         vectors = embed_alone(self._model.encoder, words, heard, chunk.frames.start)
-        found = ChunkStrokes(self._model, chunk.frames, vectors, spans, self._reference)
-        owners = attribute_words(
-            chunk,
-            spans,
-            audio,
-            lambda track: found.strokes(track).score,
-            self._recording.source,
-            self._person,
+        source = self._recording.source
+        found = ChunkStrokes(
+            self._model, chunk.frames, vectors, spans, self._reference, source, self._user_threshold
         )
+        owners = attribute_words(chunk, spans, audio, found.speaker_scores, source, self._person)
         hands = cache(PersonTrack.hands_in_view)
 
         def scored(word: Word, index: int) -> SpottedWord:
@@ -93,8 +118,10 @@ class WordScorer:
             near = (spans[index] - track.first + [-TOLERANCE_FRAMES, TOLERANCE_FRAMES]).clip(0)
             if hands(track)[slice(*near)].mean() < MIN_SEEN_SHARE:
                 return unseen(word, NO_HANDS, track.person)
+            if not found.movement(track).seen[slice(*near)].any():
+                return unseen(word, NO_SHOULDERS, track.person)
             stroke = Strokes(*(each[index] for each in found.strokes(track)))
-            return _scored(word, track, found.frames(track).start, stroke)
+            return _scored(word, track, found.frames(track).start, stroke, found.doubt(track))
 
         places = {word: index for index, word in enumerate(words)}
         return [scored(word, places[word]) for word in targets]
@@ -116,7 +143,9 @@ def unseen(word: Word, reason: str, person: str | None = None) -> SpottedWord:
     return SpottedWord(**_spoken(word), person=person, reason=reason)
 
 
-def _scored(word: Word, track: PersonTrack, first: int, found: Strokes) -> SpottedWord:
+def _scored(
+    word: Word, track: PersonTrack, first: int, found: Strokes, doubt: str | None
+) -> SpottedWord:
     """`found` counts its frames from `first`."""
     box = None
     if track.video:
@@ -127,7 +156,14 @@ def _scored(word: Word, track: PersonTrack, first: int, found: Strokes) -> Spott
     )
     match = Match(start, end, stroke, found.curve.copy(), box)
     score = round(float(found.score), 2)
-    return SpottedWord(**_spoken(word), person=track.person, score=score, match=match)
+    return SpottedWord(
+        **_spoken(word),
+        person=track.person,
+        score=score,
+        match=match,
+        resting=bool(found.resting),
+        doubt=doubt,
+    )
 
 
 def _spoken(word: Word) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from jegal.inference.model import Model
 from jegal.recordings.recording import CHUNK_FRAMES
 from jegal.recordings.source import Source
 from jegal.spotting.results import SpottedWord, Spotting
-from jegal.spotting.scoring import PAST_THE_END, WordScorer, bounded_spans, unseen
+from jegal.spotting.scoring import PAST_THE_END, WordScorer, bounded_spans, track_margin, unseen
 from jegal.spotting.spoken import spoken_words
-from jegal.spotting.strokes import CONTEXT_FRAMES, DEFAULT_THRESHOLD
+from jegal.spotting.strokes import CONTEXT_FRAMES
 from jegal.tracking.reidentification import person_label
 from jegal.transcripts.mentions import find_mentions
 from jegal.transcripts.word import Word
@@ -23,21 +23,26 @@ log = logging.getLogger(__name__)
 
 def spot_source(
     model: Model,
+    name: str,
     source: Source,
+    threshold: float | None = None,
     wanted: tuple[str, ...] = (),
     person: int | None = None,
     beats: bool = False,
     array: np.ndarray | None = None,
     words: Sequence[Word] | None = None,
 ) -> Spotting:
-    """`jegal.spot` of a listed recording, with `array` or `words` in place of its own if given."""
+    """`jegal.spot` of a listed recording, with `array` or `words` in place of its own if given.
+
+    `name` is the model's, for the outputs.
+    """
     if person is not None and person < 1:
         raise JegalError(f"people count from 1, so there is no person {person}")
     recording = model.visual.open(source, array)
     spoken, language = spoken_words(model, recording, words, wanted)
     targets = find_mentions(spoken, wanted, language) if wanted else spoken
     label = None if person is None else person_label(person - 1)
-    score = WordScorer(model, recording, label, beats)
+    score = WordScorer(model, recording, label, beats, threshold is not None)
     spans, everything = bounded_spans(targets), bounded_spans(spoken)
     found: list[SpottedWord] = []
     people: set[str] = set()
@@ -45,7 +50,7 @@ def spot_source(
         for group in _groups(spans):
             first = max(0, int(spans[group, 0].min()) - CONTEXT_FRAMES)
             stop = int(spans[group, 1].max()) + CONTEXT_FRAMES
-            chunk = recording.chunk(range(first, stop), model.visual.margin)
+            chunk = recording.chunk(range(first, stop), track_margin(model))
             if not chunk.frames:
                 break
             people |= {track.person for track in chunk.tracks}
@@ -58,8 +63,9 @@ def spot_source(
         log.warning("%s ends before %d of the words: is the transcript its own?", source.name, late)
     if label and people and label not in people:
         raise JegalError(f"{source.name} has no {label}, only {', '.join(sorted(people))}")
-    layout = model.description.inputs.layout
-    return Spotting(source, found, DEFAULT_THRESHOLD, wanted, array, layout).at(DEFAULT_THRESHOLD)
+    own, layout = model.description.threshold, model.description.inputs.layout
+    result = Spotting(source, found, own, wanted, array, layout, name)
+    return result.judged(own) if threshold is None else result.at(threshold)
 
 
 def _groups(spans: np.ndarray) -> Iterator[slice]:

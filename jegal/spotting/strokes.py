@@ -7,22 +7,27 @@ from scipy.ndimage import uniform_filter1d
 
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.spotting import TOLERANCE_FRAMES
+from jegal.spotting.movement import Movement
 
-DEFAULT_THRESHOLD = 3.0  # chosen on synthetic speakers: see docs/spot.md
 CONTEXT_FRAMES = 4 * FRAME_RATE  # on each side of a word; nothing further off bears on its score
 _SMOOTHING_FRAMES = 5
 _MAX_REACH_FRAMES = 2 * FRAME_RATE  # of a gesture, on each side of its stroke
 
 
 class Strokes(NamedTuple):
-    """One entry [W] for each word. Frames are rows of the vectors that were given."""
+    """One entry [W] for each word. Frames count from the first vector, and may lie beyond them."""
 
     score: np.ndarray
+    resting: np.ndarray  # whether the hands rest all the time near the word. The score is then 0
     stroke: np.ndarray
     first: np.ndarray  # the gesture's frames, half open
     stop: np.ndarray
     # [W, 2 * CONTEXT_FRAMES]: the score of each frame around the word's start; NaN past the ends
     curve: np.ndarray
+
+    def reach(self, threshold: float) -> np.ndarray:
+        """Which words are gestured, if the model is to be believed."""
+        return (self.score >= threshold) & ~self.resting
 
 
 def find_strokes(
@@ -30,20 +35,20 @@ def find_strokes(
     words: np.ndarray,
     spans: np.ndarray,
     reference: np.ndarray | None = None,
-    idle: np.ndarray | None = None,
+    movement: Movement | None = None,
 ) -> Strokes:
     """Of one person's unit `frames` [T, D], and unit `words` [W, D] with half-open `spans` [W, 2].
 
-    The stroke is the frame near a word that matches it best, and the gesture lasts while the match
-    stays above half that height. A match is measured against those of the unit words `reference`
-    [R, D], in their standard deviations, and the score is its height over the word's usual match
-    around that time. So it depends neither on a model's scale of cosines nor on the other words.
-    `tasks.lone_words` makes both. Without `reference`, `words` stand in for it. A stroke in a frame
-    that `idle` [T] marks scores 0.
+    The score is the word's best match with a frame near it in which the hands move, over its usual
+    match around that time. It is in standard deviations of the matches of the unit words
+    `reference` [R, D], for which `words` stand in by default. The times are those of that frame's
+    gesture in `movement`. Where that has none, the frame is the stroke, and the gesture lasts
+    while the match stays above half its height.
     """
     if not len(words):
-        none = np.zeros(0, np.int64)
-        return Strokes(np.zeros(0), none, none, none, np.zeros((0, 2 * CONTEXT_FRAMES)))
+        none, curves = np.zeros(0, np.int64), np.zeros((0, 2 * CONTEXT_FRAMES))
+        return Strokes(np.zeros(0), np.zeros(0, bool), none, none, none, curves)
+    movement = movement or Movement.unknown(len(frames))
     smooth = uniform_filter1d(frames, _SMOOTHING_FRAMES, axis=0, mode="nearest")
     reference = words if reference is None else reference
     # A movement that suits all words alike says nothing about this one.
@@ -52,26 +57,40 @@ def find_strokes(
     variances = ((smooth @ covariance.astype(smooth.dtype)) * smooth).sum(1)
     starts = spans[:, 0].clip(0, len(frames) - 1)
     stops = spans[:, 1].clip(starts + 1, len(frames))
-    found = [_stroke(smooth, variances, *word) for word in zip(words, starts, stops, strict=True)]
-    strokes = Strokes(*map(np.array, zip(*found, strict=True)))
-    return (
-        strokes if idle is None else strokes._replace(score=strokes.score * ~idle[strokes.stroke])
-    )
+    spoken = zip(words, starts, stops, strict=True)
+    found = [_stroke(smooth, variances, movement, *word) for word in spoken]
+    return Strokes(*map(np.array, zip(*found, strict=True)))
 
 
 def _stroke(
-    frames: np.ndarray, variances: np.ndarray, word: np.ndarray, start: int, stop: int
-) -> tuple[float, int, int, int, np.ndarray]:
+    frames: np.ndarray,
+    variances: np.ndarray,
+    movement: Movement,
+    word: np.ndarray,
+    start: int,
+    stop: int,
+) -> tuple[float, bool, int, int, int, np.ndarray]:
     around = slice(max(0, start - CONTEXT_FRAMES), stop + CONTEXT_FRAMES)
     heights = frames[around] @ word
     heights = (heights - np.median(heights)) / np.sqrt(max(variances[around].mean(), 1e-8))
-    near = max(0, start - TOLERANCE_FRAMES - around.start)
-    peak = near + int(heights[near : stop + TOLERANCE_FRAMES - around.start].argmax())
-    low = np.flatnonzero(heights < heights[peak] / 2)
-    first = low[low < peak].max(initial=max(-1, peak - _MAX_REACH_FRAMES)) + 1
-    end = low[low > peak].min(initial=min(len(heights), peak + _MAX_REACH_FRAMES))
+    near = np.arange(max(0, start - TOLERANCE_FRAMES), min(stop + TOLERANCE_FRAMES, len(frames)))
+    active = near[movement.active[near]]
+    resting = not len(active)
+    rows = (near if resting else active) - around.start
+    peak = int(rows[heights[rows].argmax()])
+    frame = around.start + peak
+    edges = movement.gesture[frame]
+    first, end, stroke = frame + (edges if edges.any() else _half_height(heights, peak))
     curve = np.full(2 * CONTEXT_FRAMES, np.nan, np.float16)
     missing = CONTEXT_FRAMES - (start - around.start)
     curve[missing:][: len(heights)] = heights[: len(curve) - missing].clip(-99, 99)
     score = round(max(0.0, float(heights[peak])), 2)  # the figure shown is the figure judged
-    return score, around.start + peak, around.start + first, around.start + end, curve
+    return 0.0 if resting else score, resting, stroke, first, end, curve
+
+
+def _half_height(heights: np.ndarray, peak: int) -> np.ndarray:
+    """A gesture's start, end and stroke, counted from `peak`."""
+    low = np.flatnonzero(heights < heights[peak] / 2)
+    first = low[low < peak].max(initial=max(-1, peak - _MAX_REACH_FRAMES)) + 1
+    end = low[low > peak].min(initial=min(len(heights), peak + _MAX_REACH_FRAMES))
+    return np.array([first, end, peak]) - peak

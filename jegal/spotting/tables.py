@@ -6,9 +6,14 @@ from typing import Any
 from jegal.spotting.results import COLUMNS, Spotting
 from jegal.transcripts.tiers import Tiers, csv_bytes
 
+CSV_COLUMNS = ("video", *COLUMNS, "model", "threshold")
+
 
 def spot_tiers(spotting: Spotting) -> Tiers:
-    """Four tiers for each person, and a fifth for corrections. Nobody's words go to `unknown`."""
+    """Four tiers for each person, and a fifth for corrections. Nobody's words go to `unknown`.
+
+    The last tier names the model and the threshold.
+    """
     tiers = {}
     people = {word.person for word in spotting.words} or {None}
     for person in sorted(people, key=lambda name: (name is None, len(name or ""), name)):
@@ -24,13 +29,21 @@ def spot_tiers(spotting: Spotting) -> Tiers:
                 tiers[f"{person or 'unknown'} {kind}"] = intervals
         if marked := [(word.start, word.end, "corrected") for word in words if word.corrected]:
             tiers[f"{person or 'unknown'} corrected"] = marked
-    return tiers
+    end = max((word.end for word in spotting.words), default=1)
+    return tiers | {"jegal spot": [(0, end, spotting.provenance)]}
 
 
 def spot_document(spottings: Sequence[Spotting]) -> dict[str, Any]:
     words = [row for spotting in spottings for row in spotting.rows()]
-    return {"words": words, "threshold": spottings[0].threshold}
+    doubts = sorted({doubt for spotting in spottings for doubt in spotting.doubts})
+    first = spottings[0]
+    return {"words": words, "model": first.model, "threshold": first.threshold, "doubts": doubts}
 
 
 def spot_csv(spottings: Sequence[Spotting]) -> bytes:
-    return csv_bytes(["video", *COLUMNS], spot_document(spottings)["words"])
+    rows = (
+        row | {"model": spotting.model, "threshold": spotting.threshold}
+        for spotting in spottings
+        for row in spotting.rows()
+    )
+    return csv_bytes(CSV_COLUMNS, rows)

@@ -29,12 +29,20 @@ _VALUE_COLUMNS = ("label", "gesture", "phase", "value", "annotation", "type", "c
 _VALUE_TITLE = re.compile(r"(?:label|phase|type|class|category)$")
 
 
+class GestureLabels(list[Word]):
+    """The labels that are gestures. `others` are the file's rests and other verdicts."""
+
+    def __init__(self, gestures: Iterable[Word] = (), others: Iterable[Word] = ()) -> None:
+        super().__init__(gestures)
+        self.others = list(others)
+
+
 @calls.checked
 def read_labels(
     file: str | Path | Location,
     tier: str | None = None,
     values: str | Collection[str] | None = None,
-) -> list[Word]:
+) -> GestureLabels:
     """The gestures marked on a tier of an ELAN file or TextGrid, or in the rows of a table.
 
     Labels such as "rest" and "NoGesture" are left out. With `values`, exactly those labels count.
@@ -44,7 +52,7 @@ def read_labels(
     if not labels:
         present = f": its labels are {_listed(label.text for label in others)}" if others else ""
         raise JegalError(f"{location.name} labels no gesture{present}")
-    return labels
+    return GestureLabels(labels, others)
 
 
 def read_tier(
@@ -63,8 +71,10 @@ def read_tier(
         labels = [label for label in marked if label.text.casefold() in wanted]
         if labels and (absent := wanted - {label.text.casefold() for label in labels}):
             log.warning("%s has no label %s.", location.name, _listed(sorted(absent)))
+    elif are_words:
+        labels = [label for label in marked if label.text not in set(VERDICTS) - {GESTURED}]
     else:
-        labels = marked if are_words else _without_rests(marked, location.name)
+        labels = _without_rests(marked, location.name)
     texts = {label.text for label in labels}
     others = [label for label in marked if label.text not in texts]
     return sorted(labels, key=lambda label: label.start), others
@@ -138,6 +148,6 @@ def _table_tiers(text: str) -> tuple[Tiers, bool]:
         verdict = (row.get("verdict") or "").lower() if "verdict" in table.titles else GESTURED
         if verdict not in VERDICTS:
             raise row.error(f"the verdict {verdict!r} is not {GESTURED!r} or {NOT_GESTURED!r}")
-        if verdict == GESTURED:
-            tiers.setdefault(row.get("tier") or "", []).append(cue)
+        marked = cue if verdict == GESTURED else Cue(verdict, cue.start, cue.end)
+        tiers.setdefault(row.get("tier") or "", []).append(marked)
     return tiers, "verdict" in table.titles or columns[0] == "word"

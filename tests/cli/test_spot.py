@@ -34,13 +34,18 @@ def test_every_format_holds_the_same_words_and_times(cli, model_folder, talk):
         ("gestures", "gesture_start", "gesture_end"),
     ):
         tiers = [name for name in elan.tiers if name.startswith(f"person 1 {kind}")]
-        expected = sorted((word[start], word[end], word["text"]) for word in words)
+        expected = sorted((word[start], word[end], word["text"]) for word in words if word[end])
         in_elan = [x for tier in tiers for x in elan.get_annotation_data_for_tier(tier)]
         assert sorted((a / 1000, b / 1000, text) for a, b, text in in_elan) == expected
         assert sorted(tuple(x) for tier in tiers for x in grid.getTier(tier).entries) == expected
     rows = list(csv.DictReader(Path("a.csv").read_text("utf-8-sig").splitlines()))
     assert (rows[1]["video"], rows[1]["text"]) == ("'=talk.npy", "'=1+1")
     assert [float(row["score"]) for row in rows] == [word["score"] for word in words]
+    assert {(row["model"], row["threshold"]) for row in rows} == {(str(model_folder), "0.0")}
+    assert json.loads(Path("a.json").read_text())["model"] == str(model_folder)
+    named = f"model {model_folder}, threshold 0"
+    assert elan.get_annotation_data_for_tier("jegal spot")[0][2] == named
+    assert grid.getTier("jegal spot").entries[0].label == named
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -52,7 +57,7 @@ def test_hits_are_cut_as_clips_and_added_to_a_copy(cli, model_folder, talk):
     options = ["--word", ODD[0], "--clips", "clips", "--add-to", "own.eaf", "--out", "copy.eaf"]
     cli("spot", model_folder, talk, *options, "--threshold", 99)
     (clip,) = Path("clips").iterdir()
-    assert clip.name == "=talk_00000.300_script-alert-1-script_not-gestured.mp4"
+    assert clip.name == "=talk_00000.300_script-alert-1-script_cannot-tell.mp4"
     assert 20 <= len(list(read_frames(clip))) <= 30
     assert read_audio(clip).std() > 100
     assert Path("own.eaf").read_bytes() == before
@@ -126,11 +131,12 @@ def test_a_copy_that_cannot_be_timed_is_refused_before_the_work(cli, talk):
     assert "own.eaf: its videos have different time offsets" in output.err
 
 
-def test_a_corrected_spreadsheet_sets_the_threshold(cli, model_folder, talk):
+def test_random_weights_fit_their_own_verdicts_no_better_than_chance(cli, model_folder, talk):
     cli("spot", model_folder, talk, "--threshold", 0, "--out", "labels.csv")
     output = cli("spot", model_folder, talk, "--labels", "labels.csv")
-    assert "On those labels: precision 100.0%, recall 100.0%" in output.err
-    assert "not gestured" not in output.out
+    assert "F1 100.0% (chance 100.0%)" in output.err
+    assert "not clearly better than chance" in output.err
+    assert f"Model {model_folder}, threshold 3." in output.err
     Path("few.csv").write_text("start,end\n1,2\n")
     output = cli("spot", model_folder, talk, "--labels", "few.csv", "--out", "kept.csv", status=2)
     assert "at least 5 labels" in output.err

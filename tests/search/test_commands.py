@@ -61,13 +61,13 @@ def test_a_gesture_clip_finds_itself_with_its_words_and_keypoints(cli, model_fol
 def test_speech_finds_words_and_filters_narrow_them(cli, model_folder, indexed):
     index, rows = indexed
     speech = {"audio": rows[0]["audio"], "start": 2, "end": 4, "find": "words"}
-    filters = {"speaker": rows[0]["speaker"], "min_seconds": 0.2, "max_seconds": 0.6}
+    filters = {"speaker": rows[0]["speaker"], "min_seconds": 0.8, "max_seconds": 1.2}
     hits = open_index(model_folder, index).search(**speech, **filters)
     assert len(hits) == 10
     assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
     for hit in hits:
         assert (hit.speaker, hit.language, len(hit.text.split())) == (rows[0]["speaker"], "en", 1)
-        assert 0.2 <= round(hit.end - hit.start, 2) <= 0.6
+        assert 0.8 <= round(hit.end - hit.start, 2) <= 1.2
     options = [f"--{key.replace('_', '-')}={value}" for key, value in (speech | filters).items()]
     lines = cli("search", model_folder, index, *options).out.splitlines()
     assert [line.split()[-1] for line in lines] == [hit.text for hit in hits]
@@ -102,7 +102,7 @@ def test_a_bad_query_is_named(cli, model_folder, indexed, arguments, cause):
 
 
 def test_an_index_inside_the_indexed_folder_does_not_index_itself(model_folder, tmp_path):
-    np.save(tmp_path / "a.npy", np.ones((50, 75, 3)))
+    np.save(tmp_path / "a.npy", np.full((50, 75, 3), [300, 200, 1]))
     assert add_to_index(model_folder, tmp_path, tmp_path / "index").indexed == 1
     again = add_to_index(model_folder, tmp_path, tmp_path / "index")
     assert (again.indexed, again.skipped, again.rejected) == (0, 1, [])
@@ -115,7 +115,7 @@ def test_an_interruption_keeps_the_recordings_that_were_finished(cli, model_fold
         yield from results(*arguments)
         raise KeyboardInterrupt
 
-    np.save("a.npy", np.ones((50, 75, 3)))
+    np.save("a.npy", np.full((50, 75, 3), [300, 200, 1]))
     monkeypatch.setattr(index, "execute", then_interrupted)
     cli("index", model_folder, "a.npy", "--out", "index", status=130)
     assert "a.npy" in cli("search", model_folder, "index", "big").out

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from jegal.errors import JegalError
 from jegal.recordings.source import Source
+from jegal.spotting.files import save_spotting
 from jegal.spotting.labels import fit_threshold
 from jegal.spotting.results import Match, SpottedWord, Spotting
 from jegal.storage import Location
@@ -33,7 +36,7 @@ def test_the_threshold_separates_the_labelled_part_and_ignores_the_rest():
     words = [Word(word.text.upper(), word.start, word.end) for word in found.words[:20:2]]
     verdicts = [word._replace(text="Gestured") for word in words]  # as in ELAN, from --out
     for labels in (movements, words, verdicts):
-        assert fit_threshold([(found, labels)]) == (0.8, 10, (100, 100, 100), (100, 100, 100))
+        assert fit_threshold([(found, labels)])[:4] == (0.8, 10, (100, 100, 100), (100, 100, 100))
 
 
 def test_held_out_figures_are_not_the_fitted_ones():
@@ -41,6 +44,58 @@ def test_held_out_figures_are_not_the_fitted_ones():
     found = spotting([3.0, 0.1] * 9 + [0.5])
     fit = fit_threshold([(found, [Word("", n, n + 1) for n in range(0, 40, 4)])])
     assert (fit.threshold, fit.fitted, fit.held_out) == (0.3, (100, 100, 100), (100, 90, 94.7))
+
+
+def returned(found, path, verdicts):
+    """The labels in a file of `found` whose verdicts a person has set."""
+    words = [replace(w, verdict=verdict) for w, verdict in zip(found.words, verdicts, strict=True)]
+    save_spotting(replace(found, words=words), path)
+    return read_labels(path, "unknown verdicts")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.eaf"])
+def test_rejected_words_count_wherever_they_lie(tmp_path, name):
+    found = spotting([6.0] * 3 + [5.0] * 9 + [6.0] * 3)
+    verdicts = ["not gestured"] * 3 + ["gestured"] * 9 + ["not gestured"] * 3
+    fit = fit_threshold([(found, returned(found, tmp_path / name, verdicts))])
+    assert fit.fitted == (60, 100, 75)
+
+
+def test_a_neighbour_with_the_same_gesture_cannot_stand_in_for_a_marked_word(tmp_path):
+    found = spotting([1.0] * 10)
+    early = [replace(w, text="x", start=w.start - 0.3, end=w.start, score=9.0) for w in found.words]
+    both = replace(found, words=[*early, *found.words])
+    labels = [Word("gestured", word.start, word.end) for word in found.words]
+    assert fit_threshold([(both, labels)]).fitted.precision == 50
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.eaf"])
+def test_words_that_nobody_could_tell_are_no_labels(tmp_path, name):
+    found = spotting([3.0, 9.0, 1.0] * 10)
+    labels = returned(found, tmp_path / name, ["gestured", "cannot tell", "not gestured"] * 10)
+    assert fit_threshold([(found, labels)])[:3] == (2, 10, (100, 100, 100))
+
+
+def doubted(found):
+    return replace(found, words=[replace(w, doubt="no skill") for w in found.words]).judged(2)
+
+
+def test_a_perfect_fit_that_chance_equals_is_not_believed():
+    found = doubted(spotting(np.random.default_rng(0).random(20).round(2).tolist()))
+    fit = fit_threshold([(found, [Word("", n, n + 1) for n in range(0, 40, 2)])])
+    assert fit.fitted == fit.fitted_chance == (100, 100, 100)
+    assert {word.verdict for word in fit.applied_to(found).words} == {"cannot tell"}
+
+
+def test_only_scores_that_know_the_labels_beat_chance():
+    rng = np.random.default_rng(0)
+    truth = rng.random(60) < 0.4
+    labels = [Word("", 2 * n, 2 * n + 1) for n in np.flatnonzero(truth).tolist()]
+    for _ in range(3):
+        assert not fit_threshold([(spotting(rng.random(60).tolist()), labels)]).beats_chance
+    found = doubted(spotting((rng.random(60) + truth).tolist()))
+    verdicts = [word.verdict for word in fit_threshold([(found, labels)]).applied_to(found).words]
+    assert verdicts == np.where(truth, "gestured", "not gestured").tolist()
 
 
 def test_labels_that_match_nothing_are_refused():

@@ -33,7 +33,7 @@ def test_what_cannot_be_seen_is_not_visible(model):
         ("not visible", None, "nobody is in view"),
         *[("not visible", None, "the recording has ended")] * 2,
     ]
-    assert 0.6 <= found[0].stroke <= 1.6
+    assert found[0].gesture_start <= min(found[0].stroke, 1.2) < found[0].gesture_end
     assert {(word.score, word.gesture_start) for word in found[1:]} == {(None, None)}
 
 
@@ -80,11 +80,11 @@ def test_a_wanted_word_decodes_only_around_itself(model_folder, tmp_path, monkey
 )
 def test_mistakes(model, given, cause):
     with pytest.raises(JegalError, match=cause):
-        spot(model, np.ones((50, 75, 3)), **given)
+        spot(model, np.full((50, 75, 3), [300, 200, 1]), **given)
 
 
 def test_the_language_chooses_among_subtitles(model, cli, model_folder, tmp_path):
-    np.save("a.npy", np.ones((50, 75, 3)))
+    np.save("a.npy", np.full((50, 75, 3), [300, 200, 1]))
     for code, said in (("en", "big"), ("de", "groß")):
         (tmp_path / f"a.{code}.srt").write_text(f"1\n00:00:01,000 --> 00:00:01,300\n{said}\n")
     assert [word.text for word in spot(model, "a.npy", language="German").words] == ["groß"]

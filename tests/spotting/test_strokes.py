@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jegal.spotting.strokes import CONTEXT_FRAMES, DEFAULT_THRESHOLD, find_strokes
+from jegal.models.skill import UNMEASURED_THRESHOLD
+from jegal.spotting.strokes import CONTEXT_FRAMES, find_strokes
 
 
 def unit(vectors):
@@ -21,7 +22,7 @@ def test_a_gesture_has_its_own_bounds_and_goes_to_its_own_word():
     found = find_strokes(*planted(np.random.default_rng(0)))
     assert (found.first[0], found.stop[0]) == (290, 310)
     assert 291 <= found.stroke[0] < 310
-    assert found.score[0] > DEFAULT_THRESHOLD > found.score[1]
+    assert found.score[0] > UNMEASURED_THRESHOLD > found.score[1]
 
 
 def test_a_score_depends_on_neither_other_words_nor_distant_frames():
@@ -46,8 +47,8 @@ def test_a_movement_that_suits_all_words_alike_is_no_words_gesture():
     rng = np.random.default_rng(3)
     frames, words, spans, reference = planted(rng)
     alike = unit(words[0] + 0.1 * unit(rng.normal(size=(52, 64))))
-    assert find_strokes(frames, alike[:2], spans, alike[2:]).score.max() < DEFAULT_THRESHOLD
-    assert find_strokes(frames, alike[:2], spans, reference).score.min() > DEFAULT_THRESHOLD
+    assert find_strokes(frames, alike[:2], spans, alike[2:]).score.max() < UNMEASURED_THRESHOLD
+    assert find_strokes(frames, alike[:2], spans, reference).score.min() > UNMEASURED_THRESHOLD
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

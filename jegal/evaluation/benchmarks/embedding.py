@@ -15,6 +15,7 @@ from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.speakers import Turn, main_person
 from jegal.recordings.tracks import PersonTrack, no_person
+from jegal.spotting.movement import Movement
 
 _USES = {"both": ("text", "audio"), "text": ("text",), "audio": ("audio",)}
 _SLACK_FRAMES = FRAME_RATE  # the authors' own clips are within five frames of their listed length
@@ -43,7 +44,8 @@ class ClipEmbedder:
             turns, frames, audio = opened[way]
             vectors, visible = model.gestures.of_turns(turns, frames)
             contents = {phrase: _contents(model, phrase, audio) for phrase in job.phrases}
-            embedded.append(Embedded(_numbers(vectors * visible[:, None]), contents))
+            movement = Movement.of_turns(turns, frames, model.settings.preprocess.min_activity)
+            embedded.append(Embedded(_numbers(vectors * visible[:, None]), contents, movement))
         return embedded
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from jegal.evaluation.benchmarks.lists import BenchmarkList, ListedClip, Phrase, Row
 from jegal.evaluation.scores import Score, ScoreTable, SpeakerMeasure
 from jegal.metrics.intervals import bootstrap_interval, median_interval
+from jegal.models.skill import UNMEASURED_THRESHOLD
+from jegal.spotting.movement import Movement
 
 _CONTROLS = ("swapped", "chance", "blind")
 
@@ -19,6 +21,7 @@ class Embedded(NamedTuple):
 
     frames: np.ndarray  # [T, D], of unit length; zeros where nobody is in view
     words: dict[Phrase, dict[str, np.ndarray]]  # [W, D], by modality: both, text and audio
+    movement: Movement | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Evidence:
     listed: BenchmarkList
     embedded: Mapping[ListedClip, Embedded]
     reference: np.ndarray | None = None  # the words that `find_strokes` takes its unit from
+    threshold: float = UNMEASURED_THRESHOLD  # the model's, from which a word is gestured
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -59,7 +63,16 @@ class Evidence:
     def videos(self, clip: ListedClip) -> tuple[np.ndarray, np.ndarray]:
         """The clip's frames, and its partner's stretched to as many, so that place still helps."""
         own, other = self.embedded[clip].frames, self.embedded[self.partners[clip]].frames
-        return own, other[np.linspace(0, len(other) - 1, len(own)).round().astype(int)]
+        return own, other[self._stretched(clip)]
+
+    def movements(self, clip: ListedClip) -> tuple[Movement | None, Movement | None]:
+        """Of the two `videos`."""
+        own, other = self.embedded[clip].movement, self.embedded[self.partners[clip]].movement
+        return own, other and other.take(self._stretched(clip))
+
+    def _stretched(self, clip: ListedClip) -> np.ndarray:
+        own, other = (len(self.embedded[each].frames) for each in (clip, self.partners[clip]))
+        return np.linspace(0, other - 1, own).round().astype(int)
 
 
 def score_of(

@@ -1,5 +1,7 @@
 """GRW: when is a word's gesture, and is there one? Both by the rule of `jegal spot`."""
 
+from functools import partial
+
 import numpy as np
 
 from jegal.evaluation.benchmarks.evidence import Case, Evidence, Findings, count_words, score_of
@@ -7,7 +9,7 @@ from jegal.evaluation.benchmarks.lists import Row
 from jegal.evaluation.scores import ScoreTable
 from jegal.metrics.ranking import roc_area_terms
 from jegal.metrics.spotting import overlap
-from jegal.spotting.strokes import DEFAULT_THRESHOLD, Strokes, find_strokes
+from jegal.spotting.strokes import Strokes, find_strokes
 from jegal.transcripts.word import word_spans
 
 _FLAT_SCORE = 0.01  # below it there is no peak, and so no gesture to draw boundaries around
@@ -72,21 +74,21 @@ def score_gestured(evidence: Evidence) -> Findings:
             guesses = own.score, swapped.score, np.zeros(len(rows)), usual
             areas = [roc_area_terms(each, truth) for each in guesses]
             scores.append(score_of("gestured_auc", "Area under ROC", modality, rows, listed, areas))
-        verdicts = [each.score >= DEFAULT_THRESHOLD for each in (own, swapped)]
+        verdicts = [each.reach(evidence.threshold) for each in (own, swapped)]
         right = [*(each == truth for each in verdicts), commoner, blind]
         scores.append(score_of("gestured_accuracy", "Accuracy", modality, rows, listed, right))
         if modality == "both":
-            cases = list(map(_gestured_case, rows, own.score))
+            cases = list(map(partial(_gestured_case, evidence.threshold), rows, own.score))
             counts = count_words(words, *verdicts)
     note = (
-        f"Accuracy takes a score of {DEFAULT_THRESHOLD:g} for a gesture; its chance is the "
+        f"Accuracy is at the model's threshold of {evidence.threshold:g}; its chance is the "
         "commoner answer. Blind: how often the same word is gestured in the other rows."
     )
     return Findings([ScoreTable("Gestured words against the rest", note, scores)], cases, counts)
 
 
-def _gestured_case(row: Row, score: float) -> Case:
-    merit = (score - DEFAULT_THRESHOLD) * (1 if row.gestured else -1)
+def _gestured_case(threshold: float, row: Row, score: float) -> Case:
+    merit = (score - threshold) * (1 if row.gestured else -1)
     return Case(row, merit, f"Score {score:.1f}; it is {'' if row.gestured else 'not '}gestured.")
 
 
@@ -96,9 +98,9 @@ def _strokes(evidence: Evidence) -> dict[str, list[Strokes]]:
     for row in evidence.rows:
         words = np.concatenate([evidence.words(row)[modality] for modality in modalities])
         spans = word_spans(row.words).repeat(len(words), axis=0)
-        videos = evidence.videos(row.clip)
-        own.append(find_strokes(videos[0], words, spans, evidence.reference))
-        swapped.append(find_strokes(videos[1], words, spans, evidence.reference))
+        shown = evidence.videos(row.clip), evidence.movements(row.clip)
+        for found, video, movement in zip((own, swapped), *shown, strict=True):
+            found.append(find_strokes(video, words, spans, evidence.reference, movement))
     joined = [[np.array(part) for part in zip(*video, strict=True)] for video in (own, swapped)]
     return {
         modality: [Strokes(*(part[:, column] for part in video)) for video in joined]
