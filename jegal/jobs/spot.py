@@ -132,6 +132,7 @@ def run(
     done = {name: done[name] for name, *_ in recordings if name in done}  # in the order given
     if not done:
         raise JegalError(f"no recording could be used. The first: {rejected[0]['reason']}")
+    unfitted = dict(done)
     try:
         if request.labels and request.threshold is None and (fit := _fit(recordings, done)):
             done = {name: fit.applied_to(found) for name, found in done.items()}
@@ -139,7 +140,7 @@ def run(
     finally:  # labels that do not fit must not cost the user the work
         for name, _, _, corrections in recordings if request.labels else ():
             if name in done:
-                done[name] = with_corrections(done[name], corrections or [], done[name].threshold)
+                done[name] = with_corrections(unfitted[name], corrections or [], done[name])
                 _write_own(request, own, name, done[name])
         for out in shared:
             save_spotting(list(done.values()), out, rejected=rejected)

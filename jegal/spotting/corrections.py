@@ -64,19 +64,18 @@ def as_labels(corrections: Sequence[Correction]) -> GestureLabels:
 
 
 def with_corrections(
-    found: Spotting, corrections: Sequence[Correction], threshold: float
+    found: Spotting, corrections: Sequence[Correction], result: Spotting
 ) -> Spotting:
-    """`found` at `threshold`, under the file's verdicts and edges.
+    """`result`, which is `found` at any fitted threshold, under the file's verdicts and edges.
 
-    A word counts as corrected if the file marks it so, or if the model says otherwise: at
-    `threshold`, or at the one that the person saw.
+    A word counts as corrected if the file marks it so, or if the model says otherwise: in
+    `result`, or at the threshold that the person saw.
     """
-    result = found.judged(threshold)
     words, pairs = list(result.words), _paired(corrections, found.words, _word_distance)
     for place, index in pairs.items():
         given = corrections[place]
         seen_at = found.threshold if given.threshold is None else given.threshold
-        words[index] = _corrected(words[index], found.words[index].at(seen_at).verdict, given)
+        words[index] = _corrected(words[index], found.words[index].at(seen_at), given)
     if corrections and not pairs and not found.wanted:
         log.warning("The corrections of %s hold none of its words.", found.source.name)
     elif lost := [each for n, each in enumerate(corrections) if each.is_marked and n not in pairs]:
@@ -85,27 +84,27 @@ def with_corrections(
     return replace(result, words=words)
 
 
-def _corrected(word: SpottedWord, seen_verdict: str, given: Correction) -> SpottedWord:
+def _corrected(word: SpottedWord, seen: SpottedWord, given: Correction) -> SpottedWord:
     verdict = given.verdict
     if not given.is_marked:
         if given.is_from_tiers:
-            verdict = _verdict_of_tiers(word, seen_verdict, given)
-        is_typed = verdict != seen_verdict and _is_same_model(word, given)
-        if verdict in (CANNOT_TELL, NOT_VISIBLE) and not is_typed:
+            verdict = _verdict_of_tiers(seen, given)
+        is_models = verdict == seen.verdict or (verdict == CANNOT_TELL and seen.doubt)
+        if verdict in (CANNOT_TELL, NOT_VISIBLE) and (is_models or not _is_same_model(word, given)):
             return word  # it is no person's verdict that a model could not judge the word
     match = _placed(word.match, given) if verdict == GESTURED else word.match
-    if not given.is_marked and match is word.match and verdict == seen_verdict == word.verdict:
+    if not given.is_marked and match is word.match and verdict == seen.verdict == word.verdict:
         return word
     return replace(word, verdict=verdict, match=match, reason=None, corrected=True)
 
 
-def _verdict_of_tiers(word: SpottedWord, seen_verdict: str, given: Correction) -> str:
+def _verdict_of_tiers(word: SpottedWord, given: Correction) -> str:
     """A person may draw or delete a gesture, and leave the word's verdict as jegal wrote it."""
     if not _is_same_model(word, given):  # what jegal wrote is not known
         return given.verdict
     if given.gesture and not (word.match and _are_same(given.gesture, word.match[:2])):
         return GESTURED
-    was_gestured = given.threshold is not None and seen_verdict == given.verdict == GESTURED
+    was_gestured = given.threshold is not None and word.verdict == given.verdict == GESTURED
     return NOT_GESTURED if was_gestured and not given.gesture else given.verdict
 
 

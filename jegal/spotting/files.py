@@ -43,8 +43,7 @@ def save_spotting(
     check_format(target, len(spottings))
     OutputGuard("spot", [spotting.source for spotting in spottings]).check(target)
     if kind == ".eaf":
-        made_with = {"model": first.model, "threshold": f"{first.threshold:.15g}"}
-        write_elan(target, spot_tiers(first), first.source.media, own, made_with)
+        write_elan(target, spot_tiers(first), first.source.media, own)
     elif kind == ".textgrid":
         write_textgrid(target, spot_tiers(first))
     elif kind == ".png":

@@ -33,7 +33,7 @@ _FORM = Form(
     choices=[Field("verdict", verdict, str(n)) for n, verdict in enumerate(VERDICTS, 1)],
     details=("score", "reason"),
     spoken=("start", "end"),
-    properties=("model", "threshold"),
+    provenance_tier="jegal spot",
 )
 
 
@@ -43,11 +43,11 @@ def write_spotting_page(
     names = distinct_names([found.source for found in spottings])
     recordings = [_reviewed(found, name) for found, name in zip(spottings, names, strict=True)]
     first = spottings[0]
-    write_page(out, _FORM, recordings, first.model, first.threshold, rejected)
+    write_page(out, _FORM, recordings, first.model or "unnamed", first.threshold, rejected)
 
 
 def _reviewed(found: Spotting, name: str) -> Reviewed:
-    above, below = found.judged(-math.inf), found.judged(math.inf)
+    above, below = found.at(-math.inf), found.at(math.inf)
     people = {word.person for word in found.words} or {None}
     ordered = sorted(people, key=lambda person: (person is None, len(person or ""), person))
     return Reviewed(
@@ -59,15 +59,16 @@ def _reviewed(found: Spotting, name: str) -> Reviewed:
             for frames in map(word_frames, above.words)
         ),
         people=[person or "unknown" for person in ordered],
-        items=list(map(_item, above.words, below.words)),
+        items=list(map(_item, found.words, above.words, below.words)),
         cells={"model": found.model},
     )
 
 
-def _item(above: SpottedWord, below: SpottedWord) -> Item:
+def _item(initial: SpottedWord, above: SpottedWord, below: SpottedWord) -> Item:
     """A word keeps its best match whatever its verdict, for a person who then accepts it."""
     row: dict[str, Any] = above.row()
     if match := above.match:
         row |= {"gesture_start": match.start, "gesture_end": match.end, "stroke": match.stroke}
     box = [round(edge, 3) for edge in match.box] if match and match.box else None
-    return Item(row, {"verdict": below.verdict, "reason": below.reason}, box)
+    low, first = ({"verdict": word.verdict, "reason": word.reason} for word in (below, initial))
+    return Item(row, low, first, box)

@@ -7,7 +7,7 @@ annotations to their controlled vocabularies.
 import mimetypes
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -26,16 +26,11 @@ _BEFORE_TYPES = ("LICENSE", "HEADER", "TIME_ORDER", "TIER")  # the schema fixes 
 
 
 def write_elan(
-    out: Location,
-    tiers: Tiers,
-    media: Sequence[Location] = (),
-    own: Location | None = None,
-    properties: Mapping[str, object] | None = None,
+    out: Location, tiers: Tiers, media: Sequence[Location] = (), own: Location | None = None
 ) -> None:
     """Write `tiers` (name → (start, end, text) in seconds), with `media` linked, the video first.
 
     With `own`, they are added to a copy of that file, which keeps its own media if it has any.
-    `properties` go into the header, as `jegal.NAME`.
     """
     root, origin = (_new_document(), 0) if own is None else read_own(own, out, media)
     header = _child(root, "HEADER")
@@ -43,8 +38,6 @@ def write_elan(
         _keep_links(header, own, out)
     if header.find("MEDIA_DESCRIPTOR") is None:
         header[:0] = [media_descriptor(file, out) for file in media]
-    for name, value in (properties or {}).items():
-        _set_property(header, f"{_TYPE}.{name}", printable(str(value)))
     # ELAN cannot show what comes before the offset at which the user's file starts the video.
     shift = origin / 1000
     shifted = {
@@ -78,12 +71,6 @@ def read_own(own: Location, out: Location, media: Sequence[Location]) -> tuple[E
         return root, time_origin(linked, Path(media[0].name).stem if media else "")
     except JegalError as error:
         raise JegalError(f"{own.name}: {error}") from error
-
-
-def read_property(file: Location, name: str) -> str | None:
-    """One of the `properties` that `write_elan` wrote."""
-    root = ElementTree.fromstring(file.read_bytes().lstrip())
-    return root.findtext(f"HEADER/PROPERTY[@NAME='{_TYPE}.{name}']")
 
 
 def _mend(root: Element) -> None:
@@ -166,14 +153,11 @@ def _add_tiers(root: Element, tiers: dict[str, Lane]) -> None:
     place = 1 + max(index for index, child in enumerate(root) if child.tag in _BEFORE_TYPES)
     root[place:place] = added
     # ELAN numbers the user's next annotation from this.
-    _set_property(_child(root, "HEADER"), "lastUsedAnnotationId", str(next(annotations) - 1))
-
-
-def _set_property(header: Element, name: str, value: str) -> None:
-    item = header.find(f"PROPERTY[@NAME='{name}']")
-    if item is None:
-        item = SubElement(header, "PROPERTY", NAME=name)
-    item.text = value
+    header = _child(root, "HEADER")
+    last = header.find("PROPERTY[@NAME='lastUsedAnnotationId']")
+    if last is None:
+        last = SubElement(header, "PROPERTY", NAME="lastUsedAnnotationId")
+    last.text = str(next(annotations) - 1)
 
 
 def _numbers(root: Element, key: str) -> Iterator[int]:

@@ -37,7 +37,7 @@ def spotting(scores, texts=("1/2", "none", "=x", "big")):
 
 def given_back(found, file, threshold=2):
     (given,) = read_corrections({"a": Location.of(file)}, {"a": found.source}, None).values()
-    return with_corrections(found, given, threshold)
+    return with_corrections(found, given, found.at(threshold))
 
 
 def outline(found):
@@ -109,6 +109,14 @@ def test_cannot_tell_stands_if_a_person_typed_it_and_not_if_another_model_did(fi
         unsure = [replace(word, verdict="cannot tell") for word in earlier.words]
         save_spotting(replace(earlier, words=unsure), file)
         assert [word.verdict for word in given_back(found, file).words] == verdicts
+
+
+def test_a_models_own_doubt_does_not_outlast_a_threshold_that_the_user_gives():
+    found = spotting([3.0, 1.0])
+    doubted = [replace(word, doubt="no skill", user_threshold=False) for word in found.words]
+    save_spotting(unsure := replace(found, words=doubted).judged(2), "a.csv")
+    assert {word.verdict for word in unsure.words} == {"cannot tell"}
+    assert given_back(unsure.at(2), "a.csv").words == unsure.at(2).words
 
 
 def test_an_unknown_verdict_is_named():

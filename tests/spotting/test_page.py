@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,16 @@ def test_text_stays_text_and_downloads_are_jegals_own_files_at_any_threshold(ope
         for kind, out, content in (("CSV", "own.csv", cells), ("ELAN", "own.eaf", elan_content)):
             save_spotting(found.at(threshold), out)
             assert content(downloaded(page, kind)) == content(out)
+
+
+def test_a_model_in_doubt_says_gestured_only_at_the_users_own_threshold(opened, found):
+    doubted = [replace(word, doubt="no skill", user_threshold=False) for word in found.words]
+    save_spotting(replace(found, words=doubted).judged(2), "found.html")
+    page = opened("found.html")
+    expect(page.locator("#list .cannot-tell")).to_have_count(5)
+    type_in(page, "Threshold on score", 4)
+    expect(page.locator("#list .cannot-tell")).to_have_count(3)
+    expect(page.locator("#list .accepted")).to_have_count(2)
 
 
 def test_a_click_plays_the_word_from_the_right_piece(opened, found):

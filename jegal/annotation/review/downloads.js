@@ -44,6 +44,22 @@ function lanes(rows, [, start, end, text, fixed]) {
   return found;
 }
 
+function* tiersOf(number) {
+  const rows = finalRows(number);
+  for (const person of recordings[number].people) {
+    const own = rows.filter((row) => (row.person ?? "unknown") === person);
+    for (const kind of form.tiers) {
+      const isOptional = kind[0] === "corrected" || (person === "unknown" && kind !== form.tiers[0]);
+      for (const [count, lane] of lanes(own, kind).entries()) {
+        if (lane.length || !isOptional) yield [`${person} ${kind[0]}${count ? ` (${count + 1})` : ""}`, lane];
+      }
+    }
+  }
+  if (!form.provenance_tier) return;
+  const end = rows.reduce((last, row) => Math.max(last, spanOf(row)[1]), 0) || 1;
+  yield [form.provenance_tier, [[0, Math.round(end * 1000), `model ${model}, threshold ${work.threshold}`]]];
+}
+
 function elanFile(number) {
   const xml = document.implementation.createDocument(null, "ANNOTATION_DOCUMENT");
   const root = xml.documentElement;
@@ -57,27 +73,15 @@ function elanFile(number) {
   root.setAttributeNS("http://www.w3.org/2001/XMLSchema-instance", "xsi:noNamespaceSchemaLocation", schema);
   const header = add(root, "HEADER", { MEDIA_FILE: "", TIME_UNITS: "milliseconds" });
   const order = add(root, "TIME_ORDER");
-  const { linked, people } = recordings[number];
-  for (const media of linked) add(header, "MEDIA_DESCRIPTOR", media);
-  const values = { model, threshold: work.threshold };
-  for (const name of form.properties) add(header, "PROPERTY", { NAME: `jegal.${name}` }).textContent = printable(values[name]);
+  for (const media of recordings[number].linked) add(header, "MEDIA_DESCRIPTOR", media);
   let [slots, annotations] = [0, 0];
   const slot = (time) => add(order, "TIME_SLOT", { TIME_SLOT_ID: `ts${++slots}`, TIME_VALUE: time }) && `ts${slots}`;
-  const rows = finalRows(number);
-  for (const person of people) {
-    const own = rows.filter((row) => (row.person ?? "unknown") === person);
-    for (const kind of form.tiers) {
-      const isOptional = kind[0] === "corrected" || (person === "unknown" && kind !== form.tiers[0]);
-      lanes(own, kind).forEach((lane, count) => {
-        if (isOptional && !lane.length) return;
-        const name = `${person} ${kind[0]}${count ? ` (${count + 1})` : ""}`;
-        const tier = add(root, "TIER", { LINGUISTIC_TYPE_REF: "jegal", TIER_ID: name });
-        for (const [start, end, text] of lane) {
-          const place = { ANNOTATION_ID: `a${++annotations}`, TIME_SLOT_REF1: slot(start), TIME_SLOT_REF2: slot(end) };
-          const annotation = add(add(tier, "ANNOTATION"), "ALIGNABLE_ANNOTATION", place);
-          add(annotation, "ANNOTATION_VALUE").textContent = printable(text);
-        }
-      });
+  for (const [name, lane] of tiersOf(number)) {
+    const tier = add(root, "TIER", { LINGUISTIC_TYPE_REF: "jegal", TIER_ID: name });
+    for (const [start, end, text] of lane) {
+      const place = { ANNOTATION_ID: `a${++annotations}`, TIME_SLOT_REF1: slot(start), TIME_SLOT_REF2: slot(end) };
+      const annotation = add(add(tier, "ANNOTATION"), "ALIGNABLE_ANNOTATION", place);
+      add(annotation, "ANNOTATION_VALUE").textContent = printable(text);
     }
   }
   add(root, "LINGUISTIC_TYPE", { GRAPHIC_REFERENCES: "false", LINGUISTIC_TYPE_ID: "jegal", TIME_ALIGNABLE: "true" });

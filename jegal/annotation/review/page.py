@@ -59,7 +59,7 @@ class Form:
     choices: Sequence[Field]  # each `label` is the value
     details: Sequence[str]  # shown for the chosen row
     spoken: Sequence[str] = ()  # the start and end of the row's word, if rows are words
-    properties: Sequence[str] = ()  # `model` and `threshold`, if an ELAN file's header has them
+    provenance_tier: str | None = None  # names the model and the threshold
     measures: Sequence[str] = ()  # emptied when a time or the hand changes
     new_row: Row | None = None  # if rows can be added
 
@@ -67,6 +67,7 @@ class Form:
 class Item(NamedTuple):
     row: Row  # at a threshold that its score reaches
     below: Row  # the cells that differ at a higher one
+    initial: Row | None = None  # those that differ until the threshold is moved
     box: Sequence[float] | None = None  # the person's left, top, right and bottom, from 0 to 1
 
 

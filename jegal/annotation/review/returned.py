@@ -15,7 +15,6 @@ from jegal.recordings.source import Source
 from jegal.storage import Location
 from jegal.tables import Row, as_text, read_table
 from jegal.transcripts.cues import Tiers, checked
-from jegal.transcripts.elan import read_property
 from jegal.transcripts.formats.eaf import elan_tiers
 from jegal.transcripts.formats.praat import textgrid_tiers
 from jegal.transcripts.tiers import printable
@@ -84,8 +83,11 @@ class Reader(Generic[T]):
 
     def _tiers(self, file: Location, name: str) -> dict[str, list[T]]:
         people: dict[str, PersonTiers] = defaultdict(lambda: defaultdict(list))
+        threshold = None
         for title, cues in _read_tiers(file).items():
-            if match := _TIER.fullmatch(title):
+            if title.startswith("jegal ") and cues:  # it names the model and the threshold
+                threshold = as_number(cues[0].text.rpartition(" threshold ")[2])
+            elif match := _TIER.fullmatch(title):
                 people[match[1]][match[2]] += [
                     Word(cue.text.strip(), cue.start, cue.end)
                     for cue in map(checked, cues)
@@ -96,7 +98,6 @@ class Reader(Generic[T]):
             return {}
         # The user may have renamed a person's tiers, and may have added others.
         people = {who: own for who, own in people.items() if who in whole or _PERSON.fullmatch(who)}
-        threshold = as_number(read_property(file, "threshold")) if suffix(file) == ".eaf" else None
         return {name: [each for own in people.items() for each in self.from_tiers(*own, threshold)]}
 
 

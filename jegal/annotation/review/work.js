@@ -37,10 +37,10 @@ function store() {
 
 function rowAt(number, index) {
   const { items, cells } = recordings[number];
-  const { row = form.new_row, below, box } = items[index] ?? {};
+  const { row = form.new_row, below, initial, box } = items[index] ?? {};
   const edits = work.edits[number][index];
-  const isBelow = !edits && row[form.score] < work.threshold;
-  return { ...cells, ...row, ...(isBelow && below), ...edits, model, threshold: work.threshold, index, box };
+  const judged = (work.threshold === threshold && initial) || (row[form.score] < work.threshold && below);
+  return { ...cells, ...row, ...(edits ?? judged), threshold: work.threshold, index, box };
 }
 
 // From the word's start to its end, or else from the gesture's.
