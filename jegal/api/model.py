@@ -27,10 +27,12 @@ from jegal.models.folder import (
     WEIGHTS,
     Description,
     holds_weights,
+    read_description,
     save_model,
     save_weights,
 )
 from jegal.models.jegal import Jegal
+from jegal.models.skill import Skill
 from jegal.registry.loading import StoredModel, fetched
 from jegal.settings import Settings
 from jegal.storage import Location
@@ -178,6 +180,28 @@ class Model:
         that, a new model makes all clips alike, and its loss stays at chance for a long time.
         """
         return named_losses(embedded, warmed(self.settings.loss, max(0, 1 - warmup)))
+
+    @public
+    def measure_skill(self, corpus: CorpusOrFolder, split: str = "validation") -> Skill:
+        """Give the weights as they are now their own threshold for `spot`, as `train` does.
+
+        Tracks that the model was trained on are left out. `save` keeps the result.
+        """
+        from jegal.evaluation.skill import measure_skill
+
+        read, scratch = self.clips(corpus, split).read, tempfile.TemporaryDirectory(prefix="jegal-")
+        weakref.finalize(self, scratch.cleanup)
+        self.save(folder := Path(scratch.name))
+        description = read_description(folder)
+        held_out = open_corpus(corpus).tracks(split, without=description.training_fingerprints)
+        with self._inference("auto", None) as opened:
+            skill = measure_skill(inference.with_words(opened).encoder, read, held_out)
+        if skill is None:
+            raise JegalError(f"the {split} split has fewer than two held-out clips with word times")
+        self._opened.description = description.model_copy(update={"skill": skill})
+        save_model(folder, self.description, self.network.state_dict())
+        self._stored = StoredModel(f"{self.name}, measured since", folder)
+        return skill
 
     @public
     def save(self, folder: File, *, overwrite: bool = False) -> None:

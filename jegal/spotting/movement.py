@@ -35,7 +35,7 @@ class Movement(NamedTuple):
             frames = phases.frames
             edges = np.array([frames.start, frames.stop, phases.apex])
             gesture[track.rows(frames)] = edges - np.array(frames)[:, None]
-        return cls(wrists.seen.any(axis=1), gesture.any(axis=1), gesture)
+        return cls(np.any(wrists.seen, axis=1), np.any(gesture, axis=1), gesture)
 
     @classmethod
     def of_turns(cls, turns: list[Turn], frames: range, min_activity: float) -> "Movement":

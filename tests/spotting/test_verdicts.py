@@ -106,6 +106,17 @@ def test_skill_is_lost_when_the_weights_change(described):
     assert model.spot(OTHER, TALK.words).doubts == [doubt.NEVER_SCORED]
 
 
+def test_a_model_from_ones_own_loop_can_be_measured(model_folder, corpus, tmp_path):
+    model = jegal.load(model_folder)
+    with torch.no_grad():
+        next(model.parameters()).add_(1)
+    skill = model.measure_skill(corpus)
+    model.save(tmp_path / "saved")
+    for each in (model, tmp_path / "saved"):
+        found = jegal.spot(each, OTHER, TALK.words)
+        assert (found.threshold, found.doubts) == (skill.threshold, [doubt.NO_SKILL])
+
+
 def test_without_wrists_only_a_long_rest_is_known():
     track = PersonTrack(person="", first=0, motion=SYNTHETIC, layout=unnamed(75))
     movement = Movement.of(track, 0.15)

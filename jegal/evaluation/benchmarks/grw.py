@@ -94,7 +94,7 @@ def _gestured_case(threshold: float, row: Row, score: float) -> Case:
 
 def _strokes(evidence: Evidence) -> dict[str, list[Strokes]]:
     """By modality: each row's word in its own video, and in the swapped one."""
-    modalities, own, swapped = evidence.modalities, [], []
+    modalities, own, swapped = evidence.modalities, list[Strokes](), list[Strokes]()
     for row in evidence.rows:
         words = np.concatenate([evidence.words(row)[modality] for modality in modalities])
         spans = word_spans(row.words).repeat(len(words), axis=0)
