@@ -12,6 +12,7 @@ from jegal.spotting.clips import word_frames
 from jegal.spotting.results import SpottedWord, Spotting
 from jegal.spotting.tables import CSV_COLUMNS
 from jegal.storage import Location
+from jegal.transcripts.formats.tiers import PROVENANCE_TIER
 from jegal.transcripts.labels import GESTURED, VERDICTS
 
 _MARGIN_FRAMES = 2 * FRAME_RATE  # played around each word, so that an edge can be moved outwards
@@ -33,7 +34,7 @@ _FORM = Form(
     choices=[Field("verdict", verdict, str(n)) for n, verdict in enumerate(VERDICTS, 1)],
     details=("score", "reason"),
     spoken=("start", "end"),
-    provenance_tier="jegal spot",
+    provenance_tier=PROVENANCE_TIER,
 )
 
 

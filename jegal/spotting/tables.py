@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jegal.spotting.results import COLUMNS, Spotting
+from jegal.transcripts.formats.tiers import PROVENANCE_TIER
 from jegal.transcripts.tiers import Tiers, csv_bytes
 
 CSV_COLUMNS = ("video", *COLUMNS, "model", "threshold")
@@ -30,7 +31,7 @@ def spot_tiers(spotting: Spotting) -> Tiers:
         if marked := [(word.start, word.end, "corrected") for word in words if word.corrected]:
             tiers[f"{person or 'unknown'} corrected"] = marked
     end = max((word.end for word in spotting.words), default=1)
-    return tiers | {"jegal spot": [(0, end, spotting.provenance)]}
+    return tiers | {PROVENANCE_TIER: [(0, end, spotting.provenance)]}
 
 
 def spot_document(spottings: Sequence[Spotting]) -> dict[str, Any]:

@@ -28,6 +28,7 @@ _SPOTTED = re.compile(
 # What aligners and annotators write for a pause or a noise.
 _NO_WORD = re.compile(r"sil|sp|spn|<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}")
 
+PROVENANCE_TIER = "jegal spot"  # it names the model and the threshold
 CHOOSE_TIER = "choose one with `tier`, which is a column of a manifest"
 SPOT_OUTPUT = "it holds the results of `jegal spot`"
 
@@ -63,7 +64,8 @@ def speech_tiers(tiers: Tiers) -> list[str]:
     return [
         name
         for name, cues in tiers.items()
-        if cues and _may_be_speech(_name_parts(name), [cue.text for cue in cues])
+        if cues and not name.startswith(PROVENANCE_TIER)
+        if _may_be_speech(_name_parts(name), [cue.text for cue in cues])
     ]
 
 
