@@ -11,6 +11,7 @@ from sklearn.metrics import top_k_accuracy_score
 
 from jegal.evaluation.benchmarks.grw import score_boundaries
 from jegal.evaluation.benchmarks.reading import read_list
+from jegal.spotting.movement import Movement
 from jegal.storage import Location
 from tests.benchmark_lists import (
     constant,
@@ -225,3 +226,18 @@ def test_vectors_of_zeros_score_chance(made, name):
     result = scored(made[name], lambda *asked: [0 * each for each in constant(*asked)])
     for task in result["intervals"].keys() & result["metrics"].keys():
         assert result["metrics"][task] == result["metrics"][f"{task}_chance"]
+
+
+def test_grw_takes_the_models_threshold_and_the_gestures_of_the_hands(made):
+    def accuracy(evidence):
+        return result_of(evidence).to_dict()["metrics"]["gestured_accuracy"]
+
+    evidence = evidence_of(made["gestured"], perfect)
+    assert (accuracy(evidence), accuracy(replace(evidence, threshold=1e6))) == (100, 50)
+
+    evidence = evidence_of(made["boundaries"], perfect)
+    movement = Movement.unknown(75)
+    movement.gesture[:] = np.array([20, 70, 30]) - np.arange(75)[:, None]
+    embedded = {clip: each._replace(movement=movement) for clip, each in evidence.embedded.items()}
+    for case in score_boundaries(replace(evidence, embedded=embedded)).cases:
+        assert "frames 20 to 69" in case.remark

@@ -132,3 +132,12 @@ def test_a_synthetic_speaker_is_known_in_any_copy_but_not_with_a_face():
         assert has_synthetic_arms(copy, MEDIAPIPE)
     for other in (OTHER, with_face, SYNTHETIC * 0):
         assert not has_synthetic_arms(other, MEDIAPIPE)
+
+
+@pytest.mark.slow
+def test_training_stores_the_demos_skill_which_holds_for_synthetic_speakers_only(demo):
+    (folder,) = demo[0].glob("runs/*/model")
+    model = jegal.load(folder)
+    found = model.spot(SYNTHETIC, TALK.words)
+    assert (found.threshold, found.doubts) == (model.description.skill.threshold, [])
+    assert model.spot(OTHER, TALK.words).doubts == [doubt.SYNTHETIC_ONLY]
