@@ -51,9 +51,9 @@ def main() -> None:
                 writer.write_table(features)
         read = SampleReader(root, "rgb")
         batches = Batches(ClipDataset(tracks, read, settings.training, augment=True), network)
-        network.text_backbone.tokenize([WORDS])
+        network.language_model.tokenize([WORDS])
         began = time.process_time()
-        clips = sum(len(parts[0].moments) for parts in batches(0, 0))
+        clips = sum(len(parts[0].origins) for parts in batches(0, 0))
         print(f"{clips} clips, {clips / (time.process_time() - began):.0f} a second of CPU time")
 
 

@@ -26,9 +26,9 @@ def length(tracks: list[VideoTrack]) -> int:
     return sum(track.stop - track.first for track in tracks)
 
 
-def credited_frames(speaker: VideoTrack, rival: VideoTrack, audio: np.ndarray) -> tuple[int, int]:
+def attributed_frames(speaker: VideoTrack, other: VideoTrack, audio: np.ndarray) -> tuple[int, int]:
     """The frames that go to the right person, and to the wrong one."""
-    parts, _ = speaking_parts([speaker, rival], audio, 0, None)
+    parts, _ = speaking_parts([speaker, other], audio, 0, None)
     right = length([part for part in parts if np.shares_memory(part.heads, speaker.heads)])
     return right, length(parts) - right
 
@@ -55,7 +55,7 @@ def main() -> None:
 
     frames, attributed, active = np.sum(counts, axis=0)
     print(f"Of {frames} frames: {attributed / frames:.1%} attributed, {active / frames:.1%} kept")
-    pairs = [credited_frames(a, b, audio) for (a, audio), (b, _) in permutations(openings, 2)]
+    pairs = [attributed_frames(a, b, audio) for (a, audio), (b, _) in permutations(openings, 2)]
     if pairs:
         right, wrong = np.mean(pairs, axis=0) / PAIRED_FRAMES
         print(f"In {len(pairs)} pairs: {right:.1%} to the speaker, {wrong:.1%} to the other")

@@ -34,7 +34,7 @@ def main() -> None:
     model, seed = jegal.load(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 9000
     print("case             gestures  precision  recall    F1  blind F1  speaker: wrong  unknown")
     for case, (name, (people, decoys)) in enumerate(CASES.items()):
-        seen, guessed, credits = np.zeros(3), np.zeros(3), []
+        seen, guessed, attributed = np.zeros(3), np.zeros(3), []
         for number in range(RECORDINGS):
             truth = conversation([seed, case, number], FRAMES, people, decoys)
             with tempfile.TemporaryDirectory() as folder:
@@ -42,12 +42,14 @@ def main() -> None:
             seen += tally(truth, rows)
             guessed += tally(truth, list(map(blind, truth.words)))
             pairs = zip(rows, truth.speakers, strict=True)
-            credits += [(row["person"] not in (None, who), not row["person"]) for row, who in pairs]
+            attributed += [
+                (row["person"] not in (None, who), not row["person"]) for row, who in pairs
+            ]
         right, found, planted = seen
         print(
             f"{name:16} {planted:8.0f} {right / found:10.2f} {right / planted:7.2f} "
             f"{2 * right / (found + planted):5.2f} {2 * guessed[0] / guessed[1:].sum():9.2f}",
-            "{:15.1%} {:8.1%}".format(*np.mean(credits, axis=0)),
+            "{:15.1%} {:8.1%}".format(*np.mean(attributed, axis=0)),
             flush=True,
         )
 

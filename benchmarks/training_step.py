@@ -23,7 +23,7 @@ from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.reading import Track
 from jegal.corpus.samples import Sample
 from jegal.media.mel import log_mel
-from jegal.models.encoders.text import TextBackbone, text_backbone
+from jegal.models.encoders.text import LanguageModel, language_model
 from jegal.models.jegal import Inputs, Jegal
 from jegal.models.precision import autocast, compute_dtype
 from jegal.models.transformer import sinusoids, two_layers
@@ -60,7 +60,7 @@ def generated_samples(clips: list[Clip]) -> list[Sample]:
 
 
 class Plain(nn.Module):
-    def __init__(self, backbone: TextBackbone) -> None:
+    def __init__(self, language: LanguageModel) -> None:
         super().__init__()
 
         def encoder(width: int, layers: int) -> nn.Module:
@@ -71,7 +71,7 @@ class Plain(nn.Module):
             layer.self_attn.dropout, layer.dropout.p = 0.0, 0.0
             return nn.TransformerEncoder(layer, layers, nn.LayerNorm(width), False)
 
-        self.backbone = backbone
+        self.language = language
         self.gesture_input = nn.Sequential(
             nn.Linear(1024, 512), nn.LayerNorm(512), nn.ReLU(), nn.Linear(512, 512)
         )
@@ -91,7 +91,7 @@ class Plain(nn.Module):
 
     def pad(self, clips: list[Clip], device: torch.device) -> dict:
         samples = generated_samples([clip._replace(text=True, audio=True) for clip in clips])
-        tokenized = self.backbone.tokenize([sample.text for sample in samples])
+        tokenized = self.language.tokenize([sample.text for sample in samples])
         rows = {
             "visual": [torch.from_numpy(sample.visual) for sample in samples],
             "frames": [torch.ones(clip.frames, dtype=torch.bool) for clip in clips],
@@ -116,7 +116,7 @@ class Plain(nn.Module):
             self.gesture_encoder(visual, src_key_padding_mask=~batch["frames"])
         )
         frames = F.normalize(frames.float(), dim=2)
-        hidden = self.backbone(batch["tokens"], batch["written"])
+        hidden = self.language(batch["tokens"], batch["written"])
         tokens = self.text_output(self.text_encoder(hidden, src_key_padding_mask=~batch["written"]))
         sound = self.audio_output(self.cnn(batch["mel"][:, None])[..., 0].transpose(1, 2))
         joined = []
@@ -173,7 +173,7 @@ def main() -> None:
     clips = [clip for batch in batches for clip in batch]
     shuffled = np.array_split(np.random.default_rng(0).permutation(len(clips)), len(batches))
 
-    plain = Plain(text_backbone(settings.model.text_encoder)).to(device)
+    plain = Plain(language_model(settings.model.text_encoder)).to(device)
     optimizer = torch.optim.AdamW(plain.parameters(), 5e-5, (0.9, 0.98), weight_decay=1e-4)
     padded = [plain.pad([clips[index] for index in batch], device) for batch in shuffled]
 

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from jegal.evaluation.benchmarks.evidence import Embedded, Evidence
+from jegal.evaluation.benchmarks.evidence import ClipVectors, Evidence
 from jegal.evaluation.benchmarks.scoring import score_list
 from jegal.evaluation.scores import Scores
 from tests.small import write_manifest
@@ -74,7 +74,7 @@ def evidence_of(benchmark, make, frames=None, absent=(), modalities=("both",)):
     for row in benchmark.rows:
         if row.clip not in absent:
             video, words = make(row, (frames or {}).get(row.clip.name, row.clip.frames), rng)
-            embedded[row.clip] = Embedded(video, {row.words: dict.fromkeys(modalities, words)})
+            embedded[row.clip] = ClipVectors(video, {row.words: dict.fromkeys(modalities, words)})
     return Evidence(benchmark, embedded, 0.3 * unit(rng.normal(size=(70, 24))))
 
 

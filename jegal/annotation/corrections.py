@@ -34,7 +34,7 @@ _TIMES = ("start", "end", "stroke_start", "stroke_end", "apex")
 _UNSEEN_GESTURES, _UNSEEN_SECONDS = 10, 60
 
 
-class Correction(NamedTuple):
+class CorrectedGesture(NamedTuple):
     """A gesture as the file has it. What is None is measured."""
 
     start: float
@@ -48,13 +48,13 @@ class Correction(NamedTuple):
     is_marked: bool
 
 
-def as_labels(corrections: list[Correction]) -> list[Word]:
+def as_labels(corrections: list[CorrectedGesture]) -> list[Word]:
     labels = (Word(each.label or "gesture", each.start, each.end) for each in corrections)
     return sorted(labels, key=lambda label: label.start)
 
 
 def with_corrections(
-    seen: Observation, found: Annotation, corrections: list[Correction]
+    seen: Observation, found: Annotation, corrections: list[CorrectedGesture]
 ) -> Annotation:
     """A gesture counts as corrected if the file marks it so, or if the rules find another."""
     first, last = seen.frames.start / FRAME_RATE, seen.frames.stop / FRAME_RATE
@@ -76,7 +76,7 @@ def with_corrections(
     return replace(remade, method=found.method)
 
 
-def _beyond(found: Annotation, corrections: list[Correction]) -> list[Gesture]:
+def _beyond(found: Annotation, corrections: list[CorrectedGesture]) -> list[Gesture]:
     """The gestures of a long start or end that the file leaves out. A few were removed by hand."""
     if not corrections:
         return []
@@ -95,7 +95,7 @@ def _beyond(found: Annotation, corrections: list[Correction]) -> list[Gesture]:
     return kept
 
 
-def _is_same(gesture: Gesture, given: Correction) -> bool:
+def _is_same(gesture: Gesture, given: CorrectedGesture) -> bool:
     times = ((getattr(gesture, name), getattr(given, name)) for name in _TIMES)
     return (
         given.person in (None, gesture.person)
@@ -105,7 +105,7 @@ def _is_same(gesture: Gesture, given: Correction) -> bool:
 
 
 def measure_given(
-    seen: Observation, given: Correction, activities: dict[Wrists, Activity]
+    seen: Observation, given: CorrectedGesture, activities: dict[Wrists, Activity]
 ) -> Gesture:
     start, end = given.start, given.end
     frames = range(to_frames(start), max(to_frames(end), to_frames(start) + 1))
@@ -138,7 +138,7 @@ def measure_given(
     )  # fmt: skip
 
 
-def _from_row(row: Row) -> Correction | None:
+def _from_row(row: Row) -> CorrectedGesture | None:
     """A row without times only says that the file covers its recording."""
     span, hand = read_span(row, "start", "end"), (row.get("hand") or "").lower()
     if hand and hand not in _HANDS:
@@ -147,18 +147,20 @@ def _from_row(row: Row) -> Correction | None:
     person = row.get("person")
     if number := re.fullmatch(r"(?:person\s*)?(\d+)", person or "", re.IGNORECASE):
         person = f"person {number[1]}"
-    return span and Correction(
+    return span and CorrectedGesture(
         *span, stroke_start, stroke_end, row.seconds("apex"), person,
         _HANDS.get(hand), row.get("label"), is_marked(row),
     )  # fmt: skip
 
 
-def _from_tiers(person: str, tiers: PersonTiers, _threshold: float | None) -> list[Correction]:
+def _from_tiers(
+    person: str, tiers: PersonTiers, _threshold: float | None
+) -> list[CorrectedGesture]:
     """A gesture's text is its hand, or else the user's own label."""
     gestures = tiers["gestures"]
     strokes, apexes, marks = (_within(gestures, tiers[k]) for k in ("strokes", "apexes", CORRECTED))
     return [
-        Correction(
+        CorrectedGesture(
             start, end, stroke and stroke.start, stroke and stroke.end, apex and apex.start, person,
             hand := _HANDS.get(text.lower()), None if hand else text or None, mark is not None,
         )

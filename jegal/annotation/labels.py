@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jegal.annotation.corrections import Correction, measure_given
+from jegal.annotation.corrections import CorrectedGesture, measure_given
 from jegal.annotation.observation import Observation
 from jegal.annotation.phases import extents
 from jegal.annotation.results import Gesture
@@ -39,7 +39,7 @@ _PERSON_SHARE = 0.5  # of the best match between a person's movement and the lab
 class Labels(NamedTuple):
     """What a file holds."""
 
-    gestures: Sequence[Correction]
+    gestures: Sequence[CorrectedGesture]
     others: Sequence[Word] = ()  # rests, and the labels that --label-value leaves out
 
 
@@ -89,7 +89,7 @@ def place_labels(seen: Observation, labels: Labels) -> Labelled:
     return Labelled(seen, gestures, covered, sorted(people))
 
 
-def frames_of(span: Word | Correction | Gesture) -> range:
+def frames_of(span: Word | CorrectedGesture | Gesture) -> range:
     first = to_frames(span.start)
     return range(first, max(to_frames(span.end), first + 1))
 
@@ -139,7 +139,7 @@ def _labelled_people(moving: dict[str, np.ndarray], marked: np.ndarray) -> set[s
 
 
 def _measured(
-    seen: Observation, given: Correction, people: set[str], activities: dict[Wrists, Activity]
+    seen: Observation, given: CorrectedGesture, people: set[str], activities: dict[Wrists, Activity]
 ) -> Gesture:
     """It goes to whichever of the annotated `people` moves most in it."""
     movers = [
@@ -176,15 +176,15 @@ def _grouped(phases: list[Word]) -> list[list[Word]]:
     return groups
 
 
-def _from_phases(phases: list[Word]) -> Correction:
+def _from_phases(phases: list[Word]) -> CorrectedGesture:
     text, end = ", ".join(label.text for label in phases), max(label.end for label in phases)
     stroke = next((label for label in phases if _phase(label) == "stroke"), None)
     return _given(Word(text, phases[0].start, end), stroke)
 
 
-def _given(label: Word, stroke: Word | None = None) -> Correction:
+def _given(label: Word, stroke: Word | None = None) -> CorrectedGesture:
     stroke = label if stroke is None and _phase(label) == "stroke" else stroke
-    return Correction(
+    return CorrectedGesture(
         label.start, label.end, stroke.start if stroke else None, stroke.end if stroke else None,
         apex=None, person=None, hand=None, label=label.text, is_marked=False,
     )  # fmt: skip

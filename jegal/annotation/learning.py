@@ -25,7 +25,7 @@ _MIN_KAPPA_OVER_CHANCE = 0.2
 _TRAINING_STEP, _MAX_TRAINING_FRAMES = 2, 8000  # more frames of the same labels add only time
 
 
-class Model(NamedTuple):
+class LearnedModel(NamedTuple):
     classifier: Classifier
     divides: bool  # whether the lab marks several gestures between leaving rest and returning
 
@@ -37,7 +37,7 @@ class Convention:
     summary: str  # a sentence that says which of the two is used, and why
     annotated: list[dict[str, Any]]  # for each labelled recording, what was taken as annotated
     scores: dict[str, Agreement] = field(default_factory=dict)  # learned, rules and chance
-    model: Model | None = field(default=None, repr=False)
+    model: LearnedModel | None = field(default=None, repr=False)
 
     def document(self) -> dict[str, Any]:
         held_out = {
@@ -194,7 +194,7 @@ def _cross_validated(stretches: list[_Stretch]) -> list[Comparison]:
     ]  # fmt: skip
 
 
-def _fit(stretches: list[_Stretch], usable: list[np.ndarray]) -> Model:
+def _fit(stretches: list[_Stretch], usable: list[np.ndarray]) -> LearnedModel:
     """`usable` marks the frames of each stretch that may be learned from."""
     step = max(_TRAINING_STEP, sum(map(np.count_nonzero, usable)) // _MAX_TRAINING_FRAMES)
     features, is_gesture, dividing = [], [], 0.0
@@ -203,7 +203,9 @@ def _fit(stretches: list[_Stretch], usable: list[np.ndarray]) -> Model:
         features.append(stretch.track.features.at(stretch.rows.start + frames))
         is_gesture.append(stretch.is_gesture[frames])
         dividing += stretch.dividing[flags].sum()
-    return Model(Classifier(np.vstack(features), np.concatenate(is_gesture)), bool(dividing > 0))
+    return LearnedModel(
+        Classifier(np.vstack(features), np.concatenate(is_gesture)), bool(dividing > 0)
+    )
 
 
 def _annotated_rows(labelled: Labelled, person: str, wrists: Wrists) -> np.ndarray:

@@ -19,7 +19,7 @@ from jegal.calls import Array, CorpusOrFolder, File, Precision, checked, public
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import Sample, SampleReader
 from jegal.errors import JegalError
-from jegal.inference import model as inference
+from jegal.inference.model import JegalModel, SyncModel, open_model, with_words
 from jegal.losses import Embedded, named_losses
 from jegal.models.folder import (
     BACKBONE,
@@ -77,7 +77,7 @@ class Model:
     ) -> None:
         """`files` holds a temporary folder open, which then lasts as long as the model."""
         self._device = None if device is None else str(device)
-        self._opened = inference.open_model(stored.folder, precision, self._device, asr)
+        self._opened = open_model(stored.folder, precision, self._device, asr)
         self._stored, self._precision, self._asr = stored, precision, asr
         self._trained_on: set[str] = set()
         weakref.finalize(self, files.pop_all().close)
@@ -107,12 +107,12 @@ class Model:
     @public
     def visual_features(self, frames: Array) -> np.ndarray:
         """Masked uint8 RGB [T, 270, 480, 3] → the frozen encoder's features [T, D]."""
-        return inference.with_words(self._opened).visual_features(np.asarray(frames))
+        return with_words(self._opened).visual_features(np.asarray(frames))
 
     @property
     def network(self) -> Jegal:
         """The `torch.nn.Module`. The frozen pretrained encoders are not part of it."""
-        return inference.with_words(self._opened).encoder.network
+        return with_words(self._opened).encoder.network
 
     @property
     def device(self) -> torch.device:
@@ -164,7 +164,7 @@ class Model:
     @checked
     def __call__(self, batch: Batch) -> Embedded:
         """Embed a batch's frames and words, with gradients. It is moved to the model's device."""
-        dtype = inference.with_words(self._opened).encoder.dtype
+        dtype = with_words(self._opened).encoder.dtype
         embedded = embed_batch(self.network, batch.to(self.device), dtype)
         trained_on, marks = self._trained_on, batch.marks
         for vectors in (embedded.frames, embedded.words):
@@ -195,7 +195,7 @@ class Model:
         description = read_description(folder)
         held_out = open_corpus(corpus).tracks(split, without=description.training_fingerprints)
         with self._inference("auto", None) as opened:
-            skill = measure_skill(inference.with_words(opened).encoder, read, held_out)
+            skill = measure_skill(with_words(opened).encoder, read, held_out)
         if skill is None:
             raise JegalError(f"the {split} split has fewer than two held-out clips with word times")
         self._opened.description = description.model_copy(update={"skill": skill})
@@ -223,7 +223,7 @@ class Model:
     def _files(self) -> Iterator[StoredModel]:
         """A local folder of the model as it is now, which may have been trained since loading."""
         opened = self._opened
-        if isinstance(opened, inference.SyncModel) or holds_weights(
+        if isinstance(opened, SyncModel) or holds_weights(
             self._stored.folder, opened.description, self.network
         ):
             yield self._stored
@@ -242,9 +242,7 @@ class Model:
             update={"skill": None, "origin": self.description.origin | {"changed": True}}
         )
 
-    def _as_it_is(
-        self, opened: inference.Model | inference.SyncModel
-    ) -> tuple[inference.Model | inference.SyncModel, str]:
+    def _as_it_is(self, opened: JegalModel | SyncModel) -> tuple[JegalModel | SyncModel, str]:
         """`opened` and its name, described as changed if it was trained since loading."""
         if holds_weights(self._stored.folder, self.description, self.network):
             return opened, self.name
@@ -257,18 +255,16 @@ class Model:
         return self._precision if precision == "auto" else precision, asr or self._asr
 
     @contextmanager
-    def _inference(
-        self, precision: Precision, asr: str | None
-    ) -> Iterator[inference.Model | inference.SyncModel]:
+    def _inference(self, precision: Precision, asr: str | None) -> Iterator[JegalModel | SyncModel]:
         """The model without dropout. Other options than its own open a copy."""
         precision, asr = self._options(precision, asr)
         if (precision, asr) != (self._precision, self._asr):
             with self._files() as stored:
-                yield inference.open_model(stored.folder, precision, self._device, asr)
+                yield open_model(stored.folder, precision, self._device, asr)
             return
         if self._trained_on:  # so its skill was measured on other weights
             self._opened.description = self.description.model_copy(update={"skill": None})
-        modules = () if isinstance(self._opened, inference.SyncModel) else self.network.modules()
+        modules = () if isinstance(self._opened, SyncModel) else self.network.modules()
         training = [module for module in modules if module.training]
         for module in training:
             module.training = False

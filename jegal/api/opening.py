@@ -9,7 +9,7 @@ from jegal.registry.loading import StoredModel, fetched
 from jegal.workspace import workspace_at
 
 if TYPE_CHECKING:
-    from jegal.inference.model import Model, SyncModel
+    from jegal.inference.model import JegalModel, SyncModel
 
 
 def model_files(model: ModelOrName, workspace: File | None) -> AbstractContextManager[StoredModel]:
@@ -20,7 +20,7 @@ def model_files(model: ModelOrName, workspace: File | None) -> AbstractContextMa
 @contextmanager
 def for_inference(
     model: ModelOrName, precision: Precision, workspace: File | None
-) -> Iterator["Model | SyncModel"]:
+) -> Iterator["JegalModel | SyncModel"]:
     """The model's networks in evaluation mode, for work in this process."""
     from jegal.inference.model import open_model
 

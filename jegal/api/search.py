@@ -18,7 +18,7 @@ from jegal.calls import (
     without_tensor,
 )
 from jegal.errors import JegalError
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.jobs.index import Indexed, index_sources
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.sidecars import Sidecars
@@ -75,13 +75,13 @@ def open_index(
     with model_files(model, workspace) as stored:
         reader = IndexReader(Location.of(index), weights_identity(stored.folder))
         # Its own copy, so that training the model further cannot change the queries' vectors.
-        return Index(Model(stored.folder, precision, device, asr), reader)
+        return Index(JegalModel(stored.folder, precision, device, asr), reader)
 
 
 class Index:
     """A search index, from `jegal.open_index`."""
 
-    def __init__(self, model: Model, reader: IndexReader) -> None:
+    def __init__(self, model: JegalModel, reader: IndexReader) -> None:
         self._model, self._reader = model, reader
 
     @public

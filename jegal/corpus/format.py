@@ -71,8 +71,8 @@ def tracks_file(root: Location, source: str) -> Location:
     return root / f"tracks/{source}.parquet"
 
 
-def features_file(root: Location, backbone: str, source: str) -> Location:
-    return root / f"features/{backbone}/{source}.parquet"
+def features_file(root: Location, encoder: str, source: str) -> Location:
+    return root / f"features/{encoder}/{source}.parquet"
 
 
 def row_writer(path: Any, schema: pa.Schema) -> pq.ParquetWriter:

@@ -25,7 +25,7 @@ from jegal.settings import PreprocessSettings, TrainingSettings
 from jegal.storage import Location
 from jegal.transcripts.word import frame_spans
 
-CROPS = "crops"  # in place of a backbone's identity: the crops themselves, and no features
+CROPS = "crops"  # given instead of an encoder's key, to read the crops themselves
 
 
 class TrackData(NamedTuple):
@@ -150,21 +150,21 @@ def _track(row: dict[str, Any], seconds: np.ndarray) -> Track:
     )
 
 
-def read_track(root: Location, source: str, row: int, backbone: str | None) -> TrackData:
-    """With a `backbone`, its stored features take the place of the keypoints."""
-    visual, audio, text = read_stored(root, source, row, backbone)
+def read_track(root: Location, source: str, row: int, features: str | None) -> TrackData:
+    """`features` names the stored features, or the crops, to read in place of the keypoints."""
+    visual, audio, text = read_stored(root, source, row, features)
     return TrackData(visual[:], audio, text)
 
 
-def read_stored(root: Location, source: str, row: int, backbone: str | None) -> TrackData:
+def read_stored(root: Location, source: str, row: int, features: str | None) -> TrackData:
     """The same, but crops stay compressed until they are sliced."""
-    columns = ["words", "audio", *([] if backbone else ["motion", "motion_shape"])]
+    columns = ["words", "audio", *([] if features else ["motion", "motion_shape"])]
     values = read_row(format.tracks_file(root, source), row, columns)
     visual: Any
-    if backbone == CROPS:
+    if features == CROPS:
         visual = _Crops(read_row(format.tracks_file(root, source), row, [CROPS])[CROPS].as_py())
-    elif backbone:
-        visual = read_features(root, backbone, source, row)
+    elif features:
+        visual = read_features(root, features, source, row)
     else:
         visual = values["motion"].values.to_numpy().reshape(-1, *values["motion_shape"].as_py())
     sound = values["audio"].as_buffer()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from jegal.diarisation import writing as turns
+from jegal.diarisation import writing
 from jegal.diarisation.turns import Speaking
 from jegal.errors import JegalError
 from jegal.recordings.outputs import OutputGuard
@@ -17,8 +17,10 @@ from jegal.workspace import check_lasting
 def turns_target(out: str | Path, source: Source) -> Location:
     """Checked before the work, so that none is wasted."""
     target = Location.of(out)
-    if suffix(target) not in turns.TURN_SUFFIXES:
-        raise JegalError(f"--out must end in {' or '.join(turns.TURN_SUFFIXES)}, not {str(out)!r}")
+    if suffix(target) not in writing.TURN_SUFFIXES:
+        raise JegalError(
+            f"--out must end in {' or '.join(writing.TURN_SUFFIXES)}, not {str(out)!r}"
+        )
     if suffix(target) == ".mp4" and not source.video:
         raise JegalError(f"{source.name} has no pictures to make {target.name} of")
     OutputGuard("speaker", [source]).check(target)
@@ -35,11 +37,11 @@ def write_turns(
 
 def _write(target: Location, speaking: Speaking, source: Source, show_faces: bool) -> None:
     if suffix(target) == ".rttm":
-        turns.write_rttm(target, speaking, source.name)
+        writing.write_rttm(target, speaking, source.name)
     elif suffix(target) == ".json":
-        turns.write_json(target, speaking, source.name)
+        writing.write_json(target, speaking, source.name)
     elif suffix(target) == ".eaf":
-        turns.write_tiers(target, speaking, source.media)
+        writing.write_tiers(target, speaking, source.media)
     else:
         with main_file(source).local_copy() as path:
-            turns.write_video(target, speaking, path, source_audio(source, 0, None), show_faces)
+            writing.write_video(target, speaking, path, source_audio(source, 0, None), show_faces)

@@ -10,7 +10,7 @@ from jegal.corpus.splits import explain_splits, straddling_speakers
 from jegal.corpus.track import Track
 from jegal.errors import JegalError
 from jegal.evaluation import sync
-from jegal.evaluation.embedding import Chunk, ChunkResult
+from jegal.evaluation.embedding import ChunkResult, ClipChunk
 from jegal.evaluation.groups import grouped
 from jegal.evaluation.protocol import count_clips, plan_chunks, summarise
 from jegal.evaluation.scores import (
@@ -19,8 +19,8 @@ from jegal.evaluation.scores import (
     Interval,
     Score,
     Scores,
+    ScoreSection,
     ScoreTable,
-    Section,
     SpeakerMeasure,
     metric_name,
 )
@@ -71,7 +71,7 @@ def score_corpus(
     split: str,
     settings: EvaluationSettings,
     by: str | None,
-    embed: Callable[[list[Chunk]], Iterable[ChunkResult]],
+    embed: Callable[[list[ClipChunk]], Iterable[ChunkResult]],
     try_sync: Callable[[list[sync.SyncChunk]], Iterable[sync.Outcomes]],
 ) -> Scores:
     """`embed` and `try_sync` run the model on chunks, anywhere, and give the results in order."""
@@ -90,7 +90,7 @@ def score_corpus(
     sources = corpus.sources()
     # Scores on another corpus must not overwrite those on the model's own.
     is_own = description.origin.get("corpus") == corpus.identity()
-    section = Section(
+    section = ScoreSection(
         name=f"Scores on the {split} split" if split != "all" else "Scores on the whole corpus",
         summary=f"{len(tracks)} tracks{' of SYNTHETIC data' if corpus.synthetic else ''}. "
         + explain_splits(corpus.split_by, straddling_speakers(corpus.index)),
@@ -126,7 +126,10 @@ def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> list
 
 
 def _score_tasks(
-    groups: _Groups, split: str, limit: int, embed: Callable[[list[Chunk]], Iterable[ChunkResult]]
+    groups: _Groups,
+    split: str,
+    limit: int,
+    embed: Callable[[list[ClipChunk]], Iterable[ChunkResult]],
 ) -> _Scored:
     plans = {group: plan_chunks(tracks, limit) for group, tracks in groups.items()}
     if not (chunks := plans[None]):

@@ -13,7 +13,7 @@ from jegal.models.encoders.text import plain_form
 
 
 @dataclass(frozen=True)
-class Chunk:
+class ClipChunk:
     clips: list[Clip]
     matched: bool  # all of one duration
     modalities: tuple[str, ...]
@@ -31,7 +31,7 @@ class ChunkResult:
 
 
 def embed_chunk(
-    encoder: ArrayEncoder, read: Callable[[Sequence[Clip]], list[Sample]], chunk: Chunk
+    encoder: ArrayEncoder, read: Callable[[Sequence[Clip]], list[Sample]], chunk: ClipChunk
 ) -> ChunkResult:
     samples = read([clip._replace(visual=False) for clip in chunk.clips])
     reads_crops = len(encoder.network.inputs.visual_shape) == 3  # which are large
@@ -72,7 +72,7 @@ def _clip_vectors(clips: list[np.ndarray]) -> np.ndarray:
 
 
 def _spot(
-    chunk: Chunk, samples: list[Sample], frames: list[np.ndarray], words: list[np.ndarray]
+    chunk: ClipChunk, samples: list[Sample], frames: list[np.ndarray], words: list[np.ndarray]
 ) -> np.ndarray:
     outcomes = []
     for index, (clip, sample) in enumerate(zip(chunk.clips, samples, strict=True)):

@@ -16,12 +16,12 @@ _EXAMPLE_FRAMES = 125
 
 
 def draw_example(
-    path: Path, encoder: ArrayEncoder, corpus: Corpus, split: str, backbone: str | None
+    path: Path, encoder: ArrayEncoder, corpus: Corpus, split: str, features: str | None
 ) -> None:
     """Of the clip nearest to 5 s long: chosen without looking at how the model does on it."""
     clips = [clip for chunk in plan_chunks(corpus.tracks(split), 200) for clip in chunk.clips]
     clip = min(clips, key=lambda clip: abs(clip.frames - _EXAMPLE_FRAMES))
-    samples = SampleReader(corpus.root, backbone)([clip])
+    samples = SampleReader(corpus.root, features)([clip])
     text = list(samples[0].text or [])
     marks = gestured_words(clip, text)
     labels = [f"{word} *" if mark else word for word, mark in zip(text, marks, strict=True)]

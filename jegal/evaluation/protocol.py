@@ -6,7 +6,7 @@ import numpy as np
 
 from jegal.corpus.clips import Clip, equal_clips, training_clips
 from jegal.corpus.track import Track
-from jegal.evaluation.embedding import Chunk, ChunkResult
+from jegal.evaluation.embedding import ChunkResult, ClipChunk
 from jegal.evaluation.scores import MODALITIES, metric_name
 from jegal.metrics.ranking import (
     RANKS,
@@ -24,7 +24,7 @@ _CHUNK_CLIPS = 64
 _TIMING_WEIGHT = 3.5
 
 
-def plan_chunks(tracks: Sequence[Track], limit: int, quick: bool = False) -> list[Chunk]:
+def plan_chunks(tracks: Sequence[Track], limit: int, quick: bool = False) -> list[ClipChunk]:
     """Two galleries: clips of 2 to 10 s, and clips of exactly one length. Empty if too few.
 
     `quick` keeps what `validation_score` needs: one gallery, and speech and text together.
@@ -34,12 +34,12 @@ def plan_chunks(tracks: Sequence[Track], limit: int, quick: bool = False) -> lis
     modalities = MODALITIES[: 1 if quick else 1 + any(heard) + all(heard)]
     marked = any(track.labels.get("gestured") for track in tracks)
 
-    def chunks(clips: list[Clip], matched: bool) -> list[Chunk]:
+    def chunks(clips: list[Clip], matched: bool) -> list[ClipChunk]:
         if len(clips) < 2:
             return []
         order = rng.permutation(len(clips))[:limit]
         parts = np.array_split(order, -(-len(order) // _CHUNK_CLIPS))
-        return [Chunk([clips[i] for i in part], matched, modalities, marked) for part in parts]
+        return [ClipChunk([clips[i] for i in part], matched, modalities, marked) for part in parts]
 
     galleries = ([c for t in tracks for c in equal_clips(t, frames)] for frames in MATCHED_FRAMES)
     equal = next((clips for clips in galleries if len(clips) >= 2), [])
@@ -50,7 +50,7 @@ def plan_chunks(tracks: Sequence[Track], limit: int, quick: bool = False) -> lis
     return chunks(equal, True) + chunks(natural if len(natural) >= 2 else equal, False)
 
 
-def count_clips(chunks: Sequence[Chunk]) -> dict[str, int]:
+def count_clips(chunks: Sequence[ClipChunk]) -> dict[str, int]:
     return {
         name: sum(len(chunk.clips) for chunk in chunks if chunk.matched == matched)
         for name, matched in (("natural", False), ("matched", True))

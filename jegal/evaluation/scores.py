@@ -62,7 +62,7 @@ class ScoreTable:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Section:
+class ScoreSection:
     """The scores on one split of a corpus, or on one benchmark's list."""
 
     name: str
@@ -95,7 +95,7 @@ class Scores:
 
     model: str
     trained_on_synthetic: bool
-    sections: list[Section]
+    sections: list[ScoreSection]
     # On a corpus:
     split: str | None = None
     split_by: str | None = None

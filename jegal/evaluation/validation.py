@@ -8,7 +8,7 @@ import torch
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
-from jegal.evaluation.embedding import Chunk, embed_chunk
+from jegal.evaluation.embedding import ClipChunk, embed_chunk
 from jegal.evaluation.protocol import plan_chunks, summarise, validation_score
 from jegal.evaluation.skill import measure_skill
 from jegal.evaluation.sync import joined, plan_sync, sync_metrics, sync_validation_score, try_chunk
@@ -75,7 +75,7 @@ def validation_skill(
 
 
 def _score_jegal(
-    chunks: list[Chunk],
+    chunks: list[ClipChunk],
     read: SampleReader,
     device: torch.device,
     dtype: torch.dtype,

@@ -17,7 +17,7 @@ from rich.table import Table
 from jegal.backups import write_output
 from jegal.errors import JegalError
 from jegal.evaluation.page import scores_page
-from jegal.evaluation.scores import Score, Scores, ScoreTable, Section, figures
+from jegal.evaluation.scores import Score, Scores, ScoreSection, ScoreTable, figures
 from jegal.storage import Location
 from jegal.tables import as_text
 
@@ -47,7 +47,7 @@ def plain_text(results: Sequence[Scores]) -> str:
     return text.getvalue()
 
 
-def _terminal_table(table: ScoreTable, section: Section) -> Table:
+def _terminal_table(table: ScoreTable, section: ScoreSection) -> Table:
     rows = table.rows()
     cells = [[_cells(score, table, section) for score in row] for row in rows]
     titles = [title for title in cells[0][0] if any(c[title] for row in cells for c in row)]
@@ -64,7 +64,7 @@ def _terminal_table(table: ScoreTable, section: Section) -> Table:
     return shown
 
 
-def _cells(score: Score, table: ScoreTable, section: Section) -> dict[str, str]:
+def _cells(score: Score, table: ScoreTable, section: ScoreSection) -> dict[str, str]:
     def number(value: float | None) -> str:
         return "" if value is None else f"{value:.1f}"
 
@@ -79,7 +79,7 @@ def _cells(score: Score, table: ScoreTable, section: Section) -> dict[str, str]:
     }
 
 
-def _published(score: Score, section: Section) -> float | None:
+def _published(score: Score, section: ScoreSection) -> float | None:
     return section.published.get(score.task, {}).get(score.modality)
 
 

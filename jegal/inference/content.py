@@ -40,11 +40,11 @@ def embed_words(
     def sample(window: slice) -> Sample:
         begin = max(0, spans[window, 0].min() - _AUDIO_CONTEXT_FRAMES)
         end = spans[window, 1].max() + _AUDIO_CONTEXT_FRAMES
-        sounding = slice(begin * SAMPLES_PER_FRAME, end * SAMPLES_PER_FRAME)
+        sample_range = slice(begin * SAMPLES_PER_FRAME, end * SAMPLES_PER_FRAME)
         return Sample(
             spans=spans[window] - begin,
             text=texts[window] if text else None,
-            audio=None if audio is None else audio[sounding],
+            audio=None if audio is None else audio[sample_range],
         )
 
     windows, kept = word_windows(spans, encoder.network.settings.window_frames), []

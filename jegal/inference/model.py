@@ -54,7 +54,7 @@ class SyncModel:
         self.synchrony = open_synchrony(folder, precision, device)
 
 
-class Model:
+class JegalModel:
     """A JEGAL model."""
 
     def __init__(
@@ -140,8 +140,8 @@ class Model:
         self, source: Source, use: Collection[str] = MODALITIES, cropped: bool = False
     ) -> Embedding:
         """Embed all that a listed recording has of `use`. Speech with no text is transcribed."""
-        watched = "video" in use and bool(source.keypoints or source.features or source.video)
-        if watched:
+        uses_video = "video" in use and bool(source.keypoints or source.features or source.video)
+        if uses_video:
             recording = self.visual.open(source, cropped=cropped)
         else:
             recording = Recording(replace(source, keypoints=None, features=None))
@@ -151,7 +151,7 @@ class Model:
             sound = recording.audio(recording.frames) if "audio" in use else None
             if "text" in use or sound is not None:
                 content = embed_words(self.encoder, found, sound, "text" in use, first)
-        if watched:
+        if uses_video:
             gesture, visible = self.gestures.of_recording(recording)
         if gesture is None and (content is None or not found):
             lack = "speech" if "audio" in use or "text" in use else "video"
@@ -201,13 +201,13 @@ class Model:
 
 def open_model(
     folder: Path, precision: str = "auto", device: str | None = None, asr: str | None = None
-) -> Model | SyncModel:
+) -> JegalModel | SyncModel:
     if read_description(folder).kind == "jegal":
-        return Model(folder, precision, device, asr)
+        return JegalModel(folder, precision, device, asr)
     return SyncModel(folder, precision, device)
 
 
-def with_words(model: Model | SyncModel) -> Model:
+def with_words(model: JegalModel | SyncModel) -> JegalModel:
     """Refuses a GestSync model."""
     if isinstance(model, SyncModel):
         raise JegalError(KNOWS_NO_WORDS)

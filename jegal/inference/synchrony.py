@@ -152,19 +152,21 @@ def synchrony_of(
 
 
 def agreement(
-    moving: np.ndarray, sounding: np.ndarray, shifts: Sequence[int], first: int = 0
+    motion_vectors: np.ndarray, audio_vectors: np.ndarray, shifts: Sequence[int], first: int = 0
 ) -> np.ndarray:
     """[T, shifts]: each gesture frame t against the sound at `first` + t + shift; NaN outside it.
 
     Of the body's parts, the one that agrees best counts.
     """
-    scores = np.full((len(moving), len(shifts)), np.nan, np.float32)
+    scores = np.full((len(motion_vectors), len(shifts)), np.nan, np.float32)
     for column, shift in enumerate(shifts):
         lead = first + shift
-        begin, stop = max(0, -lead), min(len(moving), len(sounding) - lead)
+        begin, stop = max(0, -lead), min(len(motion_vectors), len(audio_vectors) - lead)
         if begin < stop:
-            heard = sounding[begin + lead : stop + lead]
-            scores[begin:stop, column] = np.einsum("tpd,td->tp", moving[begin:stop], heard).max(1)
+            heard = audio_vectors[begin + lead : stop + lead]
+            scores[begin:stop, column] = np.einsum(
+                "tpd,td->tp", motion_vectors[begin:stop], heard
+            ).max(1)
     return scores
 
 

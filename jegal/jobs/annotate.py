@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from jegal.annotation.annotate import find_all, measure_intervals
-from jegal.annotation.corrections import Correction, read_corrections, with_corrections
+from jegal.annotation.corrections import CorrectedGesture, read_corrections, with_corrections
 from jegal.annotation.files import check_format, save_annotation
 from jegal.annotation.labels import Labels, place_labels, read_own_labels
 from jegal.annotation.learning import Convention, learn
@@ -158,7 +158,7 @@ def _learn_each(
 
 def _read_labels(
     pattern: str, named: dict[str, Source], options: AnnotateOptions
-) -> tuple[dict[str, Labels], dict[str, list[Correction]]]:
+) -> tuple[dict[str, Labels], dict[str, list[CorrectedGesture]]]:
     """The labels of the recordings that have any, and those that are jegal's files, corrected."""
     files = {name: file_of(pattern, name) for name in named}
     present = {name: file for name, file in files.items() if file.exists()}

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from jegal.errors import JegalError
-from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job
-from jegal.evaluation.benchmarks.evidence import Embedded, Evidence
+from jegal.evaluation.benchmarks.embedding import ClipEmbedder, ClipJob
+from jegal.evaluation.benchmarks.evidence import ClipVectors, Evidence
 from jegal.evaluation.benchmarks.files import find_files
 from jegal.evaluation.benchmarks.lists import BenchmarkList, ListedClip
 from jegal.evaluation.benchmarks.reading import read_lists
 from jegal.evaluation.benchmarks.scoring import phrases_by_clip, report_failures, score_list
 from jegal.evaluation.scores import Scores
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.record_scores import record_scores
@@ -45,7 +45,9 @@ def benchmark(
     folder = Location.of(videos)
     listed = read_lists(lists)
     phrases = phrases_by_clip(listed)
-    jobs = [Job(clip, files, phrases[clip]) for clip, files in find_files(phrases, folder).items()]
+    jobs = [
+        ClipJob(clip, files, phrases[clip]) for clip, files in find_files(phrases, folder).items()
+    ]
     if not jobs:
         raise JegalError(
             f"{folder} has none of the listed clips, such as {next(iter(phrases)).stem}.mp4: "
@@ -78,7 +80,7 @@ def _check_model(
 ) -> tuple[Description, np.ndarray | None]:
     """Its description, and its reference words if a list needs them."""
     try:
-        model = Model(stored.folder, device="cpu")
+        model = JegalModel(stored.folder, device="cpu")
         model.visual.check_reads_video()
     except JegalError as error:
         raise JegalError(f"{stored.name} cannot be scored: {error}") from error
@@ -88,8 +90,8 @@ def _check_model(
 
 
 def _embed(
-    models: Sequence[StoredModel], jobs: list[Job], videos: Location
-) -> tuple[dict[ListedClip, list[Embedded]], dict[ListedClip, str]]:
+    models: Sequence[StoredModel], jobs: list[ClipJob], videos: Location
+) -> tuple[dict[ListedClip, list[ClipVectors]], dict[ListedClip, str]]:
     """Each clip's vectors by each model, and the reason for each clip that has none."""
     worker = partial(_embedder, [SerialisedModel.of(model.folder) for model in models])
     seconds = [job.clip.frames / FRAME_RATE for job in jobs]

@@ -30,7 +30,7 @@ from jegal.storage import Location
 from jegal.transcripts.word import Word
 
 if TYPE_CHECKING:
-    from jegal.inference.model import Model
+    from jegal.inference.model import JegalModel
 
 Named = tuple[str, Embedding | Failure]
 
@@ -85,7 +85,7 @@ def embed_input(
     return False, _embed_sources(folder, origin, sources, use, given.cropped, precision, asr)
 
 
-def stored_backbone(folder: Path, corpus: Corpus) -> str | None:
+def stored_features(folder: Path, corpus: Corpus) -> str | None:
     """Ready the corpus for this model, and name the features that it reads there, if any."""
     from jegal.jobs.features import ensure_features
     from jegal.models.folder import read_description
@@ -139,13 +139,13 @@ def _embed_sources(
 def _embed_corpus(
     folder: Path, corpus: Corpus, use: Collection[str], precision: str
 ) -> Iterator[Named]:
-    backbone = stored_backbone(folder, corpus)
+    features = stored_features(folder, corpus)
     tracks = corpus.index.select(["source", "row", "video", "start", "end", "words"]).to_pylist()
     seconds = [track["end"] - track["start"] for track in tracks]
     worker = partial(
-        _track_embedder, SerialisedModel.of(folder), precision, corpus.root, backbone, use
+        _track_embedder, SerialisedModel.of(folder), precision, corpus.root, features, use
     )
-    work = Work("Embedding", worker, tracks, seconds, gpu=True, light=backbone != CROPS)
+    work = Work("Embedding", worker, tracks, seconds, gpu=True, light=features != CROPS)
     for track, result in execute(work, corpus.root):
         yield track["video"], result
 
@@ -164,19 +164,19 @@ def _track_embedder(
     serialised: SerialisedModel,
     precision: str,
     root: Location,
-    backbone: str | None,
+    features: str | None,
     use: Collection[str],
 ) -> Callable[[dict], Embedding]:
-    return partial(_embed_track, serialised.open(precision), root, backbone, use)
+    return partial(_embed_track, serialised.open(precision), root, features, use)
 
 
 def _embed_track(
-    model: "Model", root: Location, backbone: str | None, use: Collection[str], track: dict
+    model: "JegalModel", root: Location, features: str | None, use: Collection[str], track: dict
 ) -> Embedding:
     from jegal.inference.content import embed_words
 
     first = to_frames(track["start"])
-    person, audio = read_person_track(root, track["source"], track["row"], first, backbone)
+    person, audio = read_person_track(root, track["source"], track["row"], first, features)
     audio, seen = audio if "audio" in use else None, Embedding()
     if "video" in use:
         seen = Embedding(gesture=model.gestures.of_track(person), visible=person.present())

@@ -6,7 +6,7 @@ from jegal.backups import writing_output
 from jegal.corpus.reading import Corpus
 from jegal.evaluation.example import draw_example
 from jegal.evaluation.scores import Scores
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.jobs.evaluate import evaluate
 from jegal.jobs.features import backbone_folder, ensure_features
 from jegal.jobs.runs import Request
@@ -45,7 +45,7 @@ def score_registered(
     with fetched(uri, request.workspace) as stored:
         scores = evaluate(stored, corpus, split, request.settings.evaluation, request.workspace)
         if heatmap:
-            model = Model(stored.folder)
+            model = JegalModel(stored.folder)
             features = ensure_features(corpus, stored.folder, split)
             with writing_output(heatmap) as path:
                 draw_example(path, model.encoder, corpus, split, features)

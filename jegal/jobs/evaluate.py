@@ -10,9 +10,9 @@ from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
 from jegal.evaluation import sync
 from jegal.evaluation.corpus import score_corpus
-from jegal.evaluation.embedding import Chunk, ChunkResult, embed_chunk
+from jegal.evaluation.embedding import ChunkResult, ClipChunk, embed_chunk
 from jegal.evaluation.scores import Scores
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.inference.synchrony import open_synchrony
 from jegal.jobs.executor import Work, execute_all
 from jegal.jobs.features import check_crops, ensure_audio_features, ensure_features
@@ -58,7 +58,7 @@ def evaluate(
     return scores
 
 
-def _embed(folder: Path, corpus: Corpus, split: str, chunks: list[Chunk]) -> list[ChunkResult]:
+def _embed(folder: Path, corpus: Corpus, split: str, chunks: list[ClipChunk]) -> list[ChunkResult]:
     model, visual = read_description(folder), ensure_features(corpus, folder, split)
     audio = ensure_audio_features(corpus, model.settings.model, model.inputs.audio_revision, split)
     read = SampleReader(corpus.root, visual, audio)
@@ -90,7 +90,7 @@ def _work(
 
 
 def _task_scorer(folder: Path, read: SampleReader) -> Callable[[Any], Any]:
-    return partial(embed_chunk, Model(folder).encoder, read)
+    return partial(embed_chunk, JegalModel(folder).encoder, read)
 
 
 def _sync_scorer(folder: Path, read: SampleReader) -> Callable[[Any], Any]:

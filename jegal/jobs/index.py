@@ -17,7 +17,7 @@ from jegal.corpus.identity import identify_all
 from jegal.corpus.person_tracks import read_person_track
 from jegal.corpus.reading import CROPS, Corpus, read_row
 from jegal.errors import JegalError
-from jegal.jobs.embed import stored_backbone, track_words
+from jegal.jobs.embed import stored_features, track_words
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, likely_seconds
@@ -76,7 +76,7 @@ class _Options:
 
 class _Track(NamedTuple):
     corpus: Location
-    backbone: str | None
+    features: str | None
     row: dict[str, Any]
 
 
@@ -147,7 +147,7 @@ def _sources(sources: list[Source], options: _Options, summary: Indexed) -> list
 
 
 def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
-    backbone = stored_backbone(folder, corpus)
+    features = stored_features(folder, corpus)
     places = {source["source"]: source["place"] for source in corpus.sources()}
     columns = ["source", "row", "video", "start", "end", "speaker", "language", "labels"]
     return [
@@ -160,7 +160,7 @@ def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
                 speaker=row["speaker"],
                 language=row["language"] and language_code(row["language"]),
             ),
-            _Track(corpus.root, backbone, row),
+            _Track(corpus.root, features, row),
             row["end"] - row["start"],
         )
         for row in corpus.index.select(columns).to_pylist()
@@ -168,7 +168,7 @@ def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
 
 
 def _is_light(job: _Job) -> bool:
-    return is_light(job.work) if isinstance(job.work, Source) else job.work.backbone != CROPS
+    return is_light(job.work) if isinstance(job.work, Source) else job.work.features != CROPS
 
 
 def _store(
@@ -208,7 +208,7 @@ def _worker(
 def _index_track(indexer: Indexer, track: _Track) -> Contents:
     source, row = track.row["source"], track.row["row"]
     first = to_frames(track.row["start"])
-    person, audio = read_person_track(track.corpus, source, row, first, track.backbone)
+    person, audio = read_person_track(track.corpus, source, row, first, track.features)
     spoken = read_row(corpus_format.tracks_file(track.corpus, source), row, ["words"])["words"]
     words, found = track_words(spoken.as_py()) if indexer.words else [], Collector(indexer)
     named = Source(name=track.row["video"], labels=dict(track.row["labels"]))

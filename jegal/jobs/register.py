@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jegal.corpus.reading import Corpus
 from jegal.evaluation.example import draw_example
-from jegal.inference.model import Model, open_model
+from jegal.inference.model import JegalModel, open_model
 from jegal.jobs.runs import RunFolder
 from jegal.models.card import model_card
 from jegal.models.folder import DESCRIPTION, read_description
@@ -41,7 +41,7 @@ def register_run(
             # Check that the registry's copy loads before an alias may point at it.
             model = open_model(registry.download(version.uri, Path(scratch)))
             files = [stored.folder / DESCRIPTION]
-            if isinstance(model, Model):
+            if isinstance(model, JegalModel):
                 files.append(heatmap := Path(scratch, "heatmap.png"))
                 features = run.read("recipe")["backbone_weights"]
                 draw_example(heatmap, model.encoder, corpus, "validation", features)

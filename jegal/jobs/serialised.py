@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jegal.inference.model import Model
+    from jegal.inference.model import JegalModel
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class SerialisedModel:
                 Path(folder, name).write_bytes(content)
             yield Path(folder)
 
-    def open(self, precision: str = "auto", asr: str | None = None) -> "Model":
-        from jegal.inference.model import Model  # and so torch, which a driver does not need
+    def open(self, precision: str = "auto", asr: str | None = None) -> "JegalModel":
+        from jegal.inference.model import JegalModel  # and so torch, which a driver does not need
 
         with self.unpacked() as folder:
-            return Model(folder, precision, asr=asr)
+            return JegalModel(folder, precision, asr=asr)

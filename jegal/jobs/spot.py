@@ -26,7 +26,7 @@ from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.source import Source
 from jegal.recordings.speech import transcript_file
 from jegal.spotting.clips import cut_clips
-from jegal.spotting.corrections import Correction, as_labels, read_corrections, with_corrections
+from jegal.spotting.corrections import CorrectedWord, as_labels, read_corrections, with_corrections
 from jegal.spotting.files import check_format, save_spotting
 from jegal.spotting.labels import Fit, fit_threshold
 from jegal.spotting.results import Spotting
@@ -37,7 +37,7 @@ from jegal.transcripts.word import Word
 from jegal.workspace import check_lasting
 
 if TYPE_CHECKING:
-    from jegal.inference.model import Model
+    from jegal.inference.model import JegalModel
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class Planned(NamedTuple):
     name: str  # distinct, and fit for a file's name
     source: Source
     labels: list[Word]
-    corrections: list[Correction] | None = None  # if the labels are a file of `jegal spot`
+    corrections: list[CorrectedWord] | None = None  # if the labels are a file of `jegal spot`
 
 
 def plan(request: SpotOptions) -> list[Planned]:
@@ -105,7 +105,7 @@ def plan(request: SpotOptions) -> list[Planned]:
 
 
 def run(
-    open_model: Callable[[], "Model"],
+    open_model: Callable[[], "JegalModel"],
     request: SpotOptions,
     recordings: list[Planned],
     report: Callable[[dict[str, str]], None],
@@ -159,7 +159,7 @@ def _fit(recordings: list[Planned], done: dict[str, Spotting]) -> Fit | None:
 
 
 def _spot_each(
-    open_model: Callable[[], "Model"], request: SpotOptions, recordings: list[Planned]
+    open_model: Callable[[], "JegalModel"], request: SpotOptions, recordings: list[Planned]
 ) -> Iterator[tuple[Planned, Spotting | Failure]]:
     sources = [recording.source for recording in recordings]
     seconds, light = list(map(likely_seconds, sources)), all(map(is_light, sources))
@@ -169,13 +169,13 @@ def _spot_each(
 
 
 def _spotter(
-    open_model: Callable[[], "Model"], request: SpotOptions
+    open_model: Callable[[], "JegalModel"], request: SpotOptions
 ) -> Callable[[Planned], Spotting]:
     model = open_model()
     return lambda recording: _spot(model, request, recording.source)
 
 
-def _spot(model: "Model", request: SpotOptions, source: Source) -> Spotting:
+def _spot(model: "JegalModel", request: SpotOptions, source: Source) -> Spotting:
     from jegal.spotting.spot import spot_source  # and so torch, which only the workers need
 
     if request.clips and source.features:
@@ -206,7 +206,7 @@ def _check_outputs(
     check_outputs(request.out, request.add_to, named, inputs, check_format)
 
 
-def _corrections(request: SpotOptions, named: dict[str, Source]) -> dict[str, list[Correction]]:
+def _corrections(request: SpotOptions, named: dict[str, Source]) -> dict[str, list[CorrectedWord]]:
     if not request.labels or request.label_value:
         return {}
     files = {name: file_of(request.labels, name) for name in named}
@@ -218,7 +218,7 @@ def _labels(
     name: str,
     source: Source,
     several: bool,
-    corrections: dict[str, list[Correction]],
+    corrections: dict[str, list[CorrectedWord]],
 ) -> list[Word]:
     file = file_of(request.labels, name) if request.labels else None
     if file is None or (several and not file.exists()):  # people label a few, and spot many

@@ -37,7 +37,7 @@ def run_workers(
     run: RunFolder,
     corpus: Corpus,
     settings: Settings,
-    backbone: str | None,
+    features: str | None,
     seen: list[str],
     trial: Trial | None,
 ) -> None:
@@ -45,7 +45,7 @@ def run_workers(
         from ray import train
         from ray.train.torch import TorchTrainer
 
-        from jegal.jobs.train_worker import Job, train_worker
+        from jegal.jobs.train_worker import TrainingJob, train_worker
 
         check_shared(corpus.root, writable=False)
         check_shared(run.root, writable=True)
@@ -55,11 +55,11 @@ def run_workers(
         )
         each = "a GPU" if place.gpu else f"{place.cpus:g} CPU(s)"
         log.info("Training %s on %d worker(s) with %s each.", run.root.name, place.workers, each)
-        job = Job(
+        job = TrainingJob(
             run=run,
             corpus=corpus.root,
             corpus_identity=corpus.identity(),
-            backbone=backbone,
+            features=features,
             seen=seen,
             settings=settings,
         )

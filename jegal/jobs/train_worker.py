@@ -28,18 +28,18 @@ _STATE = "state.pt"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class TrainingJob:
     run: RunFolder
     corpus: Location
     corpus_identity: str
-    backbone: str | None
+    features: str | None
     seen: list[str]  # fingerprints that the initial weights were trained on
     settings: Settings
     plugins: Registered = field(default_factory=registered)
 
 
 def train_worker(config: dict) -> None:
-    job: Job = config["job"]
+    job: TrainingJob = config["job"]
     restore(job.plugins)
     context = ray.train.get_context()
     rank, device = context.get_world_rank(), ray.train.torch.get_device()
@@ -51,7 +51,7 @@ def train_worker(config: dict) -> None:
         raise JegalError(f"{job.corpus} has changed since this run began")
     with fetched(str(job.run.start), job.run.root) as start:
         network = load_trainable(start.folder, read_description(start.folder))
-    trainer = validating_trainer(network, corpus, job.backbone, job.settings, device, job.seen)
+    trainer = validating_trainer(network, corpus, job.features, job.settings, device, job.seen)
     loop = trainer.loop
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
@@ -69,7 +69,7 @@ def train_worker(config: dict) -> None:
             save_weights(path, loop.progress.best_weights)
         if isinstance(network, Jegal):
             network.load_state_dict(loop.progress.best_weights)
-            skill = validation_skill(network, corpus, job.backbone, job.settings, device, job.seen)
+            skill = validation_skill(network, corpus, job.features, job.settings, device, job.seen)
             job.run.write("skill", skill and skill.model_dump())
         if isinstance(network, SyncNetwork) and has_released_shape(network.settings):
             with (job.run.best / BACKBONE).writing() as path:  # for its fast, frozen form

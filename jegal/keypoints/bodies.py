@@ -15,7 +15,7 @@ from jegal.keypoints.resampling import Resampler
 from jegal.keypoints.samples import Samples
 
 _SAMPLES_AT_ONCE = 2048
-_BODIES_TO_JUDGE = 1000
+_BODIES_SAMPLED = 1000
 _NO_SHOULDER = (
     "it never shows a shoulder, from which a body's place and size are measured: name the joints "
     "with --layout, or save the numbers as features, a .npy array of [frames, values]"
@@ -101,7 +101,7 @@ class Bodies:
 
 
 def _spread(count: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, _BODIES_TO_JUDGE)).astype(int)
+    return np.linspace(0, count - 1, min(count, _BODIES_SAMPLED)).astype(int)
 
 
 def _stated_coordinates(samples: Samples, options: Options) -> str | None:

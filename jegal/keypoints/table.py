@@ -110,21 +110,25 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
     if clock is None and people.any():
         raise JegalError("it lists several people, so it needs a column called time or frame")
     runs = people if track is None else body.labels(track)
-    moments = np.arange(body.rows, dtype=float) if clock is None else body.moments(clock, runs)
+    timestamps = (
+        np.arange(body.rows, dtype=float) if clock is None else body.timestamps(clock, runs)
+    )
     if seconds is None and milliseconds is not None:
-        moments = moments / 1000
+        timestamps = timestamps / 1000
     tracks: tuple[StatedTrack, ...] = ()
     turns: tuple[StatedTurn, ...] = ()
     if person is not None and track is not None:
         roles = np.array([""] * body.rows if role is None else body.texts(role))
-        tracks, turns, people = _stated(moments, body.texts(person), body.texts(track), roles)
-    moments, values, has_identities = _by_moment(moments, people, points.transpose(2, 0, 1))
+        tracks, turns, people = _stated(timestamps, body.texts(person), body.texts(track), roles)
+    timestamps, values, has_identities = _by_timestamp(
+        timestamps, people, points.transpose(2, 0, 1)
+    )
     return Samples(
         values,
         joints=tuple(joints),
         coordinates=coordinates,
-        times=None if time is None else moments,
-        frame_numbers=moments if time is None else None,
+        times=None if time is None else timestamps,
+        frame_numbers=timestamps if time is None else None,
         has_identities=has_identities,
         tracks=tracks,
         turns=turns,
@@ -132,10 +136,10 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
 
 
 def _stated(
-    moments: np.ndarray, people: list[str], tracks: list[str], roles: np.ndarray
+    timestamps: np.ndarray, people: list[str], tracks: list[str], roles: np.ndarray
 ) -> tuple[tuple[StatedTrack, ...], tuple[StatedTurn, ...], np.ndarray]:
     """The tracks, turns and each row's column. A row without a person only marks its moment."""
-    samples, rows_of = np.unique(moments, return_inverse=True)[1], defaultdict(list)
+    samples, rows_of = np.unique(timestamps, return_inverse=True)[1], defaultdict(list)
     for row, key in enumerate(zip(people, tracks, strict=True)):
         if key[0]:
             rows_of[key].append(row)
@@ -147,7 +151,7 @@ def _stated(
         Span(index[name], int(samples[rows].min()), int(samples[rows].max()) + 1)
         for (name, _), rows in rows_of.items()
     ]
-    stated, columns = in_free_columns(spans), np.zeros(len(moments), int)
+    stated, columns = in_free_columns(spans), np.zeros(len(timestamps), int)
     turns: list[StatedTurn] = []
     for track, (person, first, stop), rows in zip(stated, spans, rows_of.values(), strict=True):
         columns[rows] = track.column
@@ -230,7 +234,7 @@ class _Body:
     def _parse(self, content: bytes, names: list[str], wanted: list[str]) -> pa.Table:
         uneven = []
 
-        def judge(row: csv.InvalidRow) -> str:
+        def on_invalid_row(row: csv.InvalidRow) -> str:
             is_note = row.actual_columns < 3 and not re.match(r'\s*"?[-+]?\.?\d', row.text)
             if is_note or not row.text.strip(f' "{DELIMITERS}'):
                 return "skip"
@@ -247,7 +251,7 @@ class _Body:
                 csv.ParseOptions(
                     delimiter=self._header.delimiter,
                     ignore_empty_lines=False,
-                    invalid_row_handler=judge,
+                    invalid_row_handler=on_invalid_row,
                 ),
                 csv.ConvertOptions(
                     include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
@@ -285,27 +289,27 @@ class _Body:
         cells = pc.utf8_trim_whitespace(self._table[str(place)])
         return pc.if_else(pc.is_in(cells, pa.array(_EMPTY)), "", cells).to_pylist()
 
-    def moments(self, place: int, people: np.ndarray) -> np.ndarray:
-        moments, title = self.numbers(place, are_times=True), self._header.titles[place]
-        if (untimed := ~np.isfinite(moments)).any():
+    def timestamps(self, place: int, people: np.ndarray) -> np.ndarray:
+        timestamps, title = self.numbers(place, are_times=True), self._header.titles[place]
+        if (untimed := ~np.isfinite(timestamps)).any():
             raise JegalError(f"row {self._lines[untimed][0]}: {title} is not given")
         # Rows may be sorted in any way, but a clock that restarts means several recordings.
-        restarts = np.flatnonzero((np.diff(moments) < -1) & (np.diff(people) == 0))
+        restarts = np.flatnonzero((np.diff(timestamps) < -1) & (np.diff(people) == 0))
         if 0 < len(restarts) < self.rows / 20:
             raise JegalError(
                 f"row {self._lines[restarts[0] + 1]}: {title} starts again; save each recording "
                 "as its own table, or tell people apart in a column called person"
             )
-        return moments
+        return timestamps
 
 
-def _by_moment(
-    moments: np.ndarray, people: np.ndarray, points: np.ndarray
+def _by_timestamp(
+    timestamps: np.ndarray, people: np.ndarray, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Rows [N, K, C] as sorted moments, [moments, people, K, C], and `has_identities`."""
-    distinct, rows = np.unique(moments, return_inverse=True)
+    """Rows [N, K, C] as sorted timestamps, [timestamps, people, K, C], and `has_identities`."""
+    distinct, rows = np.unique(timestamps, return_inverse=True)
     pairs, kept = np.unique(np.stack([rows, people], axis=1), axis=0, return_index=True)
-    if len(kept) < 0.8 * len(moments):  # a sensor repeats a time only now and then
+    if len(kept) < 0.8 * len(timestamps):  # a sensor repeats a time only now and then
         raise JegalError(
             "many of its rows have the same time: write the times with more decimals, "
             "or tell people apart in a column called person"

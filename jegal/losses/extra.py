@@ -62,7 +62,7 @@ def _whole_batch(own: Embedded) -> Embedded:
         words=gathered(own.words),
         sentences=Packing.of(gathered(own.sentences.counts)),
         spans=gathered(own.spans),
-        moments=gathered(own.moments),
+        origins=gathered(own.origins),
         sync=None if own.sync is None else gathered(own.sync),
     )
 

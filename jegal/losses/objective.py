@@ -22,7 +22,7 @@ class Embedded(NamedTuple):
     words: Tensor  # [total words, D]
     sentences: Packing  # which words belong to which clip
     spans: Tensor  # [total words, 2]: each word's first and stop frames in its clip
-    moments: Tensor  # [n, 3]: a number for the clip's file, then its first and stop frames there
+    origins: Tensor  # [n, 3]: a number for the clip's file, then its first and stop frames there
     sync: Tensor | None = None  # [n], each clip's frame-level loss
 
 
@@ -38,9 +38,9 @@ class Losses(NamedTuple):
 def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
     """This worker's gestures against every worker's content."""
     words, _ = gather_rows(own.words)
-    rows, first = gather_rows(torch.cat([own.sentences.counts[:, None], own.moments], dim=1))
-    sentences, moments = Packing.of(rows[:, 0]), rows[:, 1:]
-    ignored = _same_moment(own.moments, moments, first)
+    rows, first = gather_rows(torch.cat([own.sentences.counts[:, None], own.origins], dim=1))
+    sentences, origins = Packing.of(rows[:, 0]), rows[:, 1:]
+    ignored = _overlapping(own.origins, origins, first)
 
     def contrast(scores: Tensor) -> Tensor:
         return info_nce(scores, settings.temperature, first, ignored, settings.symmetric)
@@ -59,17 +59,17 @@ def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
             scores = coupling_scores(pooled, own.sentences, words, sentences)
         else:
             spans, _ = gather_rows(own.spans)
-            durations = moments[:, 2] - moments[:, 1]
+            durations = origins[:, 2] - origins[:, 1]
             scores = candidate_scores(
                 own.frames, own.clips, words, spans, sentences, durations, settings
             )
         coupling = contrast(scores)
-    sync = words.new_zeros(()) if own.sync is None else own.sync.sum() / len(moments)
+    sync = words.new_zeros(()) if own.sync is None else own.sync.sum() / len(origins)
     total = settings.beta * phrase + (1 - settings.beta) * coupling + settings.sync_weight * sync
     return Losses(total, phrase, coupling, sync)
 
 
-def _same_moment(own: Tensor, everyone: Tensor, first: int) -> Tensor:
+def _overlapping(own: Tensor, everyone: Tensor, first: int) -> Tensor:
     """[n, N]: other clips that overlap ours in one file, and so are no true negatives."""
     file, start, stop = own[:, :, None].unbind(1)
     overlap = (file == everyone[:, 0]) & (start < everyone[:, 2]) & (everyone[:, 1] < stop)

@@ -11,7 +11,7 @@ from torch import Tensor
 from jegal.corpus.samples import Sample
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.models.encoders.base import AudioEncoder
-from jegal.models.encoders.text import TextBackbone
+from jegal.models.encoders.text import LanguageModel
 from jegal.models.packing import Packing
 
 
@@ -51,7 +51,10 @@ def pack_gestures(prepared: Sequence[Tensor]) -> GestureBatch:
 
 
 def pack_content(
-    samples: Sequence[Sample], text: TextBackbone, audio: AudioEncoder, last_word_includes_end: bool
+    samples: Sequence[Sample],
+    text: LanguageModel,
+    audio: AudioEncoder,
+    last_word_includes_end: bool,
 ) -> ContentBatch:
     spans = [np.asarray(sample.spans) for sample in samples]
     counts = [len(clip) for clip in spans]
@@ -65,14 +68,14 @@ def pack_content(
 
 
 def _pack_text(
-    samples: Sequence[Sample], first_words: list[int], backbone: TextBackbone, include_end: bool
+    samples: Sequence[Sample], first_words: list[int], language: LanguageModel, include_end: bool
 ) -> TextBatch:
     kept = [
         (sample.text, first)
         for sample, first in zip(samples, first_words, strict=True)
         if sample.text
     ]
-    tokenized = backbone.tokenize([text for text, _ in kept])
+    tokenized = language.tokenize([text for text, _ in kept])
     tokens, owners = [], []
     for (text, first), (ids, words) in zip(kept, tokenized, strict=True):
         if include_end:

@@ -15,7 +15,7 @@ from jegal.models.encoders.audio import MelEncoder
 from jegal.models.encoders.base import AudioEncoder, Encoder, VisualEncoder
 from jegal.models.encoders.motion import GestSyncEncoder, MotionEncoder, StoredFeatures
 from jegal.models.encoders.speech import SpeechEncoder, speech_features
-from jegal.models.encoders.text import text_backbone
+from jegal.models.encoders.text import language_model
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.rgb import FRAME_SHAPE
 from jegal.models.inputs import (
@@ -40,7 +40,7 @@ _RENAMED = {"motion_encoder.": "visual_encoder.", "backbone.": "visual_encoder.n
 
 
 class Inputs(BaseModel, frozen=True):
-    """What the data and the backbones fix about a network, as opposed to its settings."""
+    """What the data and the encoders fix about a network, as opposed to its settings."""
 
     visual: Literal["keypoints", "features", "rgb"]
     # Of one frame: (K, 3) or (D,).
@@ -143,7 +143,7 @@ class Jegal(nn.Module):
             self.gesture_output = nn.Linear(width, width)
             self.gesture_alignment = two_layers(width, width)
 
-        self.text_backbone = text_backbone(
+        self.language_model = language_model(
             settings.text_encoder, settings.text_depth, inputs.text_revision
         )
         self.text_dropout = Dropout(settings.input_dropout)
@@ -170,7 +170,7 @@ class Jegal(nn.Module):
 
     def pack_content(self, samples: Sequence[Sample]) -> ContentBatch:
         include_end = self.settings.last_word_includes_end
-        return pack_content(samples, self.text_backbone, self.audio_encoder, include_end)
+        return pack_content(samples, self.language_model, self.audio_encoder, include_end)
 
     def encode_motion(self, points: Tensor) -> Tensor:
         """Keypoints [B, T, K, 3] in any units → unit vectors [B, T, width], with gradients.
@@ -233,7 +233,7 @@ class Jegal(nn.Module):
     def _written(self, text: TextBatch, count: int) -> Tensor:
         if not len(text.tokens):
             return self._absent(count)
-        hidden = self.text_backbone(text.sentences.pad(text.tokens), text.sentences.mask)
+        hidden = self.language_model(text.sentences.pad(text.tokens), text.sentences.mask)
         rows = self.text_dropout(text.sentences.unpad(hidden))
         tokens = self.text_output(self.text_encoder(rows, text.sentences))
         # Tokens that belong to no word fall into a first group, which is dropped.

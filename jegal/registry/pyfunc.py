@@ -10,7 +10,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from jegal.errors import JegalError
-from jegal.inference.model import Model, SyncModel, open_model
+from jegal.inference.model import JegalModel, SyncModel, open_model
 from jegal.keypoints.options import layout_name
 from jegal.models.gestsync.rgb import FRAME_SHAPE
 from jegal.recordings.options import ReadingOptions
@@ -28,7 +28,7 @@ class BadRequest(MlflowException, JegalError):
 
 
 class Embedder:
-    def __init__(self, model: Model | SyncModel) -> None:
+    def __init__(self, model: JegalModel | SyncModel) -> None:
         self.model = model
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:

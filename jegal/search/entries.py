@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from jegal.errors import JegalError
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.recordings.source import Source
 from jegal.recordings.speech import Speech
@@ -50,7 +50,9 @@ def cut_clips(frames: range, spans: np.ndarray, shortest: int, longest: int) -> 
 class Indexer:
     """`threshold` replaces the model's own. Without `words`, no gestured word is sought."""
 
-    def __init__(self, model: Model, threshold: float | None, words: bool, keypoints: bool) -> None:
+    def __init__(
+        self, model: JegalModel, threshold: float | None, words: bool, keypoints: bool
+    ) -> None:
         self.model, self.words, self.keypoints = model, words, keypoints
         self.user_threshold = threshold is not None
         self.threshold = model.description.threshold if threshold is None else threshold

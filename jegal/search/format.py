@@ -56,7 +56,7 @@ class _Version(BaseModel, frozen=True):
     format_version: int
 
 
-class Description(_Version, frozen=True):
+class IndexDescription(_Version, frozen=True):
     """It names every file that counts, so writing it is what makes an append happen."""
 
     format_version: int = FORMAT_VERSION
@@ -98,7 +98,7 @@ def weights_identity(model: Path) -> str:
     return digest.hexdigest()[:32]
 
 
-def read_description(root: Location, weights: str) -> Description:
+def read_description(root: Location, weights: str) -> IndexDescription:
     """Refuses an index that holds the vectors of other `weights`."""
     file = root / DESCRIPTION
     if not root.is_folder() or not file.exists():
@@ -108,7 +108,7 @@ def read_description(root: Location, weights: str) -> Description:
     try:
         if (version := _Version.model_validate_json(content).format_version) > FORMAT_VERSION:
             raise JegalError(f"{root} has index format {version}: upgrade jegal to open it")
-        description = Description.model_validate_json(content)
+        description = IndexDescription.model_validate_json(content)
     except ValidationError as error:
         raise JegalError(f"{file} is damaged, or not jegal's") from error
     if description.recordings and description.weights != weights:

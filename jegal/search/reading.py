@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from jegal.errors import JegalError
 from jegal.media.clock import to_frames
 from jegal.search import format
-from jegal.search.format import Description, Kind, Shard
+from jegal.search.format import IndexDescription, Kind, Shard
 from jegal.search.nearest import nearest
 from jegal.storage import Location
 
@@ -91,7 +91,7 @@ class IndexReader:
         stored = format.read_array(format.keypoints_file(self._root, key))
         return np.array(stored[row:][: to_frames(hit.end - hit.start)])
 
-    def _open(self, description: Description) -> None:
+    def _open(self, description: IndexDescription) -> None:
         self._recordings = format.read_table(
             self._root, description.recordings, format.RECORDING_SCHEMA
         )

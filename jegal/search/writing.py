@@ -11,7 +11,7 @@ import pyarrow as pa
 from jegal.corpus.identity import distinct_key, file_fingerprint
 from jegal.errors import JegalError
 from jegal.search import format
-from jegal.search.format import Contents, Description, Entries, Kind, Shard
+from jegal.search.format import Contents, Entries, IndexDescription, Kind, Shard
 from jegal.storage import Location
 
 
@@ -46,7 +46,7 @@ class IndexWriter:
         self._root = root
         exists = (root / format.DESCRIPTION).exists()
         if not exists or not format.read_description(root, weights).recordings:
-            self._describe(Description(model=model, weights=weights))
+            self._describe(IndexDescription(model=model, weights=weights))
         self._description = format.read_description(root, weights)
         table = format.read_table(root, self._description.recordings, format.RECORDING_SCHEMA)
         self._recordings = [IndexedSource(**row) for row in table.to_pylist()]
@@ -145,7 +145,7 @@ class IndexWriter:
             if format.is_own(self._root, file) and file.name.split(".")[0] not in used:
                 file.delete()
 
-    def _describe(self, description: Description) -> None:
+    def _describe(self, description: IndexDescription) -> None:
         (self._root / format.DESCRIPTION).write_bytes(
             description.model_dump_json(indent=2).encode()
         )

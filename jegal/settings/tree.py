@@ -15,13 +15,13 @@ Precision = Literal["auto", "float32"]
 DEFAULT_ASR = "openai/whisper-small"
 
 
-class Section(BaseModel):
+class SettingsGroup(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
 
-class PreprocessSettings(Section):
+class PreprocessSettings(SettingsGroup):
     asr: str | None = DEFAULT_ASR
     """The Whisper model that transcribes speech: a Hugging Face name or a folder. With none, a
     recording without a transcript is kept without words, for `pretrain`."""
@@ -36,7 +36,7 @@ class PreprocessSettings(Section):
     for `pretrain`; the released backbone expects it to follow the chin."""
 
 
-class ModelSettings(Section):
+class ModelSettings(SettingsGroup):
     backbone: str | None = None
     """A model whose GestSync network reads the gestures. By default, none: a light encoder of
     keypoints is trained with the rest."""
@@ -57,7 +57,7 @@ class ModelSettings(Section):
     gesture_layers: int = Field(default=6, ge=0, le=64)
     """Transformer layers in the gesture head."""
     text_encoder: str = "FacebookAI/xlm-roberta-base"
-    """The frozen text backbone: any Hugging Face encoder, by name or folder."""
+    """The frozen language model: any Hugging Face encoder, by name or folder."""
     text_depth: int | None = Field(default=None, ge=0)
     """How many of its layers are used. By default, all."""
     text_layers: int = Field(default=3, ge=0, le=64)
@@ -93,7 +93,7 @@ class ModelSettings(Section):
         return self
 
 
-class LossSettings(Section):
+class LossSettings(SettingsGroup):
     beta: float = Field(default=0.5, ge=0, le=1)
     """β: the weight of the phrase loss. The gesture-word loss gets 1 − β."""
     temperature: float = Field(default=0.07, gt=0)
@@ -117,7 +117,7 @@ class LossSettings(Section):
         return dict(sorted(extra.items()))
 
 
-class SyncSettings(Section):
+class SyncSettings(SettingsGroup):
     input: Literal["keypoint_vector", "keypoint_image", "rgb"] = "keypoint_vector"
     """What `pretrain`'s network sees: coordinates, a drawn skeleton, or masked crops."""
     network: Literal["light", "paper"] = "light"
@@ -166,7 +166,7 @@ class SyncSettings(Section):
 SYNC_SHAPE = {"input", "network", "width", "layers", "window_frames", "hands", "upper_head"}
 
 
-class TrainingSettings(Section):
+class TrainingSettings(SettingsGroup):
     epochs: int = Field(default=30, ge=1)
     """The most passes over the training split."""
     min_epochs: int = Field(default=1, ge=1)
@@ -214,7 +214,7 @@ class TrainingSettings(Section):
         return self
 
 
-class EvaluationSettings(Section):
+class EvaluationSettings(SettingsGroup):
     max_clips: int = Field(default=5000, ge=2)
     """A larger split is scored on a fixed random sample of this many clips."""
     max_validation_clips: int = Field(default=500, ge=2)
@@ -223,7 +223,7 @@ class EvaluationSettings(Section):
     """Also score a JEGAL model at sync. A GestSync model always is."""
 
 
-class Settings(Section):
+class Settings(SettingsGroup):
     preprocess: PreprocessSettings = PreprocessSettings()
     model: ModelSettings = ModelSettings()
     loss: LossSettings = LossSettings()

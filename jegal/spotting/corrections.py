@@ -38,7 +38,7 @@ _SAME_SCORE = 0.05  # scores differ a little between machines
 _REACH_SECONDS = 15  # between the starts of a word and its gesture, at most
 
 
-class Correction(NamedTuple):
+class CorrectedWord(NamedTuple):
     """A word as the file has it."""
 
     text: str
@@ -53,18 +53,18 @@ class Correction(NamedTuple):
     is_from_tiers: bool = False
 
 
-A = TypeVar("A", Word, Correction)
+A = TypeVar("A", Word, CorrectedWord)
 B = TypeVar("B", Word, SpottedWord)
 
 
-def as_labels(corrections: Sequence[Correction]) -> GestureLabels:
+def as_labels(corrections: Sequence[CorrectedWord]) -> GestureLabels:
     marks = [Word(each.verdict, each.start, each.end) for each in corrections]
     gestured = [mark for mark in marks if mark.text == GESTURED]
     return GestureLabels(gestured, (mark for mark in marks if mark.text != GESTURED))
 
 
 def with_corrections(
-    found: Spotting, corrections: Sequence[Correction], result: Spotting
+    found: Spotting, corrections: Sequence[CorrectedWord], result: Spotting
 ) -> Spotting:
     """`result`, which is `found` at any fitted threshold, under the file's verdicts and edges.
 
@@ -84,7 +84,7 @@ def with_corrections(
     return replace(result, words=words)
 
 
-def _corrected(word: SpottedWord, seen: SpottedWord, given: Correction) -> SpottedWord:
+def _corrected(word: SpottedWord, seen: SpottedWord, given: CorrectedWord) -> SpottedWord:
     verdict = given.verdict
     if not given.is_marked:
         if given.is_from_tiers:
@@ -98,7 +98,7 @@ def _corrected(word: SpottedWord, seen: SpottedWord, given: Correction) -> Spott
     return replace(word, verdict=verdict, match=match, reason=None, corrected=True)
 
 
-def _verdict_of_tiers(word: SpottedWord, given: Correction) -> str:
+def _verdict_of_tiers(word: SpottedWord, given: CorrectedWord) -> str:
     """A person may draw or delete a gesture, and leave the word's verdict as jegal wrote it."""
     if not _is_same_model(word, given):  # what jegal wrote is not known
         return given.verdict
@@ -108,7 +108,7 @@ def _verdict_of_tiers(word: SpottedWord, given: Correction) -> str:
     return NOT_GESTURED if was_gestured and not given.gesture else given.verdict
 
 
-def _is_same_model(word: SpottedWord, given: Correction) -> bool:
+def _is_same_model(word: SpottedWord, given: CorrectedWord) -> bool:
     if word.score is None or given.score is None:
         return word.score is None and given.score is None
     return abs(word.score - given.score) <= _SAME_SCORE
@@ -118,7 +118,7 @@ def _are_same(times: Sequence[float], others: Sequence[float]) -> bool:
     return all(abs(one - other) < SAME_SECONDS for one, other in zip(times, others, strict=True))
 
 
-def _placed(match: Match | None, given: Correction) -> Match:
+def _placed(match: Match | None, given: CorrectedWord) -> Match:
     """`match` itself if the person left it alone. With no edges at all, the word's are used."""
     start, end = given.gesture or (match[:2] if match else (given.start, given.end))
     stroke = given.stroke
@@ -151,7 +151,7 @@ def _paired(
     return pairs
 
 
-def _gap(one: Word | Correction, other: Word | SpottedWord) -> float:
+def _gap(one: Word | CorrectedWord, other: Word | SpottedWord) -> float:
     """Negative if they overlap."""
     return max(one.start, other.start) - min(one.end, other.end)
 
@@ -160,12 +160,12 @@ def _is_same_text(one: str, other: str) -> bool:
     return bare(one).casefold() == bare(other).casefold()
 
 
-def _time_distance(one: Word | Correction, other: Word | SpottedWord) -> float | None:
+def _time_distance(one: Word | CorrectedWord, other: Word | SpottedWord) -> float | None:
     apart = abs(one.start - other.start) + abs(one.end - other.end)
     return apart if apart < 2 * SAME_SECONDS or _gap(one, other) < 0 else None
 
 
-def _word_distance(given: Correction, word: SpottedWord) -> float | None:
+def _word_distance(given: CorrectedWord, word: SpottedWord) -> float | None:
     """A spreadsheet may change a word's text, as it does 1/2, and a person may move its edges."""
     apart = _time_distance(given, word)
     if apart is None or _is_same_text(given.text, word.text):
@@ -173,19 +173,19 @@ def _word_distance(given: Correction, word: SpottedWord) -> float | None:
     return apart + SAME_SECONDS if apart < 2 * SAME_SECONDS else None
 
 
-def _from_row(row: Row) -> Correction:
+def _from_row(row: Row) -> CorrectedWord:
     span, verdict = read_span(row, "start", "end"), _plain(row.cells.get("verdict", ""))
     if span is None:
         raise row.error("it needs a start and an end")
     if verdict not in VERDICTS:
         raise row.error(f"the verdict {verdict!r} is none of {_LISTED}")
-    return Correction(
+    return CorrectedWord(
         row.cells.get("text", ""), *span, verdict, read_span(row, "gesture_start", "gesture_end"),
         is_marked(row), row.seconds("stroke"), row.number("score"), row.number("threshold"),
     )  # fmt: skip
 
 
-def _from_tiers(person: str, tiers: PersonTiers, threshold: float | None) -> list[Correction]:
+def _from_tiers(person: str, tiers: PersonTiers, threshold: float | None) -> list[CorrectedWord]:
     verdicts = [each._replace(text=_plain(each.text)) for each in tiers["verdicts"]]
     for text, start, _ in verdicts:
         if text not in VERDICTS:
@@ -195,7 +195,7 @@ def _from_tiers(person: str, tiers: PersonTiers, threshold: float | None) -> lis
         for kind in ("words", "scores", CORRECTED)
     )
     words = [
-        Correction(
+        CorrectedWord(
             *spoken.get(n, verdict._replace(text="")), verdict.text, None, n in marks,
             score=as_number(scores[n].text) if n in scores else None, threshold=threshold,
             is_from_tiers=True,
@@ -207,7 +207,7 @@ def _from_tiers(person: str, tiers: PersonTiers, threshold: float | None) -> lis
     return words
 
 
-def _gesture_distance(word: Correction, gesture: Word) -> float | None:
+def _gesture_distance(word: CorrectedWord, gesture: Word) -> float | None:
     """A gesture's text is its word. One with another text goes to the word most under it."""
     gap, is_gestured = _gap(word, gesture), word.verdict == GESTURED
     if gap < (_REACH_SECONDS if is_gestured else 1) and _is_same_text(word.text, gesture.text):

@@ -21,7 +21,7 @@ _SLACK_SECONDS = 0.5  # by which a gesture may miss its word
 _SHUFFLES, _MAX_LUCKY_SHUFFLES = 200, 1  # so chance passes for skill once in a hundred times
 
 
-class Agreement(NamedTuple):
+class LabelAgreement(NamedTuple):
     """In percent."""
 
     precision: float
@@ -32,11 +32,11 @@ class Agreement(NamedTuple):
 class Fit(NamedTuple):
     threshold: float
     labels: int  # how many were used
-    fitted: Agreement  # on the labels that chose the threshold, and so flattering
-    held_out: Agreement  # each fifth of them in turn, at the threshold that the rest chose
+    fitted: LabelAgreement  # on the labels that chose the threshold, and so flattering
+    held_out: LabelAgreement  # each fifth of them in turn, at the threshold that the rest chose
     # The same two, on average, with the scores shuffled among the words.
-    fitted_chance: Agreement
-    held_out_chance: Agreement
+    fitted_chance: LabelAgreement
+    held_out_chance: LabelAgreement
     beats_chance: bool  # whether the held-out F1 is above that of nearly every shuffle
 
     def applied_to(self, found: Spotting) -> Spotting:
@@ -44,11 +44,13 @@ class Fit(NamedTuple):
         if not self.beats_chance:
             return found
         words = [replace(word, doubt=None) for word in found.words]
-        return replace(found, words=words).judged(self.threshold)
+        return replace(found, words=words).with_verdicts(self.threshold)
 
     def document(self) -> dict[str, Any]:
         pairs = self._asdict().items()
-        return {key: each._asdict() if isinstance(each, Agreement) else each for key, each in pairs}
+        return {
+            key: each._asdict() if isinstance(each, LabelAgreement) else each for key, each in pairs
+        }
 
 
 @calls.checked
@@ -67,7 +69,7 @@ def fit_threshold(labelled: Sequence[tuple[Spotting, GestureLabels | Sequence[Wo
     rng = np.random.default_rng(0)
     shuffled = np.array([comparison.fit(rng.permutation(scores))[1] for _ in range(_SHUFFLES)])
     fitted, held_out, *chance = (
-        Agreement(*each.round(1).tolist()) for each in (*figures, *shuffled.mean(axis=0))
+        LabelAgreement(*each.round(1).tolist()) for each in (*figures, *shuffled.mean(axis=0))
     )
     beats_chance = int((shuffled[:, 1, 2] >= figures[1, 2]).sum()) <= _MAX_LUCKY_SHUFFLES
     count = len(comparison.label_times)

@@ -94,9 +94,9 @@ class Spotting:
         If the model cannot tell, words that reach it are gestured, and the rest stay in doubt.
         """
         words = [replace(word, user_threshold=True) for word in self.words]
-        return replace(self, words=words).judged(threshold)
+        return replace(self, words=words).with_verdicts(threshold)
 
-    def judged(self, threshold: float) -> "Spotting":
+    def with_verdicts(self, threshold: float) -> "Spotting":
         """The verdicts at another threshold, with the model believed no more than before."""
         return replace(self, words=[word.at(threshold) for word in self.words], threshold=threshold)
 

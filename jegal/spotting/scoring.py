@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jegal.annotation.units import CONTEXT_FRAMES as GESTURE_CONTEXT_FRAMES
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.spotting import TOLERANCE_FRAMES
 from jegal.recordings.recording import Recording
@@ -31,7 +31,7 @@ _MAX_WORD_FRAMES = 10 * FRAME_RATE  # a longer word has absorbed a pause
 MIN_SEEN_SHARE = 0.25  # of the frames near a word: hands may come into view just to gesture
 
 
-def track_margin(model: Model) -> int:
+def track_margin(model: JegalModel) -> int:
     """How far a track must reach beyond the frames that are scored."""
     return max(model.visual.margin, GESTURE_CONTEXT_FRAMES)
 
@@ -41,7 +41,7 @@ class ChunkStrokes:
 
     def __init__(
         self,
-        model: Model,
+        model: JegalModel,
         frames: range,
         words: np.ndarray,
         spans: np.ndarray,
@@ -80,7 +80,7 @@ class ChunkStrokes:
 class WordScorer:
     def __init__(
         self,
-        model: Model,
+        model: JegalModel,
         recording: Recording,
         person: str | None,
         beats: bool,

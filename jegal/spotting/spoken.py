@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from jegal.errors import JegalError
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.keypoints.activity import true_runs
 from jegal.media.clock import FRAME_RATE
 from jegal.recordings.alignment import TextAligner
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def spoken_words(
-    model: Model, recording: Recording, words: Sequence[Word] | None, wanted: Sequence[str]
+    model: JegalModel, recording: Recording, words: Sequence[Word] | None, wanted: Sequence[str]
 ) -> Speech:
     """In order: `words` if given, or else the source's. With `wanted`, at least those near them."""
     source, has_sound = recording.source, recording.has_audio
@@ -60,7 +60,7 @@ def spoken_words(
     return speech._replace(words=sorted(inside, key=lambda word: word.start))
 
 
-def _near_mentions(model: Model, source: Source, wanted: Sequence[str]) -> Speech | None:
+def _near_mentions(model: JegalModel, source: Source, wanted: Sequence[str]) -> Speech | None:
     """Of subtitles, align only the cues around the mentions. None for any other transcript."""
     transcript = given_transcript(source)
     if transcript is None or transcript.words is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jegal.errors import JegalError
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.recordings.recording import CHUNK_FRAMES
 from jegal.recordings.source import Source
 from jegal.spotting.results import SpottedWord, Spotting
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def spot_source(
-    model: Model,
+    model: JegalModel,
     name: str,
     source: Source,
     threshold: float | None = None,
@@ -65,7 +65,7 @@ def spot_source(
         raise JegalError(f"{source.name} has no {label}, only {', '.join(sorted(people))}")
     own, layout = model.description.threshold, model.description.inputs.layout
     result = Spotting(source, found, own, wanted, array, layout, name)
-    return result.judged(own) if threshold is None else result.at(threshold)
+    return result.with_verdicts(own) if threshold is None else result.at(threshold)
 
 
 def _groups(spans: np.ndarray) -> Iterator[slice]:

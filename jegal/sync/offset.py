@@ -26,7 +26,7 @@ _FEWEST_FRAMES = 2 * FRAME_RATE
 _NULL_FRAMES = 200  # shifts beyond the search, which show how high chance reaches
 _PEAK_FRAMES = 10  # a true peak's own slopes
 
-Stretch = tuple[int, np.ndarray]  # the first frame, and `Synchrony.encode_track` from there
+EncodedTurn = tuple[int, np.ndarray]  # the first frame, and `Synchrony.encode_track` from there
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ def find_offset(
     return best_offset(stretches, synchrony.encode_audio(samples), reach_frames)
 
 
-def _encode_main_person(synchrony: Synchrony, recording: Recording) -> list[Stretch]:
+def _encode_main_person(synchrony: Synchrony, recording: Recording) -> list[EncodedTurn]:
     stretches, gaps, wanted = [], list[Gap](), _ENOUGH_FRAMES
     for chunk in recording.chunks(synchrony.visual.margin):
         gaps += chunk.gaps
@@ -81,18 +81,22 @@ def _encode_main_person(synchrony: Synchrony, recording: Recording) -> list[Stre
     return stretches
 
 
-def best_offset(stretches: Iterable[Stretch], sounding: np.ndarray, reach_frames: int) -> Offset:
+def best_offset(
+    stretches: Iterable[EncodedTurn], audio_vectors: np.ndarray, reach_frames: int
+) -> Offset:
     stretches = list(stretches)
-    watched = sum(len(moving) for _, moving in stretches)
-    usable = min(watched, len(sounding))
+    in_view = sum(len(motion_vectors) for _, motion_vectors in stretches)
+    usable = min(in_view, len(audio_vectors))
     reach = min(reach_frames, usable // 4)
-    facts = {"searched_frames": reach, "watched_frames": watched}
+    facts = {"searched_frames": reach, "watched_frames": in_view}
     if usable < _FEWEST_FRAMES:
         return Offset(frames=None, confidence=0.0, **facts)
     furthest = min(reach + _NULL_FRAMES, 3 * usable // 4)
     shifts = np.arange(-furthest, furthest + 1)
     scores = np.ma.masked_invalid(
-        np.concatenate([agreement(m, sounding, shifts.tolist(), first) for first, m in stretches])
+        np.concatenate(
+            [agreement(m, audio_vectors, shifts.tolist(), first) for first, m in stretches]
+        )
     )
     # A sum over fewer frames varies less, so each shift is scaled by its own count.
     sums = (scores - scores.mean(1)[:, None]).sum(0).filled(0)

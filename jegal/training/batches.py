@@ -23,8 +23,8 @@ def collate(network: Jegal, samples: Sequence[Sample]) -> Batch:
     gestures, content = network.pack_gestures(samples), network.pack_content(samples)
     files = torch.tensor([_file_number(sample.video) for sample in samples])
     first = torch.tensor([sample.first_frame for sample in samples])
-    moments = torch.stack([files, first, first + gestures.frames.counts], dim=1)
-    return Batch(gestures, content, moments, frozenset(s.mark for s in samples if s.mark))
+    origins = torch.stack([files, first, first + gestures.frames.counts], dim=1)
+    return Batch(gestures, content, origins, frozenset(s.mark for s in samples if s.mark))
 
 
 @dataclass(frozen=True)

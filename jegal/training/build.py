@@ -18,7 +18,7 @@ from jegal.models.encoders.base import AudioEncoder, VisualEncoder
 from jegal.models.encoders.image import ImageFeatures
 from jegal.models.encoders.pretrained import current_revision, is_pretrained
 from jegal.models.encoders.speech import speech_features
-from jegal.models.encoders.text import text_backbone
+from jegal.models.encoders.text import language_model
 from jegal.models.folder import (
     BACKBONE,
     Description,
@@ -195,7 +195,7 @@ def encoder_revisions(settings: ModelSettings) -> dict[str, str]:
 def _frozen_encoders(settings: ModelSettings) -> dict[str, Any]:
     """The fields of `Inputs` that the Hugging Face encoders fix."""
     fields: dict[str, Any] = dict(encoder_revisions(settings))
-    text = text_backbone(settings.text_encoder, settings.text_depth, fields["text_revision"])
+    text = language_model(settings.text_encoder, settings.text_depth, fields["text_revision"])
     fields["text_width"] = text.width
     if revision := fields.get("audio_revision"):
         fields["audio_width"] = speech_features(settings.audio_encoder, revision).width

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
 
     gestures: GestureBatch
     content: ContentBatch
-    moments: Tensor  # as in `Embedded`
+    origins: Tensor  # as in `Embedded`
     marks: frozenset[str]  # of the clips' tracks, as in `Sample`
 
     def to(self, device: torch.device | str) -> "Batch":
@@ -81,7 +81,7 @@ def embed_batch(network: Jegal, batch: Batch, dtype: torch.dtype = torch.float32
 
 def _outputs(network: Jegal, part: Batch, dtype: torch.dtype) -> list[Tensor]:
     """Frame vectors, word vectors and, with a sync head, each clip's frame-level loss."""
-    with autocast(part.moments.device, dtype):
+    with autocast(part.origins.device, dtype):
         frames = network.embed_gestures(part.gestures)
         words, audio_frames = network.embed_speech(part.content)
     if network.sync is None:
@@ -97,7 +97,7 @@ def _joined(parts: Sequence[Batch], outputs: Sequence[list[Tensor]]) -> Embedded
         words=words,
         sentences=Packing.of(torch.cat([part.content.words.counts for part in parts])),
         spans=torch.cat([part.content.spans for part in parts]),
-        moments=torch.cat([part.moments for part in parts]),
+        origins=torch.cat([part.origins for part in parts]),
         sync=sync[0] if sync else None,
     )
 

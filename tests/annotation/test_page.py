@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from jegal.annotation.files import save_annotation
 from jegal.annotation.results import Annotation, Gesture
-from jegal.annotation.review import page as review
 from jegal.media.audio import write_wav
 from jegal.media.clips import plays_in_browsers
 from jegal.recordings.source import Source
@@ -109,7 +108,7 @@ def test_any_video_plays_to_the_frame(opened, tmp_path, monkeypatch, name, codec
     pictures = [(n / 25, flat(255 * (n == 100))) for n in range(150)]
     video = Location.of(write(tmp_path / name, pictures, codec=codec))
     if is_long:
-        monkeypatch.setattr(review, "MAX_EMBEDDED_FRAMES", 10)
+        monkeypatch.setattr("jegal.annotation.review.page.MAX_EMBEDDED_FRAMES", 10)
     times = {"start": 3.0, "stroke_start": 3.0, "apex": 3.2, "stroke_end": 3.2, "end": 3.56}
     gesture = Gesture(person="person 1", hand="left", duration=0.56, size=1, **times)
     source = Source(name=name, video=video, start=2)

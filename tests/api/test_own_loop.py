@@ -45,7 +45,7 @@ def test_the_manuals_loop_learns_and_saves_a_model(corpus, text_encoder, tmp_pat
 
     trained, untrained = losses(page["model"]), losses(new_model("corpus", preset="small"))
     assert trained["loss"] < 0.8 * untrained["loss"]
-    assert trained["coupling_loss"] < 0.95 * math.log(len(batch.moments))  # which is chance
+    assert trained["coupling_loss"] < 0.95 * math.log(len(batch.origins))  # which is chance
     assert losses(jegal.load("my-model", "float32")) == trained
 
 
@@ -61,7 +61,7 @@ def test_a_data_loader_gives_the_trainers_batches(corpus, model):
 def test_worker_processes_give_the_same_batches(corpus, model):
     clips = jegal.open_corpus(corpus.root.path).clips("train")
     here = list(DataLoader(clips, 4, collate_fn=model.collate))
-    assert sum(len(batch.moments) for batch in here) == len(clips) > 4
+    assert sum(len(batch.origins) for batch in here) == len(clips) > 4
     assert all(sample.text and sample.audio is not None for sample in clips)
     sent, collate = pickle.loads(pickle.dumps((clips, model.collate)))  # as `spawn` sends them
     for ours, theirs in zip(

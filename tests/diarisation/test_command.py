@@ -9,7 +9,7 @@ import pympi
 import pytest
 
 from jegal import who_speaks
-from jegal.diarisation import writing as turns
+from jegal.diarisation import writing
 from jegal.diarisation.turns import Speaking, Turn
 from jegal.keypoints import skeleton
 from jegal.media.audio import read_audio
@@ -65,7 +65,7 @@ def test_elan_and_rttm_read_back_with_the_same_times(tmp_path):
     spoken = [(0.04, 3.2, "person 1", 0.9), (3.2, 4, "unknown", None), (5, 3600.44, "person 1", 1)]
     found = sorted(Turn(*turn) for turn in [*spoken, (4, 5, "nobody", None)])
     speaking, folder = Speaking(found, ["person 1", "person 2"], []), Location.of(tmp_path)
-    turns.write_tiers(folder / "a.eaf", speaking, [folder / "<b> & c.mp4"])
+    writing.write_tiers(folder / "a.eaf", speaking, [folder / "<b> & c.mp4"])
     read = pympi.Eaf(str(tmp_path / "a.eaf"))
     assert {tier: read.get_annotation_data_for_tier(tier) for tier in read.get_tier_names()} == {
         "person 1 speech": [(40, 3200, "person 1"), (5000, 3600440, "person 1")],
@@ -73,7 +73,7 @@ def test_elan_and_rttm_read_back_with_the_same_times(tmp_path):
         "unknown speech": [(3200, 4000, "unknown")],
     }
     assert read.media_descriptors[0]["RELATIVE_MEDIA_URL"] == "./<b> & c.mp4"
-    turns.write_rttm(folder / "a.rttm", speaking, "my talk\n2.mp4")
+    writing.write_rttm(folder / "a.rttm", speaking, "my talk\n2.mp4")
     segments = load_rttm(tmp_path / "a.rttm")["my_talk_2"].itertracks(yield_label=True)
     assert [(round(s.start, 3), round(s.end, 3), label) for s, _, label in segments] == [
         (start, end, speaker.replace(" ", "_")) for start, end, speaker, _ in spoken
@@ -109,7 +109,7 @@ def test_the_video_is_never_overwritten_and_comes_after_the_turns(cli, model_fol
     write_clip(Path("a.mp4"), with_sound([np.zeros((16, 16, 3), np.uint8)], None))
     assert "overwrite" in cli("speaker", model_folder, "a.mp4", "--out", "a.mp4", status=2).err
     monkeypatch.setattr("jegal.api.tools.find_turns", lambda *_: Speaking([], [], []))
-    monkeypatch.setattr(turns, "write_video", interrupt)
+    monkeypatch.setattr(writing, "write_video", interrupt)
     cli("speaker", model_folder, "a.mp4", "--out", "b.mp4", "--out", "b.json", status=130)
     assert Path("b.json").exists()
 

@@ -3,7 +3,7 @@ import torch
 
 from jegal.evaluation.skill import skill_of
 from jegal.evaluation.validation import validation_skill
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 
 
 def scores(rng, lift=0.0, scale=1.0, clips=40):
@@ -32,7 +32,7 @@ def test_luck_and_a_few_clips_are_no_skill():
 
 
 def test_random_weights_show_no_skill(model_folder, corpus):
-    model = Model(model_folder, "float32")
+    model = JegalModel(model_folder, "float32")
     network, device = model.encoder.network, torch.device("cpu")
     skill = validation_skill(network, corpus, None, model.settings, device)
     assert (skill.synthetic, skill.clips >= 10, skill.beats_control) == (True, True, False)

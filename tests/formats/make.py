@@ -20,7 +20,7 @@ from jegal.corpus.reading import Corpus, read_track
 from jegal.inference.synchrony import open_synchrony
 from jegal.recordings.synthetic import write_demo_sources
 from jegal.settings import resolve_settings
-from jegal.training import build as build
+from jegal.training import build
 from tests.small import ingest, read_manifest, write_manifest
 
 HERE = Path(__file__).parent

@@ -10,7 +10,7 @@ from pyarrow import fs
 
 import jegal
 from jegal import storage
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.inference.synchrony import open_synchrony
 from jegal.inference.windows import frame_windows, over_frame_windows, word_windows
 from jegal.media.audio import read_audio
@@ -134,7 +134,7 @@ def test_a_mistake_is_named(model, arguments, message):
 
 
 def test_a_start_past_the_end_is_called_that(model_folder, files, tmp_path):
-    model = Model(model_folder)
+    model = JegalModel(model_folder)
     film = write(tmp_path / "a.mp4", [(n / 25, np.zeros((32, 32, 3), np.uint8)) for n in range(5)])
     for file in (files["video"], film):
         with pytest.raises(jegal.JegalError, match=f"start, 99 s, is past the end of {file.name}"):

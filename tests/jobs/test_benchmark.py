@@ -9,11 +9,11 @@ import pytest
 from safetensors.torch import load_file
 
 from jegal.errors import JegalError
-from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job
+from jegal.evaluation.benchmarks.embedding import ClipEmbedder, ClipJob
 from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import ListedClip
 from jegal.evaluation.benchmarks.videos import cut_clip
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.keypoints.skeleton import NOSE
 from jegal.media.video import read_frames
 from jegal.models.folder import BACKBONE, WEIGHTS, read_description, save_model, save_weights
@@ -76,12 +76,12 @@ def test_from_a_list_to_scores_on_ray_and_in_mlflow(cli, shared, model_folder, m
 
 def job(path, seconds=1, phrases=(PHRASE,), box=None, **files):
     clip = ListedClip(stem="a", video_id="a", start=0, end=seconds, box=box)
-    return Job(clip, ClipFiles(Location.of(path), **files), phrases)
+    return ClipJob(clip, ClipFiles(Location.of(path), **files), phrases)
 
 
 @pytest.fixture(scope="module")
 def model(model_folder):
-    return Model(model_folder, "float32")
+    return JegalModel(model_folder, "float32")
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +131,7 @@ def test_a_clip_that_cannot_be_the_listed_one_has_a_reason(model, second, tmp_pa
 
 
 def test_a_model_whose_vectors_are_not_numbers_gets_no_score(model_folder, second):
-    broken = Model(model_folder, "float32")
+    broken = JegalModel(model_folder, "float32")
     for name, weight in broken.encoder.network.named_parameters():
         if name.startswith("gesture_output"):
             weight.data.fill_(np.nan)
@@ -149,7 +149,7 @@ def test_an_rgb_model_reads_the_authors_crop_as_it_is(shared, model_folder, tmp_
     video = write(
         tmp_path / "00000.avi", [(n / 25, f[:, : f.shape[1] // 2 * 2]) for n, f in enumerate(crop)]
     )
-    model, sound = Model(folder), shared / "data/cropped/sample2.wav"
+    model, sound = JegalModel(folder), shared / "data/cropped/sample2.wav"
     (embedded,) = ClipEmbedder([model])(job(video, audio=Location.of(sound), cropped=True))
     wanted = model.embed(video, sound, PHRASE, cropped=True)
     assert np.array_equal(embedded.frames, wanted.gesture)

@@ -9,7 +9,7 @@ import pytest
 
 from jegal.corpus.reading import Corpus, read_track
 from jegal.errors import JegalError
-from jegal.jobs import preprocess as pipeline
+from jegal.jobs.preprocess import preprocess
 from jegal.recordings import speech
 from jegal.recordings.synthetic import monologue, new_speaker
 from jegal.settings import PreprocessSettings
@@ -34,20 +34,20 @@ def record(name, motion=None, word="big"):
     file.with_suffix(".json").write_text(json.dumps({"words": words}))
 
 
-def preprocess(source, out="corpus", **settings):
-    return pipeline.preprocess(source, Location.of(out), PreprocessSettings(**settings))
+def run_preprocess(source, out="corpus", **settings):
+    return preprocess(source, Location.of(out), PreprocessSettings(**settings))
 
 
 def listed(text):
     Path("list.csv").write_text(text)
-    return preprocess("list.csv")
+    return run_preprocess("list.csv")
 
 
 def test_a_users_files_in_the_staging_folder_stay():
-    preprocess("talks")
+    run_preprocess("talks")
     record("corpus/staging/mine.npy")
     record(f"corpus/staging/{'0' * 20}/spent.npy")
-    preprocess("corpus/staging/mine.npy")
+    run_preprocess("corpus/staging/mine.npy")
     assert {file.name for file in Path("corpus/staging").iterdir()} == {"mine.npy", "mine.json"}
 
 
@@ -55,12 +55,12 @@ def test_a_folder_with_another_programs_corpus_json_is_left_as_it_was():
     Path("talks/corpus.json").write_text("{}")
     before = set(Path("talks").iterdir())
     with pytest.raises(JegalError, match="not jegal's"):
-        preprocess("talks", out="talks")
+        run_preprocess("talks", out="talks")
     assert set(Path("talks").iterdir()) == before
 
 
 def test_a_file_is_one_recording_under_any_of_its_names():
-    preprocess("talks")
+    run_preprocess("talks")
     listed("features,start,recording\ntalks/a.npy,1,\n./talks/a.npy,2,\ntalks/b.npy,1,r2\n")
     tracks = Corpus("corpus").tracks()
     assert len(tracks) == 5
@@ -78,10 +78,10 @@ def test_lost_labels_and_unlisted_sources_are_pointed_out_and_an_edit_is_not(cap
     assert not [entry for entry in caplog.records if entry.levelname == "WARNING"]
     listed("features,split\ntalks/a.npy,test\n")
     assert "no longer lists: 1 of its sources, such as talks/b.npy" in caplog.text
-    preprocess("talks")
+    run_preprocess("talks")
     assert len(Corpus("corpus").rows("test")) == 1  # a folder takes no label away
     Path("other.csv").write_text("features\ntalks/a.npy\n")
-    preprocess("other.csv")
+    run_preprocess("other.csv")
     assert "gives 1 of its sources fewer labels" in caplog.text
 
 
@@ -109,22 +109,22 @@ def test_a_corpus_made_again_with_other_settings_is_read_afresh():
     lengths = []
     for settings in ({}, {"min_activity": 0}):
         shutil.rmtree("corpus", ignore_errors=True)
-        preprocess("still.npy", **settings)
+        run_preprocess("still.npy", **settings)
         track = Corpus("corpus").tracks()[0]
         lengths.append(len(read_track(Location.of("corpus"), track.source, 0, None).visual))
     assert lengths[0] < lengths[1] == 500
 
 
 def test_a_damaged_file_of_tracks_is_named_with_a_way_out_that_works():
-    preprocess("talks/a.npy")
+    run_preprocess("talks/a.npy")
     (file,) = Path("corpus/tracks").iterdir()
     file.write_bytes(file.read_bytes()[:100])
     with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
         read_track(Location.of("corpus"), file.stem, 0, None)
     with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
-        preprocess("talks/a.npy")
+        run_preprocess("talks/a.npy")
     file.unlink()
-    assert preprocess("talks/a.npy").processed == 1
+    assert run_preprocess("talks/a.npy").processed == 1
 
 
 def test_a_listed_folder_is_called_a_folder():

@@ -13,9 +13,9 @@ from jegal.settings import LossSettings
 def batch(monkeypatch):
     monkeypatch.setattr(LOSSES, "_classes", {})
     vectors = nn.functional.normalize(torch.randn(12, 8, generator=torch.Generator()))
-    spans, moments = torch.tensor([[0, 5], [0, 5]]), torch.tensor([[0, 0, 5], [1, 0, 5]])
+    spans, origins = torch.tensor([[0, 5], [0, 5]]), torch.tensor([[0, 0, 5], [1, 0, 5]])
     return Embedded(
-        vectors[:10], Packing.of([5, 5]), vectors[10:], Packing.of([1, 1]), spans, moments
+        vectors[:10], Packing.of([5, 5]), vectors[10:], Packing.of([1, 1]), spans, origins
     )
 
 

@@ -32,14 +32,14 @@ def noise(seed, clips=5, width=8, dtype=torch.float32):
 def packed(clips, files=None):
     frames, words, spans = zip(*clips, strict=True)
     files = files or range(len(clips))
-    moments = torch.tensor([[file, 0, len(f)] for file, f in zip(files, frames, strict=True)])
+    origins = torch.tensor([[file, 0, len(f)] for file, f in zip(files, frames, strict=True)])
     return Embedded(
         torch.cat(frames),
         Packing.of([len(f) for f in frames]),
         torch.cat(words),
         Packing.of([len(w) for w in words]),
         torch.cat(spans),
-        moments,
+        origins,
     )
 
 

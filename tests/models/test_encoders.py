@@ -21,7 +21,7 @@ from jegal.models.encoders.base import AudioEncoder, VisualEncoder
 from jegal.models.encoders.image import ImageFeatures
 from jegal.models.encoders.pretrained import current_revision
 from jegal.models.encoders.speech import SpeechFeatures
-from jegal.models.encoders.text import text_backbone
+from jegal.models.encoders.text import language_model
 from jegal.models.folder import load_network, read_description
 from jegal.plugins import AUDIO_ENCODERS, VISUAL_ENCODERS
 from jegal.search.format import weights_identity
@@ -126,7 +126,7 @@ def test_a_text_encoder_that_has_changed_is_refused(corpus, text_encoder, tmp_pa
     changed = transformers.AutoModel.from_pretrained(own)
     nn.init.normal_(changed.embeddings.word_embeddings.weight)
     changed.save_pretrained(own)
-    text_backbone.cache_clear()  # as in a later process
+    language_model.cache_clear()  # as in a later process
     with pytest.raises(JegalError, match=r"has changed: its revision is sha256:\w+, but sha256"):
         jegal.load(folder).embed(text="big")
 

@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from jegal.errors import JegalError
-from jegal.models.gestsync import frozen_windows as gestsync_windows
 from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.gestsync.frozen_tokens import FrameTokens
 from jegal.models.gestsync.rgb import FRAME_SHAPE, GestSync
@@ -104,7 +103,7 @@ def test_the_gpus_arithmetic_gives_the_same_features_on_a_cpu(network, fast, mon
     frames = clip([0, 110, 120])
     wanted = fast(frames)
     monkeypatch.setattr(FrameTokens, "_in_cached_steps", FrameTokens._whole_frames)
-    monkeypatch.setattr(gestsync_windows, "_has_onednn", lambda dtype: False)
+    monkeypatch.setattr("jegal.models.gestsync.frozen_windows._has_onednn", lambda dtype: False)
     assert relative_error(VisualFeatures(network, CPU, torch.float32)(frames), wanted) < 1e-5
 
 

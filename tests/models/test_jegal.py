@@ -82,10 +82,10 @@ def test_a_damaged_or_newer_folder_is_refused_with_its_cause(model_folder, tmp_p
 def test_each_form_trains_and_fuses_as_it_says(corpus, text_encoder, choice):
     settings = tiny_settings(text_encoder, f"model.{choice}", "training.epochs=1")
     network = new_network(corpus, settings, None)
-    watched = [network.text_output.weight, network.audio_encoder.output.weight]
-    before = [weight.clone() for weight in watched]
+    weights_checked = [network.text_output.weight, network.audio_encoder.output.weight]
+    before = [weight.clone() for weight in weights_checked]
     list(validating_trainer(network, corpus, None, settings, torch.device("cpu")).run())
-    assert min((a - b).abs().max() for a, b in zip(watched, before, strict=True)) > 1e-4
+    assert min((a - b).abs().max() for a, b in zip(weights_checked, before, strict=True)) > 1e-4
 
     (sample,) = SampleReader(corpus.root, None)([Clip(corpus.tracks()[0], 0, 50, slice(3))])
     given = [sample, replace(sample, audio=None), replace(sample, text=None)]

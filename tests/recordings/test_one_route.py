@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import jegal
-from jegal.evaluation.benchmarks.embedding import ClipEmbedder, Job
+from jegal.evaluation.benchmarks.embedding import ClipEmbedder, ClipJob
 from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import ListedClip
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.inference.visual import VisualInput
 from jegal.jobs.features import ensure_image_features
 from jegal.keypoints import skeleton
@@ -23,7 +23,7 @@ from jegal.tracking import tracker
 from jegal.training.build import build_model, build_sync_model
 from tests.pretrained import write_image_encoder, write_speech_encoder
 from tests.small import ingest, tiny_settings
-from tests.tracking.puppets import BLUE, RED, ColourNetworks, film, scene
+from tests.tracking.puppets import BLUE, RED, ColourNetworks, film, puppet_frame
 
 # The first person leaves and returns. After a cut they are elsewhere, and then a second one is.
 TRACKS = [range(71), range(100, 160), range(160, 230), range(230, 300)]
@@ -44,11 +44,11 @@ def clip(tmp_path_factory):
     """The video and the tracker's keypoints of it, each with the sound and the words beside it."""
     folder, rng = tmp_path_factory.mktemp("route"), np.random.default_rng(0)
     sway = (3 * np.sin(np.arange(FRAMES) / 4)).astype(int).tolist()
-    frames = [scene() for _ in range(FRAMES)]
+    frames = [puppet_frame() for _ in range(FRAMES)]
     places = [(BLUE, 60, 70), (BLUE, 60, 70), (BLUE, 130, 140), (RED, 200, 20)]
     for track, (colour, x, backdrop) in zip(TRACKS, places, strict=True):
         for n in track:
-            frames[n] = scene((colour, x + sway[n], 30, n), backdrop=backdrop)
+            frames[n] = puppet_frame((colour, x + sway[n], 30, n), backdrop=backdrop)
     video = film(folder / "talk.mp4", frames)
     words, _, audio, _ = monologue(new_speaker(rng), rng, FRAMES)
     write_wav(folder / "talk.wav", audio)
@@ -142,7 +142,7 @@ def test_all_commands_agree(clip, text_encoder, cli, tmp_path, monkeypatch, give
     cli("sync", folder, source, *exact)
     check(everything, wanted_for_sync)
     listed = ListedClip(stem="talk", video_id="talk", start=0, end=FRAMES / 25)
-    ClipEmbedder([Model(folder, "float32")])(Job(listed, ClipFiles(Location.of(clip)), ()))
+    ClipEmbedder([JegalModel(folder, "float32")])(ClipJob(listed, ClipFiles(Location.of(clip)), ()))
     check(everything)
     # The check can fail: neighbouring frames have other vectors.
     assert np.median(np.abs(wanted[1:60] - wanted[2:61]).max(axis=1)) > 0.04

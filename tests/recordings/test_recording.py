@@ -6,7 +6,6 @@ import pytest
 from jegal.errors import JegalError
 from jegal.media.audio import write_wav
 from jegal.media.clock import SAMPLES_PER_FRAME
-from jegal.recordings import recording as module
 from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
@@ -15,7 +14,7 @@ from jegal.recordings.tracks import Chunk, PersonTrack
 from jegal.tracking import tracker
 from jegal.tracking.reidentification import Reidentifier
 from tests.media.recordings import flat, write
-from tests.tracking.puppets import GREEN, RED, ColourNetworks, film, scene, track_at
+from tests.tracking.puppets import GREEN, RED, ColourNetworks, film, puppet_frame, track_at
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def networks(monkeypatch):
     stand_in = ColourNetworks(hands=True)
     monkeypatch.setattr(tracker, "Networks", lambda hands: stand_in)
     monkeypatch.setattr(tracker, "SEGMENT_FRAMES", 60)
-    monkeypatch.setattr(module, "CHUNK_FRAMES", 120)
+    monkeypatch.setattr("jegal.recordings.recording.CHUNK_FRAMES", 120)
     return stand_in
 
 
@@ -40,8 +39,8 @@ def standing(x, frames):
 
 
 def test_labels_last_across_segments_chunks_and_a_cut(networks, tmp_path):
-    frames = [scene((RED, 60, 30, n), (GREEN, 190, 30, n + 1)) for n in range(100)]
-    frames += [scene((GREEN, 185, 30, n), backdrop=140) for n in range(90)]
+    frames = [puppet_frame((RED, 60, 30, n), (GREEN, 190, 30, n + 1)) for n in range(100)]
+    frames += [puppet_frame((GREEN, 185, 30, n), backdrop=140) for n in range(90)]
     video = film(tmp_path / "two.mp4", frames)
     early, late = Recording(one_source(video)).chunks(margin=10)
     assert (early.frames, late.frames) == (range(120), range(120, 190))

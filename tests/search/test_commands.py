@@ -153,10 +153,10 @@ def test_a_corpus_and_its_manifest_give_the_same_clips_once(
         model_folder, write_manifest(tmp_path / "m.csv", rows[1:]), tmp_path / "index"
     )
     assert (part.indexed, [row["video"] for row in part.rejected]) == (1, ["absent.npy"])
-    moments = [
+    hit_times = [
         sorted((h.path, h.start) for h in hits) for hits in (before, index.search("big", top=999))
     ]
-    assert moments[0] == moments[1]
+    assert hit_times[0] == hit_times[1]
 
 
 @pytest.mark.slow

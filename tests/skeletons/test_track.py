@@ -13,7 +13,6 @@ from jegal.keypoints.writing import write_keypoint_array, write_keypoint_table
 from jegal.media.audio import read_audio
 from jegal.media.clips import with_sound, write_clip
 from jegal.media.video import read_frames
-from jegal.recordings import recording as route
 from jegal.recordings.options import with_options
 from jegal.recordings.recording import Recording
 from jegal.recordings.sources import list_sources, one_source
@@ -22,7 +21,7 @@ from jegal.recordings.speech import given_transcript
 from jegal.skeletons.spool import spooled
 from jegal.tracking import face_masks, tracker
 from tests.keypoints.bodies import WIDTH, at_rate, bvh, table, write_openpose
-from tests.tracking.puppets import BLUE, GREEN, RED, ColourNetworks, scene
+from tests.tracking.puppets import BLUE, GREEN, RED, ColourNetworks, puppet_frame
 
 
 @pytest.fixture
@@ -31,11 +30,11 @@ def talk(cli, monkeypatch):
     for module in (tracker, face_masks):
         monkeypatch.setattr(module, "Networks", ColourNetworks)
     frames = [
-        *[scene()] * 12,
-        *(scene((RED, 60 + n // 8, 30, n), (GREEN, 190, 30, n)) for n in range(40)),
-        *(scene((RED, 64, 30, n), backdrop=150) for n in range(40)),
-        *(scene((BLUE, 128, 100, n), backdrop=20) for n in range(40)),
-        *[scene(backdrop=120)] * 20,
+        *[puppet_frame()] * 12,
+        *(puppet_frame((RED, 60 + n // 8, 30, n), (GREEN, 190, 30, n)) for n in range(40)),
+        *(puppet_frame((RED, 64, 30, n), backdrop=150) for n in range(40)),
+        *(puppet_frame((BLUE, 128, 100, n), backdrop=20) for n in range(40)),
+        *[puppet_frame(backdrop=120)] * 20,
     ]
     tone = (8000 * np.sin(np.arange(len(frames) * 640) / 8)).astype(np.int16)
     write_clip(Path("talk.mp4"), with_sound(frames, tone), crf=10)
@@ -61,7 +60,7 @@ def assert_same_tracks(copy, original, **options):
 
 @pytest.mark.parametrize("out", ["talk.csv", "talk.npy"])
 def test_a_videos_people_gaps_and_cuts_are_read_back(cli, talk, out, monkeypatch):
-    monkeypatch.setattr(route, "CHUNK_FRAMES", 46)
+    monkeypatch.setattr("jegal.recordings.recording.CHUNK_FRAMES", 46)
     people = json.loads(cli("track", talk, "--out", out, "--json").out)["people"]
     tracks = assert_same_tracks(out, talk)
     assert [track.person for track in tracks] == ["person 1", "person 2", "person 1", "person 3"]
@@ -76,7 +75,7 @@ def test_a_videos_people_gaps_and_cuts_are_read_back(cli, talk, out, monkeypatch
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("out", ["copy.csv", "copy.npy"])
 def test_keypoints_with_drop_outs_and_jumps_are_read_back(cli, out, seed, monkeypatch):
-    monkeypatch.setattr(route, "CHUNK_FRAMES", 37)
+    monkeypatch.setattr("jegal.recordings.recording.CHUNK_FRAMES", 37)
     rng = np.random.default_rng(seed)
     people = np.stack(
         [at_rate(30, 8, seed + n) + np.float32([3 * WIDTH * n, 0, 0]) for n in range(3)], 1
@@ -219,7 +218,7 @@ def test_mistakes_are_refused_and_lose_nothing(cli, talk):
 
 
 def test_memory_does_not_grow_with_the_recording(tmp_path, monkeypatch):
-    monkeypatch.setattr(route, "CHUNK_FRAMES", 250)
+    monkeypatch.setattr("jegal.recordings.recording.CHUNK_FRAMES", 250)
     peaks = []
     for seconds in (30, 180):
         np.save(tmp_path / f"{seconds}.npy", at_rate(25, seconds))

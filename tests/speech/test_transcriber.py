@@ -10,7 +10,7 @@ import pytest
 
 from jegal import JegalError, read_words
 from jegal.media.audio import read_audio
-from jegal.speech import whisper_folder as conversion
+from jegal.speech import whisper_folder
 from jegal.speech.transcriber import Transcriber, check_language, fetch_speech_models
 from jegal.transcripts.cues import Cue
 from jegal.transcripts.languages import ALIGNED_LANGUAGES, language_code, likeliest_language
@@ -56,7 +56,7 @@ def test_whisper_is_converted_once_and_only_a_finished_conversion_counts(tmp_pat
     for name in ("config.json", "tokenizer.json", "preprocessor_config.json"):
         (original / name).write_text(json.dumps({"model_type": "whisper"}))
     monkeypatch.setenv("JEGAL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(conversion.hub, "fetch_model", {"openai/whisper-tiny": original}.get)
+    monkeypatch.setattr(whisper_folder.hub, "fetch_model", {"openai/whisper-tiny": original}.get)
     attempts = []
 
     def convert(self, folder, quantization):
@@ -67,9 +67,11 @@ def test_whisper_is_converted_once_and_only_a_finished_conversion_counts(tmp_pat
 
     monkeypatch.setattr("ctranslate2.converters.TransformersConverter.convert", convert)
     with pytest.raises(KeyboardInterrupt):
-        conversion.whisper_folder("tiny")
+        whisper_folder.whisper_folder("tiny")
     with ThreadPoolExecutor(4) as pool:
-        (folder,) = set(pool.map(conversion.whisper_folder, ["tiny", "openai/whisper-tiny"] * 2))
+        (folder,) = set(
+            pool.map(whisper_folder.whisper_folder, ["tiny", "openai/whisper-tiny"] * 2)
+        )
     assert folder.is_dir() and len(attempts) == 2
 
 
@@ -77,7 +79,7 @@ def test_a_folder_without_whispers_tokenizer_is_refused(tmp_path):
     for name in ("model.bin", "config.json"):
         (tmp_path / name).touch()
     with pytest.raises(JegalError, match=r"no tokenizer\.json"):
-        conversion.whisper_folder(str(tmp_path))
+        whisper_folder.whisper_folder(str(tmp_path))
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from tests.tracking.test_active_speaker import speech
 SPANS = np.arange(0, 400, 10)[:, None] + [0, 8]
 
 
-def scene_of(*tracks):
+def chunk_of(*tracks):
     seen = [
         PersonTrack(person=f"person {n + 1}", first=0, motion=track.keypoints, video=track)
         for n, track in enumerate(tracks)
@@ -28,17 +28,17 @@ def first_persons_hands(seen):
 
 def test_a_listeners_hands_get_no_word_however_well_they_match():
     audio, jaw = speech(400, 0)
-    both = scene_of(track_at(60, 0, 400), track_at(190, 0, 400, jaw))
+    both = chunk_of(track_at(60, 0, 400), track_at(190, 0, 400, jaw))
     assert set(attribute_words(both, SPANS, audio, first_persons_hands)) == {1}
     assert set(attribute_words(both, SPANS, audio, first_persons_hands, person="person 1")) == {0}
     for listeners in ([track_at(60, 0, 400)], [track_at(60, 0, 400), track_at(190, 0, 400)]):
-        found = attribute_words(scene_of(*listeners), SPANS, audio, first_persons_hands)
+        found = attribute_words(chunk_of(*listeners), SPANS, audio, first_persons_hands)
         assert set(found) == {NOBODY}
 
 
 def test_hands_decide_where_a_face_is_hidden_if_they_can():
     audio, _ = speech(400, 0)
-    masked = scene_of(track_at(60, 0, 400, face_found=False), track_at(190, 0, 400))
+    masked = chunk_of(track_at(60, 0, 400, face_found=False), track_at(190, 0, 400))
     assert set(attribute_words(masked, SPANS, audio, first_persons_hands)) == {0}
     for score in (0.0, 4.0):
         alike = attribute_words(masked, SPANS, audio, lambda _, s=score: np.full(40, s))

@@ -114,7 +114,7 @@ def test_cannot_tell_stands_if_a_person_typed_it_and_not_if_another_model_did(fi
 def test_a_models_own_doubt_does_not_outlast_a_threshold_that_the_user_gives():
     found = spotting([3.0, 1.0])
     doubted = [replace(word, doubt="no skill", user_threshold=False) for word in found.words]
-    save_spotting(unsure := replace(found, words=doubted).judged(2), "a.csv")
+    save_spotting(unsure := replace(found, words=doubted).with_verdicts(2), "a.csv")
     assert {word.verdict for word in unsure.words} == {"cannot tell"}
     assert given_back(unsure.at(2), "a.csv").words == unsure.at(2).words
 

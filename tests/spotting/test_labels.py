@@ -77,7 +77,9 @@ def test_words_that_nobody_could_tell_are_no_labels(tmp_path, name):
 
 
 def doubted(found):
-    return replace(found, words=[replace(w, doubt="no skill") for w in found.words]).judged(2)
+    return replace(found, words=[replace(w, doubt="no skill") for w in found.words]).with_verdicts(
+        2
+    )
 
 
 def test_a_perfect_fit_that_chance_equals_is_not_believed():

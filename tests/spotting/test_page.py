@@ -59,7 +59,7 @@ def test_text_stays_text_and_downloads_are_jegals_own_files_at_any_threshold(ope
 
 def test_a_model_in_doubt_says_gestured_only_at_the_users_own_threshold(opened, found):
     doubted = [replace(word, doubt="no skill", user_threshold=False) for word in found.words]
-    save_spotting(replace(found, words=doubted).judged(2), "found.html")
+    save_spotting(replace(found, words=doubted).with_verdicts(2), "found.html")
     page = opened("found.html")
     expect(page.locator("#list .cannot-tell")).to_have_count(5)
     type_in(page, "Threshold on score", 4)

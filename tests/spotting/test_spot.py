@@ -5,11 +5,10 @@ from jegal import load, spot
 from jegal.errors import JegalError
 from jegal.keypoints import skeleton
 from jegal.recordings.synthetic import GESTURED
-from jegal.spotting import spot as spotting
-from jegal.tracking import tracker as tracking
+from jegal.tracking import tracker
 from jegal.transcripts.word import Word
 from tests.spotting.conversations import conversation, tally
-from tests.tracking.puppets import BLUE, ColourNetworks, film, scene
+from tests.tracking.puppets import BLUE, ColourNetworks, film, puppet_frame
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +51,11 @@ def test_the_sound_counts_only_for_beats(model, tmp_path):
 
 
 def test_a_wanted_word_decodes_only_around_itself(model_folder, tmp_path, monkeypatch):
-    video = film(tmp_path / "a.mp4", (scene((BLUE, 90, 30, n)) for n in range(500)))
-    decoded, read = [], tracking.read_frames
-    monkeypatch.setattr(tracking, "Networks", ColourNetworks)
-    monkeypatch.setattr(tracking, "SEGMENT_FRAMES", 100)
-    monkeypatch.setattr(tracking, "read_frames", lambda *a: decoded.append(a[1:]) or read(*a))
+    video = film(tmp_path / "a.mp4", (puppet_frame((BLUE, 90, 30, n)) for n in range(500)))
+    decoded, read = [], tracker.read_frames
+    monkeypatch.setattr(tracker, "Networks", ColourNetworks)
+    monkeypatch.setattr(tracker, "SEGMENT_FRAMES", 100)
+    monkeypatch.setattr(tracker, "read_frames", lambda *a: decoded.append(a[1:]) or read(*a))
     words = [Word("Bigger!", 1, 1.2), Word("a", 10, 10.2), Word("bag", 19, 19.2)]
     model = load(model_folder, "float32")
     (hit,) = spot(model, video, words, word="big").words
@@ -95,7 +94,7 @@ def test_the_language_chooses_among_subtitles(model, cli, model_folder, tmp_path
 @pytest.mark.slow
 @pytest.mark.parametrize("people", [1, 2])
 def test_the_demos_model_finds_planted_gestures(trained, tmp_path, monkeypatch, people):
-    monkeypatch.setattr(spotting, "CHUNK_FRAMES", 1000)
+    monkeypatch.setattr("jegal.spotting.spot.CHUNK_FRAMES", 1000)
     talk = conversation([7, people], 3500, people)
     right, found, planted = tally(talk, spot(trained, talk.save(tmp_path / "a.npy")).rows())
     assert planted > 60

@@ -1,6 +1,6 @@
 import pytest
 
-from jegal.tracking import tracker as tracking
+from jegal.tracking.tracker import PersonTracker
 from tests.tracking.puppets import ColourNetworks
 
 
@@ -8,10 +8,10 @@ from tests.tracking.puppets import ColourNetworks
 def networks(monkeypatch):
     """Makes every `PersonTracker` follow puppets, and counts its calls."""
     stand_in = ColourNetworks(hands=True)
-    monkeypatch.setattr(tracking, "Networks", lambda hands: stand_in)
+    monkeypatch.setattr("jegal.tracking.tracker.Networks", lambda hands: stand_in)
     return stand_in
 
 
 @pytest.fixture
 def tracker(networks):
-    return tracking.PersonTracker()
+    return PersonTracker()

@@ -54,7 +54,7 @@ def track_at(x, first, stop, jaw_speeds=None, head=HEAD, face_found=True):
     )
 
 
-def scene(*puppets, backdrop=70):
+def puppet_frame(*puppets, backdrop=70):
     """A frame with `puppets` (colour, x, y, expression). The same expression looks the same."""
     frame = np.full((SIZE[1], SIZE[0], 3), backdrop, np.uint8)
     for colour, x, y, expression in puppets:

@@ -6,7 +6,7 @@ from jegal.keypoints import skeleton
 from jegal.tracking.anatomy import person_box
 from jegal.tracking.crops import crop_keypoints, masked_crops, masked_frames
 from jegal.tracking.framing import plan_framing
-from tests.tracking.puppets import BLUE, GREEN, RED, film, pose_at, scene, track_at
+from tests.tracking.puppets import BLUE, GREEN, RED, film, pose_at, puppet_frame, track_at
 
 FRAME_SIZE = (1920, 1080)
 
@@ -51,7 +51,7 @@ def test_a_brief_glitch_does_not_move_the_crop():
 @pytest.mark.parametrize("colour", [RED, BLUE], ids=["face found", "face hidden"])
 @pytest.mark.parametrize("steady", [False, True])
 def test_no_crop_shows_the_face(tracker, tmp_path, colour, steady):
-    path = film(tmp_path / "a.mp4", (scene((colour, 90, 30 + n % 8, n)) for n in range(40)))
+    path = film(tmp_path / "a.mp4", (puppet_frame((colour, 90, 30 + n % 8, n)) for n in range(40)))
     (track,) = tracker.tracks(path)
     crops = list(masked_crops(path, track, steady))
     assert (np.shape(crops), crops[0].dtype) == ((40, 270, 480, 3), np.uint8)
@@ -62,7 +62,7 @@ def test_no_crop_shows_the_face(tracker, tmp_path, colour, steady):
 
 
 def test_a_face_in_a_picture_under_the_mask_is_blackened_too(tracker, tmp_path):
-    frames = (scene((RED, 90, 30, n), (GREEN, 125, 85, 0)) for n in range(40))
+    frames = (puppet_frame((RED, 90, 30, n), (GREEN, 125, 85, 0)) for n in range(40))
     path = film(tmp_path / "a.mp4", frames)
     (track,) = tracker.tracks(path)
     assert track.framing.boxes[0, 2] > 125
@@ -71,13 +71,13 @@ def test_a_face_in_a_picture_under_the_mask_is_blackened_too(tracker, tmp_path):
 
 def test_outside_the_frame_is_grey(tmp_path):
     track = track_at(15, 0, 1)
-    (crop,) = masked_crops(film(tmp_path / "a.mp4", [scene(backdrop=200)]), track)
+    (crop,) = masked_crops(film(tmp_path / "a.mp4", [puppet_frame(backdrop=200)]), track)
     assert crop[-1, 0].tolist() == [110] * 3
     assert crop[-1, -1, 0] == pytest.approx(200, abs=2)
 
 
 def test_keypoints_can_be_placed_on_the_crop(tmp_path):
-    track, frame = track_at(100, 0, 1), scene(backdrop=0)
+    track, frame = track_at(100, 0, 1), puppet_frame(backdrop=0)
     x, y, _ = track.keypoints[0, skeleton.WRISTS.start].round().astype(int)
     frame[y - 2 : y + 2, x - 2 : x + 2] = 255
     (crop,) = masked_crops(film(tmp_path / "a.mp4", [frame]), track)
@@ -87,13 +87,15 @@ def test_keypoints_can_be_placed_on_the_crop(tmp_path):
 
 def test_a_video_shorter_than_its_track_is_an_error(tmp_path):
     with pytest.raises(JegalError, match="ends before the track"):
-        list(masked_crops(film(tmp_path / "a.mp4", [scene()] * 3), track_at(100, 0, 9)))
+        list(masked_crops(film(tmp_path / "a.mp4", [puppet_frame()] * 3), track_at(100, 0, 9)))
 
 
 def test_an_already_cropped_video_is_masked_on_every_frame(tracker, tmp_path, monkeypatch):
     monkeypatch.setattr("jegal.tracking.tracker.SEGMENT_FRAMES", 30)
     chins = 42 + np.arange(70) // 2
-    path = film(tmp_path / "a.mp4", (scene((RED, 90, y - 12, n)) for n, y in enumerate(chins)))
+    path = film(
+        tmp_path / "a.mp4", (puppet_frame((RED, 90, y - 12, n)) for n, y in enumerate(chins))
+    )
     edges = [black_rows(frame) for frame in masked_frames(path, tracker)]
     np.testing.assert_allclose(edges, (chins + 16) * 270 / 144, atol=3)
     for first, stop in [(25, 64), (65, 200), (80, 85)]:
@@ -102,5 +104,5 @@ def test_an_already_cropped_video_is_masked_on_every_frame(tracker, tmp_path, mo
 
 
 def test_with_nobody_in_view_the_authors_bar_is_used(tracker, tmp_path):
-    frames = masked_frames(film(tmp_path / "a.mp4", [scene()] * 5), tracker)
+    frames = masked_frames(film(tmp_path / "a.mp4", [puppet_frame()] * 5), tracker)
     assert [black_rows(frame) for frame in frames] == pytest.approx([111] * 5, abs=2)

@@ -8,11 +8,11 @@ import pytest
 from jegal.keypoints import skeleton
 from jegal.media.audio import read_audio
 from jegal.media.video import read_frames
-from jegal.tracking import tracker as tracking
 from jegal.tracking.active_speaker import speaking_parts
 from jegal.tracking.crops import masked_crops, masked_frames
 from jegal.tracking.networks import Networks
 from jegal.tracking.tflite import Region
+from jegal.tracking.tracker import SIDEWAYS, UPSIDE_DOWN, PersonTracker
 from tests.tracking.puppets import film
 
 pytestmark = pytest.mark.slow
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def without_hands():
-    return tracking.PersonTracker(hands=False)
+    return PersonTracker(hands=False)
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def opening(shared, without_hands, monkeypatch):
     """Tracks the first frames of a file, by making them a whole segment."""
 
     def tracks(name, frames, tracker=without_hands):
-        monkeypatch.setattr(tracking, "SEGMENT_FRAMES", frames)
+        monkeypatch.setattr("jegal.tracking.tracker.SEGMENT_FRAMES", frames)
         return tracker.tracks(shared / "data" / name, 0, frames)
 
     return tracks
@@ -86,7 +86,7 @@ def test_the_host_in_profile_speaks_and_her_guest_listens(shared, opening):
 
 
 def test_hands_are_found_at_the_wrists_and_only_when_in_view(opening):
-    tracker = tracking.PersonTracker()
+    tracker = PersonTracker()
     (speaker,) = opening("talks/corden_3440.mp4", 40, tracker)
     roots = speaker.keypoints[:, [skeleton.LEFT_HAND.start, skeleton.RIGHT_HAND.start]]
     found = roots[..., 2] >= skeleton.VISIBLE
@@ -101,7 +101,7 @@ def test_a_microphone_beside_a_moving_hand_is_no_person(opening):
     assert [track.first for track in opening("talks/seth_4368.mp4", 430)] == [0]
 
 
-@pytest.mark.parametrize(("turns", "reason"), [(1, tracking.SIDEWAYS), (2, tracking.UPSIDE_DOWN)])
+@pytest.mark.parametrize(("turns", "reason"), [(1, SIDEWAYS), (2, UPSIDE_DOWN)])
 def test_turned_footage_is_refused_with_that_reason(shared, without_hands, tmp_path, turns, reason):
     frames = read_frames(shared / "data/talks/ellen_2974.mp4", 0, 26)
     path = film(tmp_path / "a.mp4", (np.rot90(frame, turns).copy() for frame in frames))

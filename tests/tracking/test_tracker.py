@@ -9,12 +9,19 @@ import numpy as np
 import pytest
 
 from jegal.keypoints import skeleton
-from jegal.tracking import tracker as tracking
+from jegal.media.video import read_frames
 from jegal.tracking.crops import masked_crops
 from jegal.tracking.networks import Pose
 from jegal.tracking.shot_tracker import SEARCH_FRAMES
-from jegal.tracking.tracker import PersonTracker, join_tracks
-from tests.tracking.puppets import BLUE, GREEN, RED, film, scene
+from jegal.tracking.tracker import (
+    NO_PERSON,
+    SHORT_SHOTS,
+    SIDEWAYS,
+    UPSIDE_DOWN,
+    PersonTracker,
+    join_tracks,
+)
+from tests.tracking.puppets import BLUE, GREEN, RED, film, puppet_frame
 
 
 @pytest.fixture
@@ -25,7 +32,7 @@ def track(tracker, tmp_path):
 
 @pytest.fixture
 def short_segments(monkeypatch):
-    monkeypatch.setattr(tracking, "SEGMENT_FRAMES", 60)
+    monkeypatch.setattr("jegal.tracking.tracker.SEGMENT_FRAMES", 60)
 
 
 def spans(tracks):
@@ -33,7 +40,7 @@ def spans(tracks):
 
 
 def test_keypoints_follow_each_person_on_every_frame(track):
-    left, right = track(60, lambda n: scene((RED, 40 + n, 30, n), (BLUE, 200, 30, n + 1)))
+    left, right = track(60, lambda n: puppet_frame((RED, 40 + n, 30, n), (BLUE, 200, 30, n + 1)))
     assert spans([left, right]) == [(0, 60), (0, 60)]
     assert (left.keypoints.shape, left.keypoints.dtype) == ((60, 75, 3), np.float32)
     np.testing.assert_allclose(left.keypoints[:, skeleton.NOSE, 0], 40 + np.arange(60), atol=1.5)
@@ -44,12 +51,14 @@ def test_keypoints_follow_each_person_on_every_frame(track):
 
 
 def test_a_cut_ends_a_track_though_someone_stands_in_the_same_place(track):
-    tracks = track(70, lambda n: scene((RED, 90, 30, n), backdrop=70 if n < 33 else 140))
+    tracks = track(70, lambda n: puppet_frame((RED, 90, 30, n), backdrop=70 if n < 33 else 140))
     assert spans(tracks) == [(0, 33), (33, 70)]
 
 
 def test_a_late_entrant_keeps_their_own_times(track):
-    host, guest = track(90, lambda n: scene((RED, 60, 30, n), *[(GREEN, 190, 30, n)] * (n >= 41)))
+    host, guest = track(
+        90, lambda n: puppet_frame((RED, 60, 30, n), *[(GREEN, 190, 30, n)] * (n >= 41))
+    )
     assert (host.first, host.stop, guest.stop) == (0, 90, 90)
     assert 41 <= guest.first < 41 + SEARCH_FRAMES
 
@@ -64,22 +73,22 @@ def test_a_late_entrant_keeps_their_own_times(track):
     ids=["still", "sliding", "swapped"],
 )
 def test_a_photo_is_no_person(track, photo):
-    (host,) = track(100, lambda n: scene((RED, 60, 30, n), photo(n)))
+    (host,) = track(100, lambda n: puppet_frame((RED, 60, 30, n), photo(n)))
     assert (host.first, host.stop, round(host.heads[0, 0])) == (0, 100, 60)
 
 
 def test_someone_who_sits_still_and_then_talks_is_a_person(track):
-    assert spans(track(230, lambda n: scene((RED, 60, 30, max(n, 140))))) == [(0, 230)]
+    assert spans(track(230, lambda n: puppet_frame((RED, 60, 30, max(n, 140))))) == [(0, 230)]
 
 
 def test_networks_run_only_when_due(track, networks):
-    track(240, lambda n: scene((RED, 60, 30, n), (GREEN, 190, 30, 0)))
+    track(240, lambda n: puppet_frame((RED, 60, 30, n), (GREEN, 190, 30, 0)))
     assert networks.calls["pose"] < 240 / 2 + 40  # a second person would add 120
     assert networks.calls["find_bodies"] < 240 / 10
 
 
 def test_without_hands_their_network_never_runs(networks, tmp_path):
-    path = film(tmp_path / "a.mp4", (scene((RED, 60, 30, n)) for n in range(40)))
+    path = film(tmp_path / "a.mp4", (puppet_frame((RED, 60, 30, n)) for n in range(40)))
     (person,) = PersonTracker(hands=False).tracks(path)
     assert networks.calls["hand"] == 0
     assert not person.keypoints[:, skeleton.POSE_POINTS :].any()
@@ -90,7 +99,7 @@ def test_only_a_short_drop_out_is_bridged(
     tracker, networks, tmp_path, monkeypatch, absence, tracks
 ):
     def marked(n):
-        frame = scene((RED, 60, 30, n))
+        frame = puppet_frame((RED, 60, 30, n))
         frame[-4:, -4:] = 255 * (40 <= n < 40 + absence)
         return frame
 
@@ -102,28 +111,30 @@ def test_only_a_short_drop_out_is_bridged(
 
 
 def test_nothing_is_invented_for_hands_out_of_view(track):
-    (person,) = track(40, lambda n: scene((RED, 60, 110, n)))
+    (person,) = track(40, lambda n: puppet_frame((RED, 60, 110, n)))
     assert person.keypoints[:, skeleton.SHOULDERS, 2].all()
     assert not person.keypoints[:, skeleton.WRISTS].any()
     assert not person.keypoints[:, skeleton.POSE_POINTS :].any()
 
 
 def test_an_empty_stage_has_no_tracks(track):
-    assert track(30, lambda n: scene()) == []
+    assert track(30, lambda n: puppet_frame()) == []
 
 
 @pytest.mark.parametrize("frames", [120, 121, 125])
 def test_a_track_runs_across_segment_borders_to_the_last_frame(track, short_segments, frames):
-    assert spans(track(frames, lambda n: scene((RED, 60, 30, n)))) == [(0, frames)]
+    assert spans(track(frames, lambda n: puppet_frame((RED, 60, 30, n)))) == [(0, frames)]
 
 
 def test_a_cut_on_a_segment_border_is_still_a_cut(track, short_segments):
-    tracks = track(100, lambda n: scene((RED, 90, 30, n), backdrop=70 if n < 60 else 140))
+    tracks = track(100, lambda n: puppet_frame((RED, 90, 30, n), backdrop=70 if n < 60 else 140))
     assert spans(tracks) == [(0, 60), (60, 100)]
 
 
 def test_any_part_gives_the_keypoints_and_crops_of_the_whole(tracker, short_segments, tmp_path):
-    frames = (scene((RED, 40 + n // 3, 30, n), (BLUE, 200, 25 + n // 9, n)) for n in range(150))
+    frames = (
+        puppet_frame((RED, 40 + n // 3, 30, n), (BLUE, 200, 25 + n // 9, n)) for n in range(150)
+    )
     path = film(tmp_path / "a.mp4", frames)
     whole = tracker.tracks(path)
     crops = np.stack(list(masked_crops(path, whole[0])))
@@ -140,16 +151,16 @@ def test_any_part_gives_the_keypoints_and_crops_of_the_whole(tracker, short_segm
 
 
 def test_frames_are_let_go_as_they_are_used(track, monkeypatch):
-    read, seen, held = tracking.read_frames, [], []
+    read, seen, held = read_frames, [], []
 
-    def watched(*arguments):
+    def recording_reads(*arguments):
         for frame in read(*arguments):
             seen.append(weakref.ref(frame))
             held.append(sum(reference() is not None for reference in seen))
             yield frame
 
-    monkeypatch.setattr(tracking, "read_frames", watched)
-    track(60, lambda n: scene((RED, 60, 30, n)))
+    monkeypatch.setattr("jegal.tracking.tracker.read_frames", recording_reads)
+    track(60, lambda n: puppet_frame((RED, 60, 30, n)))
     assert max(held) <= 6
 
 
@@ -162,28 +173,28 @@ def test_torch_is_not_loaded():
 
 
 def test_tracking_says_where_the_video_ends(tracker, short_segments, tmp_path):
-    path = film(tmp_path / "a.mp4", [scene()] * 70)
+    path = film(tmp_path / "a.mp4", [puppet_frame()] * 70)
     asked = [(0, None), (10, 60), (60, 120), (120, 180)]
     reached = [tracker.track(path, *span).frames for span in asked]
     assert reached == [range(70), range(10, 60), range(60, 70), range(0)]
 
 
 def test_a_faceless_object_that_stirs_for_a_while_is_no_person(track):
-    assert track(230, lambda n: scene((BLUE, 60, 30, min(max(n, 60), 150)))) == []
+    assert track(230, lambda n: puppet_frame((BLUE, 60, 30, min(max(n, 60), 150)))) == []
 
 
 def test_frames_without_a_track_have_a_reason(tracker, short_segments, tmp_path):
-    cuts = [scene((RED, 90, 30, n), backdrop=140 if n // 12 % 2 else 70) for n in range(36)]
-    person = [scene((RED, 90, 30, n), backdrop=140) for n in range(50)]
-    path = film(tmp_path / "a.mp4", [*cuts, *person, *[scene()] * 10])
+    cuts = [puppet_frame((RED, 90, 30, n), backdrop=140 if n // 12 % 2 else 70) for n in range(36)]
+    person = [puppet_frame((RED, 90, 30, n), backdrop=140) for n in range(50)]
+    path = film(tmp_path / "a.mp4", [*cuts, *person, *[puppet_frame()] * 10])
     frames, tracks, untracked = tracker.track(path, 5)
     assert (frames, spans(tracks)) == (range(5, 96), [(36, 86)])
-    assert untracked == [(5, 36, tracking.SHORT_SHOTS), (86, 96, tracking.NO_PERSON)]
+    assert untracked == [(5, 36, SHORT_SHOTS), (86, 96, NO_PERSON)]
 
 
 @pytest.mark.parametrize(
     ("degrees", "reason"),
-    [(40, None), (90, tracking.SIDEWAYS), (-90, tracking.SIDEWAYS), (180, tracking.UPSIDE_DOWN)],
+    [(40, None), (90, SIDEWAYS), (-90, SIDEWAYS), (180, UPSIDE_DOWN)],
 )
 def test_only_an_upright_person_is_tracked(
     tracker, networks, tmp_path, monkeypatch, degrees, reason
@@ -195,7 +206,9 @@ def test_only_an_upright_person_is_tracked(
         return Pose(np.column_stack([points, pose.points[:, 2]]), pose.region)
 
     monkeypatch.setattr(networks, "pose", turned)
-    found = tracker.track(film(tmp_path / "a.mp4", (scene((RED, 120, 70, n)) for n in range(30))))
+    found = tracker.track(
+        film(tmp_path / "a.mp4", (puppet_frame((RED, 120, 70, n)) for n in range(30)))
+    )
     assert spans(found.tracks) == ([] if reason else [(0, 30)])
     assert found.untracked == ([(0, 30, reason)] if reason else [])
 
@@ -203,7 +216,7 @@ def test_only_an_upright_person_is_tracked(
 def test_opencvs_threads_are_left_as_they_were(tracker, tmp_path):
     before = cv2.getNumThreads()
     cv2.setNumThreads(3)
-    path = film(tmp_path / "a.mp4", (scene((RED, 60, 30, n)) for n in range(20)))
+    path = film(tmp_path / "a.mp4", (puppet_frame((RED, 60, 30, n)) for n in range(20)))
     during = {cv2.getNumThreads() for _ in masked_crops(path, PersonTracker().tracks(path)[0])}
     cv2.setNumThreads(before)
     assert during == {3}

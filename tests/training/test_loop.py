@@ -5,7 +5,6 @@ import torch
 
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import SampleReader
-from jegal.training import loop as loop_module
 from jegal.training.batches import Batches
 from jegal.training.build import new_network
 from jegal.training.history import SCORE, best_epoch
@@ -52,7 +51,7 @@ def test_the_loss_falls_well_below_chance(start, device):
 def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(
     start, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(loop_module, "_STEPS_BETWEEN_CHECKPOINTS", 2)
+    monkeypatch.setattr("jegal.training.loop._STEPS_BETWEEN_CHECKPOINTS", 2)
     settings, scores = (
         [
             "training.epochs=4",

@@ -71,5 +71,10 @@ def test_the_loss_is_info_nce_both_ways_without_near_or_absent_windows():
 
 
 def test_parts_of_the_body_are_averaged_or_the_best_counts():
-    moving, sounding = torch.eye(2).view(1, 1, 1, 2, 2), torch.tensor([1.0, 0]).view(1, 1, 1, 2)
-    assert [window_scores(moving, sounding, best).item() for best in (False, True)] == [0.5, 1]
+    motion_vectors, audio_vectors = (
+        torch.eye(2).view(1, 1, 1, 2, 2),
+        torch.tensor([1.0, 0]).view(1, 1, 1, 2),
+    )
+    assert [
+        window_scores(motion_vectors, audio_vectors, best).item() for best in (False, True)
+    ] == [0.5, 1]

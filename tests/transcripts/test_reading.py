@@ -6,7 +6,6 @@ from pympi.Elan import Eaf
 
 import jegal
 from jegal import JegalError
-from jegal.transcripts import reading as transcripts
 from jegal.transcripts.reading import Cue, read_transcript, read_words
 
 WORDS = [("Déjà", 0.5, 0.875), ("vu,", 1.125, 1.5), ("$43,000", 2.0, 2.25)]
@@ -255,7 +254,7 @@ def test_other_encodings_are_refused_rather_than_misread(write, text, encoding):
 def test_missing_and_oversized_files(write, tmp_path, monkeypatch):
     with pytest.raises(JegalError, match="No such file"):
         read_words(tmp_path / "a.srt")
-    monkeypatch.setattr(transcripts, "MAX_TRANSCRIPT_BYTES", 5)
+    monkeypatch.setattr("jegal.transcripts.reading.MAX_TRANSCRIPT_BYTES", 5)
     with pytest.raises(JegalError, match="larger than the limit"):
         read_words(write("a.txt", "Hello there"))
 

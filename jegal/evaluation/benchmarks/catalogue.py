@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from jegal import tables
 from jegal.evaluation.benchmarks import grw, matching, rows, spotting
 from jegal.evaluation.benchmarks.evidence import Evidence, Findings
-from jegal.evaluation.benchmarks.lists import Row
+from jegal.evaluation.benchmarks.lists import ListedRow
 
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
     name: str
     columns: tuple[str, ...]  # by which its list is told from the others
-    read_row: Callable[[tables.Row], Row]
+    read_row: Callable[[tables.Row], ListedRow]
     score: Callable[[Evidence], Findings]
     main_score: str  # which becomes a tag in MLflow
     released: str  # `BenchmarkList.fingerprint` of the list as its authors released it

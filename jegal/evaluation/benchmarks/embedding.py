@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jegal.errors import JegalError
-from jegal.evaluation.benchmarks.evidence import Embedded
+from jegal.evaluation.benchmarks.evidence import ClipVectors
 from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import ListedClip, Phrase
-from jegal.inference.model import Model
+from jegal.inference.model import JegalModel
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
@@ -22,7 +22,7 @@ _SLACK_FRAMES = FRAME_RATE  # the authors' own clips are within five frames of t
 
 
 @dataclass(frozen=True)
-class Job:
+class ClipJob:
     clip: ListedClip
     files: ClipFiles
     phrases: tuple[Phrase, ...]  # what the lists say is spoken in it; nothing, for a mere negative
@@ -31,10 +31,10 @@ class Job:
 class ClipEmbedder:
     """Models that read a clip in the same way share its tracking."""
 
-    def __init__(self, models: Sequence[Model]) -> None:
+    def __init__(self, models: Sequence[JegalModel]) -> None:
         self._models = models
 
-    def __call__(self, job: Job) -> list[Embedded]:
+    def __call__(self, job: ClipJob) -> list[ClipVectors]:
         files, opened, embedded = job.files, {}, []
         source = Source(name=files.video.name, video=files.video, audio=files.audio)
         for model in self._models:
@@ -45,11 +45,11 @@ class ClipEmbedder:
             vectors, visible = model.gestures.of_turns(turns, frames)
             contents = {phrase: _contents(model, phrase, audio) for phrase in job.phrases}
             movement = Movement.of_turns(turns, frames, model.settings.preprocess.min_activity)
-            embedded.append(Embedded(_numbers(vectors * visible[:, None]), contents, movement))
+            embedded.append(ClipVectors(_numbers(vectors * visible[:, None]), contents, movement))
         return embedded
 
 
-def _read(recording: Recording, job: Job) -> tuple[list[Turn], range, np.ndarray | None]:
+def _read(recording: Recording, job: ClipJob) -> tuple[list[Turn], range, np.ndarray | None]:
     """The listed person's tracks, the clip's frames and its sound."""
     limit = job.clip.frames + _SLACK_FRAMES
     if job.phrases and not recording.has_audio:
@@ -67,7 +67,7 @@ def _read(recording: Recording, job: Job) -> tuple[list[Turn], range, np.ndarray
     return main_person(recording, chunk), chunk.frames, recording.audio(range(limit))
 
 
-def _contents(model: Model, phrase: Phrase, audio: np.ndarray | None) -> dict[str, np.ndarray]:
+def _contents(model: JegalModel, phrase: Phrase, audio: np.ndarray | None) -> dict[str, np.ndarray]:
     return {
         modality: _numbers(model.embed(audio=audio, words=phrase, use=use).content)
         for modality, use in _USES.items()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jegal.evaluation.benchmarks.lists import BenchmarkList, ListedClip, Phrase, Row
+from jegal.evaluation.benchmarks.lists import BenchmarkList, ListedClip, ListedRow, Phrase
 from jegal.evaluation.scores import Score, ScoreTable, SpeakerMeasure
 from jegal.metrics.intervals import bootstrap_interval, median_interval
 from jegal.models.skill import UNMEASURED_THRESHOLD
@@ -16,7 +16,7 @@ from jegal.spotting.movement import Movement
 _CONTROLS = ("swapped", "chance", "blind")
 
 
-class Embedded(NamedTuple):
+class ClipVectors(NamedTuple):
     """One model's vectors of one clip."""
 
     frames: np.ndarray  # [T, D], of unit length; zeros where nobody is in view
@@ -29,12 +29,12 @@ class Evidence:
     """A list, and one model's vectors of those of its clips that could be embedded."""
 
     listed: BenchmarkList
-    embedded: Mapping[ListedClip, Embedded]
+    embedded: Mapping[ListedClip, ClipVectors]
     reference: np.ndarray | None = None  # the words that `find_strokes` takes its unit from
     threshold: float = UNMEASURED_THRESHOLD  # the model's, from which a word is gestured
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ListedRow]:
         return [row for row in self.listed.rows if row.clip in self.embedded]
 
     @cached_property
@@ -57,7 +57,7 @@ class Evidence:
     def modalities(self) -> list[str]:
         return list(self.words(self.rows[0]))
 
-    def words(self, row: Row) -> dict[str, np.ndarray]:
+    def words(self, row: ListedRow) -> dict[str, np.ndarray]:
         return self.embedded[row.clip].words[row.words]
 
     def videos(self, clip: ListedClip) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +79,7 @@ def score_of(
     task: str,
     title: str,
     modality: str,
-    rows: Sequence[Row],
+    rows: Sequence[ListedRow],
     listed: int,
     outcomes: Sequence[np.ndarray] | np.ndarray,
     is_rank: bool = False,
@@ -112,7 +112,7 @@ def score_of(
 class Case(NamedTuple):
     """How one row went, with text and audio."""
 
-    row: Row
+    row: ListedRow
     merit: float  # higher is better
     remark: str
     probabilities: np.ndarray | None = None  # [W, T], for a heatmap

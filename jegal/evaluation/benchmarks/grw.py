@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from jegal.evaluation.benchmarks.evidence import Case, Evidence, Findings, count_words, score_of
-from jegal.evaluation.benchmarks.lists import Row
+from jegal.evaluation.benchmarks.lists import ListedRow
 from jegal.evaluation.scores import ScoreTable
 from jegal.metrics.ranking import roc_area_terms
 from jegal.metrics.spotting import overlap
@@ -54,7 +54,7 @@ def _placed_anywhere(truth: np.ndarray, frames: int) -> np.ndarray:
     return overlap(starts[:, None] + [0, length], truth[None])
 
 
-def _boundary_case(row: Row, iou: float, span: np.ndarray) -> Case:
+def _boundary_case(row: ListedRow, iou: float, span: np.ndarray) -> Case:
     first, stop = row.gesture or (0, 0)
     remark = f"IoU {iou:.2f}: frames {span[0]} to {span[1] - 1}; truly {first} to {stop - 1}."
     return Case(row, iou, remark)
@@ -87,7 +87,7 @@ def score_gestured(evidence: Evidence) -> Findings:
     return Findings([ScoreTable("Gestured words against the rest", note, scores)], cases, counts)
 
 
-def _gestured_case(threshold: float, row: Row, score: float) -> Case:
+def _gestured_case(threshold: float, row: ListedRow, score: float) -> Case:
     merit = (score - threshold) * (1 if row.gestured else -1)
     return Case(row, merit, f"Score {score:.1f}; it is {'' if row.gestured else 'not '}gestured.")
 

@@ -36,7 +36,7 @@ class ListedClip:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
+class ListedRow:
     clip: ListedClip
     words: Phrase
     target: int = 0  # which of `words` is asked about
@@ -54,7 +54,7 @@ class Row:
 class BenchmarkList:
     benchmark: "Benchmark"
     file: str
-    rows: list[Row]
+    rows: list[ListedRow]
 
     @cached_property
     def clips(self) -> list[ListedClip]:

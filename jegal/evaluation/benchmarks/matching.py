@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from jegal.evaluation.benchmarks.evidence import Case, Evidence, Findings, score_of
-from jegal.evaluation.benchmarks.lists import ListedClip, Row
+from jegal.evaluation.benchmarks.lists import ListedClip, ListedRow
 from jegal.evaluation.scores import Score, ScoreTable
 from jegal.metrics import ranking
 from jegal.metrics.ranking import RANKS, SPEAKER_CHOICES
@@ -69,7 +69,7 @@ def _matched(
             yield score_of(name, label, modality, rows, listed, list(map(outcome, ranked)))
 
 
-def _cases(rows: Sequence[Row], cosines: np.ndarray) -> list[Case]:
+def _cases(rows: Sequence[ListedRow], cosines: np.ndarray) -> list[Case]:
     ranks = ranking.expected_ranks(ranking.rank(cosines))
     others = np.where(np.eye(len(rows)), -np.inf, cosines)
     return [
@@ -139,18 +139,20 @@ def _matched_speaker(
         yield score_of(*names, modality, rows, listed, outcomes)
 
 
-def _equally_long_from_other_videos(rows: Sequence[Row], clips: Sequence[ListedClip]) -> np.ndarray:
+def _equally_long_from_other_videos(
+    rows: Sequence[ListedRow], clips: Sequence[ListedClip]
+) -> np.ndarray:
     """[rows, clips]"""
     lengths = np.array([row.clip.frames for row in rows])[:, None] == [c.frames for c in clips]
     videos = np.array([row.clip.video_id for row in rows])[:, None] == [c.video_id for c in clips]
     return lengths & ~videos
 
 
-def _offered(choices: int, row: Row) -> tuple[ListedClip, ...]:
+def _offered(choices: int, row: ListedRow) -> tuple[ListedClip, ...]:
     return (row.clip, *row.negatives)[:choices]
 
 
-def _speaker_case(row: Row, cosines: np.ndarray) -> Case:
+def _speaker_case(row: ListedRow, cosines: np.ndarray) -> Case:
     own, negative = cosines[0], cosines[1:].max()
     remark = f"Cosine {own:.2f}; the best of {len(cosines) - 1} negative(s) has {negative:.2f}."
     return Case(row, own - negative, remark)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jegal import tables
-from jegal.evaluation.benchmarks.lists import ListedClip, Row
+from jegal.evaluation.benchmarks.lists import ListedClip, ListedRow
 from jegal.media.clock import FRAME_RATE, MAX_SECONDS
 from jegal.transcripts.word import Word
 
@@ -18,12 +18,12 @@ _VIDEO_ID = r"[\w-][\w.-]*"  # it becomes part of a file's name and of an addres
 _FILENAME = re.compile(rf"(({_VIDEO_ID})_(\d+(?:\.\d+)?)-(\d+(?:\.\d+)?))/(\w+)")
 
 
-def retrieval_row(row: tables.Row, **more: Any) -> Row:
+def retrieval_row(row: tables.Row, **more: Any) -> ListedRow:
     words = _parsed(row, "word_boundaries", lambda listed: tuple(_word(*w) for w in listed))
-    return Row(clip=_named_clip(row, _text(row, "filename")), words=words, **more)
+    return ListedRow(clip=_named_clip(row, _text(row, "filename")), words=words, **more)
 
 
-def spotting_row(row: tables.Row) -> Row:
+def spotting_row(row: tables.Row) -> ListedRow:
     words, target = (
         retrieval_row(row).words,
         _parsed(row, "target_word_boundary", lambda w: _word(*w)),
@@ -36,24 +36,24 @@ def spotting_row(row: tables.Row) -> Row:
     return retrieval_row(row, target=words.index(target), labels=labels)
 
 
-def speaker_row(row: tables.Row) -> Row:
+def speaker_row(row: tables.Row) -> ListedRow:
     names = _parsed(row, "neg_files", lambda listed: [str(name) for name in listed])
     return retrieval_row(row, negatives=tuple(_named_clip(row, name) for name in names))
 
 
-def boundary_row(row: tables.Row) -> Row:
+def boundary_row(row: tables.Row) -> ListedRow:
     first, last = (int(_number(row, f"gesture_{edge}")) for edge in ("start", "end"))
     if not 0 <= first <= last:
         raise row.error("gesture_start and gesture_end must be frames, in that order")
     return _grw_row(row, 0, gesture=(first, last + 1))
 
 
-def gestured_row(row: tables.Row) -> Row:
+def gestured_row(row: tables.Row) -> ListedRow:
     # This list counts frames from the start of some context, which lies before the listed clip.
     return _grw_row(row, _number(row, "target_start"), gestured=_flag(row, "gesture_label"))
 
 
-def _grw_row(row: tables.Row, first: float, **more: Any) -> Row:
+def _grw_row(row: tables.Row, first: float, **more: Any) -> ListedRow:
     start, end = (_number(row, f"source_video_{edge}") for edge in ("start", "end"))
     video_id = _text(row, "source_file")
     if not re.fullmatch(_VIDEO_ID, video_id):
@@ -69,7 +69,7 @@ def _grw_row(row: tables.Row, first: float, **more: Any) -> Row:
         raise row.error(
             "word_form, speech_start and speech_end are not a word of the clip"
         ) from None
-    return Row(clip=clip, words=(word,), labels={"word": _text(row, "target_word")}, **more)
+    return ListedRow(clip=clip, words=(word,), labels={"word": _text(row, "target_word")}, **more)
 
 
 def _shares(pixels: list[float], pad: float, sides: list[float]) -> tuple[float, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from jegal.errors import JegalError
 from jegal.evaluation.benchmarks.evidence import Evidence, Findings
 from jegal.evaluation.benchmarks.lists import BenchmarkList, ListedClip, Phrase
-from jegal.evaluation.scores import Section
+from jegal.evaluation.scores import ScoreSection
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def report_failures(failures: Mapping[ListedClip, str], tried: int) -> None:
         log.warning("Left out %d clip(s): %s", count, reason)
 
 
-def score_list(evidence: Evidence) -> Section:
+def score_list(evidence: Evidence) -> ScoreSection:
     """Fewer than two clips have no scores, as there is no video to swap."""
     listed, benchmark = evidence.listed, evidence.listed.benchmark
     scorable = evidence.rows and len(evidence.clips) > 1
@@ -52,7 +52,7 @@ def score_list(evidence: Evidence) -> Section:
         summary += " With clips missing, these scores cannot be set against published ones."
     elif benchmark.published:
         summary += f" Published: {benchmark.published_in}, not measured here."
-    return Section(
+    return ScoreSection(
         name=benchmark.name,
         summary=summary + ("" if tables else " That is too few to score."),
         tables=tables,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jegal.evaluation.benchmarks.evidence import Case, Evidence, Findings, count_words, score_of
-from jegal.evaluation.benchmarks.lists import Row
+from jegal.evaluation.benchmarks.lists import ListedRow
 from jegal.evaluation.scores import Score, ScoreTable
 from jegal.metrics.spotting import near_words, spotted, word_probabilities
 from jegal.transcripts.word import word_spans
@@ -46,7 +46,7 @@ def score_spotting(evidence: Evidence) -> Findings:
     return Findings(tables, [_case(evidence, row) for row in rows], words)
 
 
-def _outcomes(evidence: Evidence, row: Row, modality: str) -> np.ndarray:
+def _outcomes(evidence: Evidence, row: ListedRow, modality: str) -> np.ndarray:
     """[2, 4]: by probability and by cosine; the model's hit, then each control's."""
     words, videos = evidence.words(row)[modality], evidence.videos(row.clip)
     span = word_spans(row.words)[[row.target]]
@@ -83,7 +83,7 @@ def _gains(splits: list[Score]) -> str:
     return f"Stressed words, relative to the rest: {', '.join(gains)}. " if gains else ""
 
 
-def _case(evidence: Evidence, row: Row) -> Case:
+def _case(evidence: Evidence, row: ListedRow) -> Case:
     probabilities = word_probabilities(
         evidence.embedded[row.clip].frames, evidence.words(row)["both"]
     )

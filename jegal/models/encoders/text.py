@@ -1,4 +1,4 @@
-"""The frozen text backbone."""
+"""The frozen language model that reads the text."""
 
 import string
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def plain_form(word: str) -> str:
     return word.lower().translate(_NO_PUNCTUATION) or word
 
 
-class TextBackbone:
+class LanguageModel:
     """Not a Module: its weights stay in the model cache, out of checkpoints and optimisers."""
 
     def __init__(self, name: str, depth: int | None, revision: str | None) -> None:
@@ -61,6 +61,8 @@ class TextBackbone:
 
 
 @cache
-def text_backbone(name: str, depth: int | None = None, revision: str | None = None) -> TextBackbone:
+def language_model(
+    name: str, depth: int | None = None, revision: str | None = None
+) -> LanguageModel:
     """One copy in a process, however many models use it."""
-    return TextBackbone(name, depth, revision)
+    return LanguageModel(name, depth, revision)
