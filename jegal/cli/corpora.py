@@ -5,7 +5,7 @@ from typing import Any
 
 import jegal
 from jegal.cli.options import Asr, Choices, Json, Reading, Workspace, output_file, print_json, show
-from jegal.errors import rejection
+from jegal.errors import JegalError, rejection
 
 
 def preprocess(
@@ -41,7 +41,9 @@ def preprocess(
         print_json(asdict(result))
 
 
-def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> None:
+def inspect(
+    corpus: str, /, *, out: str | None = None, pictures: int = 200, json: Json = False
+) -> None:
     """Show what a corpus holds and what was rejected.
 
     Parameters
@@ -49,13 +51,17 @@ def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> No
     corpus
         A folder that `jegal preprocess` wrote.
     out
-        An .html report, with contact sheets.
+        An .html report that lists every track, the doubtful ones first.
+    pictures
+        How many of the report's tracks get a picture, with faces hidden.
     """
     from jegal.backups import write_output
     from jegal.corpus.reading import Corpus
     from jegal.corpus.summary import list_tracks, summarise_corpus
     from jegal.recordings.outputs import OutputGuard
 
+    if pictures < 0:
+        raise JegalError(f"--pictures must be 0 or more, not {pictures}")
     target = output_file(out, [".html"])[0] if out else None
     if target:
         OutputGuard("inspect", []).check(target)
@@ -64,7 +70,7 @@ def inspect(corpus: str, /, *, out: str | None = None, json: Json = False) -> No
     if target:
         from jegal.corpus.page import corpus_page
 
-        write_output(target, corpus_page(opened, summary).encode())
+        write_output(target, corpus_page(opened, summary, pictures).encode())
     if json:
         print_json(summary | {"tracks": list_tracks(opened)})
     else:
@@ -76,10 +82,11 @@ def _show_summary(summary: dict[str, Any]) -> None:
     from rich.table import Table
 
     from jegal.corpus.splits import explain_splits
+    from jegal.corpus.summary import describe_speakers
 
     table = Table("Split", "Minutes", "Tracks", "Words", "Speakers", "Recordings", box=box.SIMPLE)
     for split, totals in summary["splits"].items():
-        counts = (totals[name] for name in ("tracks", "words", "speakers", "recordings"))
+        counts = totals["tracks"], totals["words"], describe_speakers(totals), totals["recordings"]
         table.add_row(split, f"{60 * totals['hours']:.1f}", *map(str, counts))
     show(
         f"{'Synthetic corpus' if summary['synthetic'] else 'Corpus'} {summary['identity']}.",

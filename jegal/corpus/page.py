@@ -1,24 +1,106 @@
 """`jegal inspect --out report.html`: one page that needs no other file and no connection."""
 
 import base64
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
+import pyarrow.compute as pc
 from jinja2 import Environment, PackageLoader
+from tqdm import tqdm
 
-from jegal.corpus.contact_sheets import contact_sheet
-from jegal.corpus.reading import Corpus
+from jegal.corpus.contact_sheets import ContactSheets, clothes_colours
+from jegal.corpus.doubts import DOUBTFUL, Evidence, grouped, rank
+from jegal.corpus.reading import Corpus, layout_of, read_motion
 from jegal.corpus.splits import explain_splits
+from jegal.corpus.summary import describe_speakers
+from jegal.keypoints.layouts import is_named
 
-MAX_SHEETS = 200
+MAX_MEASURED = 20_000  # tracks whose keypoints are read
+_REFERENCES = 2  # a recording's longest tracks, with whose clothes a pictured one is compared
+_ROWS_PER_SECTION = 500
+
+_Rows = dict[Evidence, dict[str, Any]]  # each track's row of the index
 
 
-def corpus_page(corpus: Corpus, summary: dict[str, Any]) -> str:
-    chosen = np.sort(np.random.default_rng(0).permutation(len(corpus.index))[:MAX_SHEETS])
-    tracks = corpus.index.take(chosen).to_pylist()
-    for track in tracks:
-        sheet = contact_sheet(corpus.root, track["source"], track["row"])
-        track["sheet"] = base64.b64encode(sheet).decode() if sheet else None
-    rule = explain_splits(summary["split_by"], summary["straddling_speakers"])
-    templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True)
-    return templates.get_template("page.html").render(summary, tracks=tracks, rule=rule)
+def corpus_page(corpus: Corpus, summary: dict[str, Any], pictures: int) -> str:
+    """Every track, the most doubtful first. Only the first `pictures` cost any decoding."""
+    rows = _index_rows(corpus)
+    by_recording = grouped(rank(list(rows)), lambda track: track.group)
+    measured = [track for group in by_recording for track in group][:MAX_MEASURED]
+    _measure(corpus, measured, rows)
+    _add_pictures(corpus, rank(list(rows))[:pictures], rows)
+    tracks = [
+        rows[track] | {"rank": place, "doubts": track.doubts, "doubtful": track.score >= DOUBTFUL}
+        for place, track in enumerate(rank(list(rows)), start=1)
+    ]
+    pictured = [track for track in tracks if "sheet" in track]
+    for track in pictured:
+        words = corpus.index["words"][track["index"]].values
+        track["text"] = " ".join(words.field("text").to_pylist())
+    templates = Environment(
+        loader=PackageLoader(__package__, ""), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    return templates.get_template("page.html").render(
+        summary,
+        rule=explain_splits(summary["split_by"], summary["straddling_speakers"]),
+        describe_speakers=describe_speakers,
+        doubtful=sum(track["doubtful"] for track in tracks),
+        pictured=pictured,
+        kinds=Counter(track["kind"] for track in pictured),
+        others=[track for track in tracks if "sheet" not in track],
+        section=_ROWS_PER_SECTION,
+        unmeasured=len(rows) - len(measured),
+    )
+
+
+def _index_rows(corpus: Corpus) -> _Rows:
+    counts = pc.list_value_length(corpus.index["words"]).to_pylist()
+    rows = corpus.index.drop_columns(["words", "labels"]).to_pylist()
+    parts = Counter(row["source"] for row in rows)
+    parts.update({source["source"]: len(source["dropped"]) for source in corpus.sources()})
+    with_words = {row["source"] for row, count in zip(rows, counts, strict=True) if count}
+    return {
+        Evidence(
+            source=row["source"],
+            recording=row["recording"],
+            speaker=row["speaker"],
+            seconds=row["end"] - row["start"],
+            words=count if row["source"] in with_words else None,
+            is_cut_short=parts[row["source"]] > 1,
+        ): row | {"index": index}
+        for index, (row, count) in enumerate(zip(rows, counts, strict=True))
+    }
+
+
+def _measure(corpus: Corpus, tracks: list[Evidence], rows: _Rows) -> None:
+    named = _named_shapes(corpus, rows)
+
+    def measure(track: Evidence) -> None:
+        if tuple(rows[track]["motion_shape"]) in named:
+            track.measure(read_motion(corpus.root, track.source, rows[track]["row"]))
+
+    with ThreadPoolExecutor(1 if corpus.root.is_local else 16) as pool:
+        list(pool.map(measure, tracks))
+
+
+def _named_shapes(corpus: Corpus, rows: _Rows) -> set[tuple[int, ...]]:
+    shapes = {tuple(row["motion_shape"]) for row in rows.values()}
+    return {s for s in shapes if (layout := layout_of(corpus.root, s)) and is_named(layout)}
+
+
+def _add_pictures(corpus: Corpus, chosen: list[Evidence], rows: _Rows) -> None:
+    groups, pictured = {track.group for track in chosen}, set(chosen)
+    references = {
+        track
+        for group in grouped([t for t in rows if t.group in groups], lambda track: track.group)
+        for track in sorted(group, key=lambda track: -track.seconds)[:_REFERENCES]
+    }
+    sheets = ContactSheets(corpus)
+    wanted = [track for track in rows if track in pictured or track in references]  # by source
+    for track in tqdm(wanted, "Pictures", leave=False, disable=None):
+        if stills := sheets.stills(rows[track]):
+            track.clothes = clothes_colours(stills) if track.size else None
+            if track in pictured:
+                sheet = base64.b64encode(sheets.jpeg(stills)).decode()
+                rows[track] |= {"sheet": sheet, "kind": stills.kind}

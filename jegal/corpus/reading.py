@@ -172,6 +172,12 @@ def read_stored(root: Location, source: str, row: int, features: str | None) -> 
     return TrackData(visual, audio, values["words"].values.field("text").to_pylist())
 
 
+def read_motion(root: Location, source: str, row: int) -> np.ndarray:
+    """A track's keypoints or own features, without reading its sound."""
+    values = read_row(format.tracks_file(root, source), row, ["motion", "motion_shape"])
+    return values["motion"].values.to_numpy().reshape(-1, *values["motion_shape"].as_py())
+
+
 def read_features(root: Location, encoder: str, source: str, row: int) -> np.ndarray | None:
     """A frozen encoder's stored features, [T, D]. None for a track without what it reads."""
     stored = read_row(format.features_file(root, encoder, source), row, None)

@@ -60,7 +60,7 @@ def straddling_speakers(index: pa.Table) -> int:
     return len(splits.filter(pc.field("split_count_distinct") > 1))
 
 
-def explain_splits(split_by: str, straddling: int) -> str:
+def explain_splits(split_by: str, straddling: int | None) -> str:
     """The rule that was used, and what it means for scores, in a sentence or two."""
     if not straddling:
         return f"Split by {split_by}."

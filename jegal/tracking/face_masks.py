@@ -5,14 +5,17 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from jegal.keypoints import skeleton
 from jegal.tracking.anatomy import head_centre, head_size
 from jegal.tracking.networks import Networks
 from jegal.tracking.shot_tracker import search_views
+from jegal.tracking.tflite import Region
 from jegal.tracking.threads import single_threaded_opencv
 
 # A mask stays for this long before and after its detection, as detectors miss a frame now and then.
 _HOLD_FRAMES = 6
 _HEAD_SHARE = 0.85  # a mask's half side, in sizes of the face
+_STORED_HEAD_MARGIN = 1.15
 
 
 def without_faces(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[np.ndarray]:
@@ -29,21 +32,44 @@ def without_faces(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[n
         yield _masked(frame, np.vstack(heads))
 
 
-@single_threaded_opencv()
+def still_without_faces(networks: Networks, frame: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
+    """Blacken the head of stored `keypoints` [K, 3], and any other that is detected.
+
+    No neighbouring frame makes up for a miss here, so both detectors search every view.
+    """
+    views = search_views(frame.shape[1], frame.shape[0])
+    heads = _detected(networks, frame, views, views)
+    pose = keypoints[: skeleton.POSE_POINTS].copy()
+    found = pose[:, 2] > 0
+    if (head := pose[skeleton.HEAD][found[skeleton.HEAD]]).size:
+        pose[~found] = head.mean(axis=0)  # the mouth is never stored, hence the larger size
+        heads.append(np.append(head_centre(pose), _STORED_HEAD_MARGIN * head_size(pose)))
+    return _masked(frame, np.reshape(heads, (-1, 3)))
+
+
 def _heads(networks: Networks, frame: np.ndarray, now: int, tracked: np.ndarray) -> np.ndarray:
     """[N, 3]: x, y and size. The closer views, for small people, alternate."""
     whole, *closer = views = search_views(frame.shape[1], frame.shape[0])
-    heads = list(tracked)
-    for view in (whole, closer[now % len(closer)]):
+    for_bodies = [views[now // 2 % len(views)]] if now % 2 else []
+    detected = _detected(networks, frame, [whole, closer[now % len(closer)]], for_bodies)
+    return np.reshape([*tracked, *detected], (-1, 3))
+
+
+@single_threaded_opencv()
+def _detected(
+    networks: Networks, frame: np.ndarray, for_faces: list[Region], for_bodies: list[Region]
+) -> list[np.ndarray]:
+    heads = []
+    for view in for_faces:
         for face in networks.find_faces(frame, view):
             near, far = face.head.reshape(2, 2)
             heads.append(np.append((near + far) / 2, (far - near).max()))
     # The body detector also finds a head that is turned away, but its box takes in the hands.
-    for body in networks.find_bodies(frame, views[now // 2 % len(views)]) if now % 2 else []:
+    for body in (body for view in for_bodies for body in networks.find_bodies(frame, view)):
         pose = networks.pose(frame, body.body)
         if pose is not None:
             heads.append(np.append(head_centre(pose.points), head_size(pose.points)))
-    return np.reshape(heads, (-1, 3))
+    return heads
 
 
 def _masked(frame: np.ndarray, heads: np.ndarray) -> np.ndarray:
