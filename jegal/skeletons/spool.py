@@ -31,7 +31,7 @@ _ROW = np.dtype(
         ("head", "f4", 3),
     ]
 )
-_PARTS = {
+_PARTS: dict[str, slice | list[int]] = {
     "left_hand": skeleton.LEFT_HAND,
     "right_hand": skeleton.RIGHT_HAND,
     "left_wrist": [skeleton.WRISTS.start],

@@ -16,6 +16,7 @@ from jegal.tracking.threads import single_threaded_opencv
 _HOLD_FRAMES = 6
 _HEAD_SHARE = 0.85  # a mask's half side, in sizes of the face
 _STORED_HEAD_MARGIN = 1.15
+_CROWD = 5  # possible faces in one view
 
 
 def without_faces(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[np.ndarray]:
@@ -59,11 +60,14 @@ def _heads(networks: Networks, frame: np.ndarray, now: int, tracked: np.ndarray)
 def _detected(
     networks: Networks, frame: np.ndarray, for_faces: list[Region], for_bodies: list[Region]
 ) -> list[np.ndarray]:
-    heads = []
-    for view in for_faces:
-        for face in networks.find_faces(frame, view):
-            near, far = face.head.reshape(2, 2)
-            heads.append(np.append((near + far) / 2, (far - near).max()))
+    found = [[face.head for face in networks.find_faces(frame, view)] for view in for_faces]
+    # A crowd's faces are often out of focus, so there any likely one is hidden, at a hand's risk.
+    if any(len(boxes) > 1 for boxes in found):
+        possible = [networks.possible_faces(frame, view) for view in for_faces]
+        if any(len(boxes) >= _CROWD for boxes in possible):
+            found += possible
+    corners = (box.reshape(2, 2) for boxes in found for box in boxes)
+    heads = [np.append((near + far) / 2, (far - near).max()) for near, far in corners]
     # The body detector also finds a head that is turned away, but its box takes in the hands.
     for body in (body for view in for_bodies for body in networks.find_bodies(frame, view)):
         pose = networks.pose(frame, body.body)

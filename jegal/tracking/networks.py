@@ -1,4 +1,4 @@
-"""MediaPipe's networks behind five calls. Nothing else knows which networks these are.
+"""MediaPipe's networks behind a few calls. Nothing else knows which networks these are.
 
 They are read from MediaPipe's wheel and run directly, because its graphs follow one person only,
 run everything on every frame, and spend 40% of the pose network on a segmentation.
@@ -17,6 +17,7 @@ from jegal.tracking.tflite import Network, Region
 
 _MIN_SCORE = 0.5  # the lowest score that counts as a find
 _MIN_BODY_SCORE = 0.25  # a masked person scores low, and the pose network checks each detection
+_MIN_POSSIBLE_FACE_SCORE = 0.15
 _BODY_MARGIN = 1.25
 _FACE_MARGIN = 1.5
 _MESH_EYE_CORNERS = [33, 263]
@@ -79,6 +80,11 @@ class Networks:
                 hips = centre + np.array([0, 3.5 * side])
                 detections.append(Detection(head, Region.upright(hips, 11 * side)))
         return detections
+
+    def possible_faces(self, frame: np.ndarray, view: Region) -> list[np.ndarray]:
+        """Boxes [4] that include blurred and half-hidden faces, but also some hands."""
+        found = _detect(self._faces, self._face_anchors, frame, view, _MIN_POSSIBLE_FACE_SCORE)
+        return [head for head, _ in found]
 
     def pose(self, frame: np.ndarray, region: Region) -> Pose | None:
         landmarks, score, heatmaps = self._pose(frame, region)

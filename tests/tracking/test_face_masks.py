@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+from jegal.tracking import face_masks
+from jegal.tracking.networks import Detection
+from tests.tracking.puppets import ColourNetworks
+
+
+@pytest.mark.parametrize(("sure", "possible", "hidden"), [(1, 6, 1), (2, 3, 2), (2, 6, 6)])
+def test_unsure_faces_are_hidden_only_in_a_crowd(monkeypatch, sure, possible, hidden):
+    boxes = [np.array([40 * n + 10, 10, 40 * n + 20, 20]) for n in range(possible)]
+
+    class Networks(ColourNetworks):
+        def find_faces(self, frame, view):
+            return [Detection(box, view) for box in boxes[:sure]]
+
+        def possible_faces(self, frame, view):
+            return boxes
+
+    monkeypatch.setattr(face_masks, "Networks", Networks)
+    (frame,) = face_masks.without_faces([(np.full((144, 256, 3), 99, np.uint8), np.zeros((0, 3)))])
+    assert (frame[15, 15::40, 0] == 0).sum() == hidden
