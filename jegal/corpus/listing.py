@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
@@ -20,10 +21,20 @@ log = logging.getLogger(__name__)
 Listed = tuple[Entry, Source]
 
 
+class Stored(NamedTuple):
+    """Where a source that a corpus or an index holds was listed."""
+
+    origin: str
+    path: str
+    place: str
+    rejected: bool = False
+
+
 def match_listing(root: Location, origin: str, listed: Iterable[Listed]) -> dict[str, Listed]:
     """What to store for the sources that `origin` lists, by their keys in the corpus `root`."""
     earlier = catalogued(root)
-    matched = _with_distinct_keys(root, _deferring_to_manifests(origin, listed, earlier), earlier)
+    stored = [Stored(str(old.origin), old.path, old.place, bool(old.reason)) for old in earlier]
+    matched = _with_distinct_keys(root, deferring_to_manifests(origin, listed, stored), earlier)
     known = {name: old for old in earlier for name in (old.place, old.source)}
     for key, (entry, source) in matched.items():
         old = known.get(key) or known.get(entry.place)
@@ -37,21 +48,21 @@ def _is_manifest(origin: str, path: str) -> bool:
     return not f"{path}/".startswith(f"{origin.rstrip('/')}/")
 
 
-def _deferring_to_manifests(
-    origin: str, listed: Iterable[Listed], earlier: list[Entry]
+def deferring_to_manifests(
+    origin: str, listed: Iterable[Listed], earlier: list[Stored]
 ) -> list[Listed]:
     """A folder gives no text, stretches or labels, so a file stays as its manifest lists it."""
     listed = list(listed)
     paths = {entry.path for entry, _ in listed if not _is_manifest(origin, entry.path)}
     paths -= {old.path for old in earlier if old.origin == origin}
-    rows = [old for old in earlier if old.path in paths and _is_manifest(str(old.origin), old.path)]
+    rows = [old for old in earlier if old.path in paths and _is_manifest(old.origin, old.path)]
     current: list[Listed] = []
-    for manifest in sorted({str(row.origin) for row in rows}):
+    for manifest in sorted({row.origin for row in rows}):
         own = [row for row in rows if row.origin == manifest]
         log.info("Keeping %d of the sources as %s lists them.", len(own), manifest)
         current += _read_again(manifest, {row.place for row in own})
     # Where the manifest has gone, what was stored stays. What was rejected is tried as it is now.
-    deferred = {entry.path for entry, _ in current} | {row.path for row in rows if not row.reason}
+    deferred = {entry.path for entry, _ in current} | {row.path for row in rows if not row.rejected}
     return [pair for pair in listed if pair[0].path not in deferred] + current
 
 

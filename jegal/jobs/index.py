@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from jegal.corpus import format as corpus_format
 from jegal.corpus.identity import identify_all
+from jegal.corpus.listing import Listed, deferring_to_manifests
 from jegal.corpus.person_tracks import read_person_track
 from jegal.corpus.reading import CROPS, Corpus, read_row
 from jegal.errors import JegalError
@@ -106,21 +107,25 @@ def index_sources(
     summary = Indexed(threshold=options.used_threshold)
     weights = weights_identity(stored.folder)
     check_target(root, weights)
-    if (Location.of(source) / corpus_format.DESCRIPTION).exists():
+    origin, jobs, listed = Location.of(source), list[_Job](), list[Listed]()
+    if (origin / corpus_format.DESCRIPTION).exists():
         jobs = _tracks(stored.folder, Corpus(source), options)
     else:
-        listed = [s for s in list_sources(str(source)) if not is_own(root, main_file(s))]
-        jobs = _sources(with_options(listed, reading), options, summary)
+        sources = [s for s in list_sources(str(source)) if not is_own(root, main_file(s))]
+        sources = with_options(sources, reading)
+        listed = list(zip(identify_all(sources), sources, strict=True))
     with exclusively(root):
         writer = IndexWriter(root, stored.name, weights)
+        current = deferring_to_manifests(str(origin), listed, writer.stored())
+        jobs += _sources(current, origin, options, summary)
         missing = writer.missing([job.recording for job in jobs])
         wanted = list({j.recording.key: j for j in jobs if j.recording.key in missing}.values())
-        summary.skipped = len(jobs) - len(wanted)
+        summary.skipped = len(jobs) - len(wanted) + max(0, len(listed) - len(current))
         if wanted:
             worker = partial(_worker, SerialisedModel.of(stored.folder), precision, asr, options)
             seconds, light = [job.seconds for job in wanted], all(map(_is_light, wanted))
             work = Work("Indexing", worker, wanted, seconds, gpu=True, light=light)
-            with closing(execute(work, Location.of(source))) as done:
+            with closing(execute(work, origin)) as done:
                 _store(done, writer, summary)
     for doubt, count in summary.cannot_tell.items():
         problem = "Cannot tell the gestured words of %d recording(s) without --threshold: %s."
@@ -128,9 +133,11 @@ def index_sources(
     return summary
 
 
-def _sources(sources: list[Source], options: _Options, summary: Indexed) -> list[_Job]:
+def _sources(
+    listed: list[Listed], origin: Location, options: _Options, summary: Indexed
+) -> list[_Job]:
     jobs = []
-    for source, entry in zip(sources, identify_all(sources), strict=True):
+    for entry, source in listed:
         if entry.reason:
             summary.rejected.append({"video": source.name, "reason": entry.reason})
             continue
@@ -141,6 +148,7 @@ def _sources(sources: list[Source], options: _Options, summary: Indexed) -> list
             path=str(main_file(source)),
             speaker=source.speaker,
             language=source.language and language_code(source.language),
+            origin=entry.origin or str(origin),
         )
         jobs.append(_Job(recording, source, likely_seconds(source)))
     return jobs

@@ -34,6 +34,7 @@ RECORDING_SCHEMA = pa.schema(
         "language": pa.string(),
         "replaced": pa.bool_(),
         "fingerprint": pa.string(),  # of the file's content; an older index has none
+        "origin": pa.string(),  # the folder or manifest that listed it; an older index has none
     }
 )
 ENTRY_SCHEMA = pa.schema(

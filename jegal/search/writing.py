@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from jegal.corpus.identity import distinct_key, file_fingerprint
+from jegal.corpus.listing import Stored
 from jegal.errors import JegalError
 from jegal.search import format
 from jegal.search.format import Contents, Entries, IndexDescription, Kind, Shard
@@ -27,6 +28,7 @@ class IndexedSource:
     language: str | None = None
     replaced: bool = False
     fingerprint: str | None = None
+    origin: str | None = None
 
 
 def check_target(root: Location, weights: str) -> None:
@@ -55,6 +57,11 @@ class IndexWriter:
         self._fingerprint = cache(file_fingerprint)
         self._waiting: list[tuple[IndexedSource, dict[Kind, Entries]]] = []
         self.waiting_rows = 0
+
+    def stored(self) -> list[Stored]:
+        """The recordings of which it is known what listed them."""
+        live = (old for old in self._recordings if not old.replaced)
+        return [Stored(old.origin, old.path, old.place) for old in live if old.origin]
 
     def missing(self, listed: Sequence[IndexedSource]) -> set[str]:
         """The keys that the index lacks. The others take their new labels and paths."""

@@ -108,6 +108,24 @@ def test_an_index_inside_the_indexed_folder_does_not_index_itself(model_folder, 
     assert (again.indexed, again.skipped, again.rejected) == (0, 1, [])
 
 
+@pytest.mark.parametrize("columns", [{"text": "big idea"}, {"tier": "words"}, {"end": 1}])
+def test_a_folder_leaves_a_recording_as_its_manifest_listed_it(model_folder, tmp_path, columns):
+    (folder := tmp_path / "talks").mkdir()
+    for name in "ab":
+        np.save(folder / f"{name}.npy", np.full((50, 75, 3), [300, 200, 1]))
+    listing = write_manifest(tmp_path / "list.csv", [{"keypoints": "talks/a.npy"} | columns])
+
+    def hits_after(source):
+        add_to_index(model_folder, source, tmp_path / "index")
+        hits = open_index(model_folder, tmp_path / "index").search("big")
+        return {(hit.video, hit.end, hit.text) for hit in hits}
+
+    expected = hits_after(listing) | {("b.npy", 2, "")}
+    assert hits_after(folder) == expected
+    listing.unlink()
+    assert hits_after(folder) == expected
+
+
 def test_an_interruption_keeps_the_recordings_that_were_finished(cli, model_folder, monkeypatch):
     from jegal.jobs import index
 
