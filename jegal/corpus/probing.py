@@ -21,6 +21,7 @@ class ProbeResult(NamedTuple):
     needs_speech_model: bool
     one_text: bool  # text with no times at all, which can be aligned only as a whole
     fingerprint: str
+    transcribed: bool = False  # it has no text, and the recogniser will find one
     wordless: bool = False  # it has no text, and none is wanted
 
 
@@ -50,5 +51,6 @@ def probe_for_corpus(source: Source, settings: PreprocessSettings, layout: Layou
         needs_speech_model=needs_speech_model,
         one_text=transcript is not None and any(cue.start is None for cue in transcript.cues),
         fingerprint=fingerprint(source),
+        transcribed=needs_speech_model and transcript is None,
         wordless=wordless,
     )

@@ -171,7 +171,7 @@ def _stage(name: str, root: Location, settings: PreprocessSettings) -> Callable[
 
 def _fetch_shared_models(parts: list[Part], settings: PreprocessSettings) -> None:
     """A wrong name for the recogniser is one error here, and not one for every source."""
-    if settings.asr and any(not (part.source.text or part.source.transcript) for part in parts):
+    if settings.asr and any(part.probe.transcribed for part in parts):
         fetch_speech_models(settings.asr, languages=())
 
 
