@@ -27,7 +27,10 @@ def one_line(error: Exception) -> str:
 
 def rejection(row: dict[str, str]) -> str:
     """A rejected recording's `video` and `reason` in one line, which names it only once."""
-    return f"{row['video']}: {row['reason'].removeprefix(row['video'].split('/')[-1] + ': ')}"
+    video, reason = row["video"], row["reason"]
+    if reason.startswith(f"{video} "):
+        return reason
+    return f"{video}: {reason.removeprefix(video.split('/')[-1] + ': ')}"
 
 
 def storage_fault(error: Exception) -> str | None:

@@ -57,7 +57,7 @@ class Annotation:
     method: str = "jegal's rules"  # what found the gestures
 
     def recording(self) -> Recording:
-        return Recording(self.source, array=self.array)
+        return Recording(self.source, array=self.array, needs_sound=False)
 
     def rows(self) -> list[dict[str, Any]]:
         return [{"video": self.source.name} | gesture.row() for gesture in self.gestures]

@@ -17,7 +17,7 @@ _PITCH_FRAMES = 15
 
 def with_voice(seen: Observation, gestures: list[Gesture]) -> list[Gesture]:
     """`gestures` are in order of time. A listener's get neither words nor pitch."""
-    recording = Recording(seen.source, array=seen.array)
+    recording = Recording(seen.source, array=seen.array, needs_sound=False)
     times = np.array([word[1:] for word in seen.words]).reshape(-1, 2)
     heard, audio, voiced = range(0), None, []
     for gesture in gestures:

@@ -125,7 +125,8 @@ class JegalModel:
             own_sound = isinstance(video, File) and isinstance(audio, File) and video == audio
             (source,) = with_options([one_source(video)], options)
             array = video if isinstance(video, np.ndarray) else None
-            recording = self.visual.open(source, array, None if own_sound else sound, cropped)
+            samples, heard = None if own_sound else sound, sound is not None
+            recording = self.visual.open(source, array, samples, cropped, needs_sound=heard)
         content, found = None, []
         if audio is not None or written:
             found = self._words(words, text, sound, language)
@@ -141,12 +142,13 @@ class JegalModel:
     ) -> Embedding:
         """Embed all that a listed recording has of `use`. Speech with no text is transcribed."""
         uses_video = "video" in use and bool(source.keypoints or source.features or source.video)
+        uses_speech = ("audio" in use or "text" in use) and self._may_find_words(source)
         if uses_video:
-            recording = self.visual.open(source, cropped=cropped)
+            recording = self.visual.open(source, cropped=cropped, needs_sound=uses_speech)
         else:
             recording = Recording(replace(source, keypoints=None, features=None))
         first, gesture, visible, content, found = recording.frames.start, None, None, None, []
-        if ("audio" in use or "text" in use) and self._may_find_words(source):
+        if uses_speech:
             found = recording.speech(self.transcriber).words
             sound = recording.audio(recording.frames) if "audio" in use else None
             if "text" in use or sound is not None:

@@ -42,6 +42,7 @@ class VisualInput:
         samples: np.ndarray | None = None,
         cropped: bool = False,
         slack_frames: int = 0,
+        needs_sound: bool = True,
     ) -> Recording:
         """The recording as this model needs it, or an error if the model cannot read it."""
         inputs = self.description.inputs
@@ -52,6 +53,7 @@ class VisualInput:
             samples=samples,
             cropped=cropped and self.reads_crops,
             slack_frames=slack_frames,
+            needs_sound=needs_sound,
         )
         if recording.motion is not None:
             shape = recording.motion.read(0, 1).shape[2:]

@@ -7,6 +7,8 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from jegal.annotation.annotate import find_all, measure_intervals
 from jegal.annotation.corrections import CorrectedGesture, read_corrections, with_corrections
 from jegal.annotation.files import check_format, save_annotation
@@ -99,9 +101,12 @@ def observer(asr: str | None, no_words: bool) -> Callable[..., Observation]:
     transcribe = bool(asr) and str(asr).strip().lower() not in ("none", "null")
     transcriber = None if no_words else Transcriber(str(asr) if transcribe else DEFAULT_ASR)
     view = View()
-    return lambda source, array=None: replace(
-        observe(Recording(source, view, array=array), transcriber, transcribe), array=array
-    )
+
+    def observed(source: Source, array: np.ndarray | None = None) -> Observation:
+        recording = Recording(source, view, array=array, needs_sound=False)
+        return replace(observe(recording, transcriber, transcribe), array=array)
+
+    return observed
 
 
 def _plan(options: AnnotateOptions) -> dict[str, Source]:

@@ -113,7 +113,7 @@ def _worker(show_faces: bool) -> Callable[[_Item], list[TrackedPerson]]:
 
     def track(item: _Item) -> list[TrackedPerson]:
         source, outs = item
-        with spooled(Recording(source, view)) as spool:
+        with spooled(Recording(source, view, needs_sound=False)) as spool:
             for out in outs:
                 save_tracks(spool, out, show_faces)
             return spool.people()

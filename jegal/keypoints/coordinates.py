@@ -48,7 +48,8 @@ class Decoder:
             points[..., -1] = raw[..., self.confidence_column] / np.float32(self.confidence_scale)
         if not self.hands_have_confidence:
             points[..., places >= skeleton.POSE_POINTS, -1] = 1
-        seen = is_placed(points[..., :-1]) & (columns >= 0)
+        # A tracker's lost point stays at x = y = 0 even if it is given a depth.
+        seen = is_placed(points[..., :2]) & np.isfinite(points[..., -2]) & (columns >= 0)
         seen &= (points[..., -1] > 0) & (points[..., -1] < np.inf)
         if len(places) == skeleton.POINTS:
             for hand in (skeleton.LEFT_HAND, skeleton.RIGHT_HAND):
@@ -89,7 +90,8 @@ def choose_decoder(sample: np.ndarray, joints: Layout, coordinates: str | None) 
 
     is_read = np.array([bool(name) for name in joints]) & is_placed(sample[..., :2])
     confidence = np.where(is_read & np.isfinite(sample[..., -1]), sample[..., -1], 0)
-    low, high = float(confidence.min()), float(confidence.max())
+    read = sample[..., -1][is_read & np.isfinite(sample[..., -1])]
+    low, high = (float(read.min()), float(read.max())) if len(read) else (0.0, 0.0)
     if not stated and (low < 0 or not 0 < high <= 1 + 1e-6):
         spatial = "xyz" if count == 3 else "xyzc"
         raise JegalError(

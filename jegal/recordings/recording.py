@@ -7,7 +7,7 @@ masks and sound.
 import logging
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,7 @@ from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME, to_frames
 from jegal.media.video import probe, read_frames
 from jegal.recordings import lengths
 from jegal.recordings.source import Source
-from jegal.recordings.speech import Speech, find_speech, given_transcript, source_audio
+from jegal.recordings.speech import Speech, find_speech, given_transcript, note_once, source_audio
 from jegal.recordings.tracks import Chunk, Gap, PersonTrack
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
@@ -59,7 +59,8 @@ class Recording:
 
     `array` and `samples` stand in for the source's own motion and sound. The array holds keypoints,
     features, or masked crops. `cropped` says that the video already is one person's crop.
-    `slack_frames` lets the sound differ in length by more than usual.
+    `slack_frames` lets the sound differ in length by more than usual. Without `needs_sound`, a
+    sound that cannot be used is left out with a note.
 
     Ask for chunks in order of time: whoever reappears at the same place and size keeps their label.
     """
@@ -73,6 +74,7 @@ class Recording:
         samples: np.ndarray | None = None,
         cropped: bool = False,
         slack_frames: int = 0,
+        needs_sound: bool = True,
     ) -> None:
         self.source, self._view, self._samples = source, view or View(), samples
         self.name = source.name
@@ -89,7 +91,7 @@ class Recording:
         self.expected_frames: int | None = None  # exact for motion; a video's header can be wrong
         self.has_audio = False
         self._masked = array if array is not None and _holds_pictures(array) else None
-        self._cropped = cropped
+        self._cropped, self._needs_sound = cropped, needs_sound
         self._reidentifier = Reidentifier()
         self._segment = lru_cache(_CACHED_SEGMENTS)(self._track_segment)
         self._open_motion(array)
@@ -97,9 +99,18 @@ class Recording:
 
     def audio(self, frames: range) -> np.ndarray | None:
         """The int16 samples under `frames`, or None if there is no sound. It may end early."""
-        if self._samples is None:
+        if self._samples is not None:
+            return self._samples[frames.start * SAMPLES_PER_FRAME : frames.stop * SAMPLES_PER_FRAME]
+        if not self.has_audio:
+            return None
+        try:
             return source_audio(self.source, frames.start, frames.stop)
-        return self._samples[frames.start * SAMPLES_PER_FRAME : frames.stop * SAMPLES_PER_FRAME]
+        except JegalError as error:
+            if self._needs_sound or self.source.channel is not None:
+                raise
+            note_once(f"The sound is not used. {error}.")
+            self.has_audio = False
+            return None
 
     def is_silent(self) -> bool:
         """Whether it has a sound that is silent throughout."""
@@ -112,7 +123,7 @@ class Recording:
 
     def require_sound(self) -> None:
         if not self.has_audio:
-            raise JegalError(f"{self.name} has no sound: give a sound file as the audio")
+            raise JegalError(f"{self.name} has no sound: give a sound file with --audio")
         self.warn_if_silent()
 
     def warn_if_silent(self) -> None:
@@ -199,19 +210,32 @@ class Recording:
             self.expected_frames, self.has_audio = info.frames, info.has_audio
 
     def _open_sound(self, slack: int) -> None:
-        heard = None
         if self._samples is not None:
-            self.has_audio, heard = True, len(self._samples) // SAMPLES_PER_FRAME
+            self._check_length(len(self._samples) // SAMPLES_PER_FRAME, slack)
         elif self.source.audio:
-            with self.source.audio.as_file().local_copy() as path:
-                info = probe(path)
-            if not info.has_audio:
-                raise JegalError(f"{self.source.audio.name}: the file has no sound")
-            self.has_audio, heard = True, info.frames
+            file, heard = self.source.audio.as_file(), None
+            try:
+                heard = _sound_frames(file)
+                self._check_length(heard, slack)
+            except JegalError as error:
+                if self._needs_sound or (heard and self._rate_is_assumed):
+                    raise  # with no stated rate, the motion may be what is wrong
+                note_once(f"{file.name} is not used. {error}.")
+                self.source = replace(self.source, audio=None)
+                return
+        else:
+            return
+        self.has_audio = True
+
+    @property
+    def _rate_is_assumed(self) -> bool:
+        return self.motion is not None and not self.motion.rate_stated
+
+    def _check_length(self, heard: int | None, slack: int) -> None:
         frames = self.expected_frames
         if not frames or not heard:
             return
-        if self.motion is not None and not self.motion.rate_stated:
+        if self._rate_is_assumed:
             lengths.check_rate(self.name, frames, heard, slack)
         elif self.source.end is None and not lengths.agree(frames, heard, slack):
             if self.source.video:  # its header may be what is wrong
@@ -281,6 +305,15 @@ class Recording:
         assert self.source.video is not None
         with self.source.video.local_copy() as path:
             yield from masked_frames(path, self._view.tracker, frames.start, frames.stop)
+
+
+def _sound_frames(file: Location) -> int | None:
+    """The length of a sound file, if its header gives one."""
+    with file.local_copy() as path:
+        info = probe(path)
+    if not info.has_audio:
+        raise JegalError(f"{file.name}: the file has no sound")
+    return info.frames
 
 
 def _keypoint_tracks(motion: Motion, frames: range) -> Chunk:

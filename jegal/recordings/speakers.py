@@ -15,7 +15,8 @@ from jegal.recordings.tracks import Chunk, Gap, PersonTrack
 from jegal.tracking.active_speaker import NO_SOUND, UNCLEAR, speaking_parts
 
 NO_FACES = (
-    "several people, and keypoints do not show who speaks: give face_x, face_y and frame_size"
+    "several people, and keypoints do not show who speaks: list the file in a manifest, with "
+    "the columns face_x, face_y and frame_size"
 )
 _MAX_FACE_DISTANCE = 1.5  # in shoulder widths, from the position that a manifest gives
 

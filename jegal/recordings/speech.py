@@ -64,7 +64,7 @@ def given_transcript(source: Source) -> Transcript | None:
     """Word times come first, then the manifest's text, then a transcript without word times."""
     file, passed_over = _choose_file(source)
     for other, reason in passed_over:
-        _note_once(f"{other.name} is not used as the transcript of {source.name}: {reason}.")
+        note_once(f"{other.name} is not used as the transcript of {source.name}: {reason}.")
     transcript = _transcript(file, source.tier) if file else None
     if file and transcript and transcript.doubt == SPOT_OUTPUT and backup_of(file).exists():
         raise JegalError(
@@ -113,7 +113,7 @@ def _read_cached(file: Location, tier: str | None, _version: object) -> Transcri
 
 
 @lru_cache(64)
-def _note_once(note: str) -> None:
+def note_once(note: str) -> None:
     log.warning("%s", note)
 
 
@@ -179,7 +179,7 @@ def flag_long_words(words: Sequence[Word], name: str) -> None:
         f"{w.text!r} at {w.start:.2f} s lasts {w.end - w.start:.1f} s" for w in longest
     )
     others = f", and {len(long) - len(longest)} more" if len(long) > len(longest) else ""
-    _note_once(f"{name}: words this long probably hold a pause, so check them: {named}{others}.")
+    note_once(f"{name}: words this long probably hold a pause, so check them: {named}{others}.")
 
 
 def _longest_seconds(text: str) -> float:

@@ -83,4 +83,6 @@ def no_person(name: str, gaps: Iterable[Gap]) -> str:
     for first, stop, reason in gaps:
         frames[reason] += stop - first
     del frames[NO_PERSON]
-    return f"no person was found in {name}" + "".join(f": {r}" for r, _ in frames.most_common(1))
+    if not frames:
+        return f"no person was found in {name}"
+    return f"no person could be tracked in {name}: {frames.most_common(1)[0][0]}"

@@ -65,7 +65,7 @@ class Indexer:
 
     def source(self, source: Source) -> Contents:
         visual, found = self.model.visual, Collector(self)
-        recording = visual.open(source)
+        recording = visual.open(source, needs_sound=self.words)
         speech = recording.speech(self.model.transcriber) if self.words else Speech([], None)
         for chunk in recording.chunks(CONTEXT_FRAMES + track_margin(self.model)):
             audio = recording.audio(chunk.frames) if speech.words else None

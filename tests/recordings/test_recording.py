@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
 from jegal.recordings.speakers import find_speakers, main_person
+from jegal.recordings.speech import note_once
+from jegal.recordings.synthetic import monologue, new_speaker
 from jegal.recordings.tracks import Chunk, PersonTrack
 from jegal.tracking import tracker
 from jegal.tracking.reidentification import Reidentifier
@@ -157,3 +160,40 @@ def test_the_sound_or_words_of_another_recording_are_refused_with_both_lengths(t
     (tmp_path / "talk.json").write_text(json.dumps({"segments": [{"words": words}]}))
     with pytest.raises(JegalError, match=r"6\.0 s, but its words go on to 27\.5 s"):
         Recording(one_source(tmp_path / "talk.npy")).check_transcript()
+
+
+@pytest.mark.parametrize("fault", ["too long", "damaged", "two voices"])
+def test_work_that_needs_no_sound_goes_on_without_a_bad_one(
+    cli, tmp_path, model_folder, monkeypatch, fault
+):
+    rng = np.random.default_rng(0)
+    talk = monologue(new_speaker(rng), rng, 100)
+    np.save("talk.npy", talk.keypoints)
+    write_wav(tmp_path / "talk.wav", np.tile(talk.audio, 3 if fault == "too long" else 1))
+    if fault == "damaged":
+        (tmp_path / "talk.wav").write_text("no sound")
+    if fault == "two voices":
+        refusal = Mock(side_effect=JegalError("two voices"))
+        monkeypatch.setattr("jegal.recordings.recording.source_audio", refusal)
+    note_once.cache_clear()
+    given = "talk.npy", "--fps", 25
+    assert "is not used" in cli("annotate", *given).err
+    cli("track", *given, "--out", "tracked.csv")
+    cli("embed", model_folder, *given, "--use", "video", "--out", "talk.npz")
+    cli("index", model_folder, *given, "--no-words", "--out", "index")
+    cli("sync", model_folder, *given, status=2)
+
+
+def test_work_that_needs_no_sound_still_refuses_an_array_at_another_rate(cli, tmp_path):
+    assert "--fps 30" in cli("annotate", with_sound(tmp_path, 90, 75), status=2).err
+
+
+def test_a_lost_point_that_is_given_a_depth_is_still_lost():
+    rng = np.random.default_rng(0)
+    flat_points = monologue(new_speaker(rng), rng, 50).keypoints
+    spatial = flat_points * [1, -1, 0] + [0, 0, -150]
+    with pytest.raises(JegalError, match="from -150 to -150"):
+        Recording(Source(name="talk"), array=spatial)
+    recording = Recording(Source(name="talk", coordinates="xyz"), array=spatial)
+    (track,) = recording.chunk(range(50)).tracks
+    np.testing.assert_array_equal(track.motion[..., 2] > 0, flat_points[..., 2] > 0)

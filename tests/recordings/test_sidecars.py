@@ -55,7 +55,7 @@ def save(path, content):
 
 @pytest.mark.parametrize(("name", "content"), OTHER_FILES, ids=range(len(OTHER_FILES)))
 def test_what_is_no_transcript_is_passed_over_with_a_note(talk, caplog, name, content):
-    speech._note_once.cache_clear()
+    speech.note_once.cache_clear()
     save(talk.parent / name, content)
     assert given_transcript(one_source(talk)) is None
     assert f"{name} is not used as the transcript of talk.mp4" in caplog.text

@@ -205,7 +205,7 @@ def test_mistakes_are_refused_and_lose_nothing(cli, talk):
         ([talk, "--out", talk], "which is an input"),
         ([talk, "--out", "talk.xlsx"], ".csv, .npy or .mp4"),
         ([talk, "body.npy", "--out", "all.csv"], "{name}"),
-        ([talk, "--end", 0.3, "--out", "none.csv"], "no person was found"),
+        ([talk, "--end", 0.3, "--out", "none.csv"], "no person"),
         (["features.npy", "--out", "none.csv"], "holds features"),
     ]:
         assert message in cli("track", *arguments, status=2).err
