@@ -32,7 +32,8 @@ RAISED, _RAISED_SHARE, _SIDEWAYS_WEIGHT = 0.1, 0.15, 0.5
 _MAX_HOLD_FRAMES = 2 * FRAME_RATE
 _HIGH, _MAX_HIGH_HOLD_FRAMES = 0.7, 5 * FRAME_RATE
 
-_MIN_EXTENT, _EXTENT_FRAMES = 0.2, 13  # a smaller movement is fidgeting
+# A movement is fidgeting if it is small, or modest and far smaller than the gestures around it.
+_MIN_EXTENT, _SURE_EXTENT, _EXTENT_SHARE, _EXTENT_FRAMES = 0.2, 0.5, 0.3, 13
 MIN_FRAMES = 5
 
 
@@ -72,8 +73,10 @@ def find_units(activity: Activity) -> np.ndarray:
             away[first:stop] = raised[first:stop]
     units = np.zeros(len(away), bool)
     settling = speed > _SETTLING_SHARE * threshold
+    largest = maximum_filter1d(extent, 2 * CONTEXT_FRAMES + 1)
+    needed = (_EXTENT_SHARE * largest).clip(_MIN_EXTENT, _SURE_EXTENT)
     for first, stop in true_runs(away):
-        if stop - first >= MIN_FRAMES and extent[first:stop].max() > _MIN_EXTENT:
+        if stop - first >= MIN_FRAMES and extent[first:stop].max() > needed[first:stop].max():
             units[first : stop + settling[stop:][:_MAX_SETTLING_FRAMES].cumprod().sum()] = True
     return units
 
