@@ -94,8 +94,12 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
     track = header.column(_TRACK) if person is not None else None
     role = header.column(re.compile(ROLE_COLUMN)) if track is not None else None
     used = {place for columns in joints.values() for place in columns.values()}
-    body = _Body(text, header, used | {clock, person, track, role}, clock)
+    # An hour of tracking is over 150 MB, so each copy is dropped as soon as the next is made.
+    text = text.split("\n", header.line)[-1] if "\n" in text else ""
+    top, content = text[: text.rfind("\n", 0, _TOP_BYTES) + 1] or text, text.encode()
     del text
+    body = _Body(top, content, header, used | {clock, person, track, role}, clock)
+    del content
 
     has_depth = all("z" in columns for columns in joints.values())
     has_confidence = any("c" in columns for columns in joints.values())
@@ -120,6 +124,8 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
     if person is not None and track is not None:
         roles = np.array([""] * body.rows if role is None else body.texts(role))
         tracks, turns, people = _stated(timestamps, body.texts(person), body.texts(track), roles)
+    del body
+    pa.default_memory_pool().release_unused()
     timestamps, values, has_identities = _by_timestamp(
         timestamps, people, points.transpose(2, 0, 1)
     )
@@ -198,10 +204,10 @@ def _joint_columns(titles: list[str]) -> dict[str, dict[str, int]]:
 class _Body:
     """The rows below the header. Arrow reads plain numbers, and `Row` reads any others."""
 
-    def __init__(self, text: str, header: _Header, used: set[int | None], clock: int | None):
+    def __init__(
+        self, top: str, content: bytes, header: _Header, used: set[int | None], clock: int | None
+    ):
         self._header = header
-        content = text.split("\n", header.line)[-1] if "\n" in text else ""
-        top = content[: content.rfind("\n", 0, _TOP_BYTES) + 1] or content
         first_rows = list(islice(split_rows(top, header.delimiter, strict=False), 50))
         if not first_rows:
             raise JegalError("it has no rows below its header")
@@ -211,7 +217,7 @@ class _Body:
             # R's write.table gives row names no title; other programs end each row with a comma.
             names.insert(0 if cells[-1] else len(names), "untitled")
         wanted = [str(place) for place in used if place is not None] or names[:1]
-        table = self._parse(content.encode(), names, wanted)
+        table = self._parse(content, names, wanted)
 
         keep = np.zeros(table.num_rows, bool)
         for column in table.columns:

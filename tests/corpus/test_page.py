@@ -11,7 +11,7 @@ from PIL import Image
 from jegal.corpus import page as report
 from jegal.tracking import face_masks, tracker
 from tests.small import ingest, read_manifest, write_manifest
-from tests.tracking.puppets import GREEN, RED, ColourNetworks, film, scene
+from tests.tracking.puppets import GREEN, RED, ColourNetworks, film, puppet_frame
 
 
 def test_the_page_has_skeletons_and_keeps_users_text_as_text(cli, manifest, tmp_path):
@@ -49,7 +49,7 @@ def show(cli, monkeypatch):
     frames = []
     for backdrop, clothes in [(100, (90, 90, 150)), (160, (170, 120, 90)), (100, (90, 90, 150))]:
         for n in range(110):
-            frames.append(scene((RED, 64, 30, n), (GREEN, 190, 30, 0), backdrop=backdrop))
+            frames.append(puppet_frame((RED, 64, 30, n), (GREEN, 190, 30, 0), backdrop=backdrop))
             frames[-1][52:110, 40:88] = clothes
             frames[-1][84:136:4, 174:226] = 255
     film(Path("show.mp4"), frames)
@@ -74,7 +74,7 @@ def test_another_person_comes_first_in_footage_without_faces(cli, show):
 
 
 def test_a_replaced_video_is_not_shown(cli, show):
-    film(Path("show.mp4"), [scene(backdrop=200)] * 330)
+    film(Path("show.mp4"), [puppet_frame(backdrop=200)] * 330)
     page = inspected(cli)
     assert "has changed or is not at hand: 3" in page
     assert all(np.median(sheet) < 40 for sheet in sheets(page))
