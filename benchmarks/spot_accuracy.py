@@ -3,8 +3,8 @@
 python benchmarks/spot_accuracy.py MODEL [SEED]
 
 MODEL is the demo's. The baseline never sees the video: it calls each word of the demo's gesture
-vocabulary gestured, over the time that it is spoken and 0.2 s on each side. The default threshold
-and the rules were chosen with SEED 500.
+vocabulary gestured, over the time that it is spoken and 0.2 s on each side. The rules were
+chosen with SEED 500, and the threshold is the model's own.
 """
 
 import sys
