@@ -1,6 +1,7 @@
-"""How much work a recording is likely to be, judged without opening it."""
+"""How much work a recording is likely to be, judged without decoding it."""
 
 from jegal.recordings.source import Source
+from jegal.recordings.speech import transcript_file
 
 _BYTES_PER_SECOND = 20_000  # a low rate, to guess a generous time limit from a file's size
 
@@ -12,4 +13,4 @@ def likely_seconds(source: Source) -> float:
 
 def is_light(source: Source) -> bool:
     """Whether there is no video to decode and no speech to transcribe."""
-    return not source.video and bool(source.transcript or not source.audio)
+    return not source.video and (not source.audio or transcript_file(source) is not None)
