@@ -1,5 +1,6 @@
 """Gesture embeddings of person tracks, and of a whole recording."""
 
+import logging
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +10,10 @@ from jegal.errors import JegalError
 from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.visual import VisualInput
 from jegal.recordings.recording import Recording
-from jegal.recordings.speakers import Turn, main_person
+from jegal.recordings.speakers import NO_FACES, Turn, main_person, possible_speakers
 from jegal.recordings.tracks import Gap, PersonTrack, no_person
+
+log = logging.getLogger(__name__)
 
 
 class GestureEmbedder:
@@ -38,10 +41,13 @@ class GestureEmbedder:
 
     def of_recording(self, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
         """The same for its main person, from its start to its end."""
-        parts, gaps = [], list[Gap]()
+        parts, gaps, guessed = [], list[Gap](), False
         for chunk in recording.chunks(self._visual.margin):
             parts.append(self.of_turns(main_person(recording, chunk), chunk.frames))
             gaps += chunk.gaps
+            guessed |= bool(possible_speakers(recording, chunk))
+        if guessed:
+            log.warning("The largest person in %s is used. It has %s.", recording.name, NO_FACES)
         vectors, visible = map(np.concatenate, zip(*parts, strict=True))
         if not visible.any():
             raise JegalError(no_person(recording.name, gaps))

@@ -74,6 +74,13 @@ def main_person(recording: Recording, chunk: Chunk) -> list[Turn]:
     return _merged(sorted(speakers.turns + chosen, key=lambda turn: turn[1].start))
 
 
+def possible_speakers(recording: Recording, chunk: Chunk) -> set[str]:
+    """The people who are in view together, in keypoints that do not show who speaks."""
+    unclear = find_speakers(chunk, None, recording.source).unclear if recording.motion else []
+    shared = [range(first, stop) for first, stop, reason in unclear if reason == NO_FACES]
+    return {track.person for track in chunk.tracks if any(map(track.within, shared))}
+
+
 def _as_stated(tracks: list[PersonTrack], frames: range) -> Speakers:
     """`jegal track` saves what the faces showed beside the keypoints."""
     turns, open_frames = _stated_turns(tracks, frames, speaks=True), np.zeros(len(frames), bool)

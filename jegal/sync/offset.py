@@ -1,7 +1,7 @@
 """How far a recording's sound is from its picture, judged by the gestures alone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
@@ -14,7 +14,7 @@ from jegal.media.clock import FRAME_RATE
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.recording import Recording
 from jegal.recordings.sources import one_source
-from jegal.recordings.speakers import main_person
+from jegal.recordings.speakers import main_person, possible_speakers
 from jegal.recordings.speech import read_samples
 from jegal.recordings.tracks import Gap, no_person
 
@@ -60,25 +60,41 @@ def find_offset(
         slack_frames=2 * reach_frames,  # a sound that is late may be longer by as much
     )
     recording.require_sound()
-    stretches = _encode_main_person(synchrony, recording)
-    stop = stretches[-1][0] + len(stretches[-1][1]) + reach_frames + _NULL_FRAMES
-    samples = recording.audio(range(stop))
+    main, people = _encode_person(synchrony, recording)
+    candidates = [main, *(_encode_person(synchrony, recording, who)[0] for who in sorted(people))]
+    stop = max(first + len(vectors) for turns in candidates for first, vectors in turns)
+    samples = recording.audio(range(stop + reach_frames + _NULL_FRAMES))
     if samples is None or not len(samples):
         raise JegalError("the sound is empty")
-    return best_offset(stretches, synchrony.encode_audio(samples), reach_frames)
+    audio_vectors = synchrony.encode_audio(samples)
+    return _surest([best_offset(turns, audio_vectors, reach_frames) for turns in candidates])
 
 
-def _encode_main_person(synchrony: Synchrony, recording: Recording) -> list[EncodedTurn]:
-    stretches, gaps, wanted = [], list[Gap](), _ENOUGH_FRAMES
+def _encode_person(
+    synchrony: Synchrony, recording: Recording, person: str | None = None
+) -> tuple[list[EncodedTurn], set[str]]:
+    """By default the main person. Also gives the others who may be the speaker in those frames."""
+    stretches, people, gaps, wanted = [], set[str](), list[Gap](), _ENOUGH_FRAMES
     for chunk in recording.chunks(synchrony.visual.margin):
         gaps += chunk.gaps
-        for track, frames in main_person(recording, chunk):
+        people |= possible_speakers(recording, chunk)
+        runs = ((track, track.within(chunk.frames)) for track in chunk.tracks)
+        own = [(track, run) for track, run in runs if run and track.person == person]
+        for track, frames in own if person else main_person(recording, chunk):
             stretches.append((frames.start, synchrony.encode_track(track, frames[:wanted])))
             if (wanted := wanted - len(frames)) <= 0:
-                return stretches
+                return stretches, people
     if not stretches:
         raise JegalError(no_person(recording.name, gaps))
-    return stretches
+    return stretches, people
+
+
+def _surest(offsets: list[Offset]) -> Offset:
+    """Each person who is tried is one more chance for unrelated sound to fit."""
+    best = max(offsets, key=lambda offset: offset.confidence)
+    tries = sum(offset.watched_frames >= _FEWEST_FRAMES for offset in offsets)
+    confidence = best.confidence ** max(tries, 1)
+    return replace(best, confidence=confidence, frames=best.frames if confidence >= SURE else None)
 
 
 def best_offset(

@@ -197,3 +197,10 @@ def test_a_lost_point_that_is_given_a_depth_is_still_lost():
     recording = Recording(Source(name="talk", coordinates="xyz"), array=spatial)
     (track,) = recording.chunk(range(50)).tracks
     np.testing.assert_array_equal(track.motion[..., 2] > 0, flat_points[..., 2] > 0)
+
+
+def test_embed_says_when_it_had_to_choose_among_people(cli, model_folder):
+    np.save("one.npy", standing(60, 30))
+    np.save("two.npy", np.stack([standing(60, 30), standing(400, 30)], 1))
+    assert "largest" not in cli("embed", model_folder, "one.npy", "--out", "one.npz").err
+    assert "face_x" in cli("embed", model_folder, "two.npy", "--out", "two.npz").err

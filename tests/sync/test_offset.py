@@ -38,6 +38,12 @@ def test_the_offset_is_found_to_the_frame_and_is_positive_when_the_sound_is_late
     assert found.confidence > 0.99
 
 
+def test_the_speaker_is_found_beside_a_larger_listener(model):
+    listener = Speakers([201], 750).data["201"][0]
+    listener = listener * [3, 3, 1] + [3000, 0, 0] * (listener[..., 2:] > 0)
+    assert model.sync(np.stack([listener, KEYPOINTS], 1), later(AUDIO, 8)).frames == 8
+
+
 def test_other_sound_silence_still_hands_and_an_offset_out_of_reach_cannot_be_told(
     model, sync_model_folder
 ):
