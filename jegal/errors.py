@@ -1,6 +1,9 @@
 """The one exception that users are meant to see, and others put in one line."""
 
+import logging
 import re
+
+log = logging.getLogger(__name__)
 
 # Libraries wrap these in exceptions of their own, and keep only the words.
 _STORAGE_FAULTS = {
@@ -31,6 +34,11 @@ def rejection(row: dict[str, str]) -> str:
     if reason.startswith(f"{video} "):
         return reason
     return f"{video}: {reason.removeprefix(video.split('/')[-1] + ': ')}"
+
+
+def warn_rejected(*rows: dict[str, str]) -> None:
+    for row in rows:
+        log.warning("Rejected %s", rejection(row))
 
 
 def storage_fault(error: Exception) -> str | None:

@@ -3,21 +3,21 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from jegal.annotation.page import write_annotation_page
 from jegal.annotation.results import COLUMNS, Annotation
 from jegal.backups import write_output
 from jegal.errors import JegalError
 from jegal.media.clock import FRAME_RATE
-from jegal.recordings.outputs import OutputGuard
+from jegal.recordings.outputs import OutputFormats, OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.storage import Location
 from jegal.transcripts.elan import write_elan
 from jegal.transcripts.textgrid import write_textgrid
 from jegal.transcripts.tiers import Tiers, csv_bytes
 
-_ONE_RECORDING_SUFFIXES = (".eaf", ".textgrid")
-_SUFFIXES = (*_ONE_RECORDING_SUFFIXES, ".csv", ".json", ".html")
+FORMATS = OutputFormats((".eaf", ".TextGrid"), (".csv", ".json", ".html"))
 
 File = str | Path | Location
 
@@ -37,30 +37,28 @@ def save_annotation(
     target, own = Location.of(str(out)), Location.of(str(add_to)) if add_to else None
     if not annotations:
         raise JegalError(f"there is no recording to write to {target.name}")
-    check_format(target, len(annotations))
+    FORMATS.check(target, len(annotations))
     OutputGuard("annotate", [each.source for each in annotations]).check(target)
     kind, first = suffix(target), annotations[0]
-    rows = [row for each in annotations for row in each.rows()]
+    document = annotation_document(annotations, rejected)
     if kind == ".eaf":
         write_elan(target, gesture_tiers(first), first.source.media, own)
     elif kind == ".textgrid":
         write_textgrid(target, gesture_tiers(first))
     elif kind == ".csv":
-        write_output(target, csv_bytes(["video", *COLUMNS], rows))
+        write_output(target, csv_bytes(["video", *COLUMNS], document["gestures"]))
     elif kind == ".html":
         write_annotation_page(target, annotations, rejected)
     else:
-        document = {"gestures": rows, "rejected": list(rejected)}
         write_output(target, json.dumps(document, indent=1).encode())
 
 
-def check_format(out: Location, recordings: int) -> None:
-    """Refuse a file that cannot hold that many `recordings`."""
-    kind = suffix(out)
-    if kind not in _SUFFIXES:
-        raise JegalError(f"{out.name} must end in .eaf, .TextGrid, .csv, .json or .html")
-    if recordings > 1 and kind in _ONE_RECORDING_SUFFIXES:
-        raise JegalError(f"a {kind} file holds one recording: put {{name}} in the name of --out")
+def annotation_document(
+    annotations: Sequence[Annotation], rejected: Sequence[Mapping[str, str]]
+) -> dict[str, Any]:
+    """What a .json file holds, and what `--json` prints."""
+    rows = [row for annotation in annotations for row in annotation.rows()]
+    return {"gestures": rows, "rejected": list(rejected)}
 
 
 def gesture_tiers(annotation: Annotation) -> Tiers:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from jegal.cli.options import Json, Reading, print_json, show
-from jegal.errors import rejection
+from jegal.errors import warn_rejected
 
 log = logging.getLogger(__name__)
 
@@ -85,8 +85,7 @@ def annotate(
         log.log(
             logging.INFO if result.convention.model else logging.WARNING, result.convention.summary
         )
-    for row in result.rejected:
-        log.warning("Rejected %s", rejection(row))
+    warn_rejected(*result.rejected)
     counts = len(document["gestures"]), len(result.annotations), len(result.rejected)
     log.info("Gestures: %d, in %d recording(s). Rejected: %d.", *counts)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from jegal.cli.options import Asr, Choices, Json, Reading, Workspace, output_file, print_json, show
-from jegal.errors import JegalError, rejection
+from jegal.errors import JegalError, rejection, warn_rejected
 
 if TYPE_CHECKING:
     from jegal.inference.embedding import Embedding
@@ -105,8 +105,7 @@ def _counted(
             yield name, result
     if not summary["embedded"]:
         raise JegalError(f"nothing could be embedded. {rejection(summary['rejected'][0])}")
-    for row in summary["rejected"]:
-        log.warning("Rejected %s", rejection(row))
+    warn_rejected(*summary["rejected"])
 
 
 def import_released(

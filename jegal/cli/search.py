@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from jegal.cli.options import Asr, Json, Reading, Workspace, print_json, show
-from jegal.errors import JegalError, rejection
+from jegal.errors import JegalError, rejection, warn_rejected
 
 if TYPE_CHECKING:
     from jegal.search.reading import Hit
@@ -66,8 +66,7 @@ def index(
     )
     if done.rejected and not done.indexed and not done.skipped:
         raise JegalError(f"nothing could be indexed. {rejection(done.rejected[0])}")
-    for row in done.rejected:
-        log.warning("Rejected %s", rejection(row))
+    warn_rejected(*done.rejected)
     if json:
         print_json({"out": out, **asdict(done)})
     log.info(

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from jegal.cli.options import Asr, Json, Reading, Workspace, print_json, show
-from jegal.errors import rejection
+from jegal.errors import warn_rejected
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ def spot(
     recordings = plan(request)
     with fetched(model, workspace_at(workspace)) as stored:
         open_model = partial(SerialisedModel.of(stored.folder).open, precision, asr)
-        document = run(open_model, replace(request, model=stored.name), recordings, _report)
+        document = run(open_model, replace(request, model=stored.name), recordings, warn_rejected)
     if json:
         print_json(document)
     elif not out and document["words"]:
@@ -123,10 +123,6 @@ def _lines(words: list[dict[str, Any]], named: bool) -> list[str]:
             f"{word['verdict']:13} {detail}"
         )
     return list(map(printable, lines))
-
-
-def _report(row: dict[str, str]) -> None:
-    log.warning("Rejected %s", rejection(row))
 
 
 def _summarise(document: dict[str, Any]) -> None:

@@ -1,10 +1,7 @@
 """Keypoints as a table, an array or a video."""
 
-import logging
-
 from jegal.cli.options import Json, Reading, print_json, show
-
-log = logging.getLogger(__name__)
+from jegal.errors import warn_rejected
 
 
 def track(
@@ -35,7 +32,6 @@ def track(
     end
         End at this many seconds.
     """
-    from jegal.cli.corpora import rejection
     from jegal.jobs.track import TrackOptions, track_all
     from jegal.transcripts.tiers import printable
 
@@ -54,5 +50,4 @@ def track(
             for one in result.people
         )
         show(*map(printable, lines))
-    for row in result.rejected:
-        log.warning("Rejected %s", rejection(row))
+    warn_rejected(*result.rejected)

@@ -36,6 +36,7 @@ from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
 from jegal.recordings.speech import flag_long_words, given_transcript, read_samples, untimed_words
 from jegal.settings import DEFAULT_ASR
+from jegal.settings.resolve import means_none
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
 from jegal.transcripts.cues import Cue
@@ -67,7 +68,7 @@ class JegalModel:
         self.description = read_description(folder)
         self.settings = self.description.settings
         # Even with none, Whisper may have to tell the language of a text that is to be aligned.
-        self._transcribes = asr is None or asr.strip().lower() not in ("none", "null")
+        self._transcribes = asr is None or not means_none(asr)
         self._asr = (self._transcribes and asr) or self.settings.preprocess.asr or DEFAULT_ASR
         place = torch.device(device) if device else default_device()
         dtype = compute_dtype(precision, place)

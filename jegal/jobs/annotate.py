@@ -11,7 +11,7 @@ import numpy as np
 
 from jegal.annotation.annotate import find_all, measure_intervals
 from jegal.annotation.corrections import CorrectedGesture, read_corrections, with_corrections
-from jegal.annotation.files import check_format, save_annotation
+from jegal.annotation.files import FORMATS, annotation_document, save_annotation
 from jegal.annotation.labels import Labels, place_labels, read_own_labels
 from jegal.annotation.learning import Convention, learn
 from jegal.annotation.observation import Observation, observe
@@ -35,6 +35,7 @@ from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.recording import Recording, View
 from jegal.recordings.source import Source
 from jegal.settings import DEFAULT_ASR
+from jegal.settings.resolve import means_none
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
 from jegal.transcripts.labels import read_labels
@@ -73,9 +74,8 @@ class Annotated:
 
     def document(self) -> dict[str, Any]:
         """What `--json` prints."""
-        rows = [row for annotation in self.annotations for row in annotation.rows()]
         learning = {"learning": self.convention.document()} if self.convention else {}
-        return {"gestures": rows, "rejected": self.rejected} | learning
+        return annotation_document(self.annotations, self.rejected) | learning
 
 
 def annotate_all(options: AnnotateOptions) -> Annotated:
@@ -98,7 +98,7 @@ def annotate_all(options: AnnotateOptions) -> Annotated:
 
 def observer(asr: str | None, no_words: bool) -> Callable[..., Observation]:
     """Speech without a transcript is transcribed only if `asr` names a model for that."""
-    transcribe = bool(asr) and str(asr).strip().lower() not in ("none", "null")
+    transcribe = bool(asr) and not means_none(str(asr))
     transcriber = None if no_words else Transcriber(str(asr) if transcribe else DEFAULT_ASR)
     view = View()
 
@@ -128,7 +128,7 @@ def _plan(options: AnnotateOptions) -> dict[str, Source]:
     transcripts = (source.transcript for source in listed)
     others = [*map(Location.of, options.sources), *transcripts, *read]
     inputs = OutputGuard("annotate", named.values(), others)
-    check_outputs(options.out, options.add_to, named, inputs, check_format)
+    check_outputs(options.out, options.add_to, named, inputs, FORMATS)
     return named
 
 

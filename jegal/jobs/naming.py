@@ -1,12 +1,12 @@
 """The recordings that a command was given, and the files that are named after each."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from jegal.errors import JegalError
-from jegal.recordings.outputs import OutputGuard
+from jegal.recordings.outputs import OutputFormats, OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source, distinct_names, main_file
 from jegal.recordings.sources import list_sources
@@ -58,7 +58,7 @@ def check_outputs(
     add_to: str | None,
     named: Mapping[str, Source],
     inputs: OutputGuard,
-    check_format: Callable[[Location, int], None],
+    formats: OutputFormats,
 ) -> None:
     """Before the work, so that none is wasted."""
     if add_to and not any(out.lower().endswith(".eaf") for out in outs):
@@ -66,7 +66,7 @@ def check_outputs(
     for out in outs:
         for name, source in islice(named.items(), None if NAME in out else 1):
             check_lasting(target := file_of(out, name), "--out")
-            check_format(target, 1 if NAME in out else len(named))
+            formats.check(target, 1 if NAME in out else len(named))
             if add_to and suffix(target) == ".eaf":
                 read_own(file_of(add_to, name), target, source.media)
             inputs.check(target)

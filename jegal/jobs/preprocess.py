@@ -25,7 +25,7 @@ from jegal.corpus.writing import (
     stored_sources,
     write_catalogue,
 )
-from jegal.errors import JegalError, rejection
+from jegal.errors import JegalError, rejection, warn_rejected
 from jegal.jobs.executor import Executor, Work
 from jegal.jobs.isolation import Failure
 from jegal.keypoints.layouts import Layout
@@ -108,8 +108,7 @@ def report(result: Preprocessed) -> None:
         error = NothingUsable(f"nothing could be used. {rejection(first)}{others}")
         error.result = result
         raise error
-    for row in result.rejected[:_LISTED_REJECTIONS]:
-        log.warning("Rejected %s", rejection(row))
+    warn_rejected(*result.rejected[:_LISTED_REJECTIONS])
     counts = result.processed, result.skipped, len(result.rejected)
     rule = explain_splits(result.split_by, straddling_speakers(Corpus(result.corpus).index))
     log.info("Processed %d, skipped %d as already done, rejected %d. %s", *counts, rule)

@@ -27,7 +27,7 @@ from jegal.recordings.source import Source
 from jegal.recordings.speech import transcript_file
 from jegal.spotting.clips import cut_clips
 from jegal.spotting.corrections import CorrectedWord, as_labels, read_corrections, with_corrections
-from jegal.spotting.files import check_format, save_spotting
+from jegal.spotting.files import FORMATS, save_spotting
 from jegal.spotting.labels import Fit, fit_threshold
 from jegal.spotting.results import Spotting
 from jegal.spotting.tables import spot_document
@@ -203,7 +203,7 @@ def _check_outputs(
     read = [file_of(pattern, name) for pattern in patterns for name in named]
     listings = map(Location.of, request.videos)
     inputs = OutputGuard("spot", named.values(), [*listings, *transcripts, *read])
-    check_outputs(request.out, request.add_to, named, inputs, check_format)
+    check_outputs(request.out, request.add_to, named, inputs, FORMATS)
 
 
 def _corrections(request: SpotOptions, named: dict[str, Source]) -> dict[str, list[CorrectedWord]]:

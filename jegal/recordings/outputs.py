@@ -1,7 +1,11 @@
-"""Refuse an output that names an input. `jegal.backups` protects all other files."""
+"""Refuse an output that names an input, or whose format cannot hold the results.
+
+`jegal.backups` protects all other files.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from jegal.errors import JegalError
 from jegal.keypoints.table import is_keypoint_table
@@ -9,6 +13,23 @@ from jegal.recordings.sidecars import stem, suffix
 from jegal.recordings.source import Source
 from jegal.storage import Location, real_path
 from jegal.transcripts.reading import TRANSCRIPT_SUFFIXES
+
+
+class OutputFormats(NamedTuple):
+    """The extensions that a command writes, by how many recordings one file can hold."""
+
+    one_recording: tuple[str, ...]
+    many_recordings: tuple[str, ...]
+
+    def check(self, out: Location, recordings: int) -> None:
+        """Refuse an unknown extension, and a file that cannot hold that many `recordings`."""
+        kind, known = suffix(out), self.one_recording + self.many_recordings
+        if kind not in map(str.lower, known):
+            raise JegalError(f"{out.name} must end in {', '.join(known[:-1])} or {known[-1]}")
+        if recordings > 1 and kind not in self.many_recordings:
+            raise JegalError(
+                f"a {kind} file holds one recording: put {{name}} in the name of --out"
+            )
 
 
 class OutputGuard:

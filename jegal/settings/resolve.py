@@ -23,6 +23,11 @@ _NAME_OR_FOLDER = ("model.text_encoder", "preprocess.asr", "preprocess.aligner")
 _CLASS_OR_FOLDER = {"model.visual_encoder": VISUAL_ENCODERS, "model.audio_encoder": AUDIO_ENCODERS}
 
 
+def means_none(text: str) -> bool:
+    """Whether a user typed "none" or "null", which switches an option or a setting off."""
+    return text.strip().lower() in ("none", "null")
+
+
 def resolve_settings(
     preset: str | None = None,
     config: str | Path | None = None,
@@ -76,7 +81,7 @@ def _by_dotted_key(changes: Changes) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise JegalError(f"--set takes KEY=VALUE, as in loss.beta=0.3, not {assignment!r}")
-        values[key.strip()] = None if text.strip().lower() in ("null", "none") else text.strip()
+        values[key.strip()] = None if means_none(text) else text.strip()
     return values
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from jegal import calls
 from jegal.backups import write_output, writing_output
 from jegal.errors import JegalError
-from jegal.recordings.outputs import OutputGuard
+from jegal.recordings.outputs import OutputFormats, OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.spotting.heatmap import draw_spotting
 from jegal.spotting.page import write_spotting_page
@@ -17,8 +17,7 @@ from jegal.storage import Location
 from jegal.transcripts.elan import write_elan
 from jegal.transcripts.textgrid import write_textgrid
 
-ONE_RECORDING_SUFFIXES = (".eaf", ".textgrid", ".png")
-SPOT_SUFFIXES = (*ONE_RECORDING_SUFFIXES, ".csv", ".json", ".html")
+FORMATS = OutputFormats((".eaf", ".TextGrid", ".png"), (".csv", ".json", ".html"))
 
 File = str | Path | Location
 
@@ -40,7 +39,7 @@ def save_spotting(
     if not spottings:
         raise JegalError(f"there is no recording to write to {target.name}")
     kind, first = suffix(target), spottings[0]
-    check_format(target, len(spottings))
+    FORMATS.check(target, len(spottings))
     OutputGuard("spot", [spotting.source for spotting in spottings]).check(target)
     if kind == ".eaf":
         write_elan(target, spot_tiers(first), first.source.media, own)
@@ -55,12 +54,3 @@ def save_spotting(
         write_output(target, json.dumps(spot_document(spottings), indent=1).encode())
     else:
         write_spotting_page(target, spottings, rejected)
-
-
-def check_format(out: Location, recordings: int) -> None:
-    """Refuse a file that cannot hold that many `recordings`."""
-    kind = suffix(out)
-    if kind not in SPOT_SUFFIXES:
-        raise JegalError(f"{out.name} must end in .eaf, .TextGrid, .png, .csv, .json or .html")
-    if recordings > 1 and kind in ONE_RECORDING_SUFFIXES:
-        raise JegalError(f"a {kind} file holds one recording: put {{name}} in the name of --out")
