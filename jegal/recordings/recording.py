@@ -8,36 +8,34 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jegal.errors import JegalError
-from jegal.keypoints.activity import true_runs
 from jegal.keypoints.layouts import MEDIAPIPE, Layout, is_named
 from jegal.keypoints.reading import Motion, open_motion
 from jegal.media.audio import is_silent
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME, to_frames
 from jegal.media.video import probe, read_frames
 from jegal.recordings import lengths
+from jegal.recordings.keypoint_tracks import keypoint_tracks
 from jegal.recordings.source import Source
 from jegal.recordings.speech import Speech, find_speech, given_transcript, note_once, source_audio
-from jegal.recordings.tracks import Chunk, Gap, PersonTrack
+from jegal.recordings.tracks import Chunk, PersonTrack
+from jegal.recordings.video_tracks import VideoTracks
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
-from jegal.tracking.reidentification import Reidentifier, person_label
-from jegal.tracking.track import NO_PERSON, VideoTrack, join_tracks
+from jegal.tracking.reidentification import person_label
 
 if TYPE_CHECKING:
-    from jegal.tracking.tracker import PersonTracker, Tracked
+    from jegal.tracking.tracker import PersonTracker
 
 log = logging.getLogger(__name__)
 
 CHUNK_FRAMES = 3000
 _ENDLESS = 2**40
-_MAX_GAP_FRAMES = 12  # in keypoints; a longer drop-out ends a track, as it does in a video
-_CACHED_SEGMENTS = 4  # enough for one chunk's margin to be the next one's start
 
 
 @dataclass(frozen=True)
@@ -92,8 +90,6 @@ class Recording:
         self.has_audio = False
         self._masked = array if array is not None and _holds_pictures(array) else None
         self._cropped, self._needs_sound = cropped, needs_sound
-        self._reidentifier = Reidentifier()
-        self._segment = lru_cache(_CACHED_SEGMENTS)(self._track_segment)
         self._open_motion(array)
         self._open_sound(max(slack_frames, lengths.SLACK_FRAMES))
 
@@ -170,11 +166,11 @@ class Recording:
         """Also gives the frame at which the margin, or the recording, ends."""
         widened = range(max(0, frames.start - margin), frames.stop + margin)
         if self.motion is not None:
-            found = _keypoint_tracks(self.motion, widened)
+            found = keypoint_tracks(self.motion, widened)
         elif self._masked is not None or self._cropped:
             found = self._cropped_track(widened)
         else:
-            found = self._video_tracks(widened)
+            found = self._video_tracks.chunk(widened)
         kept = range(frames.start, max(frames.start, min(frames.stop, found.frames.stop)))
         gaps = ((max(a, kept.start), min(b, kept.stop), why) for a, b, why in found.gaps)
         tracks = sorted(found.tracks, key=lambda track: track.first)
@@ -247,42 +243,10 @@ class Recording:
         with self.source.video.local_copy() as path:
             return sum(1 for _ in read_frames(path, frames.start, frames.stop))
 
-    def _video_tracks(self, frames: range) -> Chunk:
-        from jegal.tracking.tracker import SEGMENT_FRAMES
-
+    @cached_property
+    def _video_tracks(self) -> VideoTracks:
         assert self.source.video is not None
-        reached, gaps = frames.start, list[Gap]()
-        pieces: dict[str, list[VideoTrack]] = {}
-        aligned = frames.start - frames.start % SEGMENT_FRAMES
-        for start in range(aligned, frames.stop, SEGMENT_FRAMES):
-            tracked, labels = self._segment(start, start + SEGMENT_FRAMES)
-            reached = max(reached, min(frames.stop, tracked.frames.stop))
-            gaps += tracked.untracked
-            for person, track in zip(labels, tracked.tracks, strict=True):
-                first, stop = max(frames.start, track.first), min(frames.stop, track.stop)
-                if first < stop:
-                    pieces.setdefault(person, []).append(track.part(first, stop))
-            if len(tracked.frames) < SEGMENT_FRAMES:
-                break
-        tracks = [
-            PersonTrack(
-                person=person,
-                first=track.first,
-                motion=track.keypoints,
-                layout=MEDIAPIPE,
-                video=track,
-                crops=partial(_tracked_crops, self.source.video, track),
-            )
-            for person, parts in pieces.items()
-            for track in join_tracks(parts)
-        ]
-        return Chunk(range(frames.start, reached), tracks, _joined(gaps))
-
-    def _track_segment(self, first: int, stop: int) -> tuple["Tracked", list[str]]:
-        assert self.source.video is not None
-        with self.source.video.local_copy() as path:
-            tracked = self._view.tracker.track(path, first, stop)
-        return tracked, self._reidentifier.label(tracked.tracks)
+        return VideoTracks(self.source.video, lambda: self._view.tracker)
 
     def _cropped_track(self, frames: range) -> Chunk:
         """Pictures that are already one person's crop are one track, with no keypoints."""
@@ -314,62 +278,6 @@ def _sound_frames(file: Location) -> int | None:
     if not info.has_audio:
         raise JegalError(f"{file.name}: the file has no sound")
     return info.frames
-
-
-def _keypoint_tracks(motion: Motion, frames: range) -> Chunk:
-    # Whether a drop-out at the edge is short depends on the frames beyond it.
-    start = max(0, frames.start - _MAX_GAP_FRAMES - 1)
-    values = motion.read(start, frames.stop + _MAX_GAP_FRAMES + 1)
-    frames = range(frames.start, max(frames.start, min(frames.stop, motion.frames)))
-    tracks, covered = [], np.zeros(len(frames), bool)
-    for index in range(motion.people):
-        own = values[:, index]
-        present = np.ones(len(own), bool) if motion.layout is None else own[..., 2].max(axis=1) > 0
-        cuts = [cut - start for cut in motion.cuts(index, start, start + len(own))]
-        for begin, end in _unbroken_runs(present, cuts):
-            first, stop = max(start + begin, frames.start), min(start + end, frames.stop)
-            if first < stop:
-                covered[first - frames.start : stop - frames.start] = True
-                person = motion.person(index, first)
-                turns = (t for t in motion.turns if t.person == person and t.stop > first)
-                tracks.append(
-                    PersonTrack(
-                        person=person_label(person),
-                        turns=tuple(t for t in turns if t.first < stop) if motion.turns else None,
-                        first=first,
-                        motion=own[first - start : stop - start],
-                        layout=motion.layout,
-                    )
-                )
-    gaps = tuple((frames.start + a, frames.start + b, NO_PERSON) for a, b in true_runs(~covered))
-    return Chunk(frames, tracks, gaps)
-
-
-def _unbroken_runs(present: np.ndarray, cuts: list[int]) -> Iterator[tuple[int, int]]:
-    """The half-open runs of `present` [T]. They bridge short drop-outs, and never a cut."""
-    for offset, shot in zip([0, *cuts], np.split(present.copy(), cuts), strict=True):
-        for first, stop in true_runs(~shot):
-            shot[first:stop] = first > 0 and stop < len(shot) and stop - first <= _MAX_GAP_FRAMES
-        yield from ((offset + first, offset + stop) for first, stop in true_runs(shot))
-
-
-def _tracked_crops(
-    video: Location, track: VideoTrack, frames: range, steady_mask: bool
-) -> Iterator[np.ndarray]:
-    from jegal.tracking.crops import masked_crops
-
-    with video.local_copy() as path:
-        yield from masked_crops(path, track.part(frames.start, frames.stop), steady_mask)
-
-
-def _joined(gaps: list[Gap]) -> tuple[Gap, ...]:
-    """A gap that runs across the border of two segments is one gap."""
-    joined: list[Gap] = []
-    for first, stop, reason in gaps:
-        if joined and joined[-1][1:] == (first, reason):
-            first = joined.pop()[0]
-        joined.append((first, stop, reason))
-    return tuple(joined)
 
 
 def _holds_pictures(array: np.ndarray) -> bool:
