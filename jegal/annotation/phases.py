@@ -48,7 +48,7 @@ def find_gestures(wrists: Wrists) -> list[Phases]:
 
 def phases_of(wrists: Wrists, activity: Activity, unit: range, split: bool = True) -> list[Phases]:
     """The gestures in the rows `unit`. Without `split` it is one, with its fastest stroke."""
-    found: list[Phases] = []
+    found: list[tuple[int, range]] = []
     for excursion in _excursions(activity, unit):
         strokes = _strokes(wrists, activity, excursion)
         found += zip([excursion.start, *(s.start for s in strokes[1:])], strokes, strict=True)
