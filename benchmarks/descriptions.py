@@ -5,8 +5,8 @@
 DATA holds gestures.csv and motion.npz. The other arguments go to `jegal train`.
 """
 
+import argparse
 import csv
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -73,7 +73,12 @@ def trials(model, training: list[dict], held_out: list[dict], motions: dict) -> 
 
 
 def main() -> None:
-    data, folder, options = Path(sys.argv[1]), Path(sys.argv[2]).absolute(), sys.argv[3:]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("options", nargs=argparse.REMAINDER)
+    given = parser.parse_args()
+    data, folder, options = given.data, given.folder.absolute(), given.options
     with (data / "gestures.csv").open(newline="", encoding="utf-8") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: row["fold"])
     motions = dict(np.load(data / "motion.npz"))

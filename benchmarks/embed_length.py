@@ -5,8 +5,8 @@ python benchmarks/embed_length.py MODEL CLIP
 The clip is repeated to each length, and given a word every 0.4 s.
 """
 
+import argparse
 import json
-import sys
 import tempfile
 from pathlib import Path
 
@@ -21,7 +21,11 @@ def timed_words(video: Path, seconds: int) -> None:
 
 
 def main() -> None:
-    model, clip, results = sys.argv[1], Path(sys.argv[2]), []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("clip", type=Path)
+    given = parser.parse_args()
+    model, clip, results = given.model, given.clip, []
     with tempfile.TemporaryDirectory() as folder:
         for seconds in (60, 600):
             video = repeat_video(clip, Path(folder, f"{seconds}.mp4"), seconds)

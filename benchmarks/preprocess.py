@@ -6,6 +6,7 @@ The clip is repeated to each length and given word times, so that speech is left
 baseline runs the same stages in a plain pool of two processes.
 """
 
+import argparse
 import os
 import sys
 import tempfile
@@ -42,7 +43,9 @@ def one_source(source: Source) -> None:
 
 
 def main() -> None:
-    clip, results = Path(sys.argv[1]), {}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("clip", type=Path)
+    clip, results = parser.parse_args().clip, {}
     with tempfile.TemporaryDirectory() as scratch:
         for name, (count, seconds) in INPUTS.items():
             (folder := Path(scratch, name)).mkdir()
@@ -67,7 +70,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--plain":
+    if sys.argv[1:2] == ["--plain"]:  # the baseline, which `main` runs as a command
         with Pool(2) as pool:
             pool.map(one_source, list_sources(sys.argv[2]), chunksize=1)
     else:

@@ -6,10 +6,11 @@ The baseline is Holistic twice on every frame, and for the RGB route the window-
 after it, whose cost is per window and is timed on a few. Times are CPU time on one thread.
 """
 
-import sys
+import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,9 @@ from visual_features import masked_noise, window_by_window
 from jegal.corpus.cutting import Cutter, plan_parts
 from jegal.corpus.format import tracks_file
 from jegal.corpus.probing import probe_for_corpus
+from jegal.corpus.reading import CROPS
 from jegal.corpus.writing import read_contents, write_tracks
-from jegal.jobs.features import FeatureWriter
+from jegal.jobs.features import FeatureWriter, gestsync_encoder
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.media.video import read_frames
 from jegal.models.folder import BACKBONE, save_weights
@@ -44,20 +46,23 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def route(preset: str, videos: list[Path], root: Location) -> None:
     settings = resolve_settings(preset).preprocess
-    cutter = Cutter(settings)
-    features = FeatureWriter(root, "seeded", root / BACKBONE) if settings.crops else None
+    cutter = Cutter(settings, MEDIAPIPE)
+    load_encoder = partial(gestsync_encoder, root / BACKBONE)
+    features = FeatureWriter(root, "seeded", CROPS, load_encoder) if settings.crops else None
     for video in videos:
         source, key = Source(name=video.name, video=Location.of(video)), f"{preset}-{video.stem}"
         (part,) = plan_parts(source, key, probe_for_corpus(source, settings, MEDIAPIPE))
         write_tracks(tracks_file(root, key), cutter.cut(part, SPEECH))
         if features:
             rows = sum(isinstance(row, dict) for row in read_contents(tracks_file(root, key)))
-            features({"source": key, "row_count": rows})
+            features({"source": key, "row_max": rows - 1})
 
 
 def main() -> None:
     torch.set_num_threads(1)
-    videos, network = [Path(name) for name in sys.argv[1:]], GestSync().eval()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("videos", type=Path, nargs="+")
+    videos, network = parser.parse_args().videos, GestSync().eval()
     frames = sum(1 for video in videos for _ in read_frames(video))
     holistic = cpu_seconds(lambda: [*map(holistic_twice, videos)]) / frames
     crops, centres = masked_noise(50, 110), np.arange(BASELINE_WINDOWS)

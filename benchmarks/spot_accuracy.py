@@ -7,6 +7,7 @@ vocabulary gestured, over the time that it is spoken and 0.2 s on each side. The
 chosen with SEED 500, and the threshold is the model's own.
 """
 
+import argparse
 import sys
 import tempfile
 from pathlib import Path
@@ -31,7 +32,11 @@ def blind(word: jegal.Word) -> dict:
 
 
 def main() -> None:
-    model, seed = jegal.load(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 9000
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("seed", type=int, nargs="?", default=9000)
+    given = parser.parse_args()
+    model, seed = jegal.load(given.model), given.seed
     print("case             gestures  precision  recall    F1  blind F1  speaker: wrong  unknown")
     for case, (name, (people, decoys)) in enumerate(CASES.items()):
         seen, guessed, attributed = np.zeros(3), np.zeros(3), []

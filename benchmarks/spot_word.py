@@ -8,10 +8,10 @@ default). If that is fewer, the baseline is scaled from it linearly, with start-
 Times are the whole command's, in CPU seconds.
 """
 
+import argparse
 import json
 import resource
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -38,9 +38,14 @@ def spot(*arguments: object) -> tuple[float, list[dict]]:
 
 
 def main() -> None:
-    model, clip = sys.argv[1], Path(sys.argv[2])
-    seconds = int(sys.argv[3]) if sys.argv[3:] else 3600
-    part = int(sys.argv[4]) if sys.argv[4:] else seconds
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("clip", type=Path)
+    parser.add_argument("seconds", type=int, nargs="?", default=3600)
+    parser.add_argument("whole_seconds", type=int, nargs="?")
+    given = parser.parse_args()
+    model, clip, seconds = given.model, given.clip, given.seconds
+    part = given.whole_seconds or seconds
     with tempfile.TemporaryDirectory() as folder:
         video = repeat_video(clip, Path(folder, "talk.mp4"), seconds)
         write_transcript(video, seconds)

@@ -6,7 +6,7 @@
 The other arguments go to `jegal pretrain`. `jegal sync` is tried on the held-out tracks too.
 """
 
-import sys
+import argparse
 from collections import Counter
 from pathlib import Path
 
@@ -48,7 +48,12 @@ def report(title: str, outcomes: sync.Outcomes) -> None:
 
 
 def main() -> None:
-    talks, folder, options = Corpus(sys.argv[1]), Path(sys.argv[2]).absolute(), sys.argv[3:]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("options", nargs=argparse.REMAINDER)
+    given = parser.parse_args()
+    talks, folder, options = Corpus(given.corpus), given.folder.absolute(), given.options
     results, counts = [], Counter()
     for host, fold in host_folds(talks, folder):
         trained = jegal("pretrain", fold.root, "--preset", "small", "--workspace", folder, *options)

@@ -81,7 +81,7 @@ def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> s
     weights = corpus.root / f"backbones/{key}/{BACKBONE}"
     if not weights.exists():
         weights.write_bytes((model_folder / BACKBONE).read_bytes())
-    return _ensure(corpus, split, key, CROPS, partial(_gestsync_encoder, weights))
+    return _ensure(corpus, split, key, CROPS, partial(gestsync_encoder, weights))
 
 
 def ensure_image_features(
@@ -114,14 +114,14 @@ def _ensure(corpus: Corpus, split: str, key: str, column: str, load: Callable[[]
         if format.features_file(corpus.root, key, source["source"]) not in stored
     ]
     if missing:
-        worker = partial(_FeatureWriter, corpus.root, key, column, load)
+        worker = partial(FeatureWriter, corpus.root, key, column, load)
         seconds = [source["end_sum"] - source["start_sum"] for source in missing]
         work = Work("Features", worker, missing, seconds, gpu=True)
         execute_all(work, corpus.root, name=lambda source: source["video_min"])
     return key
 
 
-class _FeatureWriter:
+class FeatureWriter:
     def __init__(self, root: Location, key: str, column: str, load: Callable[[], Encode]) -> None:
         self._root, self._key, self._column, self._encode = root, key, column, load()
 
@@ -138,7 +138,7 @@ class _FeatureWriter:
                 writer.write_table(pa.Table.from_pylist([values], format.FEATURE_SCHEMA))
 
 
-def _gestsync_encoder(weights: Location) -> Encode:
+def gestsync_encoder(weights: Location) -> Encode:
     with weights.local_copy() as path:
         network, device = load_backbone(path.parent), default_device()
     return partial(_of_crops, VisualFeatures(network, device, compute_dtype("auto", device)))
