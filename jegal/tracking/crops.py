@@ -57,13 +57,6 @@ def masked_frames(
             yield _masked_and_stretched(frame.copy(), chin_rows[index - warm_up_first])
 
 
-def crop_keypoints(track: VideoTrack) -> np.ndarray:
-    """The track's keypoints in pixels of its 480 × 270 crops, for drawing over them."""
-    corners, far_corners = np.split(track.framing.boxes[:, None], 2, axis=2)
-    points = (track.keypoints[..., :2] - corners) / (far_corners - corners)
-    return np.dstack([points * [CROP_WIDTH, CROP_HEIGHT], track.keypoints[..., 2]])
-
-
 def _main_chins(shot: Shot) -> np.ndarray:
     """The chin row of the largest head on each frame, carried across frames that have none."""
     rows = np.full(shot.frames, np.nan)

@@ -4,7 +4,7 @@ import pytest
 from jegal.errors import JegalError
 from jegal.keypoints import skeleton
 from jegal.tracking.anatomy import person_box
-from jegal.tracking.crops import crop_keypoints, masked_crops, masked_frames
+from jegal.tracking.crops import masked_crops, masked_frames
 from jegal.tracking.framing import plan_framing
 from tests.tracking.puppets import BLUE, GREEN, RED, film, pose_at, puppet_frame, track_at
 
@@ -74,15 +74,6 @@ def test_outside_the_frame_is_grey(tmp_path):
     (crop,) = masked_crops(film(tmp_path / "a.mp4", [puppet_frame(backdrop=200)]), track)
     assert crop[-1, 0].tolist() == [110] * 3
     assert crop[-1, -1, 0] == pytest.approx(200, abs=2)
-
-
-def test_keypoints_can_be_placed_on_the_crop(tmp_path):
-    track, frame = track_at(100, 0, 1), puppet_frame(backdrop=0)
-    x, y, _ = track.keypoints[0, skeleton.WRISTS.start].round().astype(int)
-    frame[y - 2 : y + 2, x - 2 : x + 2] = 255
-    (crop,) = masked_crops(film(tmp_path / "a.mp4", [frame]), track)
-    x, y, _ = crop_keypoints(track)[0, skeleton.WRISTS.start].astype(int)
-    assert crop[y, x].min() > 200
 
 
 def test_a_video_shorter_than_its_track_is_an_error(tmp_path):
