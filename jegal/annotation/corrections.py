@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _HANDS: dict[str, Hand] = {"left": "left", "right": "right", "both": "both"}
 _HANDS |= {name[0]: hand for name, hand in _HANDS.items()}
 _TIMES = ("start", "end", "stroke_start", "stroke_end", "apex")
-# A file that stops short of this many gestures, over this long, was made for a part.
+# If a file omits this many gestures over this long at one end, it covers only a part.
 _UNSEEN_GESTURES, _UNSEEN_SECONDS = 10, 60
 
 
@@ -77,7 +77,7 @@ def with_corrections(
 
 
 def _beyond(found: Annotation, corrections: list[CorrectedGesture]) -> list[Gesture]:
-    """The gestures of a long start or end that the file leaves out. A few were removed by hand."""
+    """The gestures in a long start or end that the file omits. A short omission is a deletion."""
     if not corrections:
         return []
     first, last = min(each.start for each in corrections), max(each.end for each in corrections)
@@ -171,7 +171,7 @@ def _from_tiers(
 
 
 def _within(gestures: list[Word], parts: list[Word]) -> list[Word | None]:
-    """Each gesture's part. Gestures may overlap, so the shortest chooses first."""
+    """Match each gesture to its stroke or apex, shortest first, since gestures may overlap."""
     free = sorted(parts, key=lambda part: part.start)
     found: list[Word | None] = [None] * len(gestures)
     for index in sorted(range(len(gestures)), key=lambda n: gestures[n].end - gestures[n].start):

@@ -29,7 +29,7 @@ _PHASE = re.compile(
     r"|(?P<retraction>(?:partial\W*)?(?:retr.*|recov.*|return))"
 )
 _TOUCHING_SECONDS = 0.15  # phases that are drawn by hand do not quite meet
-_SLIP_FRAMES = FRAME_RATE  # this much may be left out, or move, without meaning anything
+_SLIP_FRAMES = FRAME_RATE  # a gap or a movement this short is ignored
 # A gap between labels was skipped if it holds this much movement, and many times what others do.
 _SKIPPED_FRAMES, _SKIPPED_RATIO = 8 * FRAME_RATE, 10
 _MAX_EDGE_FRAMES = 10 * FRAME_RATE  # a still start or end of a recording is rest, up to this long
@@ -97,7 +97,7 @@ def frames_of(span: Word | CorrectedGesture | Gesture) -> range:
 def _covered(
     frames: range, gestures: np.ndarray, others: Sequence[Word], moving: np.ndarray
 ) -> np.ndarray:
-    """The labels themselves, and the gaps that their author must have seen and taken for rest."""
+    """The annotated frames: the labels, and the gaps between them that are probably rest."""
     covered = gestures | flags_of(list(map(frames_of, others)), frames.stop)
     covered[: frames.start] = False
     if not covered.any():

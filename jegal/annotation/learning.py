@@ -124,7 +124,7 @@ class _Stretch:
         inside = (range(max(g.start, rows.start), min(g.stop, rows.stop)) for g in gestures)
         self.gestures = [_moved(gesture, -rows.start) for gesture in inside if gesture]
         self.is_gesture = flags_of(self.gestures, len(rows))
-        # At the middle of each unit: how much nearer dividing it comes to the lab's count.
+        # At each unit's middle frame: how much dividing it reduces the error in the gesture count.
         self.dividing = np.zeros(len(rows))
         starts = np.bincount([gesture.start for gesture in self.gestures], minlength=len(rows))
         for unit in _runs(self.is_gesture):

@@ -38,14 +38,14 @@ class Observation:
 
 
 def observe(recording: Recording, transcriber: Transcriber | None, transcribe: bool) -> Observation:
-    """Without a `transcriber`, no words are read. With `transcribe`, speech without text is too."""
+    """Words need a `transcriber`. Speech with no text is transcribed only with `transcribe`."""
     if recording.motion is not None and recording.motion.layout is None:
         raise JegalError(f"{recording.name} holds features, and gestures are found in keypoints")
     poses: list[tuple[str, int, list[np.ndarray]]] = []  # person, first frame and pieces
     continuing: dict[str, list[np.ndarray]] = {}
     turns: dict[str, list[range]] = {}
     gaps, stop = list[Gap](), recording.frames.start
-    for chunk in recording.chunks(margin=1):  # which shows whose track runs into the next chunk
+    for chunk in recording.chunks(margin=1):  # the margin shows which tracks continue
         stop, before, continuing = chunk.frames.stop, continuing, {}
         for track in chunk.tracks:
             if not (frames := track.within(chunk.frames)):
@@ -76,7 +76,7 @@ def _joined(pieces: list[np.ndarray]) -> np.ndarray:
 
 
 def _words(recording: Recording, transcriber: Transcriber, transcribe: bool) -> list[Word]:
-    """The gestures need no words, so a transcript that cannot be used does not cost them."""
+    """An unusable transcript is not an error here, since finding gestures needs no words."""
     try:
         if transcribe or given_transcript(recording.source):
             words = recording.speech(transcriber).words

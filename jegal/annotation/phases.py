@@ -2,7 +2,7 @@
 
 Within a unit the hands may sink towards rest and rise again, and each such excursion is looked at
 alone. The way up is its preparation, the way down its retraction, and what lies between is the
-stroke. A hold there parts two strokes, and so two gestures.
+stroke. A hold there separates two strokes, and so two gestures.
 """
 
 from itertools import pairwise
@@ -20,13 +20,13 @@ from jegal.media.clock import FRAME_RATE
 Hand = Literal["left", "right", "both"]
 
 _REPEAT_FRAMES = 21  # a hand that is back up this soon repeats its stroke, in one excursion
-_SINKING_SHARE = 0.25  # of a unit's reach: sinking by as much parts two excursions
+_SINKING_SHARE = 0.25  # of a unit's reach: sinking this far separates two excursions
 # The stroke lies where the distance from rest is near this quantile of the excursion's.
 _PLATEAU_QUANTILE, _PLATEAU_SHARE = 0.75, 0.9
 _MIN_HOLD_FRAMES = 10
 _MIN_STROKE_PATH = 0.6  # in shoulder widths; less movement beside a hold is part of the hold
-_DIP_SHARE = 0.15  # of the peak speed: a dip as deep parts two submovements
-_BOTH_SHARE = 0.5  # of the busier hand's extent, from which the other takes part
+_DIP_SHARE = 0.15  # of the peak speed: a dip this deep separates two submovements
+_BOTH_SHARE = 0.5  # both hands gesture if the smaller extent is this share of the larger
 
 
 class Phases(NamedTuple):
@@ -110,7 +110,7 @@ def _strokes(wrists: Wrists, activity: Activity, excursion: range) -> list[range
         held[hold.start - core.start : hold.stop - core.start] = True
     moves = [core[first:stop] for first, stop in true_runs(~held)]
     strokes = [m for m in moves if activity.speed[m].sum() / FRAME_RATE >= _MIN_STROKE_PATH]
-    # With no movement to speak of, the stroke is a shape that is held, or is in the fingers.
+    # If the wrist hardly moves, the stroke is a held shape or a movement of the fingers.
     return [_without_return(wrists, stroke) for stroke in strokes] or [core]
 
 
@@ -130,7 +130,7 @@ def _holds(activity: Activity, rows: range) -> list[range]:
 def _apex(wrists: Wrists, stroke: range) -> int:
     speed = wrists.speed[:, extents(wrists, stroke).argmax()]
     fastest = max(submovements(wrists, stroke), key=lambda part: speed[part].max())
-    # A movement that fades into a hold ends where it has all but stopped.
+    # A movement that fades into a hold ends where it has almost stopped.
     peak = fastest.start + int(speed[fastest].argmax())
     stopped = np.flatnonzero(speed[peak : fastest.stop] < _DIP_SHARE * speed[peak])
     return peak + int(stopped[0]) if len(stopped) else fastest[-1]

@@ -23,7 +23,7 @@ class Gesture:
     apex: float  # when the stroke's fastest movement ends
     duration: float
     # None only for a gesture that a person added where no hand was tracked.
-    peak_speed: float | None = None  # of a wrist, a second
+    peak_speed: float | None = None  # of a wrist, in shoulder widths a second
     size: float | None = None  # the diagonal of the box that the busier wrist stays in
     height: float | None = None  # of the highest wrist, above the shoulders
     submovements: int | None = None

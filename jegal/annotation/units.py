@@ -1,7 +1,7 @@
 """When a person's hands leave rest, and when they return: gesture units, by rules.
 
 Lengths are in shoulder widths. The constants were chosen on half of the labelled recordings that
-docs/figures.md describes. Each frame is judged by the ten seconds on each side of it.
+docs/figures.md describes. Each frame's result depends on the ten seconds on each side of it.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _NEARBY_FRAMES = 4 * FRAME_RATE  # on each side; what counts as slow or low depe
 # A hand moves if it is faster than the tracker's jitter, and than a share of its nearby peak.
 _JITTER_QUANTILE, _JITTERS = 0.2, 3.0
 _PEAK_SHARE = 0.12
-_SLOWEST, _ALWAYS_MOVING = 0.15, 0.8  # the bounds of that threshold, a second
+_SLOWEST, _ALWAYS_MOVING = 0.15, 0.8  # that threshold's bounds, in shoulder widths a second
 # It then slows down to rest, which takes a while.
 _SETTLING_SHARE, _MAX_SETTLING_FRAMES = 0.3, 20
 

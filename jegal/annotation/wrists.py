@@ -13,17 +13,17 @@ from jegal.media.clock import FRAME_RATE
 
 POINTS_READ = skeleton.UPPER_BODY.stop  # down to the hips, which can place a hidden shoulder
 _MAX_BLUR_FRAMES = 8  # a tracker is unsure of a fast hand, or loses it, for up to this long
-_UNSURE = 0.1  # the confidence from which its guesses are used then
+_UNSURE = 0.1  # the lowest confidence that is accepted during such a blur
 _SMOOTHING_FRAMES = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Wrists:
-    """One person's. Lengths are in shoulder widths, and the second axis is left, then right."""
+    """One person's wrists, in shoulder widths. The second axis is left, then right."""
 
     first: int  # the frame of the file that row 0 is
     place: np.ndarray  # [T, 2, 2]: x, and height above the shoulders. Held while out of view
-    speed: np.ndarray  # [T, 2], a second. 0 while out of view
+    speed: np.ndarray  # [T, 2], in shoulder widths a second. 0 while out of view
     seen: np.ndarray  # bool [T, 2]
 
     @classmethod

@@ -73,7 +73,7 @@ def spot(
 
     `video` is a file, or an array of keypoints or features. `words` is a transcript or a list; by
     default, the transcript beside the file, or else WhisperX. With `word`, only its mentions are
-    judged, and only the seconds around them are decoded. `person` says who speaks. With `beats`, a
+    scored, and only the seconds around them are decoded. `person` says who speaks. With `beats`, a
     word's sound counts beside its text, so a beat on a stressed word is a gesture. `threshold`
     replaces the model's own.
     """

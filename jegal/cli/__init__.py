@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cyclopts import App
 
 app: "App"  # imported on first use
-# Other commands keep nothing until they have finished.
+# These commands resume after an interruption. The others keep nothing until they finish.
 _RESUMING = (
     *("demo", "run", "preprocess", "pretrain", "train", "sweep"),
     *("index", "fetch-benchmark", "fetch-models", "evaluate-new"),
@@ -25,14 +25,14 @@ _RESUMING = (
 
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)  # which is another stream while Ray runs
+        print(record.getMessage(), file=sys.stderr)  # Ray replaces sys.stderr while it runs
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for a user's mistake, which is then one line."""
     arguments = sys.argv[1:] if arguments is None else arguments
     turn_off_telemetry()
-    # Full collections, during the imports and again at exit, are much of a short command's time.
+    # Avoid full garbage collections during imports and at exit, which slow short commands.
     gc.set_threshold(700, 10, 200)
     atexit.register(gc.freeze)
     log = logging.getLogger("jegal")
@@ -57,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str]) -> None:
-    """Even these imports take long enough for a Ctrl-C."""
+    """The imports are inside, so that a Ctrl-C during them is handled too."""
     from cyclopts import CycloptsError
 
     from jegal.cli.commands import app
@@ -70,8 +70,8 @@ def _run(arguments: Sequence[str]) -> None:
 
 
 def _reach_buckets(arguments: Sequence[str]) -> None:
-    """Before the work, also for an --out that is first needed after it."""
-    if "submit" not in arguments[:1]:  # whose buckets are the cluster's
+    """Connect to every S3 bucket in the arguments, so that a bad --out fails before the work."""
+    if "submit" not in arguments[:1]:  # only the cluster may be able to reach its buckets
         for argument in arguments:
             if match := re.match(r"(?:--[\w-]+=)?(s3://[^/]+)", argument):
                 from jegal.storage import Location

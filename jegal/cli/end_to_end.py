@@ -1,4 +1,4 @@
-"""The whole chain in one command."""
+"""Commands that run end to end, from preprocessing to scoring."""
 
 import logging
 import math
@@ -56,7 +56,7 @@ def demo(
     options: RunOptions = RunOptions(),
     json: Json = False,
 ) -> None:
-    """The whole chain on a synthetic corpus with planted gestures, with the small preset.
+    """Run end to end on a synthetic corpus with planted gestures, with the small preset.
 
     Parameters
     ----------

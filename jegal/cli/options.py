@@ -82,7 +82,7 @@ class RunOptions:
 
 
 def output_file(out: str, suffixes: Collection[str]) -> tuple["Location", str]:
-    """Checked before the work, so that none is wasted."""
+    """Check the output's name before the work starts."""
     from jegal.storage import Location
     from jegal.workspace import check_lasting
 

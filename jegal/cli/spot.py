@@ -51,7 +51,7 @@ def spot(
         An .eaf, .TextGrid, .csv, .json, .png or .html file. May be repeated. Here and in --labels
         and --add-to, {name} stands for each recording's name.
     word
-        Judge only this word or phrase, in any inflection. May be repeated.
+        Score only this word or phrase, in any inflection. May be repeated.
     words
         A transcript, in place of the one beside the video.
     tier

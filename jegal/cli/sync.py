@@ -1,4 +1,4 @@
-"""Finding, and mending, a recording's audio offset."""
+"""Finding and correcting a recording's audio offset."""
 
 import logging
 import math

@@ -1,4 +1,4 @@
-"""A few moments of a stored track: in its source video, in its masked crops, or as skeletons."""
+"""A few frames of a stored track: in its source video, in its masked crops, or as skeletons."""
 
 import io
 import json
@@ -27,7 +27,7 @@ from jegal.storage import Location
 if TYPE_CHECKING:
     from jegal.tracking.networks import Networks
 
-MOMENTS = 3
+STILLS_PER_TRACK = 3
 FOOTAGE, CROPS, SKELETONS = "footage", "crops", "skeletons"
 _TILE = (384, 216)
 _MAX_SIDE = 1280  # of a frame in which faces are searched
@@ -43,7 +43,7 @@ class Still(NamedTuple):
 
 class Stills(NamedTuple):
     kind: str
-    moments: list[Still]
+    pictures: list[Still]
 
 
 class ContactSheets:
@@ -58,25 +58,27 @@ class ContactSheets:
             return None
         present = np.flatnonzero((keypoints[..., 2] >= skeleton.VISIBLE).any(axis=1))
         present = present if len(present) else np.arange(len(keypoints))
-        moments = present[((np.arange(MOMENTS) + 0.5) * len(present) / MOMENTS).astype(int)]
+        rows = present[
+            ((np.arange(STILLS_PER_TRACK) + 0.5) * len(present) / STILLS_PER_TRACK).astype(int)
+        ]
         with suppress(JegalError, StorageError, OSError):  # the page says which videos are gone
             if video := self._video(track):
-                frames = to_frames(track["start"]) + moments
-                return Stills(FOOTAGE, list(_from_video(video, frames, keypoints[moments])))
+                frames = to_frames(track["start"]) + rows
+                return Stills(FOOTAGE, list(_from_video(video, frames, keypoints[rows])))
         file = tracks_file(self._root, track["source"])
         stored = read_row(file, track["row"], ["crops", "crop_boxes"])
         if stored["crops"].is_valid:
             boxes = stored["crop_boxes"].values.to_numpy().reshape(-1, 2, 2)
-            crops = enumerate(islice(decode_frames(stored["crops"].as_py()), moments[-1] + 1))
-            kept = {index: crop for index, crop in crops if index in moments}
-            return Stills(CROPS, [_within(kept[at], keypoints[at], boxes[at]) for at in moments])
+            crops = enumerate(islice(decode_frames(stored["crops"].as_py()), rows[-1] + 1))
+            kept = {index: crop for index, crop in crops if index in rows}
+            return Stills(CROPS, [_within(kept[at], keypoints[at], boxes[at]) for at in rows])
         ground, box = np.full((*_TILE[::-1], 3), GROUND, np.uint8), box_around(keypoints, _TILE)
-        return Stills(SKELETONS, [_within(ground, keypoints[at], box) for at in moments])
+        return Stills(SKELETONS, [_within(ground, keypoints[at], box) for at in rows])
 
     def jpeg(self, stills: Stills) -> bytes:
         """Side by side, with every face hidden and the track's person marked."""
-        sheet = Image.new("RGB", (MOMENTS * _TILE[0], _TILE[1]), GROUND)
-        for place, (picture, keypoints) in enumerate(stills.moments):
+        sheet = Image.new("RGB", (STILLS_PER_TRACK * _TILE[0], _TILE[1]), GROUND)
+        for place, (picture, keypoints) in enumerate(stills.pictures):
             if stills.kind == FOOTAGE:
                 from jegal.tracking.face_masks import still_without_faces
 
@@ -115,7 +117,7 @@ class ContactSheets:
 
 def clothes_colours(stills: Stills) -> np.ndarray | None:
     """Quantiles of the chest's colours in CIELAB, or None if no picture shows it."""
-    chests = [_chest(still) for still in stills.moments if stills.kind != SKELETONS]
+    chests = [_chest(still) for still in stills.pictures if stills.kind != SKELETONS]
     if not sum(map(len, chests)):
         return None
     from jegal.tracking.opencv import cv2

@@ -29,7 +29,7 @@ class Doubt(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class Evidence:
+class TrackFacts:
     """What is known of one track. None stands for what was not measured."""
 
     source: str
@@ -64,7 +64,7 @@ class Evidence:
                 self.size, self.place = size, np.median(shoulders.mean(axis=1), axis=0)
 
 
-def rank(tracks: Sequence[Evidence]) -> list[Evidence]:
+def rank(tracks: Sequence[TrackFacts]) -> list[TrackFacts]:
     """Set each track's doubts from what is known so far, and put the most doubtful first."""
     for track in tracks:
         track.doubts = list(_own_doubts(track))
@@ -78,15 +78,15 @@ def rank(tracks: Sequence[Evidence]) -> list[Evidence]:
 
 
 def grouped(
-    tracks: Sequence[Evidence], key: Callable[[Evidence], Hashable]
-) -> list[list[Evidence]]:
+    tracks: Sequence[TrackFacts], key: Callable[[TrackFacts], Hashable]
+) -> list[list[TrackFacts]]:
     groups = defaultdict(list)
     for track in tracks:
         groups[key(track)].append(track)
     return list(groups.values())
 
 
-def _own_doubts(track: Evidence) -> Iterator[Doubt]:
+def _own_doubts(track: TrackFacts) -> Iterator[Doubt]:
     if track.is_cut_short:
         weight = _MODERATE * _ramp(track.seconds, _SHORT_SECONDS)
         yield Doubt(weight, f"it is a short part of its source ({track.seconds:.1f} s)")
@@ -100,7 +100,7 @@ def _own_doubts(track: Evidence) -> Iterator[Doubt]:
         yield Doubt(weight, f"a hand is in view in only {track.hands:.0%} of its frames")
 
 
-def _compare_within_recording(group: list[Evidence]) -> None:
+def _compare_within_recording(group: list[TrackFacts]) -> None:
     sized = [track for track in group if track.size]
     for track, ratio in _from_the_majority(sized, "size", lambda a, b: np.maximum(a / b, b / a)):
         reason = f"the body's size differs by a factor of {ratio:.1f} from most of the recording"
@@ -115,7 +115,7 @@ def _compare_within_recording(group: list[Evidence]) -> None:
         track.doubts.append(Doubt(_STRONG * _ramp(difference, _COLOUR_DIFFERENCE), reason))
 
 
-def _compare_across_recordings(dressed: list[Evidence]) -> None:
+def _compare_across_recordings(dressed: list[TrackFacts]) -> None:
     """People change clothes between recordings, so only colours that they never wear count."""
     recordings = np.array([track.recording for track in dressed])
     if len(set(recordings)) <= _MIN_OTHER_RECORDINGS:
@@ -128,8 +128,8 @@ def _compare_across_recordings(dressed: list[Evidence]) -> None:
 
 
 def _from_the_majority(
-    group: list[Evidence], name: str, distance: Callable[[np.ndarray, np.ndarray], np.ndarray]
-) -> Iterator[tuple[Evidence, float]]:
+    group: list[TrackFacts], name: str, distance: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> Iterator[tuple[TrackFacts, float]]:
     """Each track's median distance from the group, by duration.
 
     A track counts among its own peers, so of two that differ, only the shorter is in doubt.

@@ -1,4 +1,4 @@
-"""What a source is called in a corpus or an index, and how its content is known again."""
+"""A source's key in a corpus or an index, and the fingerprint of its content."""
 
 import hashlib
 import json
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
 
 
 def identify(source: Source) -> Entry:
-    """The key follows what its tracks are made from, and not its folder or its labels."""
+    """The key depends on the inputs of the source's tracks, and not on its folder or labels."""
     facts, failure = {}, None
     # The first may be another tool's file, or keypoints that were saved beside the video.
     if len(source.candidates) > 1 or any(map(is_tracked_table, source.candidates)):
@@ -128,7 +128,7 @@ def _differ(one: Location, other: Location) -> bool:
 
 
 def fingerprint(source: Source) -> str:
-    """Knows a source again after it is copied, renamed or given another transcript.
+    """Identifies a source even after it is copied, renamed or given another transcript.
 
     It is `CONTENT` for a whole file, and `CONTENT/PART` for a stretch of one or a face in it.
     Older corpora and models hold `PART` alone.

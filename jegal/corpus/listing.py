@@ -51,7 +51,7 @@ def _is_manifest(origin: str, path: str) -> bool:
 def deferring_to_manifests(
     origin: str, listed: Iterable[Listed], earlier: list[Stored]
 ) -> list[Listed]:
-    """A folder gives no text, stretches or labels, so a file stays as its manifest lists it."""
+    """Keep a manifest's rows for a file that a folder also lists, as they say more about it."""
     listed = list(listed)
     paths = {entry.path for entry, _ in listed if not _is_manifest(origin, entry.path)}
     paths -= {old.path for old in earlier if old.origin == origin}
@@ -61,7 +61,7 @@ def deferring_to_manifests(
         own = [row for row in rows if row.origin == manifest]
         log.info("Keeping %d of the sources as %s lists them.", len(own), manifest)
         current += _read_again(manifest, {row.place for row in own})
-    # Where the manifest has gone, what was stored stays. What was rejected is tried as it is now.
+    # If the manifest is gone, keep its stored rows, and retry its rejected files as now listed.
     deferred = {entry.path for entry, _ in current} | {row.path for row in rows if not row.rejected}
     return [pair for pair in listed if pair[0].path not in deferred] + current
 

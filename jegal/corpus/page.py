@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader
 from tqdm import tqdm
 
 from jegal.corpus.contact_sheets import ContactSheets, clothes_colours
-from jegal.corpus.doubts import DOUBTFUL, Evidence, grouped, rank
+from jegal.corpus.doubts import DOUBTFUL, TrackFacts, grouped, rank
 from jegal.corpus.reading import Corpus, layout_of, read_motion
 from jegal.corpus.splits import explain_splits
 from jegal.corpus.summary import describe_speakers
@@ -20,7 +20,7 @@ MAX_MEASURED = 20_000  # tracks whose keypoints are read
 _REFERENCES = 2  # a recording's longest tracks, with whose clothes a pictured one is compared
 _ROWS_PER_SECTION = 500
 
-_Rows = dict[Evidence, dict[str, Any]]  # each track's row of the index
+_Rows = dict[TrackFacts, dict[str, Any]]  # each track's row of the index
 
 
 def corpus_page(corpus: Corpus, summary: dict[str, Any], pictures: int) -> str:
@@ -61,7 +61,7 @@ def _index_rows(corpus: Corpus) -> _Rows:
     parts.update({source["source"]: len(source["dropped"]) for source in corpus.sources()})
     with_words = {row["source"] for row, count in zip(rows, counts, strict=True) if count}
     return {
-        Evidence(
+        TrackFacts(
             source=row["source"],
             recording=row["recording"],
             speaker=row["speaker"],
@@ -73,10 +73,10 @@ def _index_rows(corpus: Corpus) -> _Rows:
     }
 
 
-def _measure(corpus: Corpus, tracks: list[Evidence], rows: _Rows) -> None:
+def _measure(corpus: Corpus, tracks: list[TrackFacts], rows: _Rows) -> None:
     named = _named_shapes(corpus, rows)
 
-    def measure(track: Evidence) -> None:
+    def measure(track: TrackFacts) -> None:
         if tuple(rows[track]["motion_shape"]) in named:
             track.measure(read_motion(corpus.root, track.source, rows[track]["row"]))
 
@@ -89,7 +89,7 @@ def _named_shapes(corpus: Corpus, rows: _Rows) -> set[tuple[int, ...]]:
     return {s for s in shapes if (layout := layout_of(corpus.root, s)) and is_named(layout)}
 
 
-def _add_pictures(corpus: Corpus, chosen: list[Evidence], rows: _Rows) -> None:
+def _add_pictures(corpus: Corpus, chosen: list[TrackFacts], rows: _Rows) -> None:
     groups, pictured = {track.group for track in chosen}, set(chosen)
     references = {
         track

@@ -1,4 +1,4 @@
-"""A first, quick look at a source: what work it needs."""
+"""Probe a source quickly, to plan the work that it needs."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class ProbeResult(NamedTuple):
 
 
 def probe_for_corpus(source: Source, settings: PreprocessSettings, layout: Layout) -> ProbeResult:
-    """Raises whatever can be known to be wrong before the slow work starts."""
+    """Raises any error that can be found before the slow work starts."""
     recording = Recording(source, View(settings.hands, layout))
     recording.check_transcript()
     frames, has_audio = recording.expected_frames, recording.has_audio

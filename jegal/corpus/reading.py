@@ -157,7 +157,7 @@ def read_track(root: Location, source: str, row: int, features: str | None) -> T
 
 
 def read_stored(root: Location, source: str, row: int, features: str | None) -> TrackData:
-    """The same, but crops stay compressed until they are sliced."""
+    """As `read_track`, but crops stay compressed until they are sliced."""
     columns = ["words", "audio", *([] if features else ["motion", "motion_shape"])]
     values = read_row(format.tracks_file(root, source), row, columns)
     visual: Any
@@ -202,9 +202,9 @@ class _Crops:
 
 @lru_cache(2048)
 def _footer(file: Location, _size: int) -> pq.FileMetaData:
-    """For a long recording it costs more than a row does.
+    """Cached, since a long recording's footer takes longer to read than one row.
 
-    The size tells a file from its namesake in a corpus that was made again with other settings.
+    The size is part of the cache's key, as a rebuilt corpus may reuse a file's name.
     """
     with file.open() as stream:
         return pq.read_metadata(stream)

@@ -16,7 +16,7 @@ class Member(NamedTuple):
     speaker: str | None
     recording: str
     split: str | None  # where the manifest put it
-    file: tuple[str, ...] = ()  # whatever tells its file: the path, and the fingerprint
+    file: tuple[str, ...] = ()  # what identifies its file: the path and the fingerprint
 
 
 class _Group(NamedTuple):
@@ -44,7 +44,7 @@ def assign_splits(members: Sequence[Member]) -> tuple[list[str], str]:
     splits = [m.split or chosen.get(g, "train") for g, m in zip(groups, members, strict=True)]
     if named and "validation" not in splits:
         training = [index for index, split in enumerate(splits) if split == "train"]
-        # The test split may have left fewer than ten speakers, who must still not straddle.
+        # Keep splitting by speaker, even if the test split has left fewer than ten.
         enough = 3 if unit == "speaker" else ENOUGH_SPEAKERS
         groups, _ = _groups([members[index] for index in training], enough)
         held = _hold_out(set(groups), ["validation"])
@@ -76,7 +76,7 @@ def _hold_out(groups: set[_Group], splits: list[str]) -> dict[_Group, str]:
     """A tenth of the groups for each of `splits`, and at least one if any is left to train on."""
     if len(groups) <= len(splits):
         return {}
-    # Drawn apart, so that adding unnamed recordings moves no speaker, and the other way round.
+    # Speakers and unnamed recordings are drawn separately, so adding one kind moves no other.
     pools = [[group for group in groups if group.is_recording == kind] for kind in (False, True)]
     counts = [round(HELD_OUT_SHARE * len(pool)) for pool in pools]
     if not any(counts):

@@ -45,7 +45,7 @@ def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
     if (root / format.DESCRIPTION).exists():
         if not (changed := differences(read_description(root)["settings"], wanted)):
             return
-        # After a try that stored nothing, such as one with a misspelt model, nothing can mix.
+        # Other settings are allowed if the earlier run stored nothing, as with a misspelt model.
         if any(file.parent != root for file in _visible_files(root)):
             raise JegalError(f"{root} was made with other settings ({changed}): choose a new --out")
     description = {
@@ -135,7 +135,7 @@ def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> lis
     index = pa.concat_tables([format.INDEX_SCHEMA.empty_table(), *(rows for _, rows in described)])
     format.write_table(root / format.INDEX, _with_splits(index, entries))
     format.write_table(root / format.SOURCES, pa.Table.from_pylist(sources, format.SOURCE_SCHEMA))
-    # Set aside, not deleted: a disk that was not mounted must not cost hours of work.
+    # Move unlisted sources aside and keep them, since their disk may only be unmounted.
     for key in stored & {old.source for old in earlier} - {entry.source for entry in entries}:
         format.tracks_file(root, key).move_to(root / f"unlisted/{key}.parquet")
     _report_losses([old for old in earlier if old.source in stored], entries, origin)

@@ -15,7 +15,7 @@ from jegal.workspace import check_lasting
 
 
 def turns_target(out: str | Path, source: Source) -> Location:
-    """Checked before the work, so that none is wasted."""
+    """Check the output's name before the work starts."""
     target = Location.of(out)
     if suffix(target) not in writing.TURN_SUFFIXES:
         raise JegalError(
@@ -31,7 +31,7 @@ def turns_target(out: str | Path, source: Source) -> Location:
 def write_turns(
     targets: Iterable[Location], speaking: Speaking, source: Source, show_faces: bool
 ) -> None:
-    for target in sorted(targets, key=lambda file: suffix(file) == ".mp4"):  # which is slow
+    for target in sorted(targets, key=lambda file: suffix(file) == ".mp4"):  # slow videos last
         _write(target, speaking, source, show_faces)
 
 

@@ -1,4 +1,4 @@
-"""Who is likely to be speaking, from how well each person moves with the sound: arrays only."""
+"""Estimate who is speaking from how well each person's movement matches the sound."""
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -6,13 +6,13 @@ from scipy.special import softmax
 
 from jegal.media.clock import FRAME_RATE
 
-# Sound this many frames away is the same voice saying something else, so it shows what a person's
-# movement scores by luck.
+# Sound this many frames away is the same voice saying something else, so these shifts give the
+# null distribution of a person's scores.
 FAR_SHIFTS = np.concatenate([np.arange(-120, -20, 4), np.arange(24, 124, 4)])
 STEP_FRAMES = 4
-_CORRELATED_FRAMES = FRAME_RATE  # neighbouring frames are lucky together for about this long
+_CORRELATED_FRAMES = FRAME_RATE  # scores are autocorrelated over about this many frames
 _MAX_EVIDENCE = 3.0
-# How far a speaker's evidence lies above a listener's is not known beforehand, so all are tried.
+# A lead is how far a speaker's evidence exceeds a listener's. It is unknown, so several are tried.
 _LEADS = np.geomspace(0.05, 1.6, 6)
 _CHANGE_IN_SPEECH, _CHANGE_IN_PAUSE = 0.003, 0.05  # the chance of a new turn at each step
 
@@ -28,7 +28,7 @@ def evidence(own: np.ndarray, far: np.ndarray, counted: np.ndarray) -> np.ndarra
     known &= known[:, 1:].sum(1, keepdims=True) > 1
     if not known.any():
         return np.zeros(len(own))
-    # Some poses agree with every sound, and some sounds with every pose.
+    # Subtract each frame's mean over the shifts, as some poses score high with any sound.
     scores = np.where(known, scores, 0)
     usual = scores[:, 1:].sum(1, keepdims=True) / known[:, 1:].sum(1, keepdims=True).clip(1)
     excess = np.where(known, scores - usual, 0)
@@ -58,7 +58,7 @@ def speaker_probabilities(evidences: np.ndarray, voiced: np.ndarray) -> np.ndarr
 
 
 def _expected(odds: np.ndarray, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each step's chances given only the steps before it, and each lead's log likelihood."""
+    """The forward pass: each step's prior probabilities, and each lead's log likelihood."""
     expected, fits = np.empty_like(odds), np.zeros(odds.shape[1])
     anyone = 1 / odds.shape[2]
     probabilities = np.full(odds.shape[1:], anyone)

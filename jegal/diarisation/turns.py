@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 NOBODY, UNKNOWN = "nobody", "unknown"
 DEFAULT_CONFIDENCE = 0.7
 _MARGIN_FRAMES = 10 * FRAME_RATE  # of a chunk, so that a turn is heard on both sides of its edge
-_VOICE_FRAMES, _QUIET_FRAMES = 10 * FRAME_RATE, 12  # heard at a time, and the silence put before
+# Given to the voice detector at a time, and the silence that is put before each piece.
+_VOICE_FRAMES, _QUIET_FRAMES = 10 * FRAME_RATE, 12
 _MIN_PAUSE_FRAMES = 5
 
 
@@ -97,7 +98,7 @@ def _answers(
 
 
 def _voiced_frames(audio: np.ndarray, frames: int) -> np.ndarray:
-    """bool [frames]. The detector takes an odd voice for noise if it never hears the quiet."""
+    """bool [frames]. Without leading silence, the detector may take an unusual voice for noise."""
     voiced = np.zeros(frames, bool)
     for start in range(0, frames, _VOICE_FRAMES):
         sound = audio[start * SAMPLES_PER_FRAME :][: _VOICE_FRAMES * SAMPLES_PER_FRAME]

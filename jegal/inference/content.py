@@ -13,8 +13,8 @@ from jegal.inference.windows import word_windows
 from jegal.media.clock import SAMPLE_RATE, SAMPLES_PER_FRAME
 from jegal.transcripts.word import Word, word_spans
 
-_AUDIO_CONTEXT_FRAMES = 8  # more than the audio CNN reaches, so cutting the sound changes nothing
-_UNTIMED_WORD_FRAMES = 8  # a usual pace, by which untimed words are put into windows
+_AUDIO_CONTEXT_FRAMES = 8  # exceeds the audio CNN's receptive field, so cutting the sound is exact
+_UNTIMED_WORD_FRAMES = 8  # the assumed length of an untimed word, for dividing into windows
 _WINDOWS_AT_ONCE = 4
 _OVERRUN_SECONDS = 1.0  # aligners run a little past the end; more means the wrong file
 

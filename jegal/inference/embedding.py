@@ -1,4 +1,4 @@
-"""What embedding takes and gives. It imports no torch, so a job's driver can use it cheaply."""
+"""The inputs and results of embedding. It imports no torch, so a job's driver starts quickly."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field

@@ -45,7 +45,7 @@ class ArrayEncoder:
             )
 
     def encode_audio(self, audio: np.ndarray, features: np.ndarray | None = None) -> np.ndarray:
-        """The same for each frame of int16 samples, whose stored `features` save work."""
+        """The sync head's unit vectors for int16 samples. Stored `features` are used if given."""
         assert self.network.sync is not None
         sample = Sample(audio=audio, audio_features=features, spans=np.zeros((0, 2), int))
         batch = to_device(pack_audio([sample], [0], self.network.audio_encoder), self.device)

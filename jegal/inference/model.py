@@ -67,7 +67,7 @@ class JegalModel:
     ) -> None:
         self.description = read_description(folder)
         self.settings = self.description.settings
-        # Even with none, Whisper may have to tell the language of a text that is to be aligned.
+        # With asr="none", Whisper may still be needed to detect the language of a given text.
         self._transcribes = asr is None or not means_none(asr)
         self._asr = (self._transcribes and asr) or self.settings.preprocess.asr or DEFAULT_ASR
         place = torch.device(device) if device else default_device()
@@ -211,7 +211,7 @@ def open_model(
 
 
 def with_words(model: JegalModel | SyncModel) -> JegalModel:
-    """Refuses a GestSync model."""
+    """Return a JEGAL model as it is, and refuse a GestSync model, which embeds no words."""
     if isinstance(model, SyncModel):
         raise JegalError(KNOWS_NO_WORDS)
     return model

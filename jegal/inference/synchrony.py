@@ -1,4 +1,4 @@
-"""Whether gestures and sound go together, frame by frame, for every model that can tell."""
+"""Score how well gestures and sound are synchronised, frame by frame."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -36,7 +36,7 @@ _CENTRES_AT_ONCE = 32  # for the networks that run once for each window
 
 
 class Synchrony:
-    """Unit vectors for each frame of gestures and of sound, whose cosine is high if in time."""
+    """Per-frame unit vectors of gestures and of sound, with a high cosine when in sync."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Synchrony:
         return self.visual.embed(track, frames, self._encode_motion)
 
     def encode_motion(self, frames: np.ndarray) -> np.ndarray:
-        """The same of an array of keypoints, of masked crops, or of their stored features."""
+        """As `encode_track`, for an array of keypoints, masked crops or stored features."""
         if self._frozen and frames.ndim == 2:
             return _windowed(frames, self._encode_motion)
         if frames.shape[1:] != self.frame_shape:
@@ -87,7 +87,7 @@ class Synchrony:
 
     def _encode_motion(self, visual: np.ndarray) -> np.ndarray:
         if isinstance(self._network, SyncNetwork):
-            if self._frozen:  # whose features already are this network's vectors
+            if self._frozen:  # the stored features already are this network's output
                 return _unit(torch.from_numpy(visual[:, None]))
             prepared = self._network.prepare(visual)[None]
             return self._each_frame(self._network.encode_motion, prepared, 1)[0]
@@ -133,7 +133,7 @@ def synchrony_of(
     device: torch.device,
     dtype: torch.dtype,
 ) -> Synchrony:
-    """Of a GestSync model, or else a JEGAL model's sync head, or else its frozen backbone."""
+    """Use a GestSync model's network, or else a JEGAL model's sync head, or else its backbone."""
     if isinstance(network, Jegal) and network.sync is None:
         if frozen:
             with own_random_state():

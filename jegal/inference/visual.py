@@ -1,4 +1,4 @@
-"""What a model is shown of a person track: its own joints, masked crops, or their features."""
+"""Turn a person track into a model's visual input: keypoints, masked crops or features."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class VisualInput:
         slack_frames: int = 0,
         needs_sound: bool = True,
     ) -> Recording:
-        """The recording as this model needs it, or an error if the model cannot read it."""
+        """Open the recording with this model's layout, or raise if the model cannot read it."""
         inputs = self.description.inputs
         recording = Recording(
             source,
@@ -94,7 +94,7 @@ class VisualInput:
         if not self.reads_crops or track.crops is None:
             motion = track.motion[track.rows(frames)]
             return [select(motion, track.layout, layout) if track.layout and layout else motion]
-        # A model sees the mask that it was trained on.
+        # Use the same kind of face mask that the model was trained on.
         steady = self.description.settings.preprocess.crops == "steady"
         if self.frozen is None:
             return in_chunks(track.crops(frames, steady))

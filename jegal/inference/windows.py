@@ -1,4 +1,4 @@
-"""Inputs of any length, as overlapping windows of which the middles are kept."""
+"""Embed long inputs in overlapping windows, and keep the middle of each window."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice

@@ -1,4 +1,4 @@
-"""`jegal annotate`: from the names that a user types to the files that they want."""
+"""`jegal annotate`: list the recordings, process each one and write the outputs."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -70,7 +70,7 @@ class AnnotateOptions:
 class Annotated:
     annotations: list[Annotation] = field(default_factory=list)  # in the order given
     rejected: list[dict[str, str]] = field(default_factory=list)  # video and reason
-    convention: Convention | None = None  # what --labels taught
+    convention: Convention | None = None  # what was learned from --labels
 
     def document(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -143,7 +143,7 @@ def _find_each(
 def _learn_each(
     options: AnnotateOptions, named: dict[str, Source], result: Annotated
 ) -> Iterator[tuple[str, Annotation]]:
-    """The labelled recordings go first, and the others wait only until those are in."""
+    """Observe the labelled recordings first, learn from them, and then annotate every one."""
     labels, corrections = _read_labels(str(options.labels), named, options)
     ordered = {name: named[name] for name in labels} | named
     observed, early = _observe_each(options, ordered, result.rejected), dict[str, Observation]()

@@ -52,7 +52,7 @@ class Given:
 def embed_input(
     folder: Path, given: Given, precision: str, asr: str | None
 ) -> tuple[bool, Iterable[Named]]:
-    """Whether the input is a single one, and the results by name."""
+    """Return whether there is a single input, and the results by name."""
     use, origin = check_modalities(given.use), Location.of(given.source or "")
     if given.source is None:
         model = SerialisedModel.of(folder).open(precision, asr)
@@ -86,7 +86,7 @@ def embed_input(
 
 
 def stored_features(folder: Path, corpus: Corpus) -> str | None:
-    """Ready the corpus for this model, and name the features that it reads there, if any."""
+    """Compute any features that this model needs in the corpus, and return their key."""
     from jegal.jobs.features import ensure_features
     from jegal.models.folder import read_description
     from jegal.training.compatibility import check_fits

@@ -52,7 +52,7 @@ def evaluate(
         scores = score_corpus(
             stored.name, description, corpus, split, settings, by, embed, try_sync
         )
-    # Scores on a gallery of another size must not pass for the model's usual ones.
+    # Scores on a gallery of another size must not be recorded as the model's usual ones.
     if settings.max_clips == description.settings.evaluation.max_clips:
         record_scores(scores, stored, workspace)
     return scores

@@ -35,7 +35,7 @@ Item = TypeVar("Item")
 Place = Literal["process", "cores", "ray"]
 _Results = Generator[tuple[int, Any], None, None]  # an item's index, and its result or `Failure`
 
-# Enough work to repay the start of one more child process.
+# The amount of work that justifies starting one more child process.
 _QUICK_ITEMS_PER_WORKER, _LIGHT_SECONDS_PER_WORKER = 20, 3600
 _BYTES_PER_WORKER = 1500 * 2**20
 _SECONDS_OF_A_LARGE_JOB = 10 * 3600
@@ -58,7 +58,7 @@ class Work(Generic[Item]):
         return self.seconds[index] if self.seconds else 1.0
 
     def longest_first(self) -> list[int]:
-        """So that no worker is left alone with a long item at the end."""
+        """Long items go first, so that no worker is still busy with one when the rest end."""
         return sorted(range(len(self.items)), key=self.weight, reverse=True)
 
     def time_limit(self, index: int) -> float:
@@ -159,7 +159,7 @@ class Executor:
             yield index, attempt(worker, item)
 
     def _on_cores(self, work: Work[Any], workers: int) -> _Results:
-        if work.gpu:  # new children, whose end gives back the networks' memory
+        if work.gpu:  # use new children, so that their exit frees the networks' memory
             threads = max(1, machine.usable_cores() // workers)
             children = [Child(self._log_once, threads) for _ in range(workers)]
         else:
@@ -185,7 +185,7 @@ class Executor:
             for child in list(busy):
                 if (result := child.result()) is not None:
                     index = busy.pop(child)
-                    feed(child)  # it works on while the caller handles this result
+                    feed(child)  # keep it busy while the caller handles this result
                     yield index, pickle.loads(result)
 
     def _on_ray_data(self, work: Work[Any], local_workers: int) -> _Results:
@@ -202,7 +202,7 @@ class Executor:
             for block in range(blocks)
             for i in order[block::blocks]
         ]
-        # A waiting block hides Ray's delay between two, but among few it could idle another actor.
+        # Queueing a second block hides Ray's latency, but with few blocks it could idle an actor.
         queued = 2 if blocks >= 8 * actors else 1
         results = ray.data.from_items(rows, override_num_blocks=blocks).map(
             _Actor,

@@ -53,7 +53,7 @@ def backbone_folder(model: str, workspace: Location) -> Iterator[Path]:
 
 
 def check_crops(corpus: Corpus) -> str:
-    """Returns the name by which they are read."""
+    """Refuse a corpus without crops, and return the key by which crops are read."""
     if not corpus.settings.crops:
         raise JegalError(
             f"{corpus.root} has no crops for an RGB backbone to read: preprocess its videos into a "
@@ -77,7 +77,7 @@ def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> s
     if not has_frozen_backbone(model_folder, description):
         return CROPS
     key = backbone_identity(model_folder)
-    # Beside the features, the weights reach every node and show what made them.
+    # Store the weights in the corpus, so that every node can read them.
     weights = corpus.root / f"backbones/{key}/{BACKBONE}"
     if not weights.exists():
         weights.write_bytes((model_folder / BACKBONE).read_bytes())
@@ -87,7 +87,7 @@ def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> s
 def ensure_image_features(
     corpus: Corpus, settings: ModelSettings, revision: str, split: str = "all"
 ) -> str:
-    """Of the Hugging Face model that `model.visual_encoder` names; returns their key."""
+    """Compute the missing features of `model.visual_encoder`, and return their key."""
     given = str(settings.visual_encoder), revision, settings.visual_height
     key = ImageFeatures(*given, torch.device("cpu"), torch.float32).key
     return _ensure(corpus, split, key, CROPS, partial(_image_encoder, *given))

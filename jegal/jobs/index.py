@@ -39,7 +39,7 @@ from jegal.workspace import check_lasting, exclusively
 
 log = logging.getLogger(__name__)
 
-# What a kill can lose, and what waits in memory.
+# Commit this often, which bounds both the memory and the work that a kill loses.
 _COMMIT_SECONDS, _COMMIT_ROWS = 60, 100_000
 
 
@@ -68,7 +68,7 @@ class _Options:
         return self.model_threshold if self.threshold is None else float(self.threshold)
 
     def key(self, *facts: object) -> str:
-        """With other options, a recording is indexed afresh."""
+        """The key includes the options, so changing them indexes a recording again."""
         options: list[object] = [self.used_threshold, self.words, self.keypoints]
         if self.threshold == self.model_threshold:  # it counts even where the model's own does not
             options.append("given")
@@ -197,7 +197,7 @@ def _store(
             if writer.waiting_rows > _COMMIT_ROWS or time.monotonic() > committed + _COMMIT_SECONDS:
                 writer.commit()
                 committed = time.monotonic()
-    finally:  # what arrived in the last minute can be hours of work
+    finally:  # commit the results that have arrived, even after an error
         writer.commit()
 
 

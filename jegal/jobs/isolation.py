@@ -41,7 +41,7 @@ class LogMessage(NamedTuple):
 
 
 def pack(make_worker: MakeWorker) -> bytes:
-    """What a child needs to make the worker. Only the child unpacks it, and pays its imports."""
+    """What a child needs to make the worker. Only the child unpacks it and imports its modules."""
     return pickle.dumps((plugins.registered(), make_worker))
 
 
@@ -122,7 +122,7 @@ def wait_for_any(children: list[Child]) -> None:
     first_deadline = min(child.deadline for child in children)
     seconds = min(
         first_deadline - time.monotonic(), 3600
-    )  # the system call takes no more than days
+    )  # the system call refuses a very long timeout
     wait([child._pipe for child in children], max(0, seconds))
 
 

@@ -37,7 +37,7 @@ def with_given(source: Source, words: str | None, audio: str | None, **others: A
 
 
 def by_name(sources: Sequence[Source]) -> dict[str, Source]:
-    """The names are distinct, and fit for a file's name."""
+    """The sources by distinct names, which are safe to use in a file name."""
     named = zip(distinct_names(sources), sources, strict=True)
     return {name: replace(source, short_name=name) for name, source in named}
 
@@ -47,7 +47,7 @@ def file_of(pattern: str, name: str) -> Location:
 
 
 def check_patterns(recordings: int, patterns: Mapping[str, str | None]) -> None:
-    """Of options that name one file for each recording."""
+    """With several recordings, an option that names one file for each must contain {name}."""
     for option, path in patterns.items():
         if recordings > 1 and path and NAME not in path:
             raise JegalError(f"with several recordings, put {NAME} in the name of {option}")
@@ -60,7 +60,7 @@ def check_outputs(
     inputs: OutputGuard,
     formats: OutputFormats,
 ) -> None:
-    """Before the work, so that none is wasted."""
+    """Check every output before the work starts."""
     if add_to and not any(out.lower().endswith(".eaf") for out in outs):
         raise JegalError("--add-to needs an --out that ends in .eaf, for the copy")
     for out in outs:

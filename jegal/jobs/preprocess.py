@@ -175,7 +175,7 @@ def _fetch_shared_models(parts: list[Part], settings: PreprocessSettings) -> Non
 
 
 def _clear_staging(root: Location, keep: set[str]) -> None:
-    """What was done of a failed source stays for the next try, and so do a user's own files."""
+    """Delete staged files, except a failed source's finished parts and a user's own files."""
     folders = {file.parent for file in staging(root).files()}
     keys = {folder.name for folder in folders if _SOURCE_KEY.fullmatch(folder.name)}
     spent = folders & {staging(root, key) for key in keys - keep}

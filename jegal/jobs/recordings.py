@@ -1,4 +1,4 @@
-"""How much work a recording is likely to be, judged without decoding it."""
+"""How much work a recording is likely to be, estimated without decoding it."""
 
 from jegal.recordings.source import Source
 from jegal.recordings.speech import transcript_file

@@ -95,7 +95,7 @@ class RunFolder:
         return (self.best / "model.json").exists()
 
     def claim(self, recipe: dict[str, Any]) -> None:
-        """A name belongs to one recipe. Using it again resumes, so nothing else may change."""
+        """Record the run's recipe, or refuse one that differs from the run's being resumed."""
         if (earlier := self.read("recipe")) is None:
             self.write("recipe", recipe)
         elif flatten(earlier).keys() != flatten(recipe).keys():

@@ -1,4 +1,4 @@
-"""`jegal spot`: from the names that a user types to the files that they want."""
+"""`jegal spot`: list the recordings, process each one and write the outputs."""
 
 import logging
 import math
@@ -112,8 +112,8 @@ def run(
 ) -> dict[str, Any]:
     """Write what was asked for, and return the document that `--json` prints.
 
-    A recording that fails is given to `report` at once. Another's own files are written as soon as
-    the threshold is known, so that an interruption loses little.
+    A recording that fails is given to `report` at once. Each other recording's files are written
+    as soon as the threshold is known, so that an interruption loses little.
     """
     done: dict[str, Spotting] = {}
     rejected: list[dict[str, str]] = []
@@ -137,7 +137,7 @@ def run(
         if request.labels and request.threshold is None and (fit := _fit(recordings, done)):
             done = {name: fit.applied_to(found) for name, found in done.items()}
             extra["fit"] = fit.document()
-    finally:  # labels that do not fit must not cost the user the work
+    finally:  # write the results even if the labels cannot be fitted
         for name, _, _, corrections in recordings if request.labels else ():
             if name in done:
                 done[name] = with_corrections(unfitted[name], corrections or [], done[name])
@@ -148,7 +148,7 @@ def run(
 
 
 def _fit(recordings: list[Planned], done: dict[str, Spotting]) -> Fit | None:
-    """Corrections are worth giving back even where they cannot fit a threshold."""
+    """Fit a threshold. Corrections are still applied if none can be fitted."""
     try:
         return fit_threshold([(done[r.name], r.labels) for r in recordings if r.name in done])
     except JegalError as error:

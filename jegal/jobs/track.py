@@ -1,4 +1,4 @@
-"""`jegal track`: from the names that a user types to the files that they want."""
+"""`jegal track`: list the recordings, process each one and write the outputs."""
 
 import logging
 from collections.abc import Callable
@@ -99,7 +99,7 @@ def _plan(options: TrackOptions) -> list[_Item]:
 
 
 def _warn_of_new_recording(source: Source, outs: list[Location]) -> None:
-    """A folder's videos come before its keypoints, and keypoints of one name count once."""
+    """Warn if an output would later be listed as another recording of its folder."""
     main = main_file(source)
     for out in outs:
         is_listed = suffix(out) == ".mp4" or not (source.video or stem(out) == stem(main))

@@ -23,8 +23,8 @@ MISMATCH = "the text does not match the speech"
 _IN_STEP_SHARE = 0.9  # of the words; below it, an offset is sought
 _IN_STEP_SECONDS = 0.5
 _MIN_OFFSET_SECONDS = 0.8
-_CHANCE_SHARE = 0.25  # a wrong text can match this much of itself, and of the speech
-_WORD_SECONDS = 0.5  # at most, as a number matches any speech
+_CHANCE_SHARE = 0.25  # up to this share of a wrong text, and of the speech, can match by chance
+_WORD_SECONDS = 0.5  # the most that one word counts for, since a number aligns to any speech
 
 Span = tuple[float, float]
 AudioReader = Callable[[int, int], np.ndarray | None]  # from a first frame to a stop
@@ -99,7 +99,7 @@ class TextAligner:
         attempt: Callable[[float], tuple[list[Cue], list[Word]]],
         sound: Callable[[], tuple[np.ndarray, int]],
     ) -> tuple[list[Cue], list[Word]]:
-        """The attempt at the present offset or, if that fits badly, at one that fits better."""
+        """Align at the current offset. If that fits badly, estimate a better one and try again."""
         cues, words = attempt(self.offset)
         fitting = _count_in_step(cues, words)
         if words and fitting >= _IN_STEP_SHARE * len(_tokens(cues)):
@@ -143,7 +143,7 @@ def cues_between(cues: Sequence[Cue], start: float, end: float) -> list[Cue]:
 
 
 def _is_mismatch(audio: np.ndarray, cues: Sequence[Cue], words: Sequence[Word]) -> bool:
-    """A true text may leave speech out, or hold more than is said, but hardly both at once."""
+    """Whether little of the text was aligned, and it also covers little of the speech."""
     if len(words) >= _CHANCE_SHARE * len(_tokens(cues)):
         return False
     matched = sum(min(word.end - word.start, _WORD_SECONDS) for word in words)
@@ -151,7 +151,7 @@ def _is_mismatch(audio: np.ndarray, cues: Sequence[Cue], words: Sequence[Word]) 
 
 
 def _count_in_step(cues: Sequence[Cue], words: Sequence[Word]) -> int:
-    """How many of the cues' words were found while their own cue shows."""
+    """How many of the cues' words were aligned within the time of their own cue."""
     times = defaultdict(list)
     for word in words:
         times[word.text].append((word.start + word.end) / 2)

@@ -1,4 +1,4 @@
-"""Motion, sound and words of different lengths are at the wrong rate, or of another recording."""
+"""Refuse motion, sound and words whose lengths differ: a rate or a file must be wrong."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def check_sound(name: str, frames: int, heard: int, slack: int) -> None:
 
 
 def check_rate(name: str, frames: int, heard: int, slack: int) -> None:
-    """Of an array that states no rate. It is read at 25 frames/s, unless its sound disagrees."""
+    """Refuse an array with no stated rate if its length at 25 frames/s does not fit its sound."""
     rate = frames / heard * FRAME_RATE
     common = min(_COMMON_RATES, key=lambda each: abs(each - rate))
     explained = abs(frames / common * FRAME_RATE - heard) <= _ROUNDING_FRAMES

@@ -27,7 +27,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 
 
 class ReadingOptions(TypedDict, total=False):
-    """What a recording's own files may not say. docs/keypoints.md describes each."""
+    """How to read a recording whose own files do not say. docs/keypoints.md describes each."""
 
     fps: float | str | None
     layout: str | Path | None

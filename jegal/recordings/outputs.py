@@ -50,9 +50,9 @@ class OutputGuard:
         self._transcripts = set(map(real_path, filter(None, transcripts)))
 
     def check(self, out: Location, holds_keypoints: bool = False) -> None:
-        """Refuse a folder, an input, and a name that would later pass for a transcript.
+        """Refuse a folder, an input, and a name that would later be read as a transcript.
 
-        A table of keypoints never passes for one, so it may take that name if no transcript has it.
+        A table of keypoints is never read as one, so it may use that name if it is free.
         """
         if out.is_folder():
             raise JegalError(f"{out} is a folder")

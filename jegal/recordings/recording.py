@@ -163,7 +163,7 @@ class Recording:
         return self._chunk(frames, margin)[0]
 
     def _chunk(self, frames: range, margin: int) -> tuple[Chunk, int]:
-        """Also gives the frame at which the margin, or the recording, ends."""
+        """The chunk, and the frame at which its margin or the recording ends."""
         widened = range(max(0, frames.start - margin), frames.stop + margin)
         if self.motion is not None:
             found = keypoint_tracks(self.motion, widened)
@@ -281,7 +281,7 @@ def _sound_frames(file: Location) -> int | None:
 
 
 def _holds_pictures(array: np.ndarray) -> bool:
-    """Several people's keypoints have four axes too, but no picture is so few rows high."""
+    """Several people's keypoints have four axes too, but their second axis is much shorter."""
     return array.ndim == 4 and array.shape[1] > 100
 
 

@@ -1,4 +1,4 @@
-"""One thing to preprocess."""
+"""The description of one recording: its files, its times and its labels."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -58,7 +58,7 @@ def main_file(source: Source) -> Location:
 
 
 def distinct_names(sources: Iterable[Source]) -> Iterator[str]:
-    """Each is fit for a file's name."""
+    """A distinct name for each source, which is safe to use in a file name."""
     used: Counter[str] = Counter()
     for source in sources:
         name = stem = source.short_name or PurePosixPath(source.name).stem

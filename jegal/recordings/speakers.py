@@ -82,7 +82,7 @@ def possible_speakers(recording: Recording, chunk: Chunk) -> set[str]:
 
 
 def _as_stated(tracks: list[PersonTrack], frames: range) -> Speakers:
-    """`jegal track` saves what the faces showed beside the keypoints."""
+    """Use the speaking turns that `jegal track` saved with the keypoints."""
     turns, open_frames = _stated_turns(tracks, frames, speaks=True), np.zeros(len(frames), bool)
     for runs, is_open in (
         ([t.within(frames) for t in tracks], True),
@@ -114,7 +114,7 @@ def _without_faces(tracks: list[PersonTrack], frames: range, source: Source) -> 
     }
     turns, faceless = [], []
     for run, present in company:
-        # Someone whose companion is lost for a moment is not alone.
+        # A person does not count as alone while the tracker briefly loses another.
         alone = len(present) == 1 and crowded[present[0]] <= len(present[0].within(frames)) / 2
         if speaker := _at_face(present, source) or (present[0] if alone else None):
             turns.append((speaker, run))
@@ -124,7 +124,7 @@ def _without_faces(tracks: list[PersonTrack], frames: range, source: Source) -> 
 
 
 def _company(tracks: list[PersonTrack], frames: range) -> Iterator[tuple[range, list[PersonTrack]]]:
-    """Split `frames` wherever somebody comes or goes, and say who is there, if anyone is."""
+    """Split `frames` wherever a track starts or ends, and give the tracks in each piece."""
     covered = filter(None, (track.within(frames) for track in tracks))
     for first, stop in pairwise(
         sorted({edge for run in covered for edge in (run.start, run.stop)})

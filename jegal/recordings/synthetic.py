@@ -139,7 +139,7 @@ def has_synthetic_arms(keypoints: np.ndarray, layout: Layout | None) -> bool:
 
 
 def _of_word(word: str) -> np.random.Generator:
-    """What belongs to a word is the same for everybody."""
+    """A word's random values are the same for every speaker."""
     return np.random.default_rng(zlib.crc32(word.encode()))
 
 

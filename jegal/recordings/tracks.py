@@ -13,7 +13,7 @@ from jegal.keypoints.layouts import Layout, is_named
 from jegal.keypoints.samples import StatedTurn
 from jegal.tracking.track import NO_PERSON, VideoTrack
 
-# A run of frames, half open, and why nothing is made of it.
+# A half-open run of frames, and the reason that it is not used.
 Gap = tuple[int, int, str]
 # Given frames of the file and whether the mask is held still, yields uint8 [270, 480, 3] for each.
 Crops = Callable[[range, bool], Iterable[np.ndarray]]
@@ -50,7 +50,7 @@ class PersonTrack:
         return slice(frames.start - self.first, frames.stop - self.first)
 
     def present(self) -> np.ndarray:
-        """bool [T]: false during a short drop-out. Features cannot say, so all of theirs count."""
+        """bool [T]: false during a short drop-out. For features, every frame counts as present."""
         if self.layout is None:
             return np.ones(len(self.motion), bool)
         return self.motion[..., 2].max(axis=1) > 0
@@ -78,7 +78,7 @@ class Chunk(NamedTuple):
 
 
 def no_person(name: str, gaps: Iterable[Gap]) -> str:
-    """Why a recording has no track at all: the commonest reason, beyond nobody being there."""
+    """The error for a recording with no track, with the commonest specific reason if any."""
     frames: Counter[str] = Counter()
     for first, stop, reason in gaps:
         frames[reason] += stop - first

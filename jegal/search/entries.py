@@ -22,7 +22,7 @@ from jegal.transcripts.languages import language_code
 from jegal.transcripts.text import join_words
 from jegal.transcripts.word import Word
 
-_MIN_CLIP_FRAMES = FRAME_RATE // 2  # less is a glimpse, unless it is the whole recording
+_MIN_CLIP_FRAMES = FRAME_RATE // 2  # shorter tracks are skipped, except in a tiny recording
 # Takes an entry's kind, frames, stroke and text, and whether its person speaks.
 _AddEntry = Callable[[Kind, range, int | None, str, bool], None]
 
@@ -86,7 +86,7 @@ class Collector:
     def add(
         self, chunk: Chunk, words: Sequence[Word], audio: np.ndarray | None, source: Source
     ) -> None:
-        """`audio` starts with the chunk, and helps to tell whose the words are."""
+        """Add a chunk's entries. `audio` starts with the chunk, and is used to attribute words."""
         model, frames = self._indexer.model, chunk.frames
         self._gaps += chunk.gaps
         if words and np.isnan(words[0].start):
@@ -99,7 +99,7 @@ class Collector:
         middles = spans.sum(1) // 2
         inside = np.flatnonzero((frames.start <= middles) & (middles < frames.stop))
         words, spans = [words[index] for index in inside.tolist()], spans[inside]
-        vectors = embed_alone(model.encoder, words)  # with sound, beats would count
+        vectors = embed_alone(model.encoder, words)  # text only, or beats would count as gestured
         around = range(frames.start - CONTEXT_FRAMES, frames.stop + CONTEXT_FRAMES)
         reference = self._indexer.reference if words else None
         found = ChunkStrokes(
@@ -108,7 +108,7 @@ class Collector:
         owners = np.zeros(0, int)
         if words:
             owners = attribute_words(chunk, spans, audio, found.speaker_scores, source)
-        # Without words to go by, whoever is alone is taken to be the speaker.
+        # If there are no words, a person who is alone is assumed to be the speaker.
         alone = not words and len({t.person for t in chunk.tracks if t.within(around)}) == 1
         for track, own in self._in_view(chunk):
             said, embedded = (
@@ -137,7 +137,7 @@ class Collector:
         return Contents(entries, keypoints, language, self._doubt)
 
     def _in_view(self, chunk: Chunk) -> Iterator[tuple[PersonTrack, range]]:
-        """Each track that is worth the network's time, with its frames inside the chunk."""
+        """Each track that is long enough and shows a hand, with its frames inside the chunk."""
         for track in chunk.tracks:
             frames = track.within(chunk.frames)
             self._anyone |= bool(frames)
@@ -155,7 +155,7 @@ class Collector:
         gestured: np.ndarray,
         alone: bool,
     ) -> None:
-        """`strokes` counts its frames from the start of `embedded`, where gestures are cut off."""
+        """The frames in `strokes` count from the start of `embedded`, and are clipped to it."""
         spans, last = bounded_spans(words), len(embedded) - 1
         peaks = embedded.start + strokes.stroke.clip(0, last)
         for n in np.flatnonzero(gestured):
@@ -184,7 +184,7 @@ class Collector:
             rows = slice(frames.start - embedded.start, frames.stop - embedded.start)
             if hands[rows].mean() < MIN_SEEN_SHARE:
                 return
-            if stroke is None:  # with no gestured word, it is the person's least usual frame
+            if stroke is None:  # use the frame that is least like the person's mean vector
                 stroke = frames[np.where(hands[rows], vectors[rows] @ usual, np.inf).argmin()]
             row = {
                 "recording": 0,

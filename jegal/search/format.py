@@ -58,13 +58,13 @@ class _Version(BaseModel, frozen=True):
 
 
 class IndexDescription(_Version, frozen=True):
-    """It names every file that counts, so writing it is what makes an append happen."""
+    """Lists the index's current files. Writing it commits an append."""
 
     format_version: int = FORMAT_VERSION
     model: str  # as the user named it
-    weights: str  # their identity
+    weights: str  # from `weights_identity`
     recordings: _Name | None = None
-    replaced: int = 0  # of the recordings
+    replaced: int = 0  # how many recordings have been replaced
     parts: dict[Kind, list[_Name]] = {kind: [] for kind in KINDS}
 
     @model_validator(mode="after")
@@ -83,13 +83,13 @@ class Contents(NamedTuple):
     """What a recording adds to an index. Its entries' `recording` is set when it is added."""
 
     entries: dict[Kind, Entries]
-    keypoints: np.ndarray | None = None  # everyone's, one appearance after another
+    keypoints: np.ndarray | None = None  # of every person track, concatenated
     language: str | None = None
     doubt: str | None = None  # why the model cannot tell its gestured words
 
 
 def weights_identity(model: Path) -> str:
-    """The same for every copy of a model folder, under any name."""
+    """A hash of a model's weights, which is the same for every copy of its folder."""
     revisions = folder.read_description(model).inputs.revisions
     files = [model / name for name in (folder.WEIGHTS, folder.BACKBONE) if (model / name).exists()]
     digest = hashlib.sha256(" ".join(revisions).encode())  # an older model has none
@@ -129,13 +129,13 @@ def keypoints_file(root: Location, key: str) -> Location:
 
 
 def is_own(root: Location, file: Location) -> bool:
-    """Whether the index made this file. Users keep theirs beside and inside it."""
+    """Whether the index wrote this file. Users may keep their own files in its folder."""
     named = re.fullmatch(r"\.?[0-9a-f]{20,32}\.(arrow|npy|faiss|partial)", file.name)
     return bool(named) and file.parent in (root / "data", root / "keypoints")
 
 
 def read_array(file: Location) -> np.ndarray:
-    """Mapped, and not yet read."""
+    """Memory-map the array without reading it."""
     try:
         with file.local_copy() as path:
             return np.lib.format.open_memmap(path, mode="r")
@@ -144,12 +144,12 @@ def read_array(file: Location) -> np.ndarray:
 
 
 def read_table(root: Location, name: str | None, schema: pa.Schema) -> pa.Table:
-    """Mapped, so only the columns and rows that are used get read."""
+    """Memory-map the table, so that only the columns and rows that are used get read."""
     if name is None:
         return schema.empty_table()
     file = data_file(root, name, "arrow")
     try:
-        with file.local_copy() as path:  # a mapping outlives its file
+        with file.local_copy() as path:  # a memory map stays valid after its file is deleted
             return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
     except (pa.ArrowInvalid, FileNotFoundError) as error:
         raise _damaged(file) from error

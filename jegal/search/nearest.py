@@ -7,9 +7,9 @@ a filter is narrow, or when the query is a sentence and so lies apart from all t
 import faiss
 import numpy as np
 
-CODED_ROWS = 4_000  # fewer are scanned as they are
+CODED_ROWS = 4_000  # a smaller part is searched without compression
 _TRAINING_ROWS = 8_000
-_CENTRES = 32  # a code describes what is left after the nearest of these
+_CENTRES = 32  # a code stores a vector's residual from the nearest centroid
 _ROWS_AT_ONCE = 50_000
 _ROWS_PER_CANDIDATE, _CANDIDATES_PER_HIT = 1000, 30
 
@@ -39,7 +39,7 @@ def nearest(
     else:
         rows = np.arange(count) if allowed is None else np.flatnonzero(allowed)
     cosines = np.empty(len(rows), np.float32)
-    # It reads the rows where they lie, which NumPy would copy.
+    # FAISS reads the rows in place, whereas NumPy indexing would copy them.
     faiss.fvec_inner_products_by_idx(  # type: ignore[attr-defined]
         *map(faiss.swig_ptr, (cosines, query, vectors, rows)), len(query), 1, len(rows)
     )
@@ -53,7 +53,7 @@ def _shortlist(
     options = faiss.SearchParametersIVF()
     options.nprobe = _CENTRES
     if allowed is not None:
-        # Both are held by bare pointers, so their names must outlive the search.
+        # FAISS keeps raw pointers to both, so the variables must live until the search ends.
         bits = np.packbits(allowed, bitorder="little")
         selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
         options.sel = selector

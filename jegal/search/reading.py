@@ -100,7 +100,7 @@ class IndexReader:
         self._description = description
 
     def _of(self, kind: Kind, filters: Filters) -> list[tuple[Shard, np.ndarray | None]]:
-        """Today's parts, each with the recordings that may give a hit. None stands for all."""
+        """The current parts, each with a mask of the recordings that pass, or None for all."""
         if (latest := format.read_description(self._root, self._weights)) != self._description:
             self._open(latest)
         masks = [

@@ -1,4 +1,4 @@
-"""Adding to an index. An append is there whole or not at all."""
+"""Adding to an index. Each append is atomic."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -53,7 +53,7 @@ class IndexWriter:
         table = format.read_table(root, self._description.recordings, format.RECORDING_SCHEMA)
         self._recordings = [IndexedSource(**row) for row in table.to_pylist()]
         self._by_place = {old.place: old for old in self._recordings if not old.replaced}
-        self._keys: dict[str, str] = {}  # from a listed source's own to the one it has here
+        self._keys: dict[str, str] = {}  # a listed source's key → its key in this index
         self._fingerprint = cache(file_fingerprint)
         self._waiting: list[tuple[IndexedSource, dict[Kind, Entries]]] = []
         self.waiting_rows = 0
@@ -64,7 +64,7 @@ class IndexWriter:
         return [Stored(old.origin, old.path, old.place) for old in live if old.origin]
 
     def missing(self, listed: Sequence[IndexedSource]) -> set[str]:
-        """The keys that the index lacks. The others take their new labels and paths."""
+        """Return the keys that the index lacks, and update the labels and paths of the others."""
         self._keys = self._distinct_keys(listed)
         wanted = {self._keys[recording.key]: recording for recording in listed}
         recordings = [
@@ -94,7 +94,7 @@ class IndexWriter:
         }
 
     def add(self, recording: IndexedSource, contents: Contents) -> None:
-        """It takes the place of any earlier version of itself, but only at the next `commit`."""
+        """Queue a recording. At the next `commit` it replaces any earlier version of itself."""
         recording = replace(
             recording,
             key=self._keys.get(recording.key, recording.key),
@@ -130,7 +130,7 @@ class IndexWriter:
             format.keypoints_file(self._root, key).delete()
 
     def _grown(self, kind: Kind, new: list[Entries], live: np.ndarray) -> list[str]:
-        """Each part stays over twice the next, so they are few and a row is seldom rewritten."""
+        """Merge parts until each is over twice the size of the next, which keeps them few."""
         parts = [Shard(self._root, name) for name in self._description.parts[kind]]
         pieces: list[Entries | Shard] = [entries for entries in new if len(entries.table)]
         rows = sum(len(piece.table) for piece in pieces)
@@ -148,7 +148,7 @@ class IndexWriter:
         self._describe(self._description.model_copy(update=changes))
         self._recordings = recordings
         used = {name, *(part for names in parts.values() for part in names)}
-        for file in (self._root / "data").files():  # and whatever a killed append left
+        for file in (self._root / "data").files():  # this also removes a killed append's files
             if format.is_own(self._root, file) and file.name.split(".")[0] not in used:
                 file.delete()
 
@@ -160,7 +160,7 @@ class IndexWriter:
 
 
 def _inheriting(new: IndexedSource, old: IndexedSource) -> IndexedSource:
-    """A folder names no speaker, and a language may have been detected: neither is forgotten."""
+    """Keep the stored speaker and language where the new listing gives none."""
     return replace(new, speaker=new.speaker or old.speaker, language=new.language or old.language)
 
 

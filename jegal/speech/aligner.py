@@ -99,7 +99,7 @@ class Aligner:
     def find_offset(
         self, audio: np.ndarray, stretches: list[tuple[int, int]], cues: Sequence[Cue]
     ) -> float | None:
-        """The seconds to add to the cues' times, judged from a sample of the speech."""
+        """The seconds to add to the cues' times, estimated from a sample of the speech."""
         written: list[tuple[int, float]] = []
         latest = len(audio) / SAMPLE_RATE + MAX_OFFSET_SECONDS
         for text, start, end, _ in cues:

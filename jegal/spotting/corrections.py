@@ -91,7 +91,7 @@ def _corrected(word: SpottedWord, seen: SpottedWord, given: CorrectedWord) -> Sp
             verdict = _verdict_of_tiers(seen, given)
         is_models = verdict == seen.verdict or (verdict == CANNOT_TELL and seen.doubt)
         if verdict in (CANNOT_TELL, NOT_VISIBLE) and (is_models or not _is_same_model(word, given)):
-            return word  # it is no person's verdict that a model could not judge the word
+            return word  # jegal wrote this verdict, so it is not a correction
     match = _placed(word.match, given) if verdict == GESTURED else word.match
     if not given.is_marked and match is word.match and verdict == seen.verdict == word.verdict:
         return word

@@ -140,7 +140,7 @@ def _looked_at(spotting: Spotting, labels: Sequence[Word]) -> list[Word]:
 def _labelled_words(
     words: list[SpottedWord], labels: list[Word], others: list[Word]
 ) -> list[tuple[SpottedWord, list[int]]]:
-    """The words that a threshold could accept and that the user has judged, with their labels."""
+    """The words that a threshold could accept and that the user has labelled, with their labels."""
     undecided = (CANNOT_TELL, NOT_VISIBLE)
     covering = [*labels, *(mark for mark in others if mark.text.casefold() not in undecided)]
     if not words or not covering:

@@ -96,7 +96,7 @@ class WordScorer:
     def __call__(
         self, chunk: Chunk, targets: Sequence[Word], others: Sequence[Word]
     ) -> list[SpottedWord]:
-        """Score `targets`, for a threshold to judge. `others` are the words around them."""
+        """Score `targets`, without giving verdicts. `others` are the words around them."""
         words = sorted({*targets, *others}, key=lambda word: (word.start, word.end, word.text))
         spans, audio = bounded_spans(words), self._recording.audio(chunk.frames)
         heard = audio if self._beats else None

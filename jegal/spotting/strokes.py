@@ -84,7 +84,7 @@ def _stroke(
     curve = np.full(2 * CONTEXT_FRAMES, np.nan, np.float16)
     missing = CONTEXT_FRAMES - (start - around.start)
     curve[missing:][: len(heights)] = heights[: len(curve) - missing].clip(-99, 99)
-    score = round(max(0.0, float(heights[peak])), 2)  # the figure shown is the figure judged
+    score = round(max(0.0, float(heights[peak])), 2)  # the threshold sees the score as shown
     return 0.0 if resting else score, resting, stroke, first, end, curve
 
 

@@ -1,4 +1,4 @@
-"""How far a recording's sound is from its picture, judged by the gestures alone."""
+"""How far a recording's sound is from its picture, estimated from the gestures alone."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -23,8 +23,8 @@ MAX_REACH_FRAMES = 750
 SURE = 0.99
 _ENOUGH_FRAMES = 120 * FRAME_RATE  # of a person in view; more would only take longer
 _FEWEST_FRAMES = 2 * FRAME_RATE
-_NULL_FRAMES = 200  # shifts beyond the search, which show how high chance reaches
-_PEAK_FRAMES = 10  # a true peak's own slopes
+_NULL_FRAMES = 200  # shifts beyond the search, which give the null distribution
+_PEAK_FRAMES = 10  # shifts this near the peak are left out of the null distribution
 
 EncodedTurn = tuple[int, np.ndarray]  # the first frame, and `Synchrony.encode_track` from there
 
@@ -128,9 +128,9 @@ def best_offset(
 
 def _confidence(peak: float, null: np.ndarray, searched: int) -> float:
     """The chance that a curve like `null` stays under `peak` for `searched` shifts."""
-    # Still hands, or silence, leave nothing but rounding.
+    # With still hands or silence the curve is only rounding error, so bound its deviation.
     deviation = max(null.std(), 1e-2)
-    pace = max(np.diff(null).std() / deviation, 0.1)  # the share of shifts that count as new
+    pace = max(np.diff(null).std() / deviation, 0.1)  # the share of independent shifts
     height, freedom = (peak - null.mean()) / deviation, len(null) * pace / 2
     # Rice's rate of upward crossings, for a deviation that is itself an estimate.
     rate = pace / (2 * np.pi) * (1 + height**2 / freedom) ** ((1 - freedom) / 2)

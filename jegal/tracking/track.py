@@ -44,22 +44,22 @@ class VideoTrack:
 
 def join_tracks(pieces: Iterable[VideoTrack]) -> list[VideoTrack]:
     """Join the tracks of neighbouring segments where one person runs across the border."""
-    chains: list[list[VideoTrack]] = []
+    groups: list[list[VideoTrack]] = []
     for piece in sorted(pieces, key=lambda piece: (piece.first, piece.heads[0, 0])):
-        before = [chain for chain in chains if piece.continues and chain[-1].stop == piece.first]
-        nearest = min(before, key=lambda chain: _heads_apart(chain[-1], piece), default=None)
+        before = [group for group in groups if piece.continues and group[-1].stop == piece.first]
+        nearest = min(before, key=lambda group: _heads_apart(group[-1], piece), default=None)
         if nearest is not None and _heads_apart(nearest[-1], piece) < 0.5:
             nearest.append(piece)
         else:
-            chains.append([piece])
+            groups.append([piece])
     return [
         replace(
-            chain[0],
-            stop=chain[-1].stop,
-            framing=Framing(**_concatenated([piece.framing for piece in chain])),
-            **_concatenated(chain),
+            group[0],
+            stop=group[-1].stop,
+            framing=Framing(**_concatenated([piece.framing for piece in group])),
+            **_concatenated(group),
         )
-        for chain in chains
+        for group in groups
     ]
 
 

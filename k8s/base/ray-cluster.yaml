@@ -1,4 +1,4 @@
-# The standing cluster, for `ray job submit`. Every RayJob gets a cluster of its own from this spec.
+# The long-running cluster, for `ray job submit`. Each RayJob gets its own cluster from this spec.
 # KubeRay adds the probes, the token and the `ray start` commands.
 apiVersion: ray.io/v1
 kind: RayCluster

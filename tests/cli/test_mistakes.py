@@ -88,7 +88,7 @@ def test_help_imports_nothing_heavy():
     assert not {"torch", "ray", "mlflow", "numpy", "pyarrow"} & set(loaded.stdout.split())
 
 
-def test_one_stretch_credited_to_two_speakers(cli, manifest):
+def test_one_stretch_attributed_to_two_speakers(cli, manifest):
     row = read_manifest(manifest)[0]
     listing = write_manifest(Path("twice.csv"), [row, row | {"speaker": "another"}])
     (line,) = cli("preprocess", listing, "--out", "corpus", status=2).err.splitlines()

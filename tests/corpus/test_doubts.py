@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jegal.corpus.doubts import DOUBTFUL, Evidence, rank
+from jegal.corpus.doubts import DOUBTFUL, TrackFacts, rank
 
 
 def track(**changes):
@@ -10,7 +10,7 @@ def track(**changes):
         "is_cut_short": True, "hands": 1.0, "size": 100.0, "place": np.zeros(2),
         "clothes": np.zeros((5, 3)),
     }  # fmt: skip
-    return Evidence(**usual | changes)
+    return TrackFacts(**usual | changes)
 
 
 @pytest.mark.parametrize(

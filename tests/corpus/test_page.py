@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jegal.corpus import page as report
 from jegal.tracking import face_masks, tracker
 from tests.small import ingest, read_manifest, write_manifest
 from tests.tracking.puppets import GREEN, RED, ColourNetworks, film, puppet_frame
@@ -81,7 +80,7 @@ def test_a_replaced_video_is_not_shown(cli, show):
 
 
 def test_tracks_beyond_the_limits_are_listed_without_a_picture(cli, corpus, monkeypatch):
-    monkeypatch.setattr(report, "MAX_MEASURED", 5)
+    monkeypatch.setattr("jegal.corpus.page.MAX_MEASURED", 5)
     cli("inspect", corpus.root, "--out", "report.html", "--pictures", 2)
     page = Path("report.html").read_text(encoding="utf-8")
     assert len(sheets(page)) == 2

@@ -30,7 +30,7 @@ def meeting(seed, frames, people):
     Everyone gestures and beats all the while to speech of their own, of which one is heard.
     """
     rng = np.random.default_rng([seed, people, 2**16])  # none of the demo's speakers
-    cast = [new_speaker(rng) for _ in range(people + 1)]
+    speakers = [new_speaker(rng) for _ in range(people + 1)]
     names = [*(f"person {n + 1}" for n in range(people)), "unknown", "nobody"]
     shares = np.array([(1 - _UNSEEN_SHARE - _SILENT_SHARE) / people] * people)
     shares = np.append(shares, [_UNSEEN_SHARE, _SILENT_SHARE])
@@ -38,7 +38,7 @@ def meeting(seed, frames, people):
     while sum(map(len, truth)) < frames:
         turn, length = rng.choice(len(names), p=shares), int(rng.integers(75, 500))
         # Made longer and cut, so that the turn does not end in a tell-tale silence.
-        talks = [monologue(each, rng, length + 30) for each in cast]
+        talks = [monologue(each, rng, length + 30) for each in speakers]
         keypoints.append(np.stack([talk.keypoints[:length] for talk in talks[:people]], axis=1))
         truth.append(np.full(length, "nobody" if names[turn] == "nobody" else "", object))
         if names[turn] == "nobody":

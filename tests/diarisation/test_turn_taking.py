@@ -36,7 +36,7 @@ def test_turns_are_found_whatever_the_scale_of_a_person_s_scores(lead):
     np.testing.assert_allclose(chances_of([second, first]), probabilities[:, [1, 0, 2]], atol=1e-6)
 
 
-def test_luck_alone_seldom_names_anyone():
+def test_chance_alone_seldom_names_anyone():
     rngs = [np.random.default_rng(seed) for seed in range(6)]
     named = [chances_of([agreements(rng, 0) for _ in range(2)])[:, :2] >= 0.7 for rng in rngs]
     assert np.mean(np.any(named, axis=2)) < 0.05

@@ -21,7 +21,7 @@ def test_the_threshold_follows_the_models_own_scale():
         assert skill.beats_control
 
 
-def test_luck_and_a_few_clips_are_no_skill():
+def test_chance_and_a_few_clips_are_no_skill():
     rng = np.random.default_rng(1)
     skills = [skill_of(scores(rng), scores(rng), False) for _ in range(40)]
     assert sum(skill.own > skill.swapped for skill in skills) > 10

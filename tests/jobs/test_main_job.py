@@ -1,4 +1,4 @@
-"""The whole chain, through the real command."""
+"""End to end, through the real command."""
 
 import json
 import re

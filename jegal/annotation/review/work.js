@@ -39,8 +39,8 @@ function rowAt(number, index) {
   const { items, cells } = recordings[number];
   const { row = form.new_row, below, initial, box } = items[index] ?? {};
   const edits = work.edits[number][index];
-  const judged = (work.threshold === threshold && initial) || (row[form.score] < work.threshold && below);
-  return { ...cells, ...row, ...(edits ?? judged), threshold: work.threshold, index, box };
+  const automatic = (work.threshold === threshold && initial) || (row[form.score] < work.threshold && below);
+  return { ...cells, ...row, ...(edits ?? automatic), threshold: work.threshold, index, box };
 }
 
 // From the word's start to its end, or else from the gesture's.
