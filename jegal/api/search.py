@@ -165,7 +165,7 @@ class Index:
     ) -> np.ndarray:
         (source,) = with_options([replace(one_source(video), start=start, end=end)], options)
         recording = self._model.visual.open(
-            source, video if isinstance(video, np.ndarray) else None
+            source, video if isinstance(video, np.ndarray) else None, needs_sound=False
         )
         vectors, visible = self._model.gestures.of_recording(recording)
         return vectors[visible]

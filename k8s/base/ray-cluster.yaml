@@ -31,7 +31,7 @@ spec:
           seccompProfile: {type: RuntimeDefault}
         containers:
           - name: ray
-            image: &image jegal:0.2.0
+            image: &image jegal:0.3.0
             envFrom: &environment
               - configMapRef: {name: jegal}
               - secretRef: {name: jegal-mlflow-jobs}

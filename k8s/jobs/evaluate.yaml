@@ -25,7 +25,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: jegal
-          image: jegal:0.2.0
+          image: jegal:0.3.0
           command: [jegal]
           args: [evaluate, "models:/jegal@champion", "s3://jegal/corpus"]
           envFrom:

@@ -7,7 +7,7 @@ from tests.tracking.puppets import ColourNetworks
 
 
 @pytest.mark.parametrize(("sure", "possible", "hidden"), [(1, 6, 1), (2, 3, 2), (2, 6, 6)])
-def test_unsure_faces_are_hidden_only_in_a_crowd(monkeypatch, sure, possible, hidden):
+def test_only_a_crowd_is_blurred_and_has_its_unsure_faces_hidden(monkeypatch, sure, possible, hidden):
     boxes = [np.array([40 * n + 10, 10, 40 * n + 20, 20]) for n in range(possible)]
 
     class Networks(ColourNetworks):
@@ -18,5 +18,8 @@ def test_unsure_faces_are_hidden_only_in_a_crowd(monkeypatch, sure, possible, hi
             return boxes
 
     monkeypatch.setattr(face_masks, "Networks", Networks)
-    (frame,) = face_masks.without_faces([(np.full((144, 256, 3), 99, np.uint8), np.zeros((0, 3)))])
+    picture = np.full((144, 256, 3), 99, np.uint8)
+    picture[100, 100] = 255  # a detail that no detector finds
+    (frame,) = face_masks.without_faces([(picture, np.zeros((0, 3)))])
+    assert (frame[100, 100, 0] < 110) == (hidden == 6)
     assert (frame[15, 15::40, 0] == 0).sum() == hidden
