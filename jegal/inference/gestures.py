@@ -40,7 +40,7 @@ class GestureEmbedder:
         return vectors, visible
 
     def of_recording(self, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-        """The same for its main person, from its start to its end."""
+        """`of_turns` for the main person, from its start to its end."""
         parts, gaps, guessed = [], list[Gap](), False
         for chunk in recording.chunks(self._visual.margin):
             parts.append(self.of_turns(main_person(recording, chunk), chunk.frames))
