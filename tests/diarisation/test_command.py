@@ -52,9 +52,9 @@ def test_speech_without_hands_in_view_is_unknown(model_folder, held, tmp_path):
 
 def test_a_voice_is_heard_when_the_recording_starts_in_the_middle_of_it(model_folder, tmp_path):
     whole = meeting(12, 2300, 2)
-    part = Meeting(
-        0 * whole.keypoints[2000:2300], whole.audio[2000 * 640 : 2300 * 640], whole.truth[2000:2300]
-    )
+    keypoints = whole.keypoints[2000:2300].copy()
+    keypoints[2:] = 0  # a file with nobody in any frame is refused
+    part = Meeting(keypoints, whole.audio[2000 * 640 : 2300 * 640], whole.truth[2000:2300])
     said = by_frame(who_speaks(model_folder, part.save(tmp_path / "a.npy")).turns)
     assert (said == "unknown")[in_speech(part.truth)].mean() > 0.9
 
