@@ -7,7 +7,7 @@ from tests.tracking.puppets import ColourNetworks
 
 
 @pytest.mark.parametrize(("sure", "possible", "hidden"), [(1, 6, 1), (2, 3, 2), (2, 6, 6)])
-def test_only_a_crowd_is_blurred_and_has_its_unsure_faces_hidden(monkeypatch, sure, possible, hidden):
+def test_only_a_crowd_is_blurred_and_loses_unsure_faces(monkeypatch, sure, possible, hidden):
     boxes = [np.array([40 * n + 10, 10, 40 * n + 20, 20]) for n in range(possible)]
 
     class Networks(ColourNetworks):
