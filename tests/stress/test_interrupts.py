@@ -50,7 +50,7 @@ def press_in_a_destructor(*_):
     [("train corpus", RESUMES), ("embed model video --out a.npz", "jegal: interrupted\n")],
 )
 def test_wherever_it_lands(cli, monkeypatch, moment, command, line):
-    monkeypatch.setattr("jegal.workspace.workspace_at", moment)
+    monkeypatch.setattr(Location, "of", moment)
     assert cli(*command.split(), status=130).err == line
 
 
