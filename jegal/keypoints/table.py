@@ -1,10 +1,13 @@
 """A table of keypoints: a row for each moment, and columns such as `left_wrist_x`."""
 
 import re
+import tempfile
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -94,21 +97,23 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
     track = header.column(_TRACK) if person is not None else None
     role = header.column(re.compile(ROLE_COLUMN)) if track is not None else None
     used = {place for columns in joints.values() for place in columns.values()}
-    # An hour of tracking is over 150 MB, so each copy is dropped as soon as the next is made.
     text = text.split("\n", header.line)[-1] if "\n" in text else ""
-    top, content = text[: text.rfind("\n", 0, _TOP_BYTES) + 1] or text, text.encode()
-    del text
-    body = _Body(top, content, header, used | {clock, person, track, role}, clock)
-    del content
+    top = text[: text.rfind("\n", 0, _TOP_BYTES) + 1] or text
+    # An hour of tracking is over 150 MB, so the text waits on disk while it is parsed.
+    with tempfile.TemporaryFile() as content:
+        content.write(text.encode())
+        del text
+        content.seek(0)
+        body = _Body(top, content, header, used | {clock, person, track, role}, clock)
 
     has_depth = all("z" in columns for columns in joints.values())
     has_confidence = any("c" in columns for columns in joints.values())
     coordinates = "xy" + "z" * has_depth + "c" * has_confidence
-    points = np.ones((len(joints), len(coordinates), body.rows), np.float32)
+    points = np.empty((len(joints), len(coordinates), body.rows), np.float32)
     for point, columns in zip(points, joints.values(), strict=True):
         for values, coordinate in zip(point, coordinates, strict=True):
-            if coordinate in columns:
-                values[:] = body.numbers(columns[coordinate])
+            values[:] = body.numbers(columns[coordinate]) if coordinate in columns else 1
+        body.free(columns.values())
 
     people = body.labels(person) if person is not None else np.zeros(body.rows, int)
     if clock is None and people.any():
@@ -124,8 +129,6 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
     if person is not None and track is not None:
         roles = np.array([""] * body.rows if role is None else body.texts(role))
         tracks, turns, people = _stated(timestamps, body.texts(person), body.texts(track), roles)
-    del body
-    pa.default_memory_pool().release_unused()
     timestamps, values, has_identities = _by_timestamp(
         timestamps, people, points.transpose(2, 0, 1)
     )
@@ -205,7 +208,12 @@ class _Body:
     """The rows below the header. Arrow reads plain numbers, and `Row` reads any others."""
 
     def __init__(
-        self, top: str, content: bytes, header: _Header, used: set[int | None], clock: int | None
+        self,
+        top: str,
+        content: IO[bytes],
+        header: _Header,
+        used: set[int | None],
+        clock: int | None,
     ):
         self._header = header
         first_rows = list(islice(split_rows(top, header.delimiter, strict=False), 50))
@@ -237,7 +245,7 @@ class _Body:
         if not self.rows:
             raise JegalError("it has no rows below its header")
 
-    def _parse(self, content: bytes, names: list[str], wanted: list[str]) -> pa.Table:
+    def _parse(self, content: IO[bytes], names: list[str], wanted: list[str]) -> pa.Table:
         uneven = []
 
         def on_invalid_row(row: csv.InvalidRow) -> str:
@@ -252,8 +260,8 @@ class _Body:
 
         try:
             return csv.read_csv(
-                pa.BufferReader(content),
-                csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+                content,
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=2**21),
                 csv.ParseOptions(
                     delimiter=self._header.delimiter,
                     ignore_empty_lines=False,
@@ -285,6 +293,10 @@ class _Body:
         )
         read = Row.seconds if are_times else Row.number
         return np.array([read(row, title) for row in rows], float)
+
+    def free(self, places: Iterable[int]) -> None:
+        self._table = self._table.drop_columns([str(place) for place in places])
+        pa.default_memory_pool().release_unused()
 
     def labels(self, place: int) -> np.ndarray:
         """Each row's person as a number, in order of appearance."""
@@ -327,5 +339,6 @@ def _by_timestamp(
     if columns.max() >= MAX_PEOPLE:
         raise JegalError(f"it lists more than {MAX_PEOPLE} people at one time")
     values = np.zeros((len(distinct), columns.max() + 1, *points.shape[1:]), np.float32)
-    values[rows, columns] = points[kept]
+    for joint in range(points.shape[1]):  # all at once would need a third copy
+        values[rows, columns, joint] = points[kept, joint]
     return distinct, values, bool(has_identities)
