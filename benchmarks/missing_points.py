@@ -59,7 +59,7 @@ def main() -> None:
     corpus = parser.parse_args().corpus
     torch.set_num_threads(1)
     print("| keypoint_drop | Removed |", " | ".join(COLUMNS), "|")
-    for drop in (0, 0.5):
+    for drop in (0, 0.2, 0.5):
         runs = [train_and_score(corpus, drop, seed) for seed in range(3)]
         for name in REMOVED:
             cells = (with_interval([run[name][column] for run in runs]) for column in COLUMNS)

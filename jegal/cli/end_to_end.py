@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _DEMO_SETTINGS = {
     "model.backbone": None,
     "preprocess.crops": False,
-    "training.epochs": 6,
+    "training.epochs": 8,
     "training.max_clip_seconds": 4,
     "training.workers": 2,
 }

@@ -24,7 +24,7 @@ from jegal.transcripts.word import Word
 
 _MIN_CLIP_FRAMES = FRAME_RATE // 2  # shorter tracks are skipped, except in a tiny recording
 # Takes an entry's kind, frames, stroke and text, and whether its person speaks.
-_AddEntry = Callable[[Kind, range, int | None, str, bool], None]
+_AddEntry = Callable[[Kind, range, range, int | None, str, bool], None]
 
 
 def mean_direction(vectors: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ class Collector:
             # As in training, text without times belongs to the whole clip.
             for track, own in self._in_view(chunk):
                 add = self._entries_of(track, own, model.gestures.of_track(track, own))
-                add("clips", own, None, join_words(word.text for word in words), True)
+                add("clips", own, own, None, join_words(word.text for word in words), True)
             return
         spans = bounded_spans(words)
         middles = spans.sum(1) // 2
@@ -160,13 +160,16 @@ class Collector:
         peaks = embedded.start + strokes.stroke.clip(0, last)
         for n in np.flatnonzero(gestured):
             gesture = embedded[max(0, strokes.first[n]) : strokes.stop[n]]
-            add("words", gesture, int(peaks[n]), words[n].text, True)
+            # The way up and down looks alike in all gestures, so only the match gives the vector.
+            match = embedded[max(0, strokes.match_first[n]) : strokes.match_stop[n]]
+            add("words", gesture, match, int(peaks[n]), words[n].text, True)
         for clip in cut_clips(frames, spans, *self._indexer.lengths):
             spoken = [words[n] for n in np.flatnonzero(np.isin(spans.sum(1) // 2, clip))]
             scores = np.where(gestured & np.isin(peaks, clip), strokes.score, -np.inf)
             stroke = int(peaks[scores.argmax()]) if np.isfinite(scores).any() else None
             add(
                 "clips",
+                clip,
                 clip,
                 stroke,
                 join_words(word.text for word in spoken),
@@ -180,7 +183,9 @@ class Collector:
             offset = sum(map(len, self._keypoints))
             self._keypoints.append(track.motion[track.rows(embedded)].copy())
 
-        def add(kind: Kind, frames: range, stroke: int | None, text: str, speaks: bool) -> None:
+        def add(
+            kind: Kind, frames: range, pooled: range, stroke: int | None, text: str, speaks: bool
+        ) -> None:
             rows = slice(frames.start - embedded.start, frames.stop - embedded.start)
             if hands[rows].mean() < MIN_SEEN_SHARE:
                 return
@@ -196,6 +201,7 @@ class Collector:
                 "speaks": speaks,
                 "keypoints_row": None if offset is None else offset + rows.start,
             }
-            self._found[kind].append((row, mean_direction(vectors[rows])))
+            own = vectors[pooled.start - embedded.start : pooled.stop - embedded.start]
+            self._found[kind].append((row, mean_direction(own)))
 
         return add

@@ -194,7 +194,7 @@ class TrainingSettings(SettingsGroup):
     """The model is a running average of the weights over about this many steps. 0 is none."""
     modality_drop: float = Field(default=0.5, ge=0, le=1)
     """The share of clips that lose their text or their audio, half of them each."""
-    keypoint_drop: float = Field(default=0.5, ge=0, le=1)
+    keypoint_drop: float = Field(default=0.2, ge=0, le=1)
     """The share of clips that lose random keypoints, hands, elbows or hips, for a span or whole."""
     min_clip_seconds: float = Field(default=2, gt=0)
     """The shortest clip drawn."""

@@ -22,6 +22,8 @@ class Strokes(NamedTuple):
     stroke: np.ndarray
     first: np.ndarray  # the gesture's frames, half open
     stop: np.ndarray
+    match_first: np.ndarray  # the frames in which the match is above half its height
+    match_stop: np.ndarray
     # [W, 2 * CONTEXT_FRAMES]: the score of each frame around the word's start; NaN past the ends
     curve: np.ndarray
 
@@ -42,12 +44,12 @@ def find_strokes(
     The score is the word's best match with a frame near it in which the hands move, over its usual
     match around that time. It is in standard deviations of the matches of the unit words
     `reference` [R, D], for which `words` stand in by default. The times are those of that frame's
-    gesture in `movement`. Where that has none, the frame is the stroke, and the gesture lasts
-    while the match stays above half its height.
+    gesture in `movement`. Where that has none, the gesture lasts while the match stays above half
+    its height. The stroke is the gesture's apex if the match reaches that, or else the frame.
     """
     if not len(words):
         none, curves = np.zeros(0, np.int64), np.zeros((0, 2 * CONTEXT_FRAMES))
-        return Strokes(np.zeros(0), np.zeros(0, bool), none, none, none, curves)
+        return Strokes(np.zeros(0), np.zeros(0, bool), none, none, none, none, none, curves)
     movement = movement or Movement.unknown(len(frames))
     smooth = uniform_filter1d(frames, _SMOOTHING_FRAMES, axis=0, mode="nearest")
     reference = words if reference is None else reference
@@ -69,7 +71,7 @@ def _stroke(
     word: np.ndarray,
     start: int,
     stop: int,
-) -> tuple[float, bool, int, int, int, np.ndarray]:
+) -> tuple[float, bool, int, int, int, int, int, np.ndarray]:
     around = slice(max(0, start - CONTEXT_FRAMES), stop + CONTEXT_FRAMES)
     heights = frames[around] @ word
     heights = (heights - np.median(heights)) / np.sqrt(max(variances[around].mean(), 1e-8))
@@ -79,13 +81,15 @@ def _stroke(
     rows = (near if resting else active) - around.start
     peak = int(rows[heights[rows].argmax()])
     frame = around.start + peak
-    edges = movement.gesture[frame]
-    first, end, stroke = frame + (edges if edges.any() else _half_height(heights, peak))
+    edges, match = movement.gesture[frame], frame + _half_height(heights, peak)
+    first, end, stroke = frame + edges if edges.any() else match
+    if not match[0] <= stroke < match[1]:  # the apex of a long gesture may go with another word
+        stroke = frame
     curve = np.full(2 * CONTEXT_FRAMES, np.nan, np.float16)
     missing = CONTEXT_FRAMES - (start - around.start)
     curve[missing:][: len(heights)] = heights[: len(curve) - missing].clip(-99, 99)
     score = round(max(0.0, float(heights[peak])), 2)  # the threshold sees the score as shown
-    return 0.0 if resting else score, resting, stroke, first, end, curve
+    return 0.0 if resting else score, resting, stroke, first, end, match[0], match[1], curve
 
 
 def _half_height(heights: np.ndarray, peak: int) -> np.ndarray:

@@ -14,7 +14,8 @@ from jegal.evaluation.benchmarks.files import ClipFiles
 from jegal.evaluation.benchmarks.lists import ListedClip
 from jegal.evaluation.benchmarks.videos import cut_clip
 from jegal.inference.model import JegalModel
-from jegal.keypoints.skeleton import NOSE
+from jegal.keypoints.skeleton import SHOULDERS
+from jegal.media.audio import read_audio, write_wav
 from jegal.media.video import read_frames
 from jegal.models.folder import BACKBONE, WEIGHTS, read_description, save_model, save_weights
 from jegal.models.gestsync.rgb import GestSync
@@ -112,7 +113,7 @@ def test_the_box_chooses_the_person(model, second, tmp_path, monkeypatch):
     )
     for box in [(-0.4, 0, 1, 1), (0, 0, 1.4, 1)]:  # each holds both people
         embedder(job(two, phrases=(), box=box))
-    left, right = (keypoints[:, NOSE, 0] for keypoints in seen)
+    left, right = (keypoints[:, SHOULDERS, 0] for keypoints in seen)
     assert left.max() < frames[0].shape[1] < right.min()
 
 
@@ -141,7 +142,9 @@ def test_a_model_whose_vectors_are_not_numbers_gets_no_score(model_folder, secon
 
 def test_an_rgb_model_reads_the_authors_crop_as_it_is(shared, model_folder, tmp_path):
     described = read_description(shutil.copytree(model_folder, folder := tmp_path / "rgb"))
-    inputs = described.inputs.model_copy(update={"visual": "rgb", "visual_shape": (1024,)})
+    inputs = described.inputs.model_copy(
+        update={"visual": "rgb", "visual_shape": (1024,), "layout": None}
+    )
     weights = Jegal(described.settings.model, inputs).state_dict()
     save_model(folder, described.model_copy(update={"inputs": inputs}), weights)
     save_weights(folder / BACKBONE, GestSync().state_dict())
@@ -149,7 +152,8 @@ def test_an_rgb_model_reads_the_authors_crop_as_it_is(shared, model_folder, tmp_
     video = write(
         tmp_path / "00000.avi", [(n / 25, f[:, : f.shape[1] // 2 * 2]) for n, f in enumerate(crop)]
     )
-    model, sound = JegalModel(folder), shared / "data/cropped/sample2.wav"
+    model, sound = JegalModel(folder), tmp_path / "00000.wav"
+    write_wav(sound, read_audio(shared / "data/cropped/sample2.wav")[: 10 * 640])
     (embedded,) = ClipEmbedder([model])(job(video, audio=Location.of(sound), cropped=True))
     wanted = model.embed(video, sound, PHRASE, cropped=True)
     assert np.array_equal(embedded.frames, wanted.gesture)

@@ -26,7 +26,8 @@ def sources(manifest, tmp_path):
     keypoints = np.load(first["keypoints"])
     for number in range(61):
         repeats = 1 if number else 14
-        np.save(folder / f"take {number}.npy", np.tile(keypoints + number, (repeats, 1, 1)))
+        moved = keypoints + np.float32([number, number, 0])
+        np.save(folder / f"take {number}.npy", np.tile(moved, (repeats, 1, 1)))
         words = [{"word": "big", "start": s, "end": s + 0.5} for s in range(28 * repeats)]
         (folder / f"take {number}.json").write_text(json.dumps({"segments": [{"words": words}]}))
         rows.append({"keypoints": f"take {number}.npy"})

@@ -79,11 +79,12 @@ def test_a_users_threshold_accepts_words_but_rejects_none_and_passes_no_rest(mod
 
 def test_the_times_are_those_of_annotate_also_in_the_index(described, tmp_path):
     folder, file = described(skill=SKILL), TALK.save(tmp_path / "a.npy")
-    gestures = {(each.start, each.end, each.apex) for each in jegal.annotate(file).gestures}
+    apexes = {(each.start, each.end): each.apex for each in jegal.annotate(file).gestures}
     found = jegal.spot(folder, file).gestured
     spotted = [(word.gesture_start, word.gesture_end, word.stroke) for word in found]
     assert len(spotted) > 5
-    assert set(spotted) <= gestures
+    assert all((start, end) in apexes and start <= stroke < end for start, end, stroke in spotted)
+    assert {stroke == apexes[start, end] for start, end, stroke in spotted} == {True, False}
     assert jegal.add_to_index(folder, file, tmp_path / "index").threshold == 1.25
     hits = jegal.open_index(folder, tmp_path / "index").search("big", find="words", top=99)
     assert sorted((hit.start, hit.end, hit.stroke) for hit in hits) == sorted(spotted)

@@ -63,7 +63,11 @@ def test_a_half_made_registry_is_not_left_behind(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-def test_preprocessing_keeps_what_is_done_and_leaves_no_process(manifest, tmp_path):
+@pytest.mark.parametrize(("executor", "processes"), [("cores", 1), ("ray", 4)])
+def test_preprocessing_keeps_what_is_done_and_leaves_no_process(
+    manifest, tmp_path, monkeypatch, executor, processes
+):
+    monkeypatch.setenv("JEGAL_EXECUTOR", executor)
     out, log = tmp_path / "corpus", tmp_path / "log"
     command = [JEGAL, "preprocess", manifest, "--out", out]
     with running(command, log, start_new_session=True, stdin=subprocess.DEVNULL) as process:
@@ -85,5 +89,5 @@ def test_preprocessing_keeps_what_is_done_and_leaves_no_process(manifest, tmp_pa
     wait_for(lambda: not any(map(alive, family)), "its processes to end", seconds=20)
     assert log.read_text().endswith(RESUMES)
     assert "Traceback" not in log.read_text()
-    assert len(family) > 3
+    assert len(family) >= processes
     assert all(list(read_contents(Location.of(file))) for file in kept)

@@ -124,7 +124,7 @@ def test_the_command_corrects_a_shifted_copy(sync_model_folder, cli, tmp_path, m
         file.mux([*picture.encode(), *sound.encode(samples), *sound.encode()])
     # The synthetic speaker has keypoints and no picture.
     monkeypatch.setattr(
-        offset, "_encode_main_person", lambda model, _: [(0, model.encode_motion(KEYPOINTS))]
+        offset, "_encode_person", lambda model, _: ([(0, model.encode_motion(KEYPOINTS))], set())
     )
     first = cli("sync", sync_model_folder, "late.mkv", "--out", "mended.mkv", "--json")
     assert json.loads(first.out)["offset_frames"] == 9
