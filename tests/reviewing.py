@@ -44,6 +44,7 @@ def opened(browser):
 def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)
+    page.evaluate("() => new Promise(requestAnimationFrame)")  # the page draws once a frame
 
 
 def type_in(page, label, value):
