@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from jegal.corpus.samples import Sample
@@ -83,13 +82,13 @@ def _pack_text(
         tokens += ids
         owners += [word if word < 0 else first + word for word in words]
     sentences = Packing.of([len(ids) for ids, _ in tokenized])
-    return TextBatch(torch.tensor(tokens).long(), sentences, torch.tensor(owners).long())
+    return TextBatch(_indices(tokens), sentences, _indices(owners))
 
 
 def pack_audio(
     samples: Sequence[Sample], first_words: list[int], encoder: AudioEncoder
 ) -> AudioBatch:
-    spans, words = [torch.zeros(0, 2, dtype=torch.long)], [torch.zeros(0, dtype=torch.long)]
+    spans, words = [np.zeros((0, 2), int)], []
     clips, firsts, total = [], [], 0
     for sample, first_word in zip(samples, first_words, strict=True):
         firsts.append(-1 if sample.audio is None else total)
@@ -100,29 +99,42 @@ def pack_audio(
         else:
             clips.append(as_tensor(sample.audio_features))
         frames = len(clips[-1])
-        inside = torch.from_numpy(np.minimum(np.asarray(sample.spans), [frames - 1, frames]))
-        spans.append(total + inside)
-        words.append(first_word + torch.arange(len(inside)))
+        spans.append(total + np.minimum(np.asarray(sample.spans), (frames - 1, frames)))
+        words += range(first_word, first_word + len(spans[-1]))
         total += frames
-    start, stop = torch.cat(spans).unbind(1)
-    pairs = Packing.of(stop - start)
+    start, stop = np.concatenate(spans).T
+    counts = stop - start
+    # Each word's rows count up from its start.
+    frame = np.arange(counts.sum()) + np.repeat(stop - counts.cumsum(), counts)
     return AudioBatch(
         rows=torch.cat(clips) if clips else _no_rows(encoder),
         clips=Packing.of([len(clip) for clip in clips]),
-        frame=start[pairs.owner] + pairs.position,
-        word=torch.cat(words)[pairs.owner],
-        first=torch.tensor(firsts),
+        frame=_indices(frame),
+        word=_indices(np.repeat(words, counts)),
+        first=_indices(firsts),
     )
 
 
+def _indices(values: Sequence[int] | np.ndarray) -> Tensor:
+    """NumPy reads a list several times as fast as `torch.tensor` does."""
+    return torch.from_numpy(np.asarray(values, np.int64))
+
+
 def _prepare_audio(audio: np.ndarray, encoder: AudioEncoder) -> Tensor:
-    samples = torch.from_numpy(audio.astype(np.float32))
-    return encoder.prepare(F.pad(samples, (0, max(0, SAMPLES_PER_FRAME - len(samples)))))
+    if not (encoder.takes_int16 and audio.dtype == np.int16):
+        audio = audio.astype(np.float32)
+    if len(audio) < SAMPLES_PER_FRAME:
+        audio = np.pad(audio, (0, SAMPLES_PER_FRAME - len(audio)))
+    return encoder.prepare(as_tensor(audio))
 
 
 def _no_rows(encoder: AudioEncoder) -> Tensor:
     """Of the right shape, for an encoder that is called even without sound."""
-    return _prepare_audio(np.zeros(0), encoder)[:0] if encoder.joins_workers else torch.zeros(0)
+    return (
+        _prepare_audio(np.zeros(0, np.int16), encoder)[:0]
+        if encoder.joins_workers
+        else torch.zeros(0)
+    )
 
 
 def to_device(batch: Any, device: torch.device) -> Any:

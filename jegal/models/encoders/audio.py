@@ -12,7 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.distributed.nn.functional import all_reduce
 
-from jegal.media.mel import log_mel
+from jegal.media.clock import SAMPLES_PER_FRAME
+from jegal.media.mel import HOP_SAMPLES, packed_log_mel
 from jegal.models.encoders.base import AudioEncoder
 from jegal.models.packing import Packing
 from jegal.settings import ModelSettings
@@ -91,6 +92,7 @@ class _Sums(torch.autograd.Function):
 
 class MelEncoder(AudioEncoder):
     rescalable = True
+    takes_int16 = True
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
@@ -111,12 +113,13 @@ class MelEncoder(AudioEncoder):
         self.output = nn.Linear(widest, self.width)
 
     def prepare(self, clip: Tensor) -> Tensor:
-        """[T, 4, 81]: each column's log-mel bands, then 1 unless it only fills the last frame."""
-        columns = F.pad(log_mel(clip), (0, 1), value=1.0)
-        whole = F.pad(columns, (0, 0, 0, -len(columns) % COLUMNS_PER_FRAME))
-        return whole.unflatten(0, (-1, COLUMNS_PER_FRAME))
+        """Each frame's samples, [T, 640]. What only fills the last frame is NaN."""
+        if missing := -len(clip) % SAMPLES_PER_FRAME:
+            clip = F.pad(clip.float(), (0, missing), value=torch.nan)
+        return clip.view(-1, SAMPLES_PER_FRAME)
 
     def forward(self, rows: Tensor, clips: Packing) -> Tensor:
+        rows = _mel_rows(rows, clips)
         # The strip also opens with a gap, so that it is never empty.
         places = 1 + torch.arange(len(rows), device=rows.device) + clips.owner
         strip = rows.new_zeros(1 + len(rows) + len(clips.counts), *rows.shape[1:])
@@ -136,3 +139,11 @@ class MelEncoder(AudioEncoder):
             strip = (strip * valid[:, None].to(strip.dtype)).relu_()
         frames = strip[0].permute(1, 2, 0)[:, : self._bands].flatten(1)
         return self.output(self.pointwise(frames))
+
+
+def _mel_rows(samples: Tensor, clips: Packing) -> Tensor:
+    """[T, 640] → [T, 4, 81]: each column's log-mel bands and then 1, or zeros if it lacks sound."""
+    hops = samples.view(-1, HOP_SAMPLES)
+    starts = F.pad((clips.position == 0)[:, None], (0, COLUMNS_PER_FRAME - 1))
+    columns = F.pad(packed_log_mel(hops, starts.flatten()), (0, 1), value=1.0)
+    return columns.masked_fill(hops[:, -1:].isnan(), 0).unflatten(0, (-1, COLUMNS_PER_FRAME))

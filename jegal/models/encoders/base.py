@@ -69,6 +69,8 @@ class AudioEncoder(Encoder):
     joins_workers = False
     # If a corpus can store what `prepare` returns, the name under which it does.
     stored_as: str | None = None
+    # Whether `prepare` may be given int16 samples as they are, which halves what a GPU is sent.
+    takes_int16: ClassVar[bool] = False
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()

@@ -11,6 +11,7 @@ from torch import Tensor
 from jegal.models.encoders.pretrained import Pretrained, move
 
 MAX_TOKENS = 512
+_REMEMBERED_WORDS = 100_000
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -24,6 +25,7 @@ class LanguageModel:
 
     def __init__(self, name: str, depth: int | None, revision: str | None) -> None:
         self.source, self.depth = Pretrained(name, revision, "a text encoder"), depth
+        self._known: dict[str, list[int]] = {}
 
     @cached_property
     def width(self) -> int:
@@ -31,7 +33,17 @@ class LanguageModel:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return self.source.load("AutoTokenizer", add_prefix_space=True)
+        tokenizer = self.source.load("AutoTokenizer", add_prefix_space=True).backend_tokenizer
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return tokenizer
+
+    @cached_property
+    def _special_tokens(self) -> tuple[list[int], list[int]]:
+        """Those that open and those that close every sentence."""
+        encoded = self._tokenizer.encode(["a"], is_pretokenized=True)
+        inside = [place for place, word in enumerate(encoded.word_ids) if word is not None]
+        return encoded.ids[: inside[0]], encoded.ids[inside[-1] + 1 :]
 
     @cached_property
     def _network(self) -> Any:
@@ -42,16 +54,24 @@ class LanguageModel:
 
     def tokenize(self, sentences: Sequence[Sequence[str]]) -> list[tuple[list[int], list[int]]]:
         """For each sentence, its tokens and the word that each belongs to (-1 for none)."""
-        if not sentences:
-            return []
-        words = [[plain_form(word) for word in sentence] for sentence in sentences]
-        encoded = self._tokenizer(
-            words, is_split_into_words=True, truncation=True, max_length=MAX_TOKENS
-        )
-        return [
-            (tokens, [-1 if word is None else word for word in encoded.word_ids(index)])
-            for index, tokens in enumerate(encoded["input_ids"])
-        ]
+        return [self._tokenize(sentence) for sentence in sentences]
+
+    def _tokenize(self, sentence: Sequence[str]) -> tuple[list[int], list[int]]:
+        opening, closing = self._special_tokens
+        pieces = [self._known.get(word) or self._word_tokens(word) for word in sentence]
+        room = MAX_TOKENS - len(opening) - len(closing)
+        tokens = [token for piece in pieces for token in piece][:room]
+        words = [word for word, piece in enumerate(pieces) for _ in piece][:room]
+        return opening + tokens + closing, [-1] * len(opening) + words + [-1] * len(closing)
+
+    def _word_tokens(self, word: str) -> list[int]:
+        """A tokenizer that is given words splits each alone, so the result can be remembered."""
+        tokens = self._tokenizer.encode(
+            [plain_form(word)], is_pretokenized=True, add_special_tokens=False
+        ).ids
+        if len(self._known) < _REMEMBERED_WORDS:
+            self._known[word] = tokens
+        return tokens
 
     @torch.no_grad()
     def __call__(self, tokens: Tensor, mask: Tensor) -> Tensor:
