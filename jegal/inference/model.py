@@ -168,7 +168,8 @@ class JegalModel:
 
     @cached_property
     def transcriber(self) -> Transcriber:
-        return Transcriber(self._asr, self.settings.preprocess.aligner, torch.get_num_threads())
+        aligner, threads = self.settings.preprocess.aligner, torch.get_num_threads()
+        return Transcriber(self._asr, aligner, threads, self.encoder.device)
 
     def _words(
         self,

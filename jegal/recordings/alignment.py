@@ -12,7 +12,7 @@ import numpy as np
 from jegal.errors import JegalError
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.speech.offset import MAX_OFFSET_SECONDS
-from jegal.speech.transcriber import Transcriber, speech_seconds
+from jegal.speech.transcriber import Heard, Transcriber, Utterance, speech_seconds
 from jegal.transcripts.cues import Cue
 from jegal.transcripts.text import split_words
 from jegal.transcripts.word import Word
@@ -39,6 +39,12 @@ class TextAligner:
     cues: list[Cue]
     language: str | None
     offset: float = 0.0  # what is added to the cues' times
+    prepared: Heard | None = None  # the result of `first_attempt`, if a batch has found it
+
+    def first_attempt(self, audio: np.ndarray, start: float, end: float) -> Utterance:
+        """What `stretch` aligns first, which for text that fits is all."""
+        cues = cues_between(self.cues, start, end)
+        return Utterance(audio, self.language, _moved(cues, -to_frames(start) / FRAME_RATE))
 
     def stretch(self, audio: np.ndarray, start: float, end: float) -> list[Word]:
         """The words between two times, whose sound is `audio`."""
@@ -122,7 +128,9 @@ class TextAligner:
 
     def _align(self, audio: np.ndarray, first: int, cues: list[Cue]) -> list[Word]:
         shift = first / FRAME_RATE
-        words, self.language = self.transcriber.align(audio, _moved(cues, -shift), self.language)
+        heard, self.prepared = self.prepared, None
+        heard = heard or self.transcriber.align(audio, _moved(cues, -shift), self.language)
+        words, self.language = heard
         return [Word(text, start + shift, end + shift) for text, start, end in words]
 
     def _report_loss(self, cues: list[Cue], words: list[Word]) -> None:

@@ -2,22 +2,22 @@
 
 import logging
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jegal.backups import backup_of
-from jegal.errors import JegalError
+from jegal.errors import JegalError, storage_fault
 from jegal.keypoints.table import is_tracked_table
 from jegal.media.audio import read_audio
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.recordings.alignment import MISMATCH, TextAligner, cues_between
 from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source
-from jegal.speech.transcriber import Transcriber, speech_seconds
+from jegal.speech.transcriber import Heard, Transcriber, Utterance, raised, speech_seconds
 from jegal.storage import Location
 from jegal.transcripts.cues import Cue, NotATranscriptError, Transcript
 from jegal.transcripts.formats.tiers import SPOT_OUTPUT
@@ -137,6 +137,43 @@ def language_of(source: Source, transcript: Transcript | None) -> str | None:
 
 def find_speech(source: Source, transcriber: Transcriber) -> Speech:
     """The words between the source's start and end. The transcriber runs only if it must."""
+    return raised(*find_speech_of_all([source], transcriber))
+
+
+def find_speech_of_all(
+    sources: Sequence[Source], transcriber: Transcriber
+) -> list[Speech | Exception]:
+    """`find_speech` for each source, or its error. They share the networks' batches.
+
+    The sound of them all is in memory at once. A storage fault or a network's failure is raised,
+    since it is no one source's.
+    """
+    results: list[Any] = [_opened_or_error(source, transcriber) for source in sources]
+    unheard = {index: each for index, each in enumerate(results) if isinstance(each, _Unheard)}
+    answers = transcriber.hear_all([each.utterance for each in unheard.values()])
+    for (index, each), heard in zip(unheard.items(), answers, strict=True):
+        try:
+            results[index] = each.finish(raised(heard))
+        except JegalError as error:
+            results[index] = error
+    return results
+
+
+class _Unheard(NamedTuple):
+    utterance: Utterance
+    finish: Callable[[Heard], Speech]
+
+
+def _opened_or_error(source: Source, transcriber: Transcriber) -> Speech | _Unheard | Exception:
+    try:
+        return _open_speech(source, transcriber)
+    except Exception as error:
+        if storage_fault(error):
+            raise
+        return error
+
+
+def _open_speech(source: Source, transcriber: Transcriber) -> Speech | _Unheard:
     transcript = given_transcript(source)
     language = language_of(source, transcript)
     start, end = source.start or 0.0, source.end or math.inf
@@ -149,11 +186,19 @@ def find_speech(source: Source, transcriber: Transcriber) -> Speech:
     if audio is None:
         cues = cues_between(transcript.cues, start, end) if transcript else []
         return Speech(untimed_words(" ".join(cue.text for cue in cues)), language)
-    if transcript:
-        aligner = TextAligner(source.name, transcriber, transcript.cues, language)
+    if not transcript:
+        return _Unheard(Utterance(audio, language), partial(_in_file_time, first / FRAME_RATE))
+    aligner = TextAligner(source.name, transcriber, transcript.cues, language)
+
+    def finish(heard: Heard) -> Speech:
+        aligner.prepared = heard
         return Speech(aligner.stretch(audio, start, end), aligner.language)
-    words, language = transcriber.transcribe(audio, language)
-    shift = first / FRAME_RATE
+
+    return _Unheard(aligner.first_attempt(audio, start, end), finish)
+
+
+def _in_file_time(shift: float, heard: Heard) -> Speech:
+    words, language = heard
     return Speech([Word(w.text, w.start + shift, w.end + shift) for w in words], language)
 
 

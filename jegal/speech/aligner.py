@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import islice
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -13,6 +12,7 @@ import torch
 from jegal import hub
 from jegal.errors import JegalError
 from jegal.media.clock import SAMPLE_RATE
+from jegal.speech.batches import alike, batches
 from jegal.speech.ctc import WILDCARD, Alphabet, find_words
 from jegal.speech.offset import MAX_OFFSET_SECONDS, likeliest_offset
 from jegal.speech.quiet import loading_quietly, quietly
@@ -31,6 +31,7 @@ _FRAME_SECONDS = _HOP_SAMPLES / SAMPLE_RATE
 # Attention is quadratic, so the network hears 10 s at a time, with half a second on each side.
 _CHUNK_FRAMES = 500
 _CONTEXT_FRAMES = 25
+_OPENING_CHUNKS = 3  # of each sound, which are computed together with other sounds'
 _ROUNDED_SAMPLES = SAMPLE_RATE // 2
 # Subtitles appear and vanish a little early or late.
 _CUE_MARGIN_SECONDS = 1.0
@@ -46,26 +47,34 @@ def default_aligner(language: str) -> str:
 
 
 class Aligner:
-    def __init__(self, name: str, device: str) -> None:
+    def __init__(self, name: str, device: torch.device, batch_size: int) -> None:
         folder = hub.fetch_model(name)
         try:
             with loading_quietly():
-                network, metadata = alignment.load_align_model("", device, str(folder))
+                network, metadata = alignment.load_align_model("", "cpu", str(folder))
         except ValueError as error:
             raise JegalError(f"the aligner {name!r} is not a wav2vec2 CTC model") from error
-        self._name = name
+        self.name, self.batch_size = name, batch_size
         self._device = device
         self._dtype = _fastest_dtype(device)
-        self._network = network.to(self._dtype)
+        self._network = network.to(device, self._dtype)
         self._letters: dict[str, int] = metadata["dictionary"]
         self._blank = self._letters.get("[pad]", self._letters.get("<pad>", 0))
 
-    def time_recognised(self, audio: np.ndarray, cue: Cue, language: str) -> list[Word]:
-        """WhisperX's own alignment, for text that Whisper heard between the cue's times."""
-        assert cue.start is not None and cue.end is not None
-        sound = audio[round(cue.start * SAMPLE_RATE) : round(cue.end * SAMPLE_RATE)]
+    def time_recognised(
+        self, passages: Sequence[tuple[np.ndarray, str]], language: str
+    ) -> list[list[Word]]:
+        """WhisperX's own alignment, for each sound and the text that Whisper heard in it."""
+        timed = {
+            index: self._time_recognised(log_probs, passages[index][1], language)
+            for index, log_probs in self._scored([sound for sound, _ in passages])
+        }
+        return [timed[index] for index in range(len(passages))]
+
+    def _time_recognised(self, log_probs: "_LogProbs", text: str, language: str) -> list[Word]:
+        sound = log_probs.sound
         duration = len(sound) / SAMPLE_RATE
-        tokens = split_words(cue.text)
+        tokens = split_words(text)
         # WhisperX lets a full stop match any sound, such as the laugh after it, and a digit only
         # one letter's worth. So it is given the words as they are spelt here.
         letters = {index: letter for letter, index in self._letters.items()}
@@ -73,7 +82,6 @@ class Aligner:
         by_character = language in alignment.LANGUAGES_WITHOUT_SPACES
         segment = {"text": ("" if by_character else " ").join(spelt), "start": 0, "end": duration}
         metadata = {"language": language, "dictionary": self._letters, "type": "huggingface"}
-        log_probs = _LogProbs(self, sound)
         logits = torch.from_numpy(log_probs(0, log_probs.frame_count))[None]
         # It would download a sentence splitter, whose sentences are not used here.
         with quietly(), patch.object(alignment, "nltk_load", lambda _: PunktSentenceTokenizer()):
@@ -85,16 +93,28 @@ class Aligner:
         for token, spelling in zip(tokens, spelt, strict=True):
             if own := list(islice(pieces, len(spelling) if by_character else 1)):
                 entries.append(Cue(token, own[0].get("start"), own[-1].get("end")))
-        return _shifted(timed_words(entries, 0.0, duration), cue.start)
+        return timed_words(entries, 0.0, duration)
 
-    def find(self, audio: np.ndarray, cues: Sequence[Cue]) -> list[Word]:
-        """The words of `cues` that are spoken in `audio`, which may hold other speech too."""
-        self._check_script(" ".join(cue.text for cue in cues))
-        words = []
-        for tokens, start, end in _blocks(cues, len(audio) / SAMPLE_RATE):
-            sound = audio[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
-            words += _shifted(self._find_block(sound, tokens), start)
-        return sorted(words, key=lambda word: word.start)
+    def find(self, recordings: Sequence[tuple[np.ndarray, Sequence[Cue]]]) -> list[list[Word]]:
+        """For each sound, those words of its cues that are spoken. It may hold other speech too."""
+        blocks, sounds = [], []
+        for owner, (audio, cues) in enumerate(recordings):
+            for tokens, start, end in _blocks(cues, len(audio) / SAMPLE_RATE):
+                blocks.append((owner, tokens, start))
+                sounds.append(audio[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)])
+        found = {i: self._find_block(scores, blocks[i][1]) for i, scores in self._scored(sounds)}
+        words: list[list[Word]] = [[] for _ in recordings]
+        for index, (owner, _, start) in enumerate(blocks):
+            words[owner] += shifted(found[index], start)
+        return [sorted(own, key=lambda word: word.start) for own in words]
+
+    def _scored(self, sounds: Sequence[np.ndarray]) -> Iterator[tuple[int, "_LogProbs"]]:
+        """Each sound's index and scores. They come shortest first, so that the batches are full."""
+        order = sorted(range(len(sounds)), key=lambda index: len(sounds[index]))
+        for indices in batches(order, self.batch_size):
+            group = [_LogProbs(self, sounds[index]) for index in indices]
+            _compute(self, [(each, chunk) for each in group for chunk in each.opening_chunks])
+            yield from zip(indices, group, strict=True)
 
     def find_offset(
         self, audio: np.ndarray, stretches: list[tuple[int, int]], cues: Sequence[Cue]
@@ -123,26 +143,32 @@ class Aligner:
 
     def _heard_letters(self, sound: np.ndarray, start: float) -> list[tuple[int, float]]:
         """The network's best guess, without spaces, and the time of each letter."""
-        best = self.log_probs(sound).argmax(axis=1) if _frame_count(sound) else np.zeros(0, int)
+        if not _frame_count(sound):
+            return []
+        best = self.log_probs([sound])[0].argmax(axis=1)
         is_new = np.diff(best, prepend=self._blank) != 0
         frames = np.flatnonzero(is_new & ~np.isin(best, [self._blank, self._letters.get("|", -1)]))
         return [(int(best[frame]), start + frame * _FRAME_SECONDS) for frame in frames.tolist()]
 
     @torch.inference_mode()
-    def log_probs(self, sound: np.ndarray) -> np.ndarray:
-        """int16 samples to [frames, letters]."""
-        samples = torch.from_numpy(sound.astype(np.float32) / 32768).to(self._device)
-        samples = (samples - samples.mean()) / (samples.var() + 1e-7).sqrt()
-        # The CPU library compiles and keeps a kernel for every new length, so lengths are rounded.
-        padded = torch.nn.functional.pad(samples, (0, -len(sound) % _ROUNDED_SAMPLES))
-        logits = self._network(padded[None].to(self._dtype)).logits[0, : _frame_count(sound)]
-        return logits.float().log_softmax(-1).cpu().numpy()
+    def log_probs(self, sounds: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Each sound's int16 samples to [frames, letters].
 
-    def _find_block(self, sound: np.ndarray, tokens: list[str]) -> list[Word]:
+        wav2vec2-base has no attention mask, so padding changes its output. A sound is therefore
+        padded by its own length alone, and shares a batch only with those that come out as long.
+        """
+        padded, scores = list(map(_padded, sounds)), dict[int, np.ndarray]()
+        for indices in alike(map(len, padded), self.batch_size):
+            samples = torch.stack([padded[index] for index in indices])
+            logits = self._network(samples.to(self._device, self._dtype)).logits
+            scores |= dict(zip(indices, logits.float().log_softmax(-1).cpu().numpy(), strict=True))
+        return [scores[index][: _frame_count(sound)] for index, sound in enumerate(sounds)]
+
+    def _find_block(self, log_probs: "_LogProbs", tokens: list[str]) -> list[Word]:
         unspaced = 2 * sum(map(is_unspaced, tokens)) > len(tokens)
         alphabet = Alphabet(self._blank, None if unspaced else self._letters.get("|"))
         spellings = [self._spell(token) for token in tokens]
-        log_probs = _LogProbs(self, sound)
+        sound = log_probs.sound
         spans = find_words(log_probs, log_probs.frame_count, spellings, alphabet)
         found = [
             (Word(token, span[0] * _FRAME_SECONDS, span[1] * _FRAME_SECONDS), spelling)
@@ -176,36 +202,56 @@ class Aligner:
                 spelling.append(letter)
         return spelling
 
-    def _check_script(self, text: str) -> None:
+    def check_script(self, cues: Sequence[Cue]) -> None:
+        text = " ".join(cue.text for cue in cues)
         letters = [character for character in text[:10_000] if character.isalpha()]
         if 2 * sum(WILDCARD in self._spell(letter) for letter in letters) > len(letters):
             raise JegalError(
-                f"the text {text[:30]!r} is not in the alphabet of the aligner {self._name}: "
+                f"the text {text[:30]!r} is not in the alphabet of the aligner {self.name}: "
                 "give its true language"
             )
 
 
 class _LogProbs:
-    """The network's output for any frames of a sound, holding only the chunks last used."""
+    """The network's output for any frames of a sound. It forgets the chunks that it has passed."""
 
     def __init__(self, aligner: Aligner, sound: np.ndarray) -> None:
-        self.frame_count = _frame_count(sound)
+        self._aligner, self.sound, self.frame_count = aligner, sound, _frame_count(sound)
         # Equal chunks, so that the last is not a scrap without context.
-        size = -(-self.frame_count // max(1, round(self.frame_count / _CHUNK_FRAMES)))
-
-        @lru_cache(maxsize=16)
-        def chunk(index: int) -> np.ndarray:
-            first = max(0, index * size - _CONTEXT_FRAMES)
-            last = (index + 1) * size + _CONTEXT_FRAMES
-            heard = sound[first * _HOP_SAMPLES : last * _HOP_SAMPLES + _FRAME_SAMPLES]
-            return aligner.log_probs(heard)[index * size - first :][:size]
-
-        self._size = size
-        self._chunk = chunk
+        self._size = -(-self.frame_count // max(1, round(self.frame_count / _CHUNK_FRAMES)))
+        self._chunks = range(-(-self.frame_count // max(1, self._size)))
+        self.opening_chunks = self._chunks[:_OPENING_CHUNKS]
+        self._held: dict[int, np.ndarray] = {}
 
     def __call__(self, first: int, stop: int) -> np.ndarray:
-        indices = range(first // self._size, (stop - 1) // self._size + 1)
-        return np.concatenate([*map(self._chunk, indices)])[first % self._size :][: stop - first]
+        needed = self._chunks[first // self._size : (stop - 1) // self._size + 1]
+        self._held = {chunk: rows for chunk, rows in self._held.items() if chunk >= needed.start}
+        if missing := [chunk for chunk in needed if chunk not in self._held]:
+            ahead = self._chunks[needed.stop :][: -len(missing) % self._aligner.batch_size]
+            _compute(self._aligner, [(self, chunk) for chunk in (*missing, *ahead)])
+        rows = np.concatenate([self._held[chunk] for chunk in needed])
+        return rows[first % self._size :][: stop - first]
+
+    def with_context(self, chunk: int) -> np.ndarray:
+        first = max(0, chunk * self._size - _CONTEXT_FRAMES)
+        last = (chunk + 1) * self._size + _CONTEXT_FRAMES
+        return self.sound[first * _HOP_SAMPLES : last * _HOP_SAMPLES + _FRAME_SAMPLES]
+
+    def hold(self, chunk: int, with_context: np.ndarray) -> None:
+        self._held[chunk] = with_context[min(chunk * self._size, _CONTEXT_FRAMES) :][: self._size]
+
+
+def _compute(aligner: Aligner, chunks: list[tuple[_LogProbs, int]]) -> None:
+    scores = aligner.log_probs([owner.with_context(chunk) for owner, chunk in chunks])
+    for (owner, chunk), rows in zip(chunks, scores, strict=True):
+        owner.hold(chunk, rows)
+
+
+def _padded(sound: np.ndarray) -> torch.Tensor:
+    """Lengths are rounded, so that sounds can share a batch, and the CPU compiles few kernels."""
+    samples = torch.from_numpy(sound.astype(np.float32) / 32768)
+    samples = (samples - samples.mean()) / (samples.var() + 1e-7).sqrt()
+    return torch.nn.functional.pad(samples, (0, -len(sound) % _ROUNDED_SAMPLES))
 
 
 def _blocks(cues: Sequence[Cue], duration: float) -> Iterator[tuple[list[str], float, float]]:
@@ -230,8 +276,8 @@ def _frame_count(sound: np.ndarray) -> int:
     return max(0, (len(sound) - _FRAME_SAMPLES) // _HOP_SAMPLES + 1)
 
 
-def _fastest_dtype(device: str) -> torch.dtype:
-    if device == "cuda":
+def _fastest_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
         return torch.float16
     # Without these instructions bfloat16 is emulated, and slower than float32.
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
@@ -241,7 +287,7 @@ def _is_part_of_word(character: str) -> bool:
     return character == "'" or unicodedata.category(character).startswith("M")
 
 
-def _shifted(words: list[Word], seconds: float) -> list[Word]:
+def shifted(words: list[Word], seconds: float) -> list[Word]:
     return [
         Word(t, round(float(a) + seconds, 3), round(float(b) + seconds, 3)) for t, a, b in words
     ]

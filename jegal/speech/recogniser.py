@@ -2,19 +2,17 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from jegal.errors import JegalError
-from jegal.media.clock import SAMPLE_RATE
 from jegal.speech.quiet import loading_quietly
 from jegal.speech.voice import as_float, speech_stretches
 from jegal.speech.whisper_folder import whisper_folder
-from jegal.transcripts.cues import Cue
-from jegal.transcripts.text import is_spoken
 
 with loading_quietly():
     from faster_whisper.tokenizer import Tokenizer
@@ -42,50 +40,48 @@ class _Whisper(whisperx_asr.WhisperModel):
 
 
 class Recogniser:
-    def __init__(self, asr: str, device: str, threads: int) -> None:
+    """Each call is one batch of sounds, none longer than 30 s. Whisper pads each to that length."""
+
+    def __init__(self, asr: str, device: torch.device, threads: int) -> None:
         self._name = asr
         folder = str(whisper_folder(asr))
         with loading_quietly():
             # "auto" is the fastest that the device has: 8-bit weights on any recent one.
-            self._whisper = _Whisper(folder, device, compute_type="auto", cpu_threads=threads)
+            self._whisper = _Whisper(
+                folder, device.type, device.index or 0, compute_type="auto", cpu_threads=threads
+            )
             self._pipeline = whisperx_asr.load_model(
                 folder,
-                device,
+                device.type,
                 model=self._whisper,
                 vad_model=speech_stretches,
                 asr_options={"beam_size": 1},
             )
 
-    def language_probabilities(
-        self, audio: np.ndarray, stretches: list[tuple[int, int]]
-    ) -> dict[str, float]:
-        """From the longest stretch, since an opening greeting or jingle tells little."""
+    def language_probabilities(self, sounds: Sequence[np.ndarray]) -> list[dict[str, float]]:
         if not self._whisper.model.is_multilingual:
-            return {"en": 1.0}
-        first, stop = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
-        encoded = self._whisper.encode(self._features(audio[first:stop]))
-        (probabilities,) = self._whisper.model.detect_language(encoded)
-        return {token.strip("<|>"): chance for token, chance in probabilities}
+            return [{"en": 1.0} for _ in sounds]
+        detected = self._whisper.model.detect_language(self._whisper.encode(self._features(sounds)))
+        return [{token.strip("<|>"): chance for token, chance in each} for each in detected]
 
-    def recognise(
-        self, audio: np.ndarray, stretches: list[tuple[int, int]], language: str
-    ) -> Iterator[Cue]:
+    def check_language(self, language: str) -> None:
         if language not in self._whisper.supported_languages:
             raise JegalError(
                 f"{self._name} cannot transcribe the language {language!r}: give a transcript"
             )
+
+    def recognise(self, sounds: Sequence[np.ndarray], language: str) -> list[str]:
         multilingual = self._whisper.model.is_multilingual
         tokenizer = Tokenizer(self._whisper.hf_tokenizer, multilingual, "transcribe", language)
-        options = self._pipeline.options
-        for first, stop in stretches:
-            features = self._features(audio[first:stop])
-            (text,) = self._whisper.generate_segment_batched(features, tokenizer, options)
+        options, features = self._pipeline.options, self._features(sounds)
+        careful = replace(options, beam_size=5, no_repeat_ngram_size=6)
+        texts = self._whisper.generate_segment_batched(features, tokenizer, options)
+        for row, text in enumerate(texts):
             if get_compression_ratio(text) > options.compression_ratio_threshold:  # stuck in a loop
-                careful = replace(options, beam_size=5, no_repeat_ngram_size=6)
-                (text,) = self._whisper.generate_segment_batched(features, tokenizer, careful)
-            text = " ".join(_SOUND_DESCRIPTION.sub(" ", text).split())
-            if is_spoken(text):
-                yield Cue(text, first / SAMPLE_RATE, stop / SAMPLE_RATE)
+                own = features[row : row + 1]
+                (texts[row],) = self._whisper.generate_segment_batched(own, tokenizer, careful)
+        return [" ".join(_SOUND_DESCRIPTION.sub(" ", text).split()) for text in texts]
 
-    def _features(self, sound: np.ndarray) -> np.ndarray:
-        return self._pipeline.preprocess({"inputs": as_float(sound)})["inputs"][None].numpy()
+    def _features(self, sounds: Sequence[np.ndarray]) -> np.ndarray:
+        prepared = (self._pipeline.preprocess({"inputs": as_float(sound)}) for sound in sounds)
+        return np.stack([each["inputs"].numpy() for each in prepared])

@@ -4,12 +4,20 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 from jegal import JegalError, read_words
+from jegal.errors import StorageError
 from jegal.media.audio import read_audio
 from jegal.recordings.alignment import TextAligner
 from jegal.recordings.source import Source
-from jegal.recordings.speech import find_speech, given_transcript, source_audio, why_no_words
+from jegal.recordings.speech import (
+    find_speech,
+    find_speech_of_all,
+    given_transcript,
+    source_audio,
+    why_no_words,
+)
 from jegal.speech.transcriber import Transcriber
 from jegal.storage import Location
 
@@ -87,3 +95,50 @@ def test_a_wrong_text_is_refused_as_such_but_not_a_part_without_a_match(source, 
     assert why_no_words(source, 475, 600) == "the text does not match the speech"
     assert why_no_words(source, 0, 100) == "no speech was found"
     assert find_speech(replace(source, text=WRONG_TEXT, end=5), transcriber).words == []  # silence
+
+
+@pytest.mark.slow
+def test_sources_share_batches_and_get_the_words_that_they_get_alone(
+    source, said, shared, monkeypatch
+):
+    from jegal.speech.recogniser import _Whisper
+
+    short = replace(source, start=SPEECH_STARTS - 0.5, end=SPEECH_STARTS + 3)
+    other = Source(name="b", audio=Location.of(shared / "data/talks/corden_1181.mp4"), end=3.5)
+    text = " ".join(word.text for word in said)
+    sources = [
+        replace(short, language=None),
+        replace(short, audio=source.audio.parent / "missing.wav"),
+        other,
+        replace(short, text=text),
+        replace(short, text="две болезни"),
+        replace(short, text=text, end=SPEECH_STARTS + 2.8),
+        replace(source, end=2),
+    ]
+    transcriber, encoded, aligned = Transcriber("tiny", batch_size=2), [], []
+    aligner = transcriber._aligner_for("en")
+    # In bfloat16, the order of a sum can move a boundary by a frame.
+    aligner._network, aligner._dtype = aligner._network.float(), torch.float32
+    aligner._network.register_forward_pre_hook(lambda _, given: aligned.append(len(given[0])))
+    encode = _Whisper.__base__.encode
+    monkeypatch.setattr(
+        _Whisper.__base__, "encode", lambda *given: encoded.append(len(given[1])) or encode(*given)
+    )
+    together = find_speech_of_all(sources, transcriber)
+    assert (encoded, max(aligned)) == ([2], 2)
+
+    assert [index for index, each in enumerate(together) if isinstance(each, Exception)] == [1, 4]
+    assert "not in the alphabet" in str(together[4])
+    assert together[6] == ([], "en")
+    for index in (2, 5):
+        assert together[index].words
+        assert together[index] == find_speech(sources[index], transcriber)
+
+
+def test_a_storage_fault_is_no_one_sources_error(monkeypatch):
+    def unreachable(*_):
+        raise StorageError("S3 cannot be reached")
+
+    monkeypatch.setattr(Location, "local_copy", unreachable)
+    with pytest.raises(StorageError):
+        find_speech_of_all([Source(name="a", audio=Location.of("a.wav"))], Transcriber("unused"))
