@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, StorageError
 from jegal.storage import Location, real_path
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ def _set_aside(out: Location) -> Location:
             Path(out.path).replace(backup.path)  # a link stays a link; its target is not touched
         else:
             out.copy_to(backup)
-    except OSError:
+    except (OSError, StorageError):
         backup.delete()
         raise
     return backup

@@ -1,7 +1,9 @@
-"""The one exception that users are meant to see, and others put in one line."""
+"""The two exceptions that users are meant to see, and others put in one line."""
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 log = logging.getLogger(__name__)
 
@@ -10,7 +12,9 @@ _STORAGE_FAULTS = {
     r"No space left on device|disk is full|^\d+ requested and \d+ written": "the disk is full",
     "Disk quota exceeded": "the disk quota is used up",
     "Read-only file system": "the file system is read-only",
-    "AWS Error NETWORK_CONNECTION": "S3 cannot be reached",
+    "Stale file handle": "the network file system has lost the file",
+    "Transport endpoint is not connected": "the file system is no longer mounted",
+    "Input/output error": "the disk reports an input/output error",
 }
 
 
@@ -18,8 +22,11 @@ class JegalError(ValueError):
     """A mistake that the user can correct. Its message is one line that names the cause."""
 
 
-class StorageError(OSError):
-    """The same for a disk or a bucket. It is no recording's fault, so it ends a whole batch."""
+class StorageError(Exception):
+    """A fault of a disk or a bucket. It is no recording's fault, so it ends a whole batch.
+
+    It is not an OSError, so code that lets a missing or unreadable file go cannot swallow it.
+    """
 
 
 def one_line(error: Exception) -> str:
@@ -41,9 +48,28 @@ def warn_rejected(*rows: dict[str, str]) -> None:
         log.warning("Rejected %s", rejection(row))
 
 
-def storage_fault(error: Exception) -> str | None:
-    """What is wrong with the storage, if that is what `error` is about."""
+def storage_fault(error: BaseException) -> str | None:
+    """What is wrong with the storage, if that is what `error` or its cause is about."""
     if isinstance(error, StorageError):
         return str(error)
-    found = (fault for words, fault in _STORAGE_FAULTS.items() if re.search(words, str(error)))
-    return next(found, None)
+    if not isinstance(error, JegalError):  # whose message may quote a user's own words
+        text = str(error)
+        if type(error).__module__ == "av.error":  # FFmpeg says this of some damaged files too
+            text = text.replace("Input/output error", "")
+        for words, fault in _STORAGE_FAULTS.items():
+            if re.search(words, text):
+                return fault
+    return storage_fault(error.__cause__) if error.__cause__ else None
+
+
+@contextmanager
+def as_storage_errors(verb: str, file: object) -> Iterator[None]:
+    """Within the block, a fault of the disk becomes a StorageError that names the file."""
+    try:
+        yield
+    except (JegalError, StorageError):
+        raise
+    except Exception as error:
+        if fault := storage_fault(error):
+            raise StorageError(f"cannot {verb} {file}: {fault}") from error
+        raise

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import uuid
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,41 @@ def demo_model(request):
         return Path(trained)
     (folder,) = request.getfixturevalue("demo")[0].glob("runs/*/model")
     return folder
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    from tests.servers import seaweed
+
+    with seaweed(tmp_path_factory.mktemp("s3")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def proxy(s3_endpoint, monkeypatch):
+    """A proxy before a real S3 server, through which this test's requests go."""
+    from infra.s3_proxy import s3_proxy
+
+    with s3_proxy(s3_endpoint) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
+        yield proxy
+
+
+@pytest.fixture
+def s3(proxy):
+    """An empty folder on that server."""
+    from jegal.storage import Location
+    from tests.servers import BUCKET
+
+    return Location.of(f"s3://{BUCKET}/{uuid.uuid4().hex}")
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    """This process makes as many attempts at a request as ever, but does not pause."""
+    from jegal.storage import connection
+
+    monkeypatch.setattr(connection, "PAUSES", [0] * len(connection.PAUSES))
 
 
 @pytest.fixture

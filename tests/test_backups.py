@@ -4,15 +4,14 @@ import shutil
 from pathlib import Path
 
 import pytest
-from pyarrow import fs
 
-from jegal import storage
 from jegal.backups import write_output, writing_output
 from jegal.errors import StorageError
 from jegal.recordings.sources import list_sources
 from jegal.storage import Location
 from jegal.transcripts.elan import write_elan
 from jegal.transcripts.textgrid import write_textgrid
+from tests.folder_buckets import folders_as_buckets
 
 TIERS = {"words": [(0.0, 1.0, "big")]}
 
@@ -27,8 +26,7 @@ def place(request, tmp_path, monkeypatch):
     (folder := tmp_path / request.param).mkdir()
     if request.param == "local":
         return folder, Location.of(folder)
-    buckets = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
-    monkeypatch.setattr(storage, "_s3", lambda: buckets)
+    folders_as_buckets(monkeypatch, tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     return folder, Location.of("s3://s3")
 

@@ -29,7 +29,7 @@ class _ToStandardError(logging.Handler):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 2 for a user's mistake, which is then one line."""
+    """Returns the exit status: 2 for a user's mistake and 3 for a storage fault."""
     arguments = sys.argv[1:] if arguments is None else arguments
     turn_off_telemetry()
     # Avoid full garbage collections during imports and at exit, which slow short commands.
@@ -45,12 +45,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         resumes = arguments and arguments[0] in _RESUMING
         promise = "; the same command carries on from here" if resumes else ""
         return _end(f"interrupted{promise}", 130)
-    except (JegalError, StorageError) as error:
-        return _end(str(error), 2)
+    except StorageError as error:
+        return _end(str(error), 3)
     except Exception as error:
         if fault := storage_fault(error):
-            return _end(f"{fault} ({one_line(error)})", 2)
-        if isinstance(error, OSError):
+            return _end(f"{fault} ({one_line(error)})", 3)
+        if isinstance(error, JegalError | OSError):
             return _end(str(error), 2)
         raise
     return 0
@@ -76,7 +76,7 @@ def _reach_buckets(arguments: Sequence[str]) -> None:
             if match := re.match(r"(?:--[\w-]+=)?(s3://[^/]+)", argument):
                 from jegal.storage import Location
 
-                Location.of(match[1]).filesystem  # noqa: B018
+                Location.of(match[1]).in_bucket()[0].exists()
 
 
 def _end(message: str, status: int) -> int:

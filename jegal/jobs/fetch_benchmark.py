@@ -77,7 +77,7 @@ def _fetch_video(
     try:
         streams = downloader.download(clips[0].video_id, scratch)
     except JegalError as error:
-        if fault := storage_fault(error):
+        if fault := storage_fault(OSError(str(error))):  # yt-dlp keeps only the words
             raise StorageError(f"cannot write {folder}: {fault}") from error
         # A mirror's address may hold a login, or a token in its query.
         reason = re.sub(r"(://[^\s?]+)\?\S+", r"\1", without_password(str(error)))

@@ -15,7 +15,7 @@ from jegal.cluster.session import (
     ray_session,
 )
 from jegal.corpus.reading import Corpus
-from jegal.errors import JegalError
+from jegal.errors import JegalError, StorageError
 from jegal.jobs.runs import RunFolder
 from jegal.settings import Settings
 
@@ -105,7 +105,7 @@ def _fit_through_outages(new_trainer: Callable[[], Any], run: RunFolder) -> None
             new_trainer().fit()
             return
         except ControllerError as error:
-            if not retries_left or not isinstance(error.controller_failure, OSError):
+            if not retries_left or not isinstance(error.controller_failure, StorageError):
                 raise
             log.warning("The workspace cannot be reached. Waiting for it.")
             run.root.exists()  # which keeps trying for minutes

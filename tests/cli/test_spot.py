@@ -90,7 +90,7 @@ def test_an_outage_ends_a_batch_and_keeps_the_files_that_are_whole(
 
     monkeypatch.setattr(spot, "spot_source", until_the_outage)
     outs = ["--out", "each/{name}.csv", "--out", "all.csv"]
-    assert "cannot be reached" in cli("spot", model_folder, talk, talk, *outs, status=2).err
+    assert "cannot be reached" in cli("spot", model_folder, talk, talk, *outs, status=3).err
     assert len(list(Path("each").iterdir())) == 1
     assert not Path("all.csv").exists()
 

@@ -6,16 +6,15 @@ from itertools import product
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from pyarrow import fs
 
 import jegal
-from jegal import storage
 from jegal.inference.model import JegalModel
 from jegal.inference.synchrony import open_synchrony
 from jegal.inference.windows import frame_windows, over_frame_windows, word_windows
 from jegal.media.audio import read_audio
 from jegal.recordings.sources import one_source
 from jegal.registry.pyfunc import Embedder
+from tests.folder_buckets import folders_as_buckets
 from tests.media.recordings import write
 
 
@@ -185,8 +184,7 @@ def test_an_output_is_refused_before_the_work(cli, corpus, tmp_path):
 
 def test_a_folder_on_s3_that_is_no_model_is_not_fetched(tmp_path, monkeypatch):
     (tmp_path / "bucket/corpus").mkdir(parents=True)
-    bucket = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
-    monkeypatch.setattr(storage, "_s3", lambda: bucket)
+    folders_as_buckets(monkeypatch, tmp_path)
     with pytest.raises(jegal.JegalError, match="s3://bucket/corpus is not a model folder"):
         jegal.load("s3://bucket/corpus")
 

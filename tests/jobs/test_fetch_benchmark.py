@@ -124,5 +124,5 @@ def test_a_full_disk_is_not_put_down_to_each_video(fetch, host, monkeypatch):
 
     monkeypatch.setattr(Downloader, "download", as_on_a_full_disk)
     listed = write_lists(host.folder, [("-one", 3), ("next", 0)])["ret"]
-    said = fetch(listed, status=2).err
+    said = fetch(listed, status=3).err
     assert said == f"jegal: cannot write {Path('clips').absolute()}: the disk is full\n"

@@ -7,6 +7,7 @@ import pytest
 from jegal import JegalError
 from jegal.recordings.sources import Source, list_sources, one_source
 from jegal.storage import Location
+from tests.folder_buckets import folders_as_buckets
 from tests.keypoints.bodies import at_rate, bvh, table, write_openpose
 
 MANIFEST = (
@@ -272,11 +273,7 @@ def test_pats_intervals_find_clips_or_whole_videos_and_drop_mirrored_copies(tmp_
 
 
 def test_s3_addresses_give_the_same_sources(tmp_path, monkeypatch):
-    from pyarrow import fs
-
-    # A folder stands in for the object store.
-    store = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
-    monkeypatch.setattr("jegal.storage._s3", lambda: store)
+    folders_as_buckets(monkeypatch, tmp_path)
     touch(tmp_path, "bucket/talks/a.mp4", "bucket/talks/a.srt")
     (tmp_path / "bucket/list.csv").write_text("video\ntalks/a.mp4\n")
     folder = Location("s3://bucket/talks")

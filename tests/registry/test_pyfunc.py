@@ -11,13 +11,12 @@ import numpy as np
 import pytest
 import requests
 from mlflow.pyfunc import scoring_server
-from pyarrow import fs
 
 import jegal
 from infra.stack import answers, free_ports
-from jegal import storage
 from jegal.media.audio import read_audio
 from jegal.registry.serving import FOLDERS_VARIABLE, is_served
+from tests.folder_buckets import folders_as_buckets
 from tests.servers import running, wait_for
 
 REFUSED = "may not read"
@@ -116,9 +115,7 @@ def test_files_in_the_owners_folders_are_read(host, send, monkeypatch):
     (host / "served/talks/a.txt").write_text("on S3")
     (host / "served/link.txt").symlink_to("notes.txt")
     (host / "served/other.wav").symlink_to(host / "served-not/talk.wav")
-    monkeypatch.setattr(
-        storage, "_s3", lambda: fs.SubTreeFileSystem(str(host), fs.LocalFileSystem())
-    )
+    folders_as_buckets(monkeypatch, host)
     assert send({"words": "s3://served/talks/a.txt"})["words"] == ["on", "S3"]
     assert send({"words": "served/link.txt"})["words"] == ["private", "words"]
     assert send({"video": "served/talk.npy"})["gesture"]

@@ -36,13 +36,13 @@ def mounted(tmp_path):
 def test_a_full_disk_leaves_the_earlier_output(cli, mounted, model_folder, manifest):
     (out := mounted(FULL) / "out.npz").write_bytes(b"earlier")
     recording = manifest.with_name("synthetic-00-0.npy")
-    said = cli("embed", model_folder, recording, "--use=video", "--out", out, status=2).err
+    said = cli("embed", model_folder, recording, "--use=video", "--out", out, status=3).err
     assert said == f"jegal: cannot write {out}: the disk is full\n"
     assert [file.read_bytes() for file in out.parent.iterdir()] == [b"earlier"]
 
 
 def test_the_demo_names_a_full_disk(cli, mounted):
-    said = cli("demo", "--workspace", mounted(FULL) / "workspace", status=2).err
+    said = cli("demo", "--workspace", mounted(FULL) / "workspace", status=3).err
     assert said.splitlines()[-1].startswith("jegal: the disk is full")
 
 

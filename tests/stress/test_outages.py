@@ -2,6 +2,7 @@
 
 import pytest
 
+from jegal.errors import StorageError
 from jegal.registry.client import Registry
 from jegal.storage import Location
 from tests.small import tiny_options
@@ -11,7 +12,7 @@ pytestmark = pytest.mark.timeout(90)  # waiting out an outage takes minutes
 
 def test_s3_is_gone(cli):
     for command in ("inspect s3://gone/corpus", "embed model video --out=s3://gone/a.npz"):
-        (line,) = cli(*command.split(), status=2).err.splitlines()
+        (line,) = cli(*command.split(), status=3).err.splitlines()
         assert "S3 does not answer at http://127.0.0.1:1" in line
 
 
@@ -24,13 +25,13 @@ def test_mlflow_is_gone(cli, corpus, text_encoder, monkeypatch, scheme):
     assert "secret" not in line
 
 
-def test_a_worker_that_starts_in_an_outage_does_not_give_up(monkeypatch, tmp_path):
+def test_a_worker_that_starts_in_an_outage_does_not_give_up(monkeypatch, tmp_path, quick_retries):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:1")
     monkeypatch.setenv("RAY_RAYLET_PID", "1")
     assert Registry(Location.of(tmp_path)).uri == "http://127.0.0.1:1"
-    filesystem = Location.of("s3://gone/corpus").filesystem
-    assert filesystem.type_name == "s3"
+    with pytest.raises(StorageError, match="S3 cannot be reached"):  # after every retry
+        Location.of("s3://gone-for-a-worker/corpus").exists()
 
     monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")  # the driver of a submitted job
-    with pytest.raises(OSError, match="S3 does not answer"):
+    with pytest.raises(StorageError, match="S3 does not answer"):
         Location.of("s3://gone/corpus").exists()
