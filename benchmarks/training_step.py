@@ -167,7 +167,7 @@ def main() -> None:
     settings = resolve_settings("paper", None, given)
     tracks = generated_tracks(8 * options.clips)
     dataset = ClipDataset(tracks, generated_samples, settings.training, augment=True)
-    epoch = [[dataset.clips[index] for index in batch] for batch in dataset.batches]
+    epoch = [dataset.clips(dataset.plan[batch]) for batch in dataset.batches]
     epoch.sort(key=lambda batch: batch[0].frames)
     batches = [epoch[len(epoch) * place // 6] for place in (1, 3, 5)]
     clips = [clip for batch in batches for clip in batch]

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 from torch.utils.data import Dataset
 
-from jegal.corpus.clips import Clip, Epoch, draw_epoch
+from jegal.corpus.clips import Clip
+from jegal.corpus.epochs import Epoch, TrackList, draw_epoch, with_columns
 from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.settings import TrainingSettings
@@ -33,17 +34,17 @@ class ClipDataset(Dataset[Sample]):
         return replace(self, epoch=epoch)
 
     @property
-    def clips(self) -> list[Clip]:
-        """Where each clip lies in its track. Nothing is read for this."""
-        return self._drawn.clips
+    def plan(self) -> np.ndarray:
+        """A row for each clip, which says where it lies in its track. Nothing is read for this."""
+        return self._drawn.plan
 
     @property
-    def batches(self) -> list[list[int]]:
+    def batches(self) -> Sequence[list[int]]:
         """The trainer's shuffled batches of clips of similar length, for a `batch_sampler`."""
         return self._drawn.batches
 
     def __len__(self) -> int:
-        return len(self.clips)
+        return len(self.plan)
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self.__getitem__, range(len(self)))
@@ -53,19 +54,33 @@ class ClipDataset(Dataset[Sample]):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """A DataLoader asks for a whole batch this way, so that S3 is read in parallel."""
-        samples = self.read([self.clips[operator.index(index)] for index in indices])
+        return self.samples(self.plan[list(map(operator.index, indices))])
+
+    def clips(self, rows: np.ndarray) -> list[Clip]:
+        """What `rows` of any epoch's `plan` stand for."""
+        tracks = self.columns.take(rows["track"])
+        return [
+            Clip(track, first, stop, slice(first_word, stop_word), text, audio)
+            for track, (_, first, stop, first_word, stop_word, _, text, audio) in zip(
+                tracks, rows.tolist(), strict=True
+            )
+        ]
+
+    def samples(self, rows: np.ndarray) -> list[Sample]:
+        """A row holds its clip's seed, so neither the process that reads it nor a resume counts."""
+        samples = self.read(self.clips(rows))
         if not self.augment:
             return samples
-        # Seeded by the clip, so neither the number of workers nor a resume changes anything.
-        rngs = (
-            np.random.default_rng([self.settings.seed, self.epoch, 1, i % len(self)])
-            for i in indices
-        )
-        share = self.settings.keypoint_drop
-        return [s.with_points_dropped(share, rng) for s, rng in zip(samples, rngs, strict=True)]
+        share, seeds = self.settings.keypoint_drop, rows["seed"].tolist()
+        return [s.with_points_dropped(share, seed) for s, seed in zip(samples, seeds, strict=True)]
+
+    @cached_property
+    def columns(self) -> TrackList:
+        """`tracks`, with their lengths and words as arrays."""
+        return with_columns(self.tracks)
 
     @cached_property
     def _drawn(self) -> Epoch:
         unchanged = {} if self.augment else {"modality_drop": 0}
         settings = self.settings.model_copy(update=unchanged)
-        return draw_epoch(self.tracks, settings, self.epoch, self.workers)
+        return draw_epoch(self.columns, settings, self.epoch, self.workers)

@@ -40,9 +40,10 @@ class Sample:
         visual = np.asarray(self.visual)
         return select(visual, self.layout or layout, layout) if layout else visual
 
-    def with_points_dropped(self, probability: float, rng: np.random.Generator) -> "Sample":
+    def with_points_dropped(self, probability: float, seed: int) -> "Sample":
         if self.visual is None or self.layout is None:
             return self
+        rng = np.random.default_rng(seed)
         return replace(self, visual=drop_points(self.visual, self.layout, probability, rng))
 
 
@@ -62,6 +63,10 @@ class SampleReader:
     def __reduce__(self) -> tuple[type, tuple]:
         """A DataLoader's worker starts with an empty cache."""
         return type(self), (self._root, self._features, self._audio_encoder)
+
+    @property
+    def is_remote(self) -> bool:
+        return not self._root.is_local
 
     def __call__(self, clips: Sequence[Clip]) -> list[Sample]:
         if self._root.is_local:

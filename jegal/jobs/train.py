@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jegal.corpus.clips import sync_batches, training_clips
+from jegal.corpus.epochs import cut_tracks, draw_sync_epoch
 from jegal.corpus.overlap import training_marks
 from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.track import Track
@@ -48,7 +48,10 @@ from jegal.workspace import copy_folder, exclusively
 log = logging.getLogger(__name__)
 
 # These change how a run is carried out, and not what it learns.
-_NOT_IN_RECIPE: dict[str, Any] = {"preprocess": True, "training": {"workers", "micro_batch_size"}}
+_NOT_IN_RECIPE: dict[str, Any] = {
+    "preprocess": True,
+    "training": {"workers", "micro_batch_size", "loader_processes"},
+}
 
 
 def train(corpus: Corpus, request: Request) -> str:
@@ -167,7 +170,7 @@ def check_splits(corpus: Corpus, request: Request, scored: str = "validation") -
         _check_sync_input(corpus, settings.sync)
         if not plan_sync(corpus.tracks(scored), limit=1):
             lacking = f"5 s in one shot, with sound, for its {scored} split"
-        elif not sync_batches(corpus.tracks("train"), settings, 0):
+        elif not draw_sync_epoch(corpus.tracks("train"), settings, 0).batches:
             lacking = (
                 f"{settings.sync.clip_frames} frames in one shot, with sound, for its train split"
             )
@@ -191,7 +194,7 @@ def check_splits(corpus: Corpus, request: Request, scored: str = "validation") -
 def _has_negatives(tracks: list[Track], settings: TrainingSettings) -> bool:
     """A single clip has no negatives. Lengths are random, so a few epochs are drawn."""
     rng = np.random.default_rng(0)
-    return any(len(training_clips(tracks, settings, rng)) > 1 for _ in range(20))
+    return any(len(cut_tracks(tracks, settings, rng)) > 1 for _ in range(20))
 
 
 def _check_sync_input(corpus: Corpus, settings: SyncSettings) -> None:

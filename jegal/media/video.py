@@ -24,6 +24,8 @@ MAX_SIDE_PIXELS = 8192
 _HALF_FRAME = Fraction(1, 2 * FRAME_RATE)
 # Without these, a stored crop comes back a level darker than the one that inference sees.
 _UNBIASED = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# A keyframe each second, and the simpler entropy coder: 14% more bytes, but far quicker to read.
+_STORED = {"preset": "superfast", "tune": "psnr", "crf": "16", "g": "25", "coder": "cavlc"}
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,7 @@ def encode_frames(frames: Iterable[np.ndarray]) -> bytes:
         return b""
     buffer, converter = io.BytesIO(), VideoReformatter()
     with av.open(buffer, "w", format="h264") as container:
-        options = {"preset": "superfast", "tune": "psnr", "crf": "16"}
-        stream = container.add_stream("libx264", rate=FRAME_RATE, options=options)
+        stream = container.add_stream("libx264", rate=FRAME_RATE, options=_STORED)
         stream.height, stream.width = head.shape[:2]
         stream.pix_fmt = "yuv420p"
         stream.codec_context.thread_count = 1  # the bytes depend on the number of threads

@@ -178,6 +178,9 @@ class TrainingSettings(SettingsGroup):
     batch norm aside. By default all, or 2 where crops or a `paper` GestSync network are trained."""
     workers: int | None = Field(default=None, ge=1)
     """Ray Train workers. By default one for each GPU, or else one for each two CPUs, up to 4."""
+    loader_processes: int | None = Field(default=None, ge=0, le=256)
+    """Processes that read clips for each worker. They change no result. By default a GPU worker
+    has two fewer than it has CPUs, from 1 to 8, and a CPU worker has none, or 1 for S3."""
     learning_rate: float = Field(default=1e-4, gt=0)
     """AdamW's learning rate."""
     weight_decay: float = Field(default=1e-4, ge=0)

@@ -1,22 +1,21 @@
 """A worker's share of each global batch, read and packed ahead of the step that needs it."""
 
 import hashlib
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TypeVar
 
+import numpy as np
 import torch
 
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import Sample
 from jegal.models.jegal import Jegal
 from jegal.settings import TrainingSettings
+from jegal.training.loader import Loader
 from jegal.training.step import Batch
 
 Item = TypeVar("Item")
-_STEPS_AHEAD = 2
 
 
 def collate(network: Jegal, samples: Sequence[Sample]) -> Batch:
@@ -27,33 +26,48 @@ def collate(network: Jegal, samples: Sequence[Sample]) -> Batch:
     return Batch(gestures, content, origins, frozenset(s.mark for s in samples if s.mark))
 
 
-@dataclass(frozen=True)
 class Batches:
-    dataset: ClipDataset
-    network: Jegal
-    rank: int = 0
+    def __init__(
+        self,
+        dataset: ClipDataset,
+        network: Jegal,
+        rank: int = 0,
+        processes: int = 0,
+        pinned: bool = False,
+    ) -> None:
+        self._dataset, self._rank = dataset, rank
+        self._pairwise = network.settings.fusion.startswith("pairwise")
+        network.language_model.tokenize([["a"]])  # loaded here, the processes share one tokenizer
+        self._load = partial(_load, dataset, network)
+        self._loader = Loader(self._load, most_passes(dataset), processes, pinned)
 
     def __call__(self, epoch: int, first_step: int) -> Iterator[list[Batch]]:
-        dataset = self.dataset.for_epoch(epoch)
-        if self.network.settings.fusion.startswith("pairwise"):
-            _alternate_modalities(dataset)
-        return read_ahead(self.share, dataset.batches[first_step:], dataset)
+        dataset = self._dataset.for_epoch(epoch)
+        steps = enumerate(dataset.batches[first_step:], first_step)
+        return self._loader(self._tasks(batch, dataset, step) for step, batch in steps)
 
-    def share(self, batch: Sequence[int], dataset: ClipDataset) -> list[Batch]:
-        """This worker's micro-batches of one global batch."""
-        parts = micro_batches(batch, dataset.settings, self.rank, dataset.workers)
-        return [collate(self.network, dataset.__getitems__(indices)) for indices in parts]
+    def share(self, batch: Sequence[int], dataset: ClipDataset, step: int = 0) -> list[Batch]:
+        """This worker's micro-batches of one global batch, read here and now."""
+        return list(map(self._load, self._tasks(batch, dataset, step)))
+
+    def _tasks(self, batch: Sequence[int], dataset: ClipDataset, step: int) -> list[np.ndarray]:
+        parts = micro_batches(batch, dataset.settings, self._rank, dataset.workers)
+        tasks = [dataset.plan[list(indices)] for indices in parts]
+        for rows in tasks if self._pairwise else ():
+            # Pairwise fusion trains on text in one step and on audio in the next.
+            audio = dataset.columns.has_audio[rows["track"]] & ((dataset.epoch + step) % 2 == 1)
+            rows["text"], rows["audio"] = ~audio, audio
+        return tasks
 
 
-def read_ahead(read: Callable[..., Item], batches: Sequence[Any], *more: Any) -> Iterator[Item]:
-    with ThreadPoolExecutor(1) as loader:
-        ahead: deque[Future[Item]] = deque()
-        for batch in batches:
-            ahead.append(loader.submit(read, batch, *more))
-            if len(ahead) > _STEPS_AHEAD:
-                yield ahead.popleft().result()
-        for waiting in ahead:
-            yield waiting.result()
+def _load(dataset: ClipDataset, network: Jegal, rows: np.ndarray) -> Batch:
+    return collate(network, dataset.samples(rows))
+
+
+def most_passes(dataset: ClipDataset) -> int:
+    """The micro-batches that a worker has in a full step."""
+    batch = range(max(dataset.settings.batch_size, dataset.workers))
+    return len(micro_batches(batch, dataset.settings, 0, dataset.workers))
 
 
 def micro_batches(
@@ -65,15 +79,6 @@ def micro_batches(
     wanted = -(-largest // (settings.micro_batch_size or largest))
     passes = min(wanted, len(batch) // workers)
     return [own[index::passes] for index in range(passes)]
-
-
-def _alternate_modalities(dataset: ClipDataset) -> None:
-    """Pairwise fusion trains on text in one step and on audio in the next."""
-    clips = dataset.clips
-    for step, batch in enumerate(dataset.batches):
-        for index in batch:
-            audio = (dataset.epoch + step) % 2 == 1 and clips[index].track.has_audio
-            clips[index] = clips[index]._replace(text=not audio, audio=audio)
 
 
 def _file_number(name: str) -> int:

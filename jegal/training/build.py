@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from jegal.corpus.clips import training_clips
+from jegal.corpus.dataset import ClipDataset
+from jegal.corpus.epochs import cut_tracks
 from jegal.corpus.overlap import training_marks
 from jegal.corpus.reading import CROPS, Corpus, read_track
 from jegal.corpus.samples import Sample, SampleReader
@@ -163,11 +164,12 @@ def _calibration_samples(
     network: Jegal, corpus: Corpus, settings: Settings, features: str | None
 ) -> list[Sample]:
     rng = np.random.default_rng(settings.training.seed)
-    clips = training_clips(corpus.tracks("train"), settings.training, rng)
+    tracks = corpus.tracks("train")
+    plan = cut_tracks(tracks, settings.training, rng)
     count = _CALIBRATION_CROPPED_CLIPS if features == CROPS else _CALIBRATION_CLIPS
-    chosen = np.sort(rng.permutation(len(clips))[:count])
+    chosen = np.sort(rng.permutation(len(plan))[:count])
     read = SampleReader(corpus.root, features, network.audio_encoder.stored_as)
-    return read([clips[index] for index in chosen])
+    return ClipDataset(tracks, read, settings.training).samples(plan[chosen])
 
 
 def reads_crops(settings: ModelSettings) -> bool:

@@ -1,7 +1,7 @@
 """GestSync's batches and step."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,54 +9,78 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from jegal.corpus.clips import Clip, sync_batches
+from jegal.corpus.clips import Clip
+from jegal.corpus.dataset import ClipDataset
+from jegal.corpus.epochs import draw_sync_epoch
 from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.losses.sync import sync_losses, window_scores
-from jegal.models.gestsync.base import SyncNetwork, around, prepare_sound
+from jegal.media.mel import log_mel
+from jegal.models.gestsync.augmentation import Augmentation, augment, draw_augmentation
+from jegal.models.gestsync.base import SyncNetwork, around
 from jegal.models.precision import autocast
-from jegal.settings import Settings
-from jegal.training.batches import micro_batches, read_ahead
+from jegal.settings import Settings, SyncSettings
+from jegal.training.batches import micro_batches, most_passes
+from jegal.training.loader import Loader
 from jegal.training.step import StepContext, sum_over_workers
 
 
 class SyncBatch(NamedTuple):
-    visual: Tensor  # [N, T, ...]
-    mel: Tensor  # [N, 4T, 80]
+    visual: Tensor  # [N, T, ...], as the network prepared them
+    audio: Tensor  # int16 [N, 640 T]
+    augmentation: Augmentation
     weight: Tensor  # of each clip in the global batch's mean
 
+    def inputs(self, settings: SyncSettings) -> tuple[Tensor, Tensor]:
+        """The augmented clips and their log-mel [N, 4T, 80], computed on the batch's device."""
+        return augment(self.visual, self.augmentation, settings), log_mel(self.audio)
 
-@dataclass(frozen=True, kw_only=True)
+
 class SyncBatches:
-    tracks: Sequence[Track]
-    read: Callable[[Sequence[Clip]], list[Sample]]
-    network: SyncNetwork
-    settings: Settings
-    rank: int = 0
-    workers: int = 1
+    """GestSync needs no words, so it cuts clips of its own from the tracks."""
+
+    def __init__(
+        self,
+        *,
+        tracks: Sequence[Track],
+        read: Callable[[Sequence[Clip]], list[Sample]],
+        network: SyncNetwork,
+        settings: Settings,
+        rank: int = 0,
+        workers: int = 1,
+        processes: int = 0,
+        pinned: bool = False,
+    ) -> None:
+        self._dataset = ClipDataset(tracks, read, settings.training, augment=True, workers=workers)
+        self._settings, self._rank = settings, rank
+        self._load = partial(_load, self._dataset, network, settings.sync)
+        self._loader = Loader(self._load, most_passes(self._dataset), processes, pinned)
 
     def __call__(self, epoch: int, first_step: int) -> Iterator[list[SyncBatch]]:
-        batches = sync_batches(self.tracks, self.settings, epoch, self.workers)
-        return read_ahead(self.share, list(enumerate(batches))[first_step:], epoch)
+        tracks, workers = self._dataset.columns, self._dataset.workers
+        plan, batches = draw_sync_epoch(tracks, self._settings, epoch, workers)
+        return self._loader(self._tasks(plan[batch]) for batch in batches[first_step:])
 
-    def share(self, numbered: tuple[int, list[Clip]], epoch: int) -> list[SyncBatch]:
-        step, batch = numbered
-        training, parts = self.settings.training, []
-        for places in micro_batches(range(len(batch)), training, self.rank, self.workers):
-            samples = self.read([batch[place] for place in places])
-            # Seeded by the place in the global batch, so the number of workers changes nothing.
-            rngs = (np.random.default_rng([training.seed, epoch, step, p]) for p in places)
-            visuals = [
-                self._augmented(sample, rng) for sample, rng in zip(samples, rngs, strict=True)
-            ]
-            mels = [prepare_sound(np.asarray(sample.audio)) for sample in samples]
-            weight = torch.tensor(1 / len(batch))
-            parts.append(SyncBatch(torch.stack(visuals), torch.stack(mels), weight))
-        return parts
+    def _tasks(self, rows: np.ndarray) -> list[tuple[np.ndarray, int]]:
+        training, workers = self._settings.training, self._dataset.workers
+        parts = micro_batches(range(len(rows)), training, self._rank, workers)
+        return [(rows[list(places)], len(rows)) for places in parts]
 
-    def _augmented(self, sample: Sample, rng: np.random.Generator) -> Tensor:
-        sample = sample.with_points_dropped(self.settings.training.keypoint_drop, rng)
-        return self.network.prepare(sample.visual_in(self.network.layout), rng)
+
+def _load(
+    dataset: ClipDataset, network: SyncNetwork, settings: SyncSettings, task: tuple[np.ndarray, int]
+) -> SyncBatch:
+    """The task holds a micro-batch's rows of the plan, and the size of its global batch."""
+    rows, batch_size = task
+    samples = dataset.samples(rows)
+    visual = torch.stack([network.prepare(s.visual_in(network.layout)) for s in samples])
+    rngs = [np.random.default_rng([seed, 1]) for seed in rows["seed"].tolist()]
+    return SyncBatch(
+        visual=visual,
+        audio=torch.from_numpy(np.stack([np.asarray(sample.audio) for sample in samples])),
+        augmentation=draw_augmentation(visual, network.layout, settings, rngs),
+        weight=torch.tensor(1 / batch_size),
+    )
 
 
 def sync_gradients(
@@ -64,8 +88,9 @@ def sync_gradients(
 ) -> dict[str, Tensor]:
     """Negatives come from each clip itself, so the parts' gradients simply add up."""
     network.zero_grad(set_to_none=True)
-    sync, total = settings.sync, torch.zeros((), device=parts[0].mel.device)
-    for index, (visual, mel, weight) in enumerate(parts):
+    sync, total = settings.sync, torch.zeros((), device=parts[0].audio.device)
+    for index, part in enumerate(parts):
+        (visual, mel), weight = part.inputs(sync), part.weight
         torch.manual_seed(context.seed + index)
         frames = torch.arange(visual.shape[1], device=mel.device)
         centres = frames[sync.margin_frames : -sync.margin_frames : sync.stride_frames]

@@ -10,10 +10,12 @@ from dataclasses import replace
 import torch
 
 from jegal.corpus.dataset import ClipDataset
+from jegal.corpus.samples import SampleReader
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.jegal import Jegal
 from jegal.settings import Settings, with_values
 from jegal.training.batches import Batches
+from jegal.training.loader import default_processes
 from jegal.training.loop import Loop, Progress, Validate
 from jegal.training.step import compute_gradients
 from jegal.training.sync import SyncBatches, sync_gradients
@@ -41,10 +43,10 @@ class Trainer:
         """Train to the end, yielding wherever `loop.save` is due. `loop.restore` resumes."""
         network, settings, rank = self.loop.network, self.loop.settings, self.loop.rank
         clips = replace(self._clips, settings=settings.training, augment=True, workers=workers)
+        processes, pinned = self._processes(), self.loop.device.type == "cuda"
         if isinstance(network, Jegal):
-            return self.loop.run(Batches(clips, network, rank), self._validate)
+            return self.loop.run(Batches(clips, network, rank, processes, pinned), self._validate)
         assert isinstance(network, SyncNetwork)
-        # GestSync needs no words, so it cuts clips of its own from the same tracks.
         batches = SyncBatches(
             tracks=clips.tracks,
             read=clips.read,
@@ -52,8 +54,17 @@ class Trainer:
             settings=settings,
             rank=rank,
             workers=workers,
+            processes=processes,
+            pinned=pinned,
         )
         return self.loop.run(batches, self._validate)
+
+    def _processes(self) -> int:
+        """A Ray Train worker has one of torch's threads for each CPU that it has reserved."""
+        if (chosen := self.loop.settings.training.loader_processes) is not None:
+            return chosen
+        remote = isinstance(self._clips.read, SampleReader) and self._clips.read.is_remote
+        return default_processes(self.loop.device, torch.get_num_threads(), remote)
 
 
 def _needs_much_memory(network: Jegal | SyncNetwork) -> bool:

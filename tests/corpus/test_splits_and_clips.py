@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from jegal.corpus.clips import draw_epoch, equal_clips, training_clips
+from jegal.corpus.clips import equal_clips, training_clips
 from jegal.corpus.splits import Member, assign_splits
 from jegal.settings import TrainingSettings
 
@@ -107,18 +107,4 @@ def test_matched_clips_have_one_length_and_only_whole_words(corpus):
     assert all(
         c.first <= c.track.spans[c.words].min() < c.track.spans[c.words].max() <= c.stop
         for c in clips
-    )
-
-
-def test_an_epoch_is_fixed_by_its_number_and_drawn_afresh(corpus):
-    tracks, settings = corpus.tracks(), TrainingSettings(batch_size=7, max_clip_seconds=4)
-    epochs = [draw_epoch(tracks, settings, epoch, workers=3) for epoch in range(20)]
-    assert draw_epoch(tracks, settings, 0, workers=3) == epochs[0]
-    assert all(3 <= len(batch) <= 7 for epoch in epochs for batch in epoch.batches)
-    first, second = ({clip[:3] for clip in epoch.clips} for epoch in epochs[:2])
-    assert len(first & second) < len(first) / 2
-    kept = Counter((c.text, c.audio) for epoch in epochs for c in epoch.clips)
-    shares = {pair: count / kept.total() for pair, count in kept.items()}
-    assert shares == pytest.approx(
-        {(True, True): 0.5, (True, False): 0.25, (False, True): 0.25}, abs=0.03
     )

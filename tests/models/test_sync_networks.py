@@ -5,6 +5,7 @@ import torch
 from jegal.keypoints import skeleton
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.models.gestsync import inputs
+from jegal.models.gestsync.augmentation import augment, draw_augmentation
 from jegal.models.gestsync.base import prepare_sound
 from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.gestsync.inputs import describe_points, draw_skeleton, shown_points
@@ -16,7 +17,10 @@ from tests.syncing import CPU, filmed
 
 
 def prepare(clip, settings, rng=None):
-    return inputs.prepare(torch.from_numpy(clip), MEDIAPIPE, settings, rng)
+    clips = inputs.prepare(torch.from_numpy(clip), MEDIAPIPE, settings)[None]
+    if rng is not None:
+        clips = augment(clips, draw_augmentation(clips, MEDIAPIPE, settings, [rng]), settings)
+    return clips[0]
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +91,16 @@ def test_a_mirrored_body_has_its_sides_swapped(spoken):
     mirrored = prepare(spoken.keypoints, settings, np.random.default_rng(2))
     flipped = plain * torch.tensor([-1, 1, 1])
     torch.testing.assert_close(mirrored[:, [4, 5, 22, 43]], flipped[:, [5, 4, 43, 22]])
+
+
+def test_a_picture_is_mirrored_exactly_and_a_move_does_not_darken_it():
+    rng = np.random.default_rng
+    pictures = rng(0).integers(0, 256, (2, 45, 80, 3), np.uint8)
+    settings = SyncSettings(input="rgb", network="paper", steady_mask=False)
+    np.testing.assert_array_equal(prepare(pictures, settings, rng(2)), pictures[:, :, ::-1])
+    np.testing.assert_array_equal(prepare(pictures, settings, rng(0)), pictures)
+    grey, turning = np.full_like(pictures, 200), settings.model_copy(update={"rotation_degrees": 5})
+    assert (prepare(grey, turning, rng(0))[:, 10:-10, 10:-10] == 200).all()
 
 
 def test_a_point_that_is_not_seen_neither_moves_nor_is_drawn(spoken):

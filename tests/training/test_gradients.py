@@ -53,8 +53,8 @@ def gradient(root, folder, rank=0, workers=1, micro=None, frozen_statistics=Fals
     )
     batch = clips.batches[0][:11]
     # With three workers, the first has no text at all and the second no sound.
-    for place, index in enumerate(batch):
-        clips.clips[index] = clips.clips[index]._replace(text=place % 3 != 0, audio=place % 3 != 1)
+    places = torch.arange(len(batch)).numpy()
+    clips.plan["text"][batch], clips.plan["audio"][batch] = places % 3 != 0, places % 3 != 1
     parts = Batches(clips, network, rank).share(batch, clips)
     losses = compute_gradients(network, parts, description.settings)
     gradients = (p.grad.flatten() for p in network.parameters() if p.requires_grad)

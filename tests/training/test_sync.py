@@ -5,7 +5,6 @@ import math
 import pytest
 import torch
 
-from jegal.corpus.clips import sync_batches
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.losses.sync import sync_losses, window_scores
 from jegal.models.gestsync.networks import sync_network
@@ -42,16 +41,20 @@ def test_nothing_is_learned_from_gestures_that_belong_to_other_speech():
 def test_the_gradient_is_the_same_however_the_batch_is_shared_out():
     speakers, settings = Speakers(range(2), 200), sync_settings("sync.mirror=true", "sync.shift=.3")
     network = sync_network(settings.sync, MEDIAPIPE).eval()
-    batch = sync_batches(speakers.tracks, settings, 0)[0]
 
     def gradient(rank, workers, micro):
         chosen = sync_settings(
             "sync.mirror=true", "sync.shift=.3", f"training.micro_batch_size={micro}"
         )
         batches = SyncBatches(
-            tracks=[], read=speakers, network=network, settings=chosen, rank=rank, workers=workers
+            tracks=speakers.tracks,
+            read=speakers,
+            network=network,
+            settings=chosen,
+            rank=rank,
+            workers=workers,
         )
-        sync_gradients(network, batches.share((0, batch), 0), chosen, StepContext())
+        sync_gradients(network, next(batches(0, 0)), chosen, StepContext())
         return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
 
     whole = gradient(0, 1, None)

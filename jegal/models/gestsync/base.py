@@ -26,10 +26,10 @@ class SyncNetwork(nn.Module, ABC):
     span_frames: int  # how many neighbouring vectors make up one window's score
     similarity_scale: nn.Parameter
 
-    def prepare(self, clip: Tensor | np.ndarray, rng: np.random.Generator | None = None) -> Tensor:
-        """One clip's keypoints or crops, as the other methods take them; `rng` augments."""
+    def prepare(self, clip: Tensor | np.ndarray) -> Tensor:
+        """One clip's keypoints or crops, as the other methods take them."""
         clip = as_tensor(clip) if isinstance(clip, np.ndarray) else clip
-        return prepare(clip, self.layout, self.settings, rng)
+        return prepare(clip, self.layout, self.settings)
 
     def features(self, prepared: Tensor, centres: Tensor) -> Tensor:
         """For JEGAL: prepared clips [N, T, ...] → [N, C, feature_width]."""

@@ -1,8 +1,5 @@
 """What a GestSync network is shown: a body's points, their drawing, or masked crops."""
 
-import math
-
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,14 +8,12 @@ from jegal.keypoints import skeleton
 from jegal.keypoints.layouts import Layout, is_named
 from jegal.models.encoders.base import normalised
 from jegal.models.gestsync.masking import steady_mask
-from jegal.models.gestsync.rgb import FRAME_SHAPE
 from jegal.settings import SyncSettings
 
 POINT_CHANNELS = 6
 LIGHT_PICTURE = (45, 80)
 _SLOW = 0.01  # shoulder widths a frame: speeds are linear below this, and logarithmic above
 _SHOULDERS_IN_PICTURE = 4.5  # its height, in shoulder widths
-_HEADLESS_SHARE = 0.2  # of training clips, as faces are often hidden
 _ARM = [(11, 13), (13, 15), (15, 17), (15, 19), (15, 21), (17, 19)]
 _FINGERS = [(0 if joint % 4 == 1 else joint - 1, joint) for joint in range(1, 21)]
 _TRUNK = [(11, 12), (11, 23), (12, 24), (23, 24), (7, 2), (2, 5), (5, 8)]
@@ -32,26 +27,12 @@ def shown_points(layout: Layout, settings: SyncSettings) -> list[int]:
     return [*(range(1, 9) if settings.upper_head else ()), *range(11, last)]
 
 
-def prepare(
-    clip: Tensor,
-    layout: Layout | None,
-    settings: SyncSettings,
-    rng: np.random.Generator | None = None,
-) -> Tensor:
-    """Keypoints [T, K, 3] or crops [T, 270, 480, 3] as the network takes them; `rng` augments."""
-    mirrored = rng is not None and settings.mirror and rng.random() < 0.5
+def prepare(clip: Tensor, layout: Layout | None, settings: SyncSettings) -> Tensor:
+    """Keypoints [T, K, 3] or crops [T, 270, 480, 3] as the network takes them."""
     if settings.input == "rgb":
-        return _pictures(clip, settings, mirrored, rng)
+        return _pictures(clip, settings)
     assert layout is not None
     points = normalised(clip, layout, follow=False)  # swaying is in time with speech too
-    if mirrored and is_named(layout):
-        points = points[:, _other_side(len(layout))]
-        points[..., 0] *= -1
-    if rng is not None:
-        moved = torch.from_numpy(_random_move(settings, rng))
-        points[..., :2] = points[..., :2] @ moved[:, :2].T + moved[:, 2]
-        if is_named(layout) and rng.random() < _HEADLESS_SHARE:
-            points[:, skeleton.HEAD] = 0
     return points[:, shown_points(layout, settings)]
 
 
@@ -100,35 +81,9 @@ def draw_skeleton(points: Tensor, shown: list[int], size: tuple[int, int]) -> Te
     return (planes.permute(0, 2, 3, 1) * 255).to(torch.uint8)
 
 
-def _other_side(count: int) -> list[int]:
-    pose = [0, 4, 5, 6, 1, 2, 3, *(point + (1 if point % 2 else -1) for point in range(7, 33))]
-    return [*pose, *range(54, count), *range(33, min(54, count))]
-
-
-def _random_move(settings: SyncSettings, rng: np.random.Generator) -> np.ndarray:
-    """An affine map [2, 3], with its shift in shoulder widths."""
-    angle = math.radians(settings.rotation_degrees) * rng.uniform(-1, 1)
-    cos, sin = (1 + settings.scaling * rng.uniform(-1, 1)) * np.array(
-        [np.cos(angle), np.sin(angle)]
-    )
-    x, y = settings.shift * rng.uniform(-1, 1, 2)
-    return np.array([[cos, -sin, x], [sin, cos, y]], np.float32)
-
-
-def _pictures(
-    crops: Tensor, settings: SyncSettings, mirrored: bool, rng: np.random.Generator | None
-) -> Tensor:
+def _pictures(crops: Tensor, settings: SyncSettings) -> Tensor:
     pictures = torch.from_numpy(steady_mask(crops.cpu().numpy())) if settings.steady_mask else crops
-    pictures = pictures.permute(0, 3, 1, 2)
-    if settings.network == "light":
-        pictures = F.interpolate(pictures, LIGHT_PICTURE, mode="bilinear", antialias=True)
-    if rng is not None:
-        moved = torch.from_numpy(_random_move(settings, rng))
-        aspect = FRAME_SHAPE[1] / FRAME_SHAPE[0]
-        # Into the grid's units, where both sides run from -1 to 1 and shoulders span about 1.
-        moved *= torch.tensor([[1, 1 / aspect, 1 / aspect], [aspect, 1, 1]])
-        moved[:, 0] *= -1 if mirrored else 1
-        grid = F.affine_grid(moved[None], [1, *pictures.shape[1:]], align_corners=False)
-        planes = pictures.flatten(0, 1)[None].float()
-        pictures = F.grid_sample(planes, grid, align_corners=False).byte().view(pictures.shape)
-    return pictures.permute(0, 2, 3, 1)
+    if settings.network != "light":
+        return pictures
+    planes = pictures.permute(0, 3, 1, 2)
+    return F.interpolate(planes, LIGHT_PICTURE, mode="bilinear", antialias=True).permute(0, 2, 3, 1)

@@ -1,0 +1,78 @@
+import multiprocessing
+import os
+from functools import partial
+from itertools import islice
+
+import pytest
+import torch
+
+import jegal
+from jegal.keypoints.layouts import MEDIAPIPE
+from jegal.models.gestsync.networks import sync_network
+from jegal.training.batches import Batches
+from jegal.training.loader import Loader, default_processes
+from jegal.training.sync import SyncBatches
+from tests.syncing import Speakers, sync_settings
+
+same = partial(torch.testing.assert_close, rtol=0, atol=0)
+
+
+def filled(number):
+    if number < 0:
+        raise jegal.JegalError("the file is damaged")
+    return torch.full((number % 7, 3), number), torch.tensor(True), os.getpid()
+
+
+@pytest.mark.parametrize("processes", [0, 1, 2])
+def test_results_keep_their_order_and_their_values_when_buffers_are_used_again(processes):
+    loader, steps = (
+        Loader(filled, 2, processes, False),
+        [[n, n + 99][: 1 + n % 2] for n in range(40)],
+    )
+    abandoned = next(loader([[5]] * 20))
+    epochs = [list(loader(steps)), list(loader([])), list(loader(steps[30:]))]
+    for tasks, results in zip(
+        [[5], *steps, *steps[30:]], [abandoned, *epochs[0], *epochs[2]], strict=True
+    ):
+        same([result[:2] for result in results], [filled(task)[:2] for task in tasks])
+    used = {result[2] for epoch in epochs for step in epoch for result in step}
+    assert len(used - {os.getpid()}) == processes
+    del loader
+    assert not used & {child.pid for child in multiprocessing.active_children()}
+
+
+def test_an_error_in_a_process_keeps_its_one_line():
+    steps = Loader(filled, 1, 1, False)([[1], [-1]])
+    assert len(next(steps)) == 1
+    with pytest.raises(jegal.JegalError, match=r"^the file is damaged$"):
+        next(steps)
+
+
+def test_neither_processes_nor_a_resume_change_the_batches(corpus, model_folder):
+    model = jegal.load(model_folder, "float32")
+    clips = model.clips(corpus, augment=True)
+    settings = clips.settings.model_copy(update={"batch_size": 4, "micro_batch_size": 2})
+    clips = jegal.ClipDataset(clips.tracks, clips.read, settings, augment=True)
+    here, there = (Batches(clips, model.network, processes=count) for count in (0, 2))
+    for epoch, step in [(0, 1), (1, 0)]:
+        wanted = list(here(epoch, 0))[step:]
+        assert len(wanted) > 1
+        for ours, theirs in zip(wanted, there(epoch, step), strict=True):
+            same([part[:3] for part in ours], [part[:3] for part in theirs])
+            assert [part.marks for part in ours] == [part.marks for part in theirs]
+
+
+def test_nor_do_they_change_gestsyncs():
+    speakers, settings = Speakers(range(2), 250), sync_settings("sync.mirror=true", "sync.shift=.3")
+    given = {"network": sync_network(settings.sync, MEDIAPIPE), "settings": settings}
+    here, there = (
+        SyncBatches(tracks=speakers.tracks, read=speakers, processes=count, **given)
+        for count in (0, 2)
+    )
+    same(list(islice(here(3, 0), 1, None)), list(there(3, 1)))
+
+
+def test_by_default_a_workers_processes_fit_its_cpus():
+    cpu, gpu = torch.device("cpu"), torch.device("cuda")
+    assert [default_processes(cpu, 2, remote) for remote in (False, True)] == [0, 1]
+    assert [default_processes(gpu, cpus, False) for cpus in (1, 4, 8, 64)] == [1, 2, 6, 8]
