@@ -2,19 +2,23 @@
 
 import csv
 import io
+import marshal
 import math
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from jegal.errors import JegalError
 from jegal.media.clock import MAX_SECONDS
 
 DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
+_PACKED_ROWS = 1000
+_BLOCK_CHARACTERS = 2**16
 # How R, pandas, databases and spreadsheets write an empty cell.
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"}
 _CLOCK = re.compile(r"(?:(\d{1,8}):)?(\d{1,8}):([0-5]\d(?:[.,]\d+)?)")
@@ -82,6 +86,50 @@ class Table:
     delimiter: str
 
 
+class PackedRows:
+    """Rows that can be read several times, and take no more memory than their text."""
+
+    def __init__(
+        self, keys: Sequence[str], body: Iterable[tuple[int, list[str]]], delimiter: str
+    ) -> None:
+        self.keys = list(keys)  # empty for a column without a title
+        self._batches: list[bytes] = []
+        self._count, marks, body, last = 0, set[str](), iter(body), None
+        while batch := list(islice(body, _PACKED_ROWS)):
+            self._batches.append(marshal.dumps(batch))
+            self._count, last = self._count + len(batch), batch[-1]
+            if "." not in marks:
+                marks |= _decimal_marks({cell for _, cells in batch for cell in cells})
+        # Spreadsheets separate with semicolons where the comma is the decimal mark.
+        self._mark = "," if marks == {","} or (delimiter == ";" and not marks) else "."
+        if last and self._count > 2:
+            self._count -= 1
+            if not _is_total(self._row(*last), self):
+                self._count += 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Row]:
+        return (self._row(line, cells) for line, cells in self.cells())
+
+    def cells(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line and its cells, which is quicker than making a `Row`."""
+        return islice((row for batch in self._batches for row in marshal.loads(batch)), self._count)
+
+    def _row(self, line: int, cells: list[str]) -> Row:
+        named = dict(zip(self.keys, cells, strict=False))
+        named.pop("", None)
+        return Row(line, named, self._mark)
+
+
+@dataclass(frozen=True)
+class LongTable:
+    titles: dict[str, str]
+    rows: PackedRows
+    delimiter: str
+
+
 def column_key(title: str) -> str:
     """`Start Time (s)` becomes `start_time_s`."""
     return "_".join(re.findall(r"[^\W_]+", title.lower()))
@@ -96,6 +144,16 @@ def read_table(
 
     `mend(keys, cells)` may repair a row that has more cells than the header.
     """
+    table = read_long_table(text, is_header, mend)
+    return Table(table.titles, list(table.rows), table.delimiter) if table else None
+
+
+def read_long_table(
+    text: str,
+    is_header: Callable[[list[str]], bool],
+    mend: Callable[[list[str], list[str]], list[str]] | None = None,
+) -> LongTable | None:
+    """As `read_table`, for one that may have a million rows."""
     top = "\n".join(text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER])
     found = [
         (-sum(map(bool, cells)), line, delimiter, cells)
@@ -110,39 +168,34 @@ def read_table(
     keys = [column_key(title) for title in titles]
     if repeated := [key for key, count in Counter(keys).items() if key and count > 1]:
         raise JegalError(f"row {header_line}: two columns are called {repeated[0]!r}")
-    body = []
-    for line, cells in split_rows(text, delimiter, skip_lines=header_line):
-        if cells == titles:  # files were joined, each with its header
-            continue
-        if len(cells) > len(keys) and mend:
-            cells = mend(keys, cells)
-        if any(cells[len(keys) :]):
-            raise JegalError(
-                f"row {line} has {len(cells)} cells and the header has {len(keys)}: "
-                f"put quotes around any cell that holds {delimiter!r}"
-            )
-        body.append((line, cells))
+
+    def body() -> Iterator[tuple[int, list[str]]]:
+        for line, cells in split_rows(text, delimiter, skip_lines=header_line):
+            if cells == titles:  # files were joined, each with its header
+                continue
+            if len(cells) > len(keys) and mend:
+                cells = mend(keys, cells)
+            if any(cells[len(keys) :]):
+                raise JegalError(
+                    f"row {line} has {len(cells)} cells and the header has {len(keys)}: "
+                    f"put quotes around any cell that holds {delimiter!r}"
+                )
+            yield line, cells
+
     named = {key: title for key, title in zip(keys, titles, strict=True) if key}
-    return Table(named, make_rows(keys, body, delimiter), delimiter)
+    return LongTable(named, PackedRows(keys, body(), delimiter), delimiter)
 
 
 def make_rows(keys: Sequence[str], body: list[tuple[int, list[str]]], delimiter: str) -> list[Row]:
-    marks = {
-        decimal[1]
-        for _, cells in body
-        for cell in cells
-        if (decimal := _DECIMAL.fullmatch(cell)) and not _MAYBE_THOUSANDS.fullmatch(cell)
-    }
-    # Spreadsheets separate with semicolons where the comma is the decimal mark.
-    mark = "," if marks == {","} or (delimiter == ";" and not marks) else "."
-    rows = [
-        Row(line, {key: cell for key, cell in zip(keys, cells, strict=False) if key}, mark)
-        for line, cells in body
-    ]
-    return rows[:-1] if len(rows) > 2 and _is_total(rows[-1], rows[:-1]) else rows
+    return list(PackedRows(keys, body, delimiter))
 
 
-def _is_total(last: Row, others: list[Row]) -> bool:
+def _decimal_marks(cells: Iterable[str]) -> set[str]:
+    decimals = filter(None, map(_DECIMAL.fullmatch, cells))
+    return {decimal[1] for decimal in decimals if not _MAYBE_THOUSANDS.fullmatch(decimal[0])}
+
+
+def _is_total(last: Row, others: Iterable[Row]) -> bool:
     """ "Total" may be a speaker's last word, so a column has to add up as well."""
     if not any(cell.lower().rstrip(":") in ("total", "sum") for cell in last.cells.values()):
         return False
@@ -158,17 +211,33 @@ def split_rows(
     text: str, delimiter: str, skip_lines: int = 0, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with the number of its first line."""
-    lines = io.StringIO(text).readlines()[skip_lines:]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    done = 0
+    lines: list[str] = []  # of the row at hand
+    below = islice(_lines(text), skip_lines, None)
+    reader = csv.reader(_noting(below, lines), delimiter=delimiter, skipinitialspace=True)
+    line = skip_lines + 1
     for raw_cells in _with_long_cells(reader):
-        line = skip_lines + done + 1
-        if strict and any("\n" in cell for cell in raw_cells):
-            _check_quotes(lines[done : reader.line_num], delimiter, line)
-        cells = [cell.strip() for cell in raw_cells]
+        if strict and '"' in lines[0] and any("\n" in cell for cell in raw_cells):
+            _check_quotes(lines, delimiter, line)
+        cells = list(map(str.strip, raw_cells))
         if any(cells) and not cells[0].startswith("```"):
             yield line, cells
-        done = reader.line_num
+        line += len(lines)
+        lines.clear()
+
+
+def _lines(text: str) -> Iterator[str]:
+    """In blocks, as StringIO takes four bytes for each character."""
+    start = 0
+    while start < len(text):
+        stop = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
+        yield from io.StringIO(text[start:stop])
+        start = stop
+
+
+def _noting(lines: Iterable[str], noted: list[str]) -> Iterator[str]:
+    for line in lines:
+        noted.append(line)
+        yield line
 
 
 def _with_long_cells(reader: Iterator[list[str]]) -> Iterator[list[str]]:

@@ -44,8 +44,9 @@ class _FolderBucket:
         self.put(key, path.read_bytes())
 
     def listing(self, prefix, recursive=True, page=None):
-        paths = (self._folder / prefix).glob("**/*" if recursive else "*")
-        for key in sorted(str(path.relative_to(self._folder)) for path in paths):
+        paths = (self._folder / prefix.rpartition("/")[0]).glob("**/*" if recursive else "*")
+        keys = sorted(str(path.relative_to(self._folder)) for path in paths)
+        for key in (key for key in keys if key.startswith(prefix)):
             version = self.head(key)
             yield (key, *version[:2]) if version else (f"{key}/", 0, 0)
 

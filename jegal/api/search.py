@@ -21,7 +21,7 @@ from jegal.errors import JegalError
 from jegal.inference.model import JegalModel
 from jegal.jobs.index import Indexed, index_sources
 from jegal.recordings.options import ReadingOptions, with_options
-from jegal.recordings.sidecars import Sidecars
+from jegal.recordings.sidecars import with_sidecars
 from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
 from jegal.search.entries import mean_direction
@@ -150,7 +150,7 @@ class Index:
         if not file.exists():
             raise JegalError(f"{file} does not exist")
         source = Source(name=file.name, video=file, audio=file, text=text, start=start, end=end)
-        source = replace(source if text else Sidecars().attach(source), video=None)
+        source = replace(source if text else with_sidecars(source), video=None)
         (source,) = with_options([source], options)
         content = self._model.embed_source(source, ("audio", "text")).content
         assert content is not None

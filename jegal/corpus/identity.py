@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Container, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields, replace
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import fields
 from itertools import count
 from typing import NamedTuple
 
@@ -13,9 +12,14 @@ from pyarrow import fs
 from jegal.corpus.format import LABELS
 from jegal.errors import JegalError
 from jegal.keypoints.table import is_tracked_table
+from jegal.recordings.concurrently import map_concurrently
 from jegal.recordings.source import Source, main_file
 from jegal.storage import Location
 
+_FIELDS = [field.name for field in fields(Source) if field.compare]
+_KEYED = sorted({*_FIELDS} - {*LABELS, "kind_unknown"})
+_as_json = json.JSONEncoder(check_circular=False).encode
+_TRACKED_TABLE_BYTES = 2**11  # `jegal track` writes more than this for a second of two wrists
 _SAMPLED_BYTES = 2**18
 _SAMPLED_FRAMES = 16
 _COMPARED_BYTES = 2**22  # at a time
@@ -34,6 +38,8 @@ class Entry(NamedTuple):
     labels: list[tuple[str, str]]
     reason: str | None = None  # why it has no tracks
     origin: str | None = None  # the folder or manifest that lists it, if not the one at hand
+    # The key that it may be stored under instead. See `identify`.
+    other_key: str | None = None
 
     @property
     def path(self) -> str:
@@ -41,38 +47,89 @@ class Entry(NamedTuple):
 
 
 def identify(source: Source) -> Entry:
-    """The key depends on the inputs of the source's tracks, and not on its folder or labels."""
-    facts, failure = {}, None
-    # The first may be another tool's file, or keypoints that were saved beside the video.
-    if len(source.candidates) > 1 or any(map(is_tracked_table, source.candidates)):
+    """The key depends on the inputs of the source's tracks, and not on its folder or labels.
+
+    A source of `kind_unknown` has the key of keypoints as `source`, and that of features as
+    `other_key`. Use `other_key` if only that one is stored, and otherwise `source`: the tracks are
+    the same under both.
+
+    It makes no request for files that came from a listing, unless a transcript has to be chosen
+    among several, a file is missing, or the keypoints are a folder. For many sources, call
+    `identify_each`, which overlaps those requests.
+    """
+    values, facts, problems = vars(source), {}, {}
+    if _must_choose_transcript(source):
         from jegal.recordings.speech import transcript_file  # training needs no speech library
 
-        source = replace(source, transcript=transcript_file(source))
-    for field in fields(source):
-        value = getattr(source, field.name)
-        if isinstance(value, Location):
-            info = value.info()
-            if field.name == "keypoints" and (frames := _frame_files(value, info)):
-                value = (value.name, [(f.base_name, f.size, f.mtime_ns) for f in frames])
+        values = values | {"transcript": transcript_file(source)}
+    for name in filter(values.__contains__, _KEYED):
+        if isinstance(value := values[name], Location):
+            if value.listed:
+                value = (value.name, *value.listed)
             else:
-                if not info.is_file:
-                    problem = "is a folder" if value.is_folder() else "does not exist"
-                    failure = failure or f"the {field.name} file {value} {problem}"
-                value = (value.name, info.size, info.mtime_ns)
-        if value is not None and field.compare and field.name not in LABELS:
-            facts[field.name] = value
-    key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:20]
-    place = [str(main_file(source)), source.start, source.end, source.tier, source.face]
-    labels = source.speaker, source.recording or source.name, source.split
+                value, problem = _asked_facts(name, value)
+                problems[name] = problem
+        if value is not None:
+            facts[name] = value
+    key, other_key = _key(facts), None
+    if source.kind_unknown:
+        as_keypoints = {"keypoints" if name == "features" else name: facts[name] for name in facts}
+        key, other_key = _key(dict(sorted(as_keypoints.items()))), key
+    failure = next(filter(None, map(problems.get, _FIELDS)), None) if problems else None
+    place = [main_file(source).address, source.start, source.end, source.tier, source.face]
     return Entry(
-        key, source.name, json.dumps(place), *labels, sorted(source.labels.items()), failure
+        key, source.name, _as_json(place), source.speaker, source.recording or source.name,
+        source.split, sorted(source.labels.items()), failure, None, other_key,
+    )  # fmt: skip
+
+
+def identify_each(sources: Iterable[Source]) -> Iterator[tuple[Entry, Source]]:
+    """`identify` as a stream, in order. The few sources that need requests make them at once."""
+    return map_concurrently(lambda source: (identify(source), source), sources, _needs_requests)
+
+
+def _key(facts: dict[str, object]) -> str:
+    return hashlib.sha256(_as_json(facts).encode()).hexdigest()[:20]
+
+
+def _must_choose_transcript(source: Source) -> bool:
+    """The first candidate may be another tool's file, or keypoints saved beside the video."""
+    return len(source.candidates) > 1 or (
+        _may_be_tracked(source) and is_tracked_table(source.candidates[0])
     )
+
+
+def _may_be_tracked(source: Source) -> bool:
+    return any(
+        file.address[-4:].lower() == ".csv"
+        and not (file.listed and file.listed[0] < _TRACKED_TABLE_BYTES)
+        for file in source.candidates
+    )
+
+
+def _needs_requests(source: Source) -> bool:
+    if main_file(source).is_local:
+        return False
+    files = [value for value in vars(source).values() if isinstance(value, Location)]
+    return len(source.candidates) > 1 or _may_be_tracked(source) or not all(f.listed for f in files)
+
+
+def _asked_facts(field: str, file: Location) -> tuple[object, str | None]:
+    """What the key takes of a file that was in no listing, and why it cannot be used."""
+    info = file.info()
+    if field == "keypoints" and not info.is_file and (frames := _frame_files(file)):
+        return (
+            file.name,
+            [(frame.name, *(frame.listed or (None, None))) for frame in frames],
+        ), None
+    problem = "is a folder" if info.type == fs.FileType.Directory else "does not exist"
+    failure = None if info.is_file else f"the {field} file {file} {problem}"
+    return (file.name, info.size, info.mtime_ns), failure
 
 
 def identify_all(sources: Sequence[Source]) -> list[Entry]:
     """Refuses a recording whose speech would be attributed to two speakers."""
-    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
-        entries = list(pool.map(identify, sources))
+    entries = [entry for entry, _ in identify_each(sources)]
     first: dict[str, Entry] = {}
     for entry in entries:
         if first.setdefault(entry.source, entry) != entry:
@@ -118,8 +175,8 @@ def _differ(one: Location, other: Location) -> bool:
     A fingerprint reads only a part of a file, and an older index stores none.
     """
     first, second = one.info(), other.info()
-    if frames := _frame_files(one, first):
-        return any(_differ(one / f.base_name, other / f.base_name) for f in frames)
+    if not first.is_file and (frames := _frame_files(one)):
+        return any(_differ(frame, other / frame.name) for frame in frames)
     if not first.is_file or (first.size, first.mtime_ns) != (second.size, second.mtime_ns):
         return False
     with one.open() as left, other.open() as right:
@@ -156,17 +213,17 @@ def _digest(size: int, sample: bytes, part: tuple[object, ...]) -> str:
 
 def _sample(path: Location) -> tuple[int, bytes]:
     """A file's size and its middle, or a folder's number of frames and a few of them."""
-    if frames := _frame_files(path, path.info()):
+    if path.is_folder() and (frames := _frame_files(path)):
         sampled = frames[:: max(1, len(frames) // _SAMPLED_FRAMES)]
-        return len(frames), b"".join((path / frame.base_name).read_bytes() for frame in sampled)
+        return len(frames), b"".join(frame.read_bytes() for frame in sampled)
     with path.open() as file:
         return file.size(), file.read_at(_SAMPLED_BYTES, max(0, file.size() - _SAMPLED_BYTES) // 2)
 
 
-def _frame_files(folder: Location, info: fs.FileInfo) -> list[fs.FileInfo]:
+def _frame_files(folder: Location) -> list[Location]:
     """The JSON files of an OpenPose folder, by name. Anything else has none."""
-    if info.type != fs.FileType.Directory:
-        return []
-    found = folder.filesystem.get_file_info(fs.FileSelector(folder.path))
-    frames = (f for f in found if f.extension.lower() == "json" and not f.base_name.startswith("."))
-    return sorted(frames, key=lambda frame: frame.base_name)
+    return [
+        file
+        for file in folder.children()
+        if file.name.lower().endswith(".json") and not file.name.startswith(".")
+    ]

@@ -111,7 +111,7 @@ def catalogued(root: Location) -> list[Entry]:
     """The sources that the corpus listed at the end of its last run."""
     if not (root / format.SOURCES).exists():
         return []
-    columns = format.read_table(root / format.SOURCES).select(Entry._fields).to_pydict()
+    columns = format.read_table(root / format.SOURCES).select(Entry._fields[:-1]).to_pydict()
     return list(map(Entry, *columns.values()))
 
 

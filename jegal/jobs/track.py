@@ -11,7 +11,7 @@ from jegal.jobs.executor import Executor, Work
 from jegal.jobs.isolation import Failure
 from jegal.jobs.naming import by_name, check_patterns, file_of, list_typed, with_given
 from jegal.jobs.recordings import likely_seconds
-from jegal.recordings.folders import TRACKED_MARK
+from jegal.recordings.file_index import TRACKED_MARK
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.recording import Recording, View

@@ -3,17 +3,21 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from jegal.errors import JegalError
 from jegal.keypoints import options
-from jegal.recordings.sidecars import Sidecars
-from jegal.recordings.source import SPLITS, Source
+from jegal.recordings.file_index import FileIndex, with_size_and_date
+from jegal.recordings.sidecars import families_of, look_up_sidecars
+from jegal.recordings.source import SPLITS, Source, main_file
 from jegal.storage import Location
-from jegal.tables import Row, Table
+from jegal.storage.scanning import scan_stems
+from jegal.tables import LongTable, PackedRows, Row
 from jegal.transcripts.languages import language_code
 from jegal.transcripts.reading import TRANSCRIPT_SUFFIXES
 
@@ -38,33 +42,54 @@ _OTHER_NAMES = {
 }
 # "None", "Nan" and "na" are names and words too, so only the marks of R, Excel and SQL are empty.
 _EMPTY = ("", "NA", "N/A", "#N/A", "NaN", "NULL", "\\N")
+_NO_NAME = {*_EMPTY, "n/a", "-"}
+_LINES = 2**32  # more than any manifest has
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|ERROR!|DIV/0!)")
 
 T = TypeVar("T")
 
 
-def read_manifest(table: Table, manifest: Location) -> list[Source]:
-    table = _with_standard_names(table)
-    sidecars = Sidecars(ignore=manifest)
+def read_manifest(table: LongTable, manifest: Location) -> Iterator[Source]:
+    """In the order of its rows, whose files are first found by as few listings as will do."""
+    table, folder = _with_standard_names(table), manifest.parent
     labels = {key: title for key, title in table.titles.items() if key not in _COLUMNS}
     _warn_of_misspellings(labels, table)
+    options = _option_parsers(table, folder)
     speakers: dict[str, str] = {}
-    seen: dict[tuple[object, ...], tuple[Source, int]] = {}
-    for row in table.rows:
-        source = sidecars.attach(_source(row, manifest.parent, labels))
-        _check_speaker(row, source.speaker, speakers)
-        # Two people in one stretch are two sources; anything else that differs is a conflict.
-        identity = (
-            source.video, source.keypoints, source.features,
-            source.start, source.end, source.face, source.tier, source.speaker, source.channel,
-        )  # fmt: skip
-        earlier, line = seen.setdefault(identity, (source, row.line))
-        if earlier != source:
-            raise row.error(
-                f"{source.name} is also on row {line}, with other values: "
-                "keep one, or give each its own start and end"
-            )
-    return [source for source, _ in seen.values()]
+    seen: dict[int, int] = {}  # hashes, as a source takes a kilobyte
+    files = scan_stems(_families(table.rows, folder))
+    with FileIndex(file for file in files if file != manifest) as index:
+        for row in table.rows:
+            source = _source(row, folder, index, labels, options)
+            _check_speaker(row, source.speaker, speakers)
+            if _is_new(row, source, seen):
+                yield source
+
+
+def _families(rows: PackedRows, folder: Location) -> set[str]:
+    places = [place for place, key in enumerate(rows.keys) if key in _FILE_COLUMNS]
+    families: set[str] = set()
+    for _, cells in rows.cells():
+        for place in places:
+            if place < len(cells) and (cell := cells[place]) and not _is_link(cell):
+                families |= families_of((folder / _as_path(cell)).address)
+    return families
+
+
+def _is_new(row: Row, source: Source, seen: dict[int, int]) -> bool:
+    """Two people in one stretch are two sources; anything else that differs is a conflict."""
+    identity = (
+        main_file(source).address, not source.video, not source.keypoints,
+        source.start, source.end, source.face, source.tier, source.speaker, source.channel,
+    )  # fmt: skip
+    values = hash((source, *source.labels.items()))
+    earlier, line = divmod(seen.setdefault(hash(identity), values * _LINES + row.line), _LINES)
+    if earlier != values:
+        raise row.error(
+            f"{source.name} is also on row {line}, with other values: "
+            "keep one, or give each its own start and end"
+        )
+    return line == row.line
 
 
 def read_split(row: Row, column: str) -> str | None:
@@ -92,19 +117,15 @@ def read_face(row: Row) -> tuple[float, float] | None:
     return x, y
 
 
-def _with_standard_names(table: Table) -> Table:
+def _with_standard_names(table: LongTable) -> LongTable:
     names = {old: new for old, new in _OTHER_NAMES.items() if new not in table.titles}
-    if not names.keys() & table.titles.keys():
-        return table
-
-    def renamed(cells: dict[str, str]) -> dict[str, str]:
-        return {names.get(key, key): cell for key, cell in cells.items()}
-
-    rows = [replace(row, cells=renamed(row.cells)) for row in table.rows]
-    return replace(table, titles=renamed(table.titles), rows=rows)
+    rows = copy(table.rows)
+    rows.keys = [names.get(key, key) for key in rows.keys]
+    titles = {names.get(key, key): title for key, title in table.titles.items()}
+    return replace(table, titles=titles, rows=rows)
 
 
-def _warn_of_misspellings(labels: dict[str, str], table: Table) -> None:
+def _warn_of_misspellings(labels: dict[str, str], table: LongTable) -> None:
     absent = sorted(_COLUMNS - table.titles.keys())
     for key, title in labels.items():
         for meant in get_close_matches(key, absent, n=1, cutoff=0.74):
@@ -123,11 +144,17 @@ def _check_speaker(row: Row, speaker: str | None, spellings: dict[str, str]) -> 
         )
 
 
-def _source(row: Row, folder: Location, labels: dict[str, str]) -> Source:
-    for column in row.cells.keys() & _COLUMNS:
-        if _SPREADSHEET_ERROR.fullmatch(row.cells[column]):
+def _source(
+    row: Row,
+    folder: Location,
+    index: FileIndex,
+    labels: dict[str, str],
+    options: dict[str, Callable[[str], Any]],
+) -> Source:
+    for column, cell in row.cells.items():
+        if cell[:1] == "#" and column in _COLUMNS and _SPREADSHEET_ERROR.fullmatch(cell):
             raise row.error(
-                f"{column} is {row.cells[column]}, as a spreadsheet took it for a formula: "
+                f"{column} is {cell}, as a spreadsheet took it for a formula: "
                 "format the column as text"
             )
     paths = {column: path for column in _FILE_COLUMNS if (path := _path(row, column))}
@@ -140,44 +167,49 @@ def _source(row: Row, folder: Location, labels: dict[str, str]) -> Source:
             f"transcript must name a file ({', '.join(TRANSCRIPT_SUFFIXES)}); "
             "the words themselves go in a column called text"
         )
-    files = {column: folder / path for column, path in paths.items()}
+    files: dict[str, Any] = {column: index.located(folder / path) for column, path in paths.items()}
     start, end = read_stretch(row)
     language = row.get("language")
+    language = language and language_code(language)
+    candidates: tuple[Location, ...] = ()
+    if "transcript" not in files or "audio" not in files:
+        beside, audio = look_up_sidecars(index, files[main[0]], "keypoints" in files, language)
+        if beside and "transcript" not in files:
+            files["transcript"], candidates = beside[0], beside
+        if audio:
+            files.setdefault("audio", audio)
+    reading: dict[str, Any] = {key: _option(row, key, parse) for key, parse in options.items()}
     return Source(
         name=paths[main[0]],
-        video=files.get("video"),
-        audio=files.get("audio"),
-        transcript=files.get("transcript"),
-        keypoints=files.get("keypoints"),
-        features=files.get("features"),
+        **files,
+        candidates=candidates,
         text=_text(row),
         speaker=_name(row, "speaker"),
         recording=_name(row, "recording"),
-        language=language and language_code(language),
+        language=language,
         split=read_split(row, "split"),
         tier=_name(row, "tier"),
         start=start,
         end=end,
         face=read_face(row),
-        channel=_option(row, "channel", options.parse_channel),
-        fps=_option(row, "fps", options.parse_fps),
-        layout=_option(row, "layout", lambda cell: options.parse_layout(cell, folder)),
-        frame_size=_option(row, "frame_size", options.parse_frame_size),
-        coordinates=_option(row, "coordinates", options.parse_coordinates),
-        up=_option(row, "up", options.parse_up),
+        **reading,
         labels={title: row.cells[key] for key, title in labels.items() if row.cells.get(key)},
     )
 
 
 def _path(row: Row, column: str) -> str | None:
     path = row.get(column)
-    if path is None:
-        return None
-    if re.match(r"(?!s3:)\w+://", path):
+    if path and _is_link(path):
         raise row.error(f"{column} is {path}: download it, as only files and s3:// are read")
-    if path.startswith("~/"):
-        return Location.of(path).address
-    return path.replace("\\", "/")
+    return path and _as_path(path)
+
+
+def _is_link(cell: str) -> bool:
+    return "://" in cell and re.match(r"(?!s3:)\w+://", cell) is not None
+
+
+def _as_path(cell: str) -> str:
+    return Location.of(cell).address if cell.startswith("~/") else cell.replace("\\", "/")
 
 
 def _text(row: Row) -> str | None:
@@ -187,7 +219,25 @@ def _text(row: Row) -> str | None:
 
 def _name(row: Row, column: str) -> str | None:
     name = row.cells.get(column, "")
-    return None if name in (*_EMPTY, "n/a", "-") else unicodedata.normalize("NFC", name)
+    return None if name in _NO_NAME else unicodedata.normalize("NFC", name)
+
+
+def _option_parsers(table: LongTable, folder: Location) -> dict[str, Callable[[str], Any]]:
+    """For the columns that it has. Rows repeat their values, so each is parsed once."""
+
+    def parse_layout(cell: str) -> str | Location:
+        layout = options.parse_layout(cell, folder)
+        return with_size_and_date(layout) if isinstance(layout, Location) else layout
+
+    parsers: dict[str, Callable[[str], Any]] = {
+        "channel": options.parse_channel,
+        "fps": options.parse_fps,
+        "layout": parse_layout,
+        "frame_size": options.parse_frame_size,
+        "coordinates": options.parse_coordinates,
+        "up": options.parse_up,
+    }
+    return {key: lru_cache(1024)(parse) for key, parse in parsers.items() if key in table.titles}
 
 
 def _option(row: Row, column: str, parse: Callable[[str], T]) -> T | None:

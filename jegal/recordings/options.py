@@ -1,6 +1,6 @@
 """The options of every command that takes a recording. A manifest has a column for each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
@@ -14,7 +14,9 @@ from jegal.keypoints.options import (
     parse_layout,
     parse_up,
 )
+from jegal.recordings.file_index import with_size_and_date
 from jegal.recordings.source import Source
+from jegal.storage import Location
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "fps": parse_fps,
@@ -37,18 +39,25 @@ class ReadingOptions(TypedDict, total=False):
     channel: int | str | None
 
 
-def with_options(sources: Sequence[Source], options: ReadingOptions) -> list[Source]:
+def with_options(sources: Iterable[Source], options: ReadingOptions) -> list[Source]:
     """Each source, with the options that its own row of a manifest leaves open."""
+    return list(iter_with_options(sources, options))
+
+
+def iter_with_options(sources: Iterable[Source], options: ReadingOptions) -> Iterator[Source]:
+    """The lazy form of `with_options`. An option that suits no source is refused at the end."""
     if unknown := options.keys() - _PARSERS.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given = {name: _PARSERS[name](value) for name, value in options.items() if value is not None}
-    of_keypoints = given.keys() - {"channel"}
-    if of_keypoints and all(source.video for source in sources):
+    if isinstance(given.get("layout"), Location):
+        given["layout"] = with_size_and_date(given["layout"])
+    of_video = given.keys() & {"channel"}
+    only_videos = True
+    for source in sources:
+        only_videos = only_videos and source.video is not None
+        names = of_video if source.video else given
+        filling = {name: given[name] for name in names if getattr(source, name) is None}
+        yield replace(source, **filling) if filling else source
+    if only_videos and (of_keypoints := given.keys() - of_video):
         option = min(of_keypoints).replace("_", "-")
         raise JegalError(f"--{option} describes keypoints, and a video needs none")
-
-    def filled(source: Source) -> Source:
-        names = given.keys() - of_keypoints if source.video else given.keys()
-        return replace(source, **{n: given[n] for n in names if getattr(source, n) is None})
-
-    return list(map(filled, sources)) if given else list(sources)

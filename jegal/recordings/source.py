@@ -27,6 +27,9 @@ class Source:
     candidates: tuple[Location, ...] = field(default=(), compare=False)
     keypoints: Location | None = None
     features: Location | None = None
+    # `features` is a .npy file whose header has not been read, and may hold keypoints instead.
+    # A `Recording` opens either kind, and `sources.with_kind` tells them apart.
+    kind_unknown: bool = False
     text: str | None = None
     speaker: str | None = None
     recording: str | None = None
@@ -44,6 +47,10 @@ class Source:
     coordinates: str | None = None  # xy, xyc or xyz
     up: str | None = None  # the axis that points up, such as y or -y
     labels: dict[str, str] = field(default_factory=dict, hash=False)  # a manifest's other columns
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without what is None, for which the class's defaults stand in. Most fields are."""
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     @property
     def media(self) -> list[Location]:

@@ -6,7 +6,7 @@ import pytest
 from jegal import JegalError
 from jegal.corpus.identity import identify
 from jegal.recordings import speech
-from jegal.recordings.sidecars import Sidecars
+from jegal.recordings.sidecars import with_sidecars
 from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
 from jegal.recordings.speech import given_transcript
@@ -107,5 +107,5 @@ def test_a_keypoint_table_or_folder_has_sidecars_and_is_not_its_own(tmp_path, na
     (tmp_path / name).touch() if name.endswith(".csv") else (tmp_path / name).mkdir()
     for other in ("p.1.wav", "p.1.srt", "p.wav"):
         (tmp_path / other).touch()
-    source = Sidecars().attach(Source(name=name, keypoints=Location.of(tmp_path / name)))
+    source = with_sidecars(Source(name=name, keypoints=Location.of(tmp_path / name)))
     assert (source.audio.name, source.transcript.name) == ("p.1.wav", "p.1.srt")
