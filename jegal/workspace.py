@@ -1,20 +1,19 @@
 """Where results go, checks that they will be kept, and locks on their folders."""
 
 import os
-import time
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from filelock import FileLock, Timeout
 
-from jegal.background import repeating
+from jegal.background import concurrently
 from jegal.errors import JegalError
 from jegal.storage import Location
+from jegal.storage.leases import busy, leased
 
 DEFAULT_WORKSPACE = "jegal-workspace"
-_HEARTBEAT_SECONDS = 2
 
 
 def workspace_at(address: str | Path | None) -> Location:
@@ -46,51 +45,38 @@ def check_lasting(location: Location, option: str) -> None:
         raise JegalError(f"{folder} is read-only, so give another {option}")
 
 
+class Lock(Protocol):
+    def check(self) -> None:
+        """Raise StorageError unless the folder is still ours. Call it before each commit."""
+
+
+class _LocalLock:
+    def check(self) -> None:
+        """The kernel's lock lasts as long as its process."""
+
+
 @contextmanager
-def exclusively(folder: Location) -> Iterator[None]:
+def exclusively(folder: Location) -> Iterator[Lock]:
     """Refuse a folder that another command is writing. The lock ends with its process."""
     if not folder.is_local:
-        with _leased(folder):
-            yield
+        with leased(folder) as lease:
+            yield lease
         return
     Path(folder.path).mkdir(parents=True, exist_ok=True)
     lock = FileLock(Path(folder.path, ".lock"), timeout=0)
     try:
         lock.acquire()
     except Timeout as error:
-        raise _busy(folder) from error
+        raise busy(folder) from error
     try:
-        yield
+        yield _LocalLock()
     finally:
         lock.release()
 
 
-@contextmanager
-def _leased(folder: Location) -> Iterator[None]:
-    """S3 has no locks, so the holder keeps rewriting a lease file. An unchanging one is stale."""
-    lease = folder / ".lease"
-    with suppress(FileNotFoundError):
-        seen = lease.read_bytes()
-        time.sleep(3 * _HEARTBEAT_SECONDS)
-        if lease.read_bytes() != seen:
-            raise _busy(folder)
-
-    def renew() -> None:
-        lease.write_bytes(uuid.uuid4().bytes)
-
-    renew()
-    try:
-        with repeating(renew, _HEARTBEAT_SECONDS):
-            yield
-    finally:
-        lease.delete()
-
-
-def _busy(folder: Location) -> JegalError:
-    return JegalError(f"another jegal command is writing {folder}: wait for it")
-
-
 def copy_folder(source: Location, target: Location) -> None:
-    for file in source.files():
+    def copy(file: Location) -> None:
         with (target / file.path.removeprefix(f"{source.path}/")).writing() as path:
             file.copy_to(Location.of(path))
+
+    concurrently(copy, source.files(), threads=8)

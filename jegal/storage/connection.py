@@ -54,6 +54,8 @@ class Connection:
 
     def __init__(self, bucket: str) -> None:
         self.bucket = bucket
+        # Each is given the key before an attempt to change it, and may raise.
+        self.guards: list[Callable[[str], None]] = []
         self._answered = is_under_way()
         self._lock = threading.Lock()
         self._credentials: Any = None
@@ -79,6 +81,9 @@ class Connection:
         stream: bool = False,
     ) -> BaseHTTPResponse:
         """One attempt, for use within `retrying`."""
+        if method not in ("GET", "HEAD"):
+            for guard in list(self.guards):
+                guard(key)
         if not self._url:
             self._open()
         target = f"{self._path}/{quote(key, errors='surrogateescape')}" if key else self._path

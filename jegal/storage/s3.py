@@ -39,6 +39,7 @@ class Bucket:
 
         self.name = name
         self._connection = Connection(name)
+        self.guards = self._connection.guards
 
     def exists(self) -> bool:
         try:
@@ -120,8 +121,9 @@ class Bucket:
         with path.open("wb") as file:
             return self._connection.retrying(attempt, "GET", key)
 
-    def put(self, key: str, content: bytes) -> None:
-        self._connection.request("PUT", key, body=content)
+    def put(self, key: str, content: bytes) -> str:
+        """Returns the new ETag."""
+        return self._connection.request("PUT", key, body=content).headers.get("ETag", "")
 
     def put_if(self, key: str, content: bytes, etag: str | None) -> str | None:
         """Write only over the version `etag`, or, for None, only where there is no object.
