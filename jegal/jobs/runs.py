@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jegal.background import concurrently
 from jegal.errors import JegalError
+from jegal.jobs.recipes import Recipe, changed_by_release, what_changed
 from jegal.registry.loading import StoredModel
-from jegal.settings import SYNC_SHAPE, Changes, Settings, differences, flatten, resolve_settings
+from jegal.settings import SYNC_SHAPE, Changes, Settings, flatten, resolve_settings
 from jegal.storage import Location
 from jegal.workspace import check_lasting, workspace_at
 
@@ -94,16 +96,11 @@ class RunFolder:
         """The description is written last: with it, `best` is a model."""
         return (self.best / "model.json").exists()
 
-    def claim(self, recipe: dict[str, Any]) -> None:
+    def claim(self, recipe: Recipe) -> None:
         """Record the run's recipe, or refuse one that differs from the run's being resumed."""
         if (earlier := self.read("recipe")) is None:
             self.write("recipe", recipe)
-        elif flatten(earlier).keys() != flatten(recipe).keys():
-            raise JegalError(
-                f"the run {self.root.name!r} was started by another command or release: choose a "
-                "new --name"
-            )
-        elif changed := differences(earlier, recipe):
+        elif changed := what_changed(earlier, recipe):
             raise JegalError(
                 f"the run {self.root.name!r} was started otherwise ({changed}): choose a new --name"
             )
@@ -116,24 +113,34 @@ class RunFolder:
         (self.root / f"{record}.json").write_bytes(json.dumps(value, indent=2).encode())
 
 
-def check_earlier_release(runs: Location, recipe: dict[str, Any]) -> None:
-    """Say so if an earlier release ran this recipe, rather than silently starting it again.
+def unnamed_run(runs: Location, recipe: Recipe) -> RunFolder:
+    """The run whose recipe means the same, whichever release began it, or else a new one."""
+    new = RunFolder(runs / f"{recipe['kind']}-{digest(json.dumps(recipe).encode())}")
+    if new.read("recipe"):
+        return new
+    unnamed = re.compile(rf"{recipe['kind']}-[0-9a-f]{{10}}")
+    others = [RunFolder(folder) for folder in runs.children() if unnamed.fullmatch(folder.name)]
+    recipes = concurrently(lambda run: run.read("recipe"), others)
+    begun = [(run, earlier) for run, earlier in zip(others, recipes, strict=True) if earlier]
+    for run, earlier in begun:
+        if not what_changed(earlier, recipe):
+            return run
+    for run, earlier in begun:
+        if values := changed_by_release(earlier, recipe):
+            _refuse_silent_restart(run, values)
+    return new
 
-    A run is named after its recipe, so a release that adds a setting gives it another name.
-    """
-    keys = flatten(recipe).keys()
-    for file in runs.files():
-        named_after_recipe = re.fullmatch(rf"{recipe['kind']}-[0-9a-f]{{10}}", file.parent.name)
-        if file.name != "recipe.json" or not named_after_recipe:
-            continue
-        run = RunFolder(file.parent)
-        earlier = run.read("recipe")
-        if flatten(earlier).keys() == keys or differences(earlier, recipe):
-            continue
-        if run.finished or (run.root / "trials.csv").exists():
-            log.warning("An earlier release ran this as %s. This is a new run.", run.root.name)
-        else:
-            raise JegalError(
-                f"an earlier release of jegal began this run as {run.root.name}, and this one "
-                "trains differently: finish it with that release, or start anew with --name"
-            )
+
+def _refuse_silent_restart(run: RunFolder, values: dict[str, Any]) -> None:
+    options = " ".join(f"--set {key}={_as_typed(value)}" for key, value in values.items())
+    if run.finished or (run.root / "trials.csv").exists():
+        log.warning("An earlier release ran this as %s. This is a new run.", run.root.name)
+    else:
+        raise JegalError(
+            f"an earlier release of jegal began this run as {run.root.name}, with other defaults: "
+            f"resume it with {options}, or start anew with --name"
+        )
+
+
+def _as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

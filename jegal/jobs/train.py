@@ -24,8 +24,9 @@ from jegal.jobs.features import (
     ensure_features,
     ensure_image_features,
 )
+from jegal.jobs.recipes import settings_in_recipe
 from jegal.jobs.register import register_run
-from jegal.jobs.runs import Request, RunFolder, check_earlier_release, digest
+from jegal.jobs.runs import Request, RunFolder, digest, unnamed_run
 from jegal.jobs.train_cluster import Trial, run_workers
 from jegal.keypoints import skeleton
 from jegal.keypoints.layouts import is_named
@@ -46,12 +47,6 @@ from jegal.training.build import (
 from jegal.workspace import copy_folder, exclusively
 
 log = logging.getLogger(__name__)
-
-# These change how a run is carried out, and not what it learns.
-_NOT_IN_RECIPE: dict[str, Any] = {
-    "preprocess": True,
-    "training": {"workers", "micro_batch_size", "loader_processes"},
-}
 
 
 def train(corpus: Corpus, request: Request) -> str:
@@ -83,9 +78,7 @@ def prepare(
             "this run, or the model that it starts from, is trained on the validation split of "
             f"{corpus.root}: give that split other recordings in the manifest"
         )
-    recipe = request.settings.model_dump(mode="json", exclude=_NOT_IN_RECIPE)
-    recipe.update(more)
-    recipe["loss"]["extra"] = json.dumps(request.settings.loss.extra)  # so that keys never vary
+    recipe = settings_in_recipe(request.settings, request.pretraining) | more
     recipe |= {
         "kind": kind,
         "corpus": corpus.identity(),
@@ -96,10 +89,8 @@ def prepare(
         "backbone_model": digest((backbone / WEIGHTS).read_bytes()) if backbone else None,
         "initial_weights": digest((init / WEIGHTS).read_bytes()) if init else None,
     }
-    name = request.name or f"{kind}-{digest(json.dumps(recipe).encode())}"
-    run = RunFolder(request.workspace / f"runs/{name}")
-    if request.name is None and run.read("recipe") is None:
-        check_earlier_release(run.root.parent, recipe)
+    runs = request.workspace / "runs"
+    run = RunFolder(runs / request.name) if request.name else unnamed_run(runs, recipe)
     stack.enter_context(exclusively(run.root))
     run.claim(recipe)
     return Prepared(run, init, backbone, features)
