@@ -18,9 +18,11 @@ from embed_length import timed_words
 from processes import JEGAL, measure, repeat_video
 
 from jegal.corpus.cutting import plan_parts
+from jegal.corpus.groups import Group
 from jegal.corpus.identity import identify
 from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.stages import Stages
+from jegal.corpus.writing import open_for_writing
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.recordings.source import Source
 from jegal.recordings.sources import list_sources
@@ -36,10 +38,8 @@ def stages() -> Stages:
 
 
 def one_source(source: Source) -> None:
-    for part in plan_parts(
-        source, identify(source).source, probe_for_corpus(source, PreprocessSettings(), MEDIAPIPE)
-    ):
-        stages().find_tracks(part)
+    probe = probe_for_corpus(source, PreprocessSettings(), MEDIAPIPE)
+    stages().find_tracks(Group.of(plan_parts(source, identify(source).source, probe)))
 
 
 def main() -> None:
@@ -71,6 +71,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--plain"]:  # the baseline, which `main` runs as a command
+        open_for_writing(Location.of(sys.argv[3]), PreprocessSettings())
         with Pool(2) as pool:
             pool.map(one_source, list_sources(sys.argv[2]), chunksize=1)
     else:

@@ -14,15 +14,21 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from people import holistic_twice
 from visual_features import masked_noise, window_by_window
 
+from jegal.corpus.catalogue import read_catalogue
 from jegal.corpus.cutting import Cutter, plan_parts
-from jegal.corpus.format import tracks_file
+from jegal.corpus.feature_files import by_file
+from jegal.corpus.format import LABELS
+from jegal.corpus.groups import Group
 from jegal.corpus.probing import probe_for_corpus
 from jegal.corpus.reading import CROPS
-from jegal.corpus.writing import read_contents, write_tracks
+from jegal.corpus.track import Tracks
+from jegal.corpus.writing import TrackWriter, open_for_writing
 from jegal.jobs.features import FeatureWriter, gestsync_encoder
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.media.video import read_frames
@@ -44,18 +50,25 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - began
 
 
-def route(preset: str, videos: list[Path], root: Location) -> None:
+def route(preset: str, videos: list[Path], folder: Location) -> None:
     settings = resolve_settings(preset).preprocess
+    open_for_writing(root := folder / preset, settings)
     cutter = Cutter(settings, MEDIAPIPE)
-    load_encoder = partial(gestsync_encoder, root / BACKBONE)
+    load_encoder = partial(gestsync_encoder, folder / BACKBONE)
     features = FeatureWriter(root, "seeded", CROPS, load_encoder) if settings.crops else None
     for video in videos:
         source, key = Source(name=video.name, video=Location.of(video)), f"{preset}-{video.stem}"
         (part,) = plan_parts(source, key, probe_for_corpus(source, settings, MEDIAPIPE))
-        write_tracks(tracks_file(root, key), cutter.cut(part, SPEECH))
-        if features:
-            rows = sum(isinstance(row, dict) for row in read_contents(tracks_file(root, key)))
-            features({"source": key, "row_max": rows - 1})
+        with TrackWriter(root) as writer:
+            writer.add(key, cutter.cut(part, SPEECH))
+    if features:
+        rows = pa.Table.from_struct_array(pc.list_flatten(read_catalogue(root)["tracks"]))
+        for name in LABELS:
+            rows = rows.append_column(
+                name, pa.array([[] if name == "labels" else None] * len(rows), LABELS[name])
+            )
+        for places in by_file(rows, rows["crops_bytes"].is_valid().to_numpy()):
+            features(Group.of(Tracks(rows).take(places)))
 
 
 def main() -> None:

@@ -14,8 +14,9 @@ import numpy as np
 from folds import development_recordings, host_folds, jegal
 
 from jegal import load
-from jegal.corpus.reading import Corpus, read_track
+from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
+from jegal.corpus.track_data import read_track
 from jegal.evaluation import sync
 from jegal.inference.synchrony import open_synchrony
 from jegal.media.clock import SAMPLES_PER_FRAME
@@ -26,7 +27,7 @@ from jegal.storage import Location
 def offsets(model, fold: Corpus) -> Counter:
     """Each track with its sound moved by up to a second, and with another track's sound."""
     rng, counts = np.random.default_rng(0), Counter()
-    tracks = [read_track(fold.root, t.source, t.row, None) for t in fold.tracks("test")]
+    tracks = [read_track(fold.root, t) for t in fold.tracks("test")]
     tracks = [track for track in tracks if len(track.visual) >= 250]
     for index, (keypoints, audio, _) in enumerate(tracks):
         late = int(rng.integers(-25, 26))

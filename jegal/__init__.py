@@ -6,7 +6,7 @@
 
 Use a model:  load, embed, spot, who_speaks, find_offset, add_to_index, open_index
 Without one:  track, annotate, save_annotation
-Make one:     preprocess, open_corpus, pretrain, train, sweep, new_model
+Make one:     preprocess, convert, open_corpus, pretrain, train, sweep, new_model
 Score one:    evaluate, benchmark
 Files:        read_words, read_labels, fit_threshold, save_spotting
 Extend:       register_visual_encoder, register_audio_encoder, register_loss
@@ -22,7 +22,7 @@ _NAMES_BY_MODULE = {
     "jegal.annotation.files": "save_annotation",
     "jegal.annotation.results": "Annotation Gesture",
     "jegal.api.annotation": "annotate",
-    "jegal.api.corpora": "open_corpus preprocess",
+    "jegal.api.corpora": "convert open_corpus preprocess",
     "jegal.api.model": "Model load",
     "jegal.api.search": "Index add_to_index open_index",
     "jegal.api.tools": "embed find_offset spot who_speaks",
@@ -36,6 +36,7 @@ _NAMES_BY_MODULE = {
     "jegal.evaluation.scores": "Score Scores",
     "jegal.inference.embedding": "Embedding",
     "jegal.jobs.index": "Indexed",
+    "jegal.jobs.convert": "Converted",
     "jegal.jobs.preprocess": "Preprocessed",
     "jegal.jobs.track": "Tracking",
     "jegal.keypoints.layouts": "Layout",

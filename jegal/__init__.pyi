@@ -5,6 +5,7 @@ from jegal.annotation.files import save_annotation as save_annotation
 from jegal.annotation.results import Annotation as Annotation
 from jegal.annotation.results import Gesture as Gesture
 from jegal.api.annotation import annotate as annotate
+from jegal.api.corpora import convert as convert
 from jegal.api.corpora import open_corpus as open_corpus
 from jegal.api.corpora import preprocess as preprocess
 from jegal.api.model import Model as Model
@@ -33,6 +34,7 @@ from jegal.errors import JegalError as JegalError
 from jegal.evaluation.scores import Score as Score
 from jegal.evaluation.scores import Scores as Scores
 from jegal.inference.embedding import Embedding as Embedding
+from jegal.jobs.convert import Converted as Converted
 from jegal.jobs.index import Indexed as Indexed
 from jegal.jobs.preprocess import Preprocessed as Preprocessed
 from jegal.jobs.track import Tracking as Tracking

@@ -1,21 +1,26 @@
 """GestSync networks trained for a moment on synthetic speakers, without Ray."""
 
+from unittest.mock import patch
+
 import cv2
 import numpy as np
 import torch
 
+from jegal.corpus.cutting import Cutter
 from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.evaluation import sync
 from jegal.inference.synchrony import Synchrony
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.media.clock import SAMPLES_PER_FRAME
+from jegal.media.video import encode_frames
 from jegal.models.gestsync.networks import sync_network
 from jegal.recordings.synthetic import monologue, new_speaker
-from jegal.settings import resolve_settings
+from jegal.settings import PreprocessSettings, resolve_settings
 from jegal.training.history import SCORE
 from jegal.training.loop import Loop
 from jegal.training.sync import SyncBatches, sync_gradients
+from tests.small import ingest
 
 CPU = torch.device("cpu")
 QUICK = [
@@ -38,6 +43,19 @@ def filmed(keypoints, rng, size=(90, 160)):
             cv2.circle(frame, wrist, size[0] // 20 * 16, (250, 210, 180), -1, cv2.LINE_AA, 4)
     frames[:, : size[0] // 8] = 0
     return frames
+
+
+def ingest_filmed(listing, out):
+    """A corpus of keypoints whose crops are drawings of them."""
+    row_of = Cutter._row
+
+    def with_crops(*given):
+        row = row_of(*given)
+        frames = filmed(row["motion"].reshape(-1, 75, 3), np.random.default_rng(0), (270, 480))
+        return row | {"crops": encode_frames(frames)}
+
+    with patch.object(Cutter, "_row", with_crops):
+        return ingest(listing, out, PreprocessSettings(crops="steady"))
 
 
 class Speakers:

@@ -4,6 +4,7 @@ from typing import Unpack
 
 from jegal.calls import CorpusOrFolder, File, public
 from jegal.corpus.reading import Corpus
+from jegal.jobs import convert as conversion
 from jegal.jobs import preprocess as job
 from jegal.recordings.options import ReadingOptions
 from jegal.settings import Changes, resolve_settings, with_values
@@ -42,6 +43,15 @@ def preprocess(
         result = job.preprocess(str(source), root, chosen.preprocess, **options)
     job.report(result)
     return result
+
+
+@public
+def convert(corpus: CorpusOrFolder, out: File) -> conversion.Converted:
+    """Copy a corpus into the folder `out`, in the current format. The original is left as it is.
+
+    The copy has the same identity, splits and features, and none of the unlisted sources.
+    """
+    return conversion.convert(open_corpus(corpus), Location.of(out))
 
 
 @public

@@ -31,6 +31,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     end_to_end.run,
     corpora.preprocess,
     corpora.inspect,
+    corpora.convert,
     training.pretrain,
     training.train,
     training.sweep,

@@ -77,6 +77,23 @@ def inspect(
         _show_summary(summary)
 
 
+def convert(corpus: str, /, *, out: str, json: Json = False) -> None:
+    """Copy a corpus into the current format, without the sources that are no longer listed.
+
+    Parameters
+    ----------
+    corpus
+        A folder that `jegal preprocess` wrote. It is left as it is.
+    out
+        A new folder, local or s3://.
+    """
+    result = jegal.convert(corpus, out)
+    if json:
+        print_json(asdict(result))
+    else:
+        show(f"Copied {result.tracks} track(s) to {result.corpus}.")
+
+
 def _show_summary(summary: dict[str, Any]) -> None:
     from rich import box
     from rich.table import Table

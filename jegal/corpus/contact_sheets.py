@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
-from jegal.corpus.format import tracks_file
 from jegal.corpus.identity import fingerprint
-from jegal.corpus.reading import Corpus, read_motion, read_row
+from jegal.corpus.reading import Corpus
+from jegal.corpus.track_data import TrackReader
 from jegal.errors import JegalError, StorageError
 from jegal.keypoints import skeleton
 from jegal.keypoints.drawing import BONES, GROUND, box_around, draw_points
@@ -48,12 +48,17 @@ class Stills(NamedTuple):
 
 class ContactSheets:
     def __init__(self, corpus: Corpus) -> None:
-        self._root = corpus.root
+        self._root, self._reader, self._tracks = (
+            corpus.root,
+            TrackReader(corpus.root),
+            corpus.tracks(),
+        )
         self._places = {source["source"]: source["place"] for source in corpus.sources()}
 
     def stills(self, track: dict[str, Any]) -> Stills | None:
-        """Of a row of the index. None for a track of features."""
-        keypoints = read_motion(self._root, track["source"], track["row"])
+        """Of a row of the index, with its place there as `index`. None for a track of features."""
+        listed = self._tracks[track["index"]]
+        keypoints = self._reader.visual(listed, range(listed.frames))
         if keypoints.ndim != 3:
             return None
         present = np.flatnonzero((keypoints[..., 2] >= skeleton.VISIBLE).any(axis=1))
@@ -65,8 +70,7 @@ class ContactSheets:
             if video := self._video(track):
                 frames = to_frames(track["start"]) + rows
                 return Stills(FOOTAGE, list(_from_video(video, frames, keypoints[rows])))
-        file = tracks_file(self._root, track["source"])
-        stored = read_row(file, track["row"], ["crops", "crop_boxes"])
+        stored = self._reader.row(listed, ["crops", "crop_boxes"])
         if stored["crops"].is_valid:
             boxes = stored["crop_boxes"].values.to_numpy().reshape(-1, 2, 2)
             crops = enumerate(islice(decode_frames(stored["crops"].as_py()), rows[-1] + 1))

@@ -25,7 +25,7 @@ from jegal.settings import PreprocessSettings
 from jegal.transcripts.word import Word
 
 PART_FRAMES = 3000  # a multiple of the tracker's segments, so no frame is worked on twice
-MAX_TRACK_FRAMES = 750  # a training clip's row is read whole
+MAX_TRACK_FRAMES = 750  # so a clip's keypoints and its sound lie within one range request
 MAX_UNTIMED_FRAMES, MAX_UNTIMED_WORDS = 1500, 200
 
 
@@ -38,6 +38,15 @@ class Part:
     probe: ProbeResult
     first: int
     stop: int | None
+    words: str | None = None  # the speech model's `Speech` as JSON, once that has run
+
+    @property
+    def id(self) -> str:
+        return f"{self.key}/{self.first}"
+
+    @property
+    def is_whole(self) -> bool:
+        return (self.first, self.stop) == (self.probe.first, self.probe.stop)
 
     @property
     def seconds(self) -> float:

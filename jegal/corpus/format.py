@@ -11,12 +11,15 @@ import pyarrow.parquet as pq
 from jegal.errors import JegalError
 from jegal.storage import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SPLITS = ("train", "validation", "test")
 
 DESCRIPTION = "corpus.json"
 INDEX = "index.parquet"
 SOURCES = "sources.parquet"
+ADDRESSES = "addresses.parquet"
+TRACKS = "tracks"
+CATALOGUE = "catalogue"
 
 WORD = pa.struct({"text": pa.string(), "start": pa.float64(), "end": pa.float64()})
 DROPPED = pa.struct({"start": pa.float64(), "end": pa.float64(), "reason": pa.string()})
@@ -40,6 +43,15 @@ SMALL_COLUMNS = {
     "has_audio": pa.bool_(),
     "motion_shape": pa.list_(pa.int32()),
 }
+# Where a track is stored. The offsets are those of its first value in the file, in bytes.
+ADDRESS = {
+    "file": pa.string(),
+    "row_group": pa.int32(),
+    "motion_offset": pa.int64(),
+    "audio_offset": pa.int64(),
+    "crops_offset": pa.int64(),
+    "crops_bytes": pa.int64(),
+}
 INDEX_SCHEMA = pa.schema(SMALL_COLUMNS | LABELS)
 TRACK_SCHEMA = pa.schema(
     {
@@ -48,6 +60,14 @@ TRACK_SCHEMA = pa.schema(
         "audio": pa.binary(),
         "crops": pa.binary(),
         "crop_boxes": pa.list_(pa.float32()),
+    }
+)
+CATALOGUE_SCHEMA = pa.schema(
+    {
+        "source": pa.string(),
+        "fingerprint": pa.string(),
+        "dropped": pa.list_(DROPPED),
+        "tracks": pa.list_(pa.struct(SMALL_COLUMNS | ADDRESS)),
     }
 )
 SOURCE_SCHEMA = pa.schema(
@@ -61,26 +81,48 @@ SOURCE_SCHEMA = pa.schema(
         **LABELS,
     }
 )
-FEATURE_SCHEMA = pa.schema({"features": pa.binary(), "width": pa.int32()})
-GESTSYNC_WIDTH = 1024
-FEATURE_TYPE = np.dtype("<f2")
+MOTION_TYPE = np.dtype("<f4")
 AUDIO_TYPE = np.dtype("<i2")
 
 
-def tracks_file(root: Location, source: str) -> Location:
-    return root / f"tracks/{source}.parquet"
+def tracks_file(root: Location, name: str) -> Location:
+    return root / f"{TRACKS}/{name}.parquet"
 
 
-def features_file(root: Location, encoder: str, source: str) -> Location:
-    return root / f"features/{encoder}/{source}.parquet"
+def catalogue_file(root: Location, name: str) -> Location:
+    return root / f"{CATALOGUE}/{name}.parquet"
 
 
-def row_writer(path: Any, schema: pa.Schema) -> pq.ParquetWriter:
-    """For files of large rows. Each write is a row group, which can then be read alone."""
-    # Sound, video and floats hardly compress, and trying would slow every read.
+def name_of(file: Location) -> str:
+    return file.name.removesuffix(".parquet")
+
+
+def parquet_files(folder: Location) -> list[Location]:
+    return [file for file in folder.files() if file.name.endswith(".parquet")]
+
+
+def row_writer(path: Any, schema: pa.Schema, **options: Any) -> pq.ParquetWriter:
+    """For files of large rows. Each write is a row group, whose values can be read as bytes."""
+    # Without compression and in one page, a column's values are the last bytes of its chunk.
     return pq.ParquetWriter(
-        path, schema, compression="none", use_dictionary=False, write_statistics=False
+        path,
+        schema,
+        compression="none",
+        use_dictionary=False,
+        write_statistics=False,
+        data_page_size=2**31 - 1,
+        **options,
     )
+
+
+def chunk_end(footer: pq.FileMetaData, row_group: int, column: int) -> int:
+    """The byte after a column's last value, in a file of `row_writer`."""
+    chunk = footer.row_group(row_group).column(column)
+    return chunk.data_page_offset + chunk.total_compressed_size
+
+
+def damaged(file: Location) -> JegalError:
+    return JegalError(f"{file} is damaged: delete it and preprocess again")
 
 
 @contextmanager
@@ -89,12 +131,15 @@ def opened(file: Location) -> Iterator[pa.NativeFile]:
         try:
             yield stream
         except pa.ArrowInvalid as error:
-            raise JegalError(f"{file} is damaged: delete it and preprocess again") from error
+            raise damaged(file) from error
 
 
-def read_table(file: Location) -> pa.Table:
-    with opened(file) as stream:
-        return pq.ParquetFile(stream).read()
+def read_table(file: Location, columns: list[str] | None = None) -> pa.Table:
+    content = file.path if file.is_local else pa.BufferReader(file.read_bytes())  # one request
+    try:
+        return pq.ParquetFile(content).read(columns, use_threads=False)
+    except pa.ArrowInvalid as error:
+        raise damaged(file) from error
 
 
 def write_table(file: Location, table: pa.Table) -> None:

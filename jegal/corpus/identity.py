@@ -128,8 +128,13 @@ def _asked_facts(field: str, file: Location) -> tuple[object, str | None]:
 
 
 def identify_all(sources: Sequence[Source]) -> list[Entry]:
-    """Refuses a recording whose speech would be attributed to two speakers."""
     entries = [entry for entry, _ in identify_each(sources)]
+    check_one_speaker_each(entries)
+    return entries
+
+
+def check_one_speaker_each(entries: Iterable[Entry]) -> None:
+    """Refuses a recording whose speech would be attributed to two speakers."""
     first: dict[str, Entry] = {}
     for entry in entries:
         if first.setdefault(entry.source, entry) != entry:
@@ -137,7 +142,6 @@ def identify_all(sources: Sequence[Source]) -> list[Entry]:
                 f"{entry.video} is listed for two speakers with nothing to tell them apart: give "
                 "each row its own start and end, face, tier or transcript"
             )
-    return entries
 
 
 def distinct_key(

@@ -1,24 +1,40 @@
-"""Matching what a command lists with what a corpus already holds."""
+"""Matching what a command lists with what a corpus already holds, a batch at a time."""
 
+import json
 import logging
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
-import pyarrow.parquet as pq
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from jegal.corpus import format
-from jegal.corpus.identity import Entry, distinct_key, fingerprint, identify_all
-from jegal.corpus.writing import catalogued
+from jegal.corpus.catalogue import read_catalogue
+from jegal.corpus.identity import (
+    Entry,
+    check_one_speaker_each,
+    distinct_key,
+    fingerprint,
+    identify_each,
+)
+from jegal.corpus.lookup import Lookup, first_rows
 from jegal.errors import JegalError
 from jegal.recordings.source import Source
-from jegal.recordings.sources import list_sources
+from jegal.recordings.sources import iter_sources
 from jegal.storage import Location
 
 log = logging.getLogger(__name__)
 
 Listed = tuple[Entry, Source]
+ENTRY_SCHEMA = pa.schema(map(format.SOURCE_SCHEMA.field, Entry._fields[:-1]))  # `other_key` is last
+_BATCH = 2048
 
 
 class Stored(NamedTuple):
@@ -30,17 +46,111 @@ class Stored(NamedTuple):
     rejected: bool = False
 
 
-def match_listing(root: Location, origin: str, listed: Iterable[Listed]) -> dict[str, Listed]:
-    """What to store for the sources that `origin` lists, by their keys in the corpus `root`."""
-    earlier = catalogued(root)
-    stored = [Stored(str(old.origin), old.path, old.place, bool(old.reason)) for old in earlier]
-    matched = _with_distinct_keys(root, deferring_to_manifests(origin, listed, stored), earlier)
-    known = {name: old for old in earlier for name in (old.place, old.source)}
-    for key, (entry, source) in matched.items():
-        old = known.get(key) or known.get(entry.place)
-        if old and not _is_manifest(entry.origin or origin, entry.path):
-            matched[key] = _inheriting_labels(entry, old), source
-    return matched
+class Matcher:
+    """Gives the sources that `origin` lists their keys and labels in the corpus `root`."""
+
+    def __init__(self, root: Location, origin: str) -> None:
+        self._origin = origin
+        self.earlier = ENTRY_SCHEMA.empty_table()  # what the corpus listed after its last run
+        stored = format.CATALOGUE_SCHEMA.empty_table()
+        if (root / format.SOURCES).exists():
+            self.earlier = format.read_table(
+                root / format.SOURCES, ENTRY_SCHEMA.names
+            ).combine_chunks()
+        if (root / format.DESCRIPTION).exists():
+            stored = read_catalogue(root, ["source", "fingerprint"])
+        self._by_key, self._by_place = Lookup(self.earlier, "source"), Lookup(self.earlier, "place")
+        self._stored = Lookup(stored, "source")
+
+    def batches(self, listed: Iterable[Listed]) -> Iterator[tuple[pa.Table, list[Source | None]]]:
+        """The entries, and for each its source if that is still to be processed."""
+        current = deferring_to_manifests(self._origin, listed, self._beside_manifests())
+        while batch := list(islice(current, _BATCH)):
+            entries = self._match(batch)
+            is_stored = self._stored.has([entry.source for entry in entries])
+            new = [
+                None if stored or entry.reason else source
+                for entry, (_, source), stored in zip(entries, batch, is_stored, strict=True)
+            ]
+            table = pa.table(list(zip(*entries, strict=True))[:-1], schema=ENTRY_SCHEMA)
+            origins = table["origin"].fill_null(self._origin)
+            yield table.set_column(table.column_names.index("origin"), "origin", origins), new
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._by_key or key in self._stored
+
+    def _match(self, batch: list[Listed]) -> list[Entry]:
+        entries = [entry for entry, _ in batch]
+        others = self._stored.has([entry.other_key or "" for entry in entries])
+        for i in np.flatnonzero(
+            others & ~self._stored.has([entry.source for entry in entries])
+        ).tolist():
+            entries[i] = entries[i]._replace(source=str(entries[i].other_key))
+        keys = [entry.source for entry in entries]
+        olds, is_stored = _entries(self._by_key, keys), self._stored.has(keys)
+        # A key that is taken at another place belongs to a namesake, or its file has moved.
+        unclear = [
+            i
+            for i, (entry, old) in enumerate(zip(entries, olds, strict=True))
+            if not entry.reason and (old.place != entry.place if old else is_stored[i])
+        ]
+        if unclear:
+            with ThreadPoolExecutor(32) as pool:  # on S3, each is a round trip
+                found = list(
+                    pool.map(self._distinct_key, ((entries[i], batch[i][1]) for i in unclear))
+                )
+            for i, key, old in zip(unclear, found, _entries(self._by_key, found), strict=True):
+                entries[i], olds[i] = entries[i]._replace(source=key), old
+        edited = iter(
+            _entries(self._by_place, [e.place for e, old in zip(entries, olds) if not old])  # noqa: B905
+        )
+        return [
+            _inheriting_labels(entry, old or next(edited), self._origin)
+            for entry, old in zip(entries, olds, strict=True)
+        ]
+
+    def _distinct_key(self, listed: Listed) -> str:
+        entry, source = listed
+        own = cache(lambda: fingerprint(source).rpartition("/")[2])
+
+        def path_of(key: str) -> str | None:
+            (old,) = _entries(self._by_key, [key])
+            return old.path if old else None
+
+        def has_content(key: str) -> bool:
+            (stored,) = self._stored.rows([key])
+            return not stored or not stored[1] or stored[1].rpartition("/")[2] == own()
+
+        return distinct_key(entry.source, entry.path, self, path_of, has_content)
+
+    def _beside_manifests(self) -> list[Stored]:
+        """The earlier rows that `deferring_to_manifests` needs, which in most runs are none."""
+        below = json.dumps([self._origin.rstrip("/")]).removesuffix('"]')
+        rows = self.earlier.select(["origin", "place", "reason"])
+        rows = rows.filter(pc.starts_with(rows["place"], below))
+        if pc.all(pc.equal(rows["origin"], self._origin), min_count=0).as_py():
+            return []
+        return [
+            Stored(origin, json.loads(place)[0], place, bool(reason))
+            for origin, place, reason in zip(*rows.to_pydict().values(), strict=True)
+        ]
+
+
+def distinct_entries(listed: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    """Without rows that are listed twice, and which rows those are that stay.
+
+    Refuses a recording whose speech would be attributed to two speakers.
+    """
+    first = first_rows(listed["source"])
+    if first.all():
+        return listed, first
+    twice = listed.filter(pc.is_in(listed["source"], listed["source"].filter(~first)))
+    check_one_speaker_each(map(Entry, *twice.to_pydict().values()))
+    return listed.filter(first), first
+
+
+def _entries(earlier: Lookup, texts: list[str]) -> list[Entry | None]:
+    return [Entry(*row) if row else None for row in earlier.rows(texts)]
 
 
 def _is_manifest(origin: str, path: str) -> bool:
@@ -50,37 +160,48 @@ def _is_manifest(origin: str, path: str) -> bool:
 
 def deferring_to_manifests(
     origin: str, listed: Iterable[Listed], earlier: list[Stored]
-) -> list[Listed]:
+) -> Iterator[Listed]:
     """Keep a manifest's rows for a file that a folder also lists, as they say more about it."""
-    listed = list(listed)
-    paths = {entry.path for entry, _ in listed if not _is_manifest(origin, entry.path)}
-    paths -= {old.path for old in earlier if old.origin == origin}
-    rows = [old for old in earlier if old.path in paths and _is_manifest(old.origin, old.path)]
-    current: list[Listed] = []
-    for manifest in sorted({row.origin for row in rows}):
-        own = [row for row in rows if row.origin == manifest]
-        log.info("Keeping %d of the sources as %s lists them.", len(own), manifest)
-        current += _read_again(manifest, {row.place for row in own})
+    own = {old.path for old in earlier if old.origin == origin}
+    rows = defaultdict(list)
+    for old in earlier:
+        is_below = old.path not in own and not _is_manifest(origin, old.path)
+        if is_below and _is_manifest(old.origin, old.path):
+            rows[old.path].append(old)
+
+    places: dict[str, set[str]] = defaultdict(set)
+    rejected: list[Listed] = []
+    for pair in listed:
+        if not (olds := rows and rows.get(pair[0].path)):
+            yield pair
+            continue
+        for old in olds:
+            places[old.origin].add(old.place)
+        if all(old.rejected for old in olds):
+            rejected.append(pair)
+
     # If the manifest is gone, keep its stored rows, and retry its rejected files as now listed.
-    deferred = {entry.path for entry, _ in current} | {row.path for row in rows if not row.rejected}
-    return [pair for pair in listed if pair[0].path not in deferred] + current
+    unclaimed = {entry.path for entry, _ in rejected}
+    for manifest in sorted(places):
+        log.info("Keeping %d of the sources as %s lists them.", len(places[manifest]), manifest)
+        for entry, source in _read_again(manifest, places[manifest]):
+            unclaimed.discard(entry.path)
+            yield entry, source
+    yield from (pair for pair in rejected if pair[0].path in unclaimed)
 
 
-def _read_again(manifest: str, places: set[str]) -> list[Listed]:
+def _read_again(manifest: str, places: set[str]) -> Iterator[Listed]:
     """Its rows at `places`, whose files may have been edited since they were stored."""
-    try:
-        sources = list_sources(manifest)
-        entries = identify_all(sources)
-    except JegalError:
-        return []
-    return [
-        (entry._replace(origin=manifest), source)
-        for entry, source in zip(entries, sources, strict=True)
-        if entry.place in places
-    ]
+    with suppress(JegalError):
+        for entry, source in identify_each(iter_sources(manifest)):
+            if entry.place in places:
+                yield entry._replace(origin=manifest), source
 
 
-def _inheriting_labels(new: Entry, old: Entry) -> Entry:
+def _inheriting_labels(new: Entry, old: Entry | None, origin: str) -> Entry:
+    """A folder takes no label away."""
+    if old is None or _labels(old) == _labels(new) or _is_manifest(new.origin or origin, new.path):
+        return new
     return new._replace(
         speaker=old.speaker or new.speaker,
         recording=new.recording if old.recording == old.video else old.recording,
@@ -89,36 +210,4 @@ def _inheriting_labels(new: Entry, old: Entry) -> Entry:
     )
 
 
-def _with_distinct_keys(
-    root: Location, listed: list[Listed], earlier: list[Entry]
-) -> dict[str, Listed]:
-    paths = {old.source: old.path for old in earlier}
-    files = {
-        file.name.removesuffix(".parquet"): file
-        for folder in ("unlisted", "tracks")
-        for file in (root / folder).files()
-    }
-    taken = paths.keys() | files.keys()
-
-    def keyed(pair: Listed) -> Listed:
-        entry, source = pair
-        own = cache(lambda: fingerprint(source).rpartition("/")[2])
-
-        def has_content(key: str) -> bool:
-            stored = _stored_fingerprint(files[key]) if key in files else None
-            return stored is None or stored.rpartition("/")[2] == own()
-
-        if entry.reason:  # its files cannot be read
-            return pair
-        key = distinct_key(entry.source, entry.path, taken, paths.get, has_content)
-        return entry._replace(source=key), source
-
-    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
-        return {pair[0].source: pair for pair in pool.map(keyed, listed)}
-
-
-def _stored_fingerprint(tracks: Location) -> str | None:
-    """None for a source of which everything was dropped."""
-    with format.opened(tracks) as stream:
-        column = pq.ParquetFile(stream).read(["fingerprint"])["fingerprint"]
-    return column[0].as_py() if len(column) else None
+_labels = attrgetter(*format.LABELS)

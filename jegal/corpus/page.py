@@ -11,9 +11,10 @@ from tqdm import tqdm
 
 from jegal.corpus.contact_sheets import ContactSheets, clothes_colours
 from jegal.corpus.doubts import DOUBTFUL, TrackFacts, grouped, rank
-from jegal.corpus.reading import Corpus, layout_of, read_motion
+from jegal.corpus.reading import Corpus, layout_of
 from jegal.corpus.splits import explain_splits
 from jegal.corpus.summary import describe_speakers
+from jegal.corpus.track_data import TrackReader
 from jegal.keypoints.layouts import is_named
 
 MAX_MEASURED = 20_000  # tracks whose keypoints are read
@@ -74,11 +75,12 @@ def _index_rows(corpus: Corpus) -> _Rows:
 
 
 def _measure(corpus: Corpus, tracks: list[TrackFacts], rows: _Rows) -> None:
-    named = _named_shapes(corpus, rows)
+    named, reader, listed = _named_shapes(corpus, rows), TrackReader(corpus.root), corpus.tracks()
 
     def measure(track: TrackFacts) -> None:
         if tuple(rows[track]["motion_shape"]) in named:
-            track.measure(read_motion(corpus.root, track.source, rows[track]["row"]))
+            stored = listed[rows[track]["index"]]
+            track.measure(reader.visual(stored, range(stored.frames)))
 
     with ThreadPoolExecutor(1 if corpus.root.is_local else 16) as pool:
         list(pool.map(measure, tracks))

@@ -1,30 +1,40 @@
 """A corpus's stored track as the person track that it was cut from, for the tools."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from jegal.corpus.reading import CROPS, layout_of, read_stored, read_track
+from jegal.corpus.reading import CROPS, Corpus
+from jegal.corpus.track import Track
+from jegal.corpus.track_data import TrackReader
 from jegal.recordings.tracks import PersonTrack
-from jegal.storage import Location
 from jegal.tracking.reidentification import person_label
 
 
+def tracks_with_words(corpus: Corpus) -> Iterator[tuple[Track, list[dict[str, Any]]]]:
+    """Each track, with its words' text and seconds."""
+    return zip(corpus.tracks(), corpus.index["words"].to_pylist(), strict=True)
+
+
 def read_person_track(
-    root: Location, source: str, row: int, first: int, features: str | None
+    reader: TrackReader, track: Track, features: str | None
 ) -> tuple[PersonTrack, np.ndarray | None]:
-    """The track, which starts at frame `first` of its file, and its sound.
+    """The track and its sound.
 
-    `features` names what a model reads in place of the keypoints, as for `read_track`.
+    `features` names what a model reads in place of the keypoints, as for `TrackReader.track`.
     """
-    motion, audio, _ = read_track(root, source, row, None)
+    motion, audio, _ = reader.track(track)
+    layout = reader.layout(track.motion_shape)
+    person = PersonTrack(person=person_label(0), first=track.first, motion=motion, layout=layout)
 
-    track = PersonTrack(
-        person=person_label(0), first=first, motion=motion, layout=layout_of(root, motion.shape[1:])
-    )
+    def crops(frames: range, _steady: bool) -> np.ndarray:
+        return reader.visual(track, range(track.frames)[person.rows(frames)], CROPS)
+
     if features is None:
-        return track, audio
-    visual = read_stored(root, source, row, features).visual
+        return person, audio
     if features == CROPS:
-        return replace(track, crops=lambda frames, _: visual[track.rows(frames)]), audio
-    return replace(track, stored_features=visual), audio
+        return replace(person, crops=crops), audio
+    stored = reader.visual(track, range(track.frames), features)
+    return replace(person, stored_features=stored), audio

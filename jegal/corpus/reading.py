@@ -2,36 +2,26 @@
 
 import hashlib
 import json
-from collections.abc import Collection
-from functools import cached_property, lru_cache
-from itertools import islice
+from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 import jegal
 from jegal.calls import checked
-from jegal.corpus import format
+from jegal.corpus import format, format_1
 from jegal.corpus.overlap import without_overlap
-from jegal.corpus.track import Track
+from jegal.corpus.track import Tracks
 from jegal.errors import JegalError
 from jegal.keypoints.layouts import Layout, implied_by
-from jegal.media.clock import to_frames
 from jegal.settings import PreprocessSettings, TrainingSettings
 from jegal.storage import Location
-from jegal.transcripts.word import frame_spans
 
 CROPS = "crops"  # given instead of an encoder's key, to read the crops themselves
-
-
-class TrackData(NamedTuple):
-    visual: np.ndarray
-    audio: np.ndarray | None
-    text: list[str]
+_ROWS_AT_ONCE = 8192
 
 
 def read_description(root: Location) -> dict[str, Any]:
@@ -63,30 +53,38 @@ class Corpus:
 
     def __init__(self, root: str | Path | Location) -> None:
         self.root = Location.of(str(root))
-        self.settings = PreprocessSettings(**read_description(self.root)["settings"]["preprocess"])
+        description = read_description(self.root)
+        self.settings = PreprocessSettings(**description["settings"]["preprocess"])
+        self.format_version = int(description["format_version"])
         if not (self.root / format.SOURCES).exists():
             raise JegalError(f"{self.root} is unfinished: run its `jegal preprocess` command again")
         self.index = format.read_table(self.root / format.INDEX)
         self.split_by = self.index.schema.metadata[b"split_by"].decode()
+        self._identities: dict[str, str] = {}
+        self._tracks: dict[str, Tracks] = {}
 
     def sources(self) -> list[dict[str, Any]]:
         return format.read_table(self.root / format.SOURCES).to_pylist()
 
-    def rows(self, split: str = "all") -> pa.Table:
+    def rows(self, split: str = "all", columns: list[str] | None = None) -> pa.Table:
         if split not in (*format.SPLITS, "all"):
             raise JegalError(f"unknown split {split!r}: choose {', '.join(format.SPLITS)} or all")
-        return self.index if split == "all" else self.index.filter(pc.field("split") == split)
+        rows = self.index.select(columns) if columns else self.index
+        return rows if split == "all" else rows.filter(pc.equal(self.index["split"], split))
 
     def identity(self, split: str = "all") -> str:
         """Changes whenever the data of `split`, or the settings that made it, do."""
-        rows = self.rows(split).select(["source", "row", *format.LABELS]).to_pydict()
-        return hashlib.sha256(json.dumps([self.settings.model_dump(), rows]).encode()).hexdigest()[
-            :16
-        ]
+        if split not in self._identities:
+            rows, digest = self.rows(split, ["source", "row", *format.LABELS]), hashlib.sha256()
+            for piece in _json_pieces(self.settings, rows):
+                digest.update(piece.encode())
+            self._identities[split] = digest.hexdigest()[:16]
+        return self._identities[split]
 
     @cached_property
     def synthetic(self) -> bool:
-        return any(("synthetic", "true") in labels for labels in self.index["labels"].to_pylist())
+        values = pc.map_lookup(self.index["labels"], pa.scalar("synthetic"), "first")
+        return bool(pc.any(pc.equal(values, "true")).as_py())
 
     @cached_property
     def has_words(self) -> bool:
@@ -95,7 +93,8 @@ class Corpus:
     @cached_property
     def motion_shape(self) -> tuple[int, ...]:
         """Of one frame: (K, 3) for keypoints, (D,) for a user's own features."""
-        shapes = sorted({tuple(shape) for shape in self.index["motion_shape"].to_pylist()})
+        written = pc.binary_join(self.index["motion_shape"].cast(pa.list_(pa.string())), " ")
+        shapes = sorted(tuple(map(int, text.split())) for text in pc.unique(written).to_pylist())
         if not shapes:
             raise JegalError(f"{self.root} holds no tracks: `jegal inspect` gives the reasons")
         if len(shapes) > 1:
@@ -121,98 +120,34 @@ class Corpus:
         read = SampleReader(self.root, None)
         return ClipDataset(self.tracks(split), read, TrainingSettings(), augment=augment)
 
-    def tracks(self, split: str = "all", without: Collection[str] = ()) -> list[Track]:
+    def tracks(self, split: str = "all", without: Collection[str] = ()) -> Tracks:
         """`without` holds a model's `training_fingerprints`: what overlaps them is left out."""
-        rows = without_overlap(self, self.rows(split), without)
-        # Millions of words: keep their times in one array, not in Python objects.
-        words = pc.list_flatten(rows["words"])
-        times = np.stack([pc.struct_field(words, end).to_numpy() for end in ("start", "end")], 1)
-        each = np.split(times, np.cumsum(pc.list_value_length(rows["words"]).to_numpy()))
-        described = rows.drop_columns("words").to_pylist()
-        return [_track(row, seconds) for row, seconds in zip(described, each, strict=False)]
+        if without:
+            return Tracks(self._with_addresses(without_overlap(self, self.rows(split), without)))
+        if split not in self._tracks:
+            self._tracks[split] = Tracks(self._with_addresses(self.rows(split)))
+        return self._tracks[split]
+
+    def _with_addresses(self, rows: pa.Table) -> pa.Table:
+        if self.format_version == 1:
+            return format_1.with_addresses(rows)
+        addresses = format.read_table(self.root / format.ADDRESSES)
+        # A source's tracks follow each other there, in the order of their `row`.
+        places = pc.add(pc.index_in(rows["source"], addresses["source"]), rows["row"])
+        if places.null_count:
+            raise JegalError(f"{self.root} is unfinished: run its `jegal preprocess` command again")
+        for name in format.ADDRESS:
+            rows = rows.append_column(name, addresses[name].take(places))
+        return rows
 
 
-def _track(row: dict[str, Any], seconds: np.ndarray) -> Track:
-    first = to_frames(row["start"])
-    frames = to_frames(row["end"]) - first
-    timed = not np.isnan(seconds).any()
-    whole = np.tile([0, frames], (len(seconds), 1))
-    return Track(
-        **{
-            name: row[name]
-            for name in ("source", "row", "video", "fingerprint", "speaker", "has_audio")
-        },
-        first=first,
-        frames=frames,
-        spans=frame_spans(seconds, first, frames) if timed else whole,
-        timed=timed,
-        labels=dict(row["labels"]) | {name: row[name] or "" for name in ("recording", "language")},
-    )
-
-
-def read_track(root: Location, source: str, row: int, features: str | None) -> TrackData:
-    """`features` names the stored features, or the crops, to read in place of the keypoints."""
-    visual, audio, text = read_stored(root, source, row, features)
-    return TrackData(visual[:], audio, text)
-
-
-def read_stored(root: Location, source: str, row: int, features: str | None) -> TrackData:
-    """As `read_track`, but crops stay compressed until they are sliced."""
-    columns = ["words", "audio", *([] if features else ["motion", "motion_shape"])]
-    values = read_row(format.tracks_file(root, source), row, columns)
-    visual: Any
-    if features == CROPS:
-        visual = _Crops(read_row(format.tracks_file(root, source), row, [CROPS])[CROPS].as_py())
-    elif features:
-        visual = read_features(root, features, source, row)
-    else:
-        visual = values["motion"].values.to_numpy().reshape(-1, *values["motion_shape"].as_py())
-    sound = values["audio"].as_buffer()
-    audio = None if sound is None else np.frombuffer(sound, format.AUDIO_TYPE)
-    return TrackData(visual, audio, values["words"].values.field("text").to_pylist())
-
-
-def read_motion(root: Location, source: str, row: int) -> np.ndarray:
-    """A track's keypoints or own features, without reading its sound."""
-    values = read_row(format.tracks_file(root, source), row, ["motion", "motion_shape"])
-    return values["motion"].values.to_numpy().reshape(-1, *values["motion_shape"].as_py())
-
-
-def read_features(root: Location, encoder: str, source: str, row: int) -> np.ndarray | None:
-    """A frozen encoder's stored features, [T, D]. None for a track without what it reads."""
-    stored = read_row(format.features_file(root, encoder, source), row, None)
-    if not stored["features"].is_valid:
-        return None
-    # Files from before there were other encoders hold GestSync's features, and state no width.
-    width = stored["width"].as_py() if "width" in stored else format.GESTSYNC_WIDTH
-    return np.frombuffer(stored["features"].as_buffer(), format.FEATURE_TYPE).reshape(-1, width)
-
-
-class _Crops:
-    def __init__(self, compressed: bytes | None) -> None:
-        if compressed is None:
-            raise JegalError("a track came as keypoints, and an RGB network needs video")
-        self._compressed = compressed
-
-    def __getitem__(self, frames: slice) -> np.ndarray:
-        from jegal.media.video import decode_frames  # a corpus of keypoints needs no decoder
-
-        return np.stack(list(islice(decode_frames(self._compressed), frames.start, frames.stop)))
-
-
-@lru_cache(2048)
-def _footer(file: Location, _size: int) -> pq.FileMetaData:
-    """Cached, since a long recording's footer takes longer to read than one row.
-
-    The size is part of the cache's key, as a rebuilt corpus may reuse a file's name.
-    """
-    with file.open() as stream:
-        return pq.read_metadata(stream)
-
-
-def read_row(file: Location, row: int, columns: list[str] | None) -> dict[str, pa.Scalar]:
-    with format.opened(file) as stream:
-        table = pq.ParquetFile(stream, metadata=_footer(file, stream.size())).read_row_group(
-            row, columns, use_threads=False
-        )
-    return {name: table[name][0] for name in table.column_names}
+def _json_pieces(settings: PreprocessSettings, rows: pa.Table) -> Iterator[str]:
+    """The JSON of the settings and the columns, without the whole of it in memory."""
+    yield f"[{json.dumps(settings.model_dump())}, {{"
+    for place, name in enumerate(rows.column_names):
+        yield f'{", " if place else ""}"{name}": ['
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            values = rows[name].slice(first, _ROWS_AT_ONCE).to_pylist()
+            yield (", " if first else "") + json.dumps(values)[1:-1]
+        yield "]"
+    yield "}]"

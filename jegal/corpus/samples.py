@@ -3,21 +3,17 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
 
 import numpy as np
 
 from jegal.corpus.clips import Clip
-from jegal.corpus.format import features_file
 from jegal.corpus.overlap import mark
-from jegal.corpus.reading import layout_of, read_features, read_stored
+from jegal.corpus.track_data import TrackReader
 from jegal.keypoints.dropout import drop_points
 from jegal.keypoints.layouts import Layout, select
-from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.storage import Location
 
-_CACHED_TRACKS = 400  # at most about 1 GB
-_REMOTE_READS = 16  # at once, to hide the latency of S3
+_REMOTE_READS = 32  # at once, to hide the latency of S3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +51,7 @@ class SampleReader:
 
         `audio_encoder` names the stored features of the sound, which are read where they exist.
         """
-        self._audio_features = lru_cache(_CACHED_TRACKS)(partial(_stored, root, audio_encoder))
-        self._read = lru_cache(_CACHED_TRACKS)(partial(read_stored, root))
-        self._layout = cache(partial(layout_of, root))
+        self._reader = TrackReader(root)
         self._root, self._features, self._audio_encoder = root, features, audio_encoder
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -75,26 +69,23 @@ class SampleReader:
             return list(pool.map(self._sample, clips))
 
     def _sample(self, clip: Clip) -> Sample:
-        track = clip.track
-        visual, audio, text = self._read(track.source, track.row, self._features)
-        audio_span = slice(clip.first * SAMPLES_PER_FRAME, clip.stop * SAMPLES_PER_FRAME)
-        frames = visual[clip.first : clip.stop] if clip.visual else None
-        stored = self._audio_features(track.source, track.row) if clip.audio else None
+        track, frames, stored = clip.track, range(clip.first, clip.stop), None
+        visual, audio = self._reader.motion_and_audio(
+            track, frames, motion=clip.visual and not self._features, audio=clip.audio
+        )
+        if clip.visual and self._features:
+            visual = self._reader.visual(track, frames, self._features)
+        if clip.audio and self._audio_encoder:
+            stored = self._reader.features(track, frames, self._audio_encoder)
         return Sample(
-            visual=frames,
-            layout=None if frames is None else self._layout(frames.shape[1:]),
+            visual=visual,
+            layout=None if visual is None else self._reader.layout(visual.shape[1:]),
             video=track.video,
             first_frame=track.first + clip.first,
             speaker=track.speaker,
             mark=mark(track.fingerprint, track.first, track.first + track.frames),
             spans=track.spans[clip.words] - clip.first,
-            text=text[clip.words] if clip.text else None,
-            audio=audio[audio_span] if clip.audio and audio is not None else None,
-            audio_features=None if stored is None else stored[clip.first : clip.stop],
+            text=track.text[clip.words] if clip.text else None,
+            audio=audio,
+            audio_features=stored,
         )
-
-
-def _stored(root: Location, encoder: str | None, source: str, row: int) -> np.ndarray | None:
-    if encoder is None or not features_file(root, encoder, source).exists():
-        return None
-    return read_features(root, encoder, source, row)

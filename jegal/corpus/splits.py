@@ -1,56 +1,57 @@
 """Train, validation and test splits that share no speaker, or at least no recording."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 ENOUGH_SPEAKERS = 10  # with fewer, a held-out split would be one person's habits
 HELD_OUT_SHARE = 0.1
+# `split` is where the manifest put a member. `path` and `content` both identify its file.
+MEMBER_SCHEMA = pa.schema(
+    dict.fromkeys(["speaker", "recording", "split", "path", "content"], pa.string())
+)
+
+# Where the rows of a group disagree, its rows without a split take the first of these.
+_SPLITS = ["test", "train", "validation"]
+_TEST, _TRAIN, _VALIDATION, _NONE = range(4)
+_NAMES_AT_ONCE = 8192
 
 
-class Member(NamedTuple):
-    speaker: str | None
-    recording: str
-    split: str | None  # where the manifest put it
-    file: tuple[str, ...] = ()  # what identifies its file: the path and the fingerprint
+class _Groups(NamedTuple):
+    """Members with one number must share a split."""
+
+    numbers: np.ndarray  # for each member
+    names: pa.Array  # for each number: the speakers in order, and then the recordings
+    speakers: int  # how many of `names` are speakers
+    unit: str
 
 
-class _Group(NamedTuple):
-    """Members that must share a split."""
-
-    is_recording: bool  # and not a speaker
-    name: str
-
-
-def assign_splits(members: Sequence[Member]) -> tuple[list[str], str]:
+def assign_splits(members: pa.Table) -> tuple[pa.Array, str]:
     """Each member's split, and what they were split by. The order of `members` does not matter.
 
     A manifest's own splits stand. One that it leaves empty is filled from the rows without a
     split; a missing validation split, failing that, from its training rows.
     """
-    groups, unit = _groups(members, ENOUGH_SPEAKERS)
-    given: dict[_Group, set[str]] = defaultdict(set)
-    for group, member in zip(groups, members, strict=True):
-        given[group].update([member.split] if member.split else [])
-    named = set().union(*given.values())
+    groups = _groups(members, ENOUGH_SPEAKERS)
+    given = pc.index_in(members["split"], pa.array(_SPLITS)).fill_null(_NONE).to_numpy()
+    named = set(np.unique(given).tolist()) - {_NONE}
     # A row without a split follows the rest of its group.
-    chosen = {group: min(splits) for group, splits in given.items() if splits}
-    free = set(given) - set(chosen)
-    chosen |= _hold_out(free, [split for split in ("test", "validation") if split not in named])
-    splits = [m.split or chosen.get(g, "train") for g, m in zip(groups, members, strict=True)]
-    if named and "validation" not in splits:
-        training = [index for index, split in enumerate(splits) if split == "train"]
+    chosen = np.full(len(groups.names), _NONE)
+    np.minimum.at(chosen, groups.numbers, given)
+    free = np.unique(groups.numbers[chosen[groups.numbers] == _NONE])
+    held = _hold_out(groups, free, [split for split in (_TEST, _VALIDATION) if split not in named])
+    chosen[free] = held[free]
+    splits = np.where(given == _NONE, chosen[groups.numbers], given)
+    if named and _VALIDATION not in splits:
         # Keep splitting by speaker, even if the test split has left fewer than ten.
-        enough = 3 if unit == "speaker" else ENOUGH_SPEAKERS
-        groups, _ = _groups([members[index] for index in training], enough)
-        held = _hold_out(set(groups), ["validation"])
-        for index, group in zip(training, groups, strict=True):
-            splits[index] = held.get(group, "train")
-    return splits, "manifest" if named and not free else unit
+        enough = 3 if groups.unit == "speaker" else ENOUGH_SPEAKERS
+        training = _groups(members.filter(splits == _TRAIN), enough)
+        held = _hold_out(training, np.unique(training.numbers), [_VALIDATION])
+        splits[splits == _TRAIN] = held[training.numbers]
+    return pa.array(_SPLITS).take(splits), "manifest" if named and not len(free) else groups.unit
 
 
 def straddling_speakers(index: pa.Table) -> int:
@@ -72,55 +73,70 @@ def explain_splits(split_by: str, straddling: int | None) -> str:
     return f"Split by {split_by}. {straddling} speaker(s) are in more than one split, {cause}."
 
 
-def _hold_out(groups: set[_Group], splits: list[str]) -> dict[_Group, str]:
-    """A tenth of the groups for each of `splits`, and at least one if any is left to train on."""
-    if len(groups) <= len(splits):
-        return {}
+def _hold_out(groups: _Groups, free: np.ndarray, splits: list[int]) -> np.ndarray:
+    """The split of each number.
+
+    A tenth of the `free` ones go to each of `splits`, and at least one if any is left to train on.
+    """
+    held = np.full(len(groups.names), _TRAIN)
+    if len(free) <= len(splits):
+        return held
     # Speakers and unnamed recordings are drawn separately, so adding one kind moves no other.
-    pools = [[group for group in groups if group.is_recording == kind] for kind in (False, True)]
+    pools = [free[free < groups.speakers], free[free >= groups.speakers]]
     counts = [round(HELD_OUT_SHARE * len(pool)) for pool in pools]
     if not any(counts):
-        pools, counts = [list(groups)], [1]
-    held = {}
+        pools, counts = [free], [1]
     for pool, count in zip(pools, counts, strict=True):
-        pool.sort(key=lambda group: (hashlib.sha256(group.name.encode()).digest(), group))
+        drawn = pool[_digests(groups.names.take(pool)).argsort(kind="stable")]
         for index, split in enumerate(splits):
-            held.update(dict.fromkeys(pool[index * count : (index + 1) * count], split))
+            held[drawn[index * count : (index + 1) * count]] = split
     return held
 
 
-def _groups(members: Sequence[Member], enough: int) -> tuple[list[_Group], str]:
-    """Each member's group, and the kind of group: speakers, if that gives `enough` groups.
+def _digests(names: pa.Array) -> np.ndarray:
+    slices = (names[at : at + _NAMES_AT_ONCE] for at in range(0, len(names), _NAMES_AT_ONCE))
+    each = (hashlib.sha256(name.encode()).digest() for some in slices for name in some.to_pylist())
+    return np.fromiter(each, "S32", len(names))
+
+
+def _groups(members: pa.Table, enough: int) -> _Groups:
+    """The groups are speakers, if that gives `enough` of them, and otherwise recordings.
 
     A recording in which nobody is named counts as one more speaker.
     """
-    recordings = [_Group(True, member.recording) for member in members]
-    pairs = list(zip(members, recordings, strict=True))
-    named_in = defaultdict(set)
-    for member, recording in pairs:
-        for file in member.file if member.speaker else ():
-            named_in[file].add(recording)
+    speaker, speakers = _numbered(members["speaker"])
+    recording, recordings = _numbered(members["recording"])
+    recording, is_named = recording + len(speakers), speaker >= 0
+    names = pa.concat_arrays([speakers, recordings])
     # A row without a speaker may show whoever is named in another stretch of its file.
-    links = {
-        (recording, other)
-        for member, recording in set(pairs)
-        for file in (() if member.speaker else member.file)
-        for other in named_in.get(file, ())
-    }
-    # People who share a recording are heard in each other's clips, so they stay together.
-    speakers = {(_Group(False, m.speaker), recording) for m, recording in pairs if m.speaker}
-    if speakers and len(set(groups := _merged(recordings, links | speakers))) >= enough:
-        return groups, "speaker"
-    return _merged(recordings, links), "recording"
+    links, nodes = [], len(names)
+    for column in ("path", "content") if is_named.any() and not is_named.all() else ():
+        file, files = _numbered(members[column])
+        shared = np.isin(file, np.intersect1d(file[is_named], file[~is_named])) & (file >= 0)
+        links.append(np.stack([recording[shared], nodes + file[shared]]))
+        nodes += len(files)
+    if is_named.any():
+        # People who share a recording are heard in each other's clips, so they stay together.
+        spoken = np.stack([recording[is_named], speaker[is_named]])
+        numbers = _lowest_linked(nodes, [*links, spoken])[recording]
+        if len(np.unique(numbers)) >= enough:
+            return _Groups(numbers, names, len(speakers), "speaker")
+    return _Groups(_lowest_linked(nodes, links)[recording], names, len(speakers), "recording")
 
 
-def _merged(groups: list[_Group], links: Iterable[tuple[_Group, _Group]]) -> list[_Group]:
-    """Each group, replaced by the first in sorted order of all that it is linked with."""
-    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    """Each value's place among the sorted distinct values, or -1 for none, and those values."""
+    values = pc.unique(column).drop_null().sort()
+    return pc.index_in(column, values).fill_null(-1).to_numpy().astype(np.int64), values
 
-    linked = DisjointSet(groups)
-    for one, other in links:
-        linked.add(one)
-        linked.merge(one, other)
-    first = {linked[next(iter(subset))]: min(subset) for subset in linked.subsets()}
-    return [first[linked[group]] for group in groups]
+
+def _lowest_linked(nodes: int, links: list[np.ndarray]) -> np.ndarray:
+    """For each node, the lowest that `links` [2, L] connect it with."""
+    if not links:
+        return np.arange(nodes)
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    one, other = np.concatenate(links, axis=1)
+    graph = coo_array((np.ones(len(one), bool), (one, other)), shape=(nodes, nodes))
+    _, component = csgraph.connected_components(graph, directed=False)
+    return np.unique(component, return_index=True)[1][component]

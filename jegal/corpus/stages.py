@@ -1,69 +1,158 @@
-"""Preprocessing's slow stages. Each leaves a file, so that a killed run loses little."""
+"""What a worker does in each stage of preprocessing, to a group of sources or of their parts."""
 
 import json
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import chain
+from typing import NamedTuple, TypeVar
 
-from jegal.corpus.cutting import Cutter, Part
-from jegal.corpus.format import tracks_file
-from jegal.corpus.writing import read_contents, stored_layout, write_tracks
+from jegal.corpus import staging
+from jegal.corpus.cutting import Cutter, Part, plan_parts
+from jegal.corpus.groups import Group
+from jegal.corpus.probing import ProbeResult, probe_for_corpus
+from jegal.corpus.reading import read_description
+from jegal.corpus.writing import TrackWriter, read_contents, stored_layout, write_tracks
+from jegal.errors import JegalError, storage_fault
 from jegal.media.clock import FRAME_RATE
-from jegal.recordings.speech import Speech, find_speech
+from jegal.recordings.source import Source
+from jegal.recordings.speech import Speech, find_speech, find_speech_of_all
 from jegal.settings import DEFAULT_ASR, PreprocessSettings
 from jegal.speech.transcriber import Transcriber
-from jegal.storage import Location
+from jegal.storage import Location, prefetched
 from jegal.transcripts.word import Word
 
 _CONTEXT_SECONDS = 10  # heard beyond a part's borders, so that no word is cut in two
 
 
-def staging(root: Location, key: str = "") -> Location:
-    return root / f"staging/{key}"
+class NewSource(NamedTuple):
+    key: str
+    source: Source
 
 
-def speech_file(root: Location, part: Part) -> Location:
-    return staging(root, part.key) / f"{part.for_speech.first}.json"
+class LongSource(NamedTuple):
+    key: str
+    parts: list[Part]
 
 
-def part_file(root: Location, part: Part) -> Location:
-    """A source of one part is finished as soon as that part is."""
-    if (part.first, part.stop) == (part.probe.first, part.probe.stop):
-        return tracks_file(root, part.key)
-    return staging(root, part.key) / f"{part.first}.parquet"
+Item = TypeVar("Item", NewSource, Part, LongSource)
+
+
+@dataclass
+class Outcome:
+    """What went wrong in a group."""
+
+    rejected: dict[str, str] = field(default_factory=dict)  # each source's reason
+    suspects: list[int] = field(default_factory=list)  # items to try again, each alone
 
 
 class Stages:
     """One for each worker. A network is loaded when a stage first needs it."""
 
     def __init__(self, root: Location, settings: PreprocessSettings) -> None:
-        self._root = root
+        self._root, self._settings, self._layout = root, settings, stored_layout(root)
+        self._writer = partial(TrackWriter, root, read_description(root)["format_version"])
         self._transcriber = Transcriber(settings.asr or DEFAULT_ASR, settings.aligner)
-        self._cutter = Cutter(settings, stored_layout(root))
+        self._cutter = Cutter(settings, self._layout)
         # A long recording's parts share one transcript.
         self._given_speech = lru_cache(4)(partial(find_speech, transcriber=self._transcriber))
 
-    def find_words(self, part: Part) -> None:
-        source = part.source
-        if part.first > part.probe.first:
-            source = replace(
-                source, start=max(source.start or 0, part.first / FRAME_RATE - _CONTEXT_SECONDS)
-            )
-        if part.stop is not None and part.stop != part.probe.stop:
-            source = replace(source, end=part.stop / FRAME_RATE + _CONTEXT_SECONDS)
-        speech = find_speech(source, self._transcriber)
-        speech_file(self._root, part).write_bytes(json.dumps(speech).encode())
+    def check(self, group: Group[NewSource]) -> Outcome:
+        """Note what each source needs. One that needs no network is stored at once."""
+        items = group.items()
+        probes: dict[str, ProbeResult] = {}
 
-    def find_tracks(self, part: Part) -> None:
+        def check(item: NewSource) -> None:
+            probe = probe_for_corpus(item.source, self._settings, self._layout)
+            part, *more = plan_parts(item.source, item.key, probe)
+            if more or item.source.video or probe.needs_speech_model:
+                probes[item.key] = probe
+            else:
+                self._store(part, writer)
+
+        with prefetched(_files(item.source for item in items)), self._writer() as writer:
+            outcome = _each(items, check)
+        staging.write_notes(self._root, staging.PROBES, probes)
+        return outcome
+
+    def find_words(self, group: Group[Part]) -> Outcome:
+        parts = group.items()
+        found: dict[str, Speech] = {}
+
+        sources = [_with_context(part) for part in parts]
+        with prefetched(_files(replace(each, keypoints=None, features=None) for each in sources)):
+            results = iter(find_speech_of_all(sources, self._transcriber))
+
+        def keep(part: Part) -> None:
+            if isinstance(speech := next(results), Exception):
+                raise speech
+            found[part.id] = speech
+
+        outcome = _each(parts, keep)
+        staging.write_notes(self._root, staging.WORDS, found)
+        return outcome
+
+    def find_tracks(self, group: Group[Part]) -> Outcome:
+        parts = group.items()
+        sources = (
+            replace(part.source, transcript=None, candidates=()) if part.words else part.source
+            for part in parts
+        )
+        with prefetched(_files(sources)), self._writer() as writer:
+            return _each(parts, partial(self._store, writer=writer))
+
+    def join(self, group: Group[LongSource]) -> Outcome:
+        items = group.items()
+
+        def files(item: LongSource) -> list[Location]:
+            return [staging.part_file(self._root, part.key, part.first) for part in item.parts]
+
+        def join(item: LongSource) -> None:
+            writer.add(item.key, chain.from_iterable(map(read_contents, files(item))))
+
+        with prefetched(chain.from_iterable(map(files, items))), self._writer() as writer:
+            return _each(items, join)
+
+    def _store(self, part: Part, writer: TrackWriter) -> None:
         if part.probe.wordless:
             speech = Speech([], part.source.language)
-        elif part.probe.needs_speech_model:
-            words, language = json.loads(speech_file(self._root, part).read_bytes())
+        elif part.words:
+            words, language = json.loads(part.words)
             speech = Speech([Word(*word) for word in words], language)
         else:
             speech = self._given_speech(part.source)
-        write_tracks(part_file(self._root, part), self._cutter.cut(part, speech))
+        contents = list(self._cutter.cut(part, speech))  # so that a failure leaves no rows
+        if part.is_whole:
+            writer.add(part.key, contents)
+        else:
+            write_tracks(staging.part_file(self._root, part.key, part.first), contents)
 
-    def join(self, parts: list[Part]) -> None:
-        contents = (read_contents(part_file(self._root, part)) for part in parts)
-        write_tracks(tracks_file(self._root, parts[0].key), chain.from_iterable(contents))
+
+def _each(items: Sequence[Item], work: Callable[[Item], None]) -> Outcome:
+    outcome = Outcome()
+    for index, item in enumerate(items):
+        try:
+            work(item)
+        except JegalError as error:
+            outcome.rejected[item.key] = str(error)
+        except Exception as error:
+            if len(items) == 1 or storage_fault(error):
+                raise
+            # It may have broken this worker, as a CUDA error does, and the next items with it.
+            outcome.suspects.append(index)
+    return outcome
+
+
+def _files(sources: Iterable[Source]) -> list[Location]:
+    each = ((s.keypoints, s.features, s.video, s.audio, s.transcript) for s in sources)
+    return [file for files in each for file in files if file]
+
+
+def _with_context(part: Part) -> Source:
+    source = part.source
+    if part.first > part.probe.first:
+        start = max(source.start or 0, part.first / FRAME_RATE - _CONTEXT_SECONDS)
+        source = replace(source, start=start)
+    if part.stop is not None and part.stop != part.probe.stop:
+        source = replace(source, end=part.stop / FRAME_RATE + _CONTEXT_SECONDS)
+    return source

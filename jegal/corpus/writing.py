@@ -1,26 +1,26 @@
-"""Adding to a corpus. A source is one file, which appears whole or not at all."""
+"""Adding to a corpus. A file of tracks appears whole or not at all, and so do its sources."""
 
 import json
-import logging
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, NamedTuple
+import uuid
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jegal.corpus import format
-from jegal.corpus.identity import Entry, content_of
+from jegal.corpus import format, staging
+from jegal.corpus.catalogue import describe
 from jegal.corpus.reading import layout_of, read_description
-from jegal.corpus.splits import Member, assign_splits
 from jegal.errors import JegalError
 from jegal.keypoints import layouts
 from jegal.keypoints.layouts import Layout
 from jegal.settings import PreprocessSettings, differences
-from jegal.storage import Location
+from jegal.storage import Location, delete_files
 
-log = logging.getLogger(__name__)
+_FILE_BYTES = 2**28  # the next source then starts a new file
 
 
 class Dropped(NamedTuple):
@@ -29,6 +29,9 @@ class Dropped(NamedTuple):
     start: float
     end: float
     reason: str
+
+
+Contents = Iterable[dict[str, Any] | Dropped]  # a source's rows of tracks, and what was left out
 
 
 def check_target(root: Location) -> None:
@@ -46,8 +49,10 @@ def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
         if not (changed := differences(read_description(root)["settings"], wanted)):
             return
         # Other settings are allowed if the earlier run stored nothing, as with a misspelt model.
-        if any(file.parent != root for file in _visible_files(root)):
+        probes = staging.notes_folder(root, staging.PROBES)
+        if any(file.parent not in (root, probes) for file in _visible_files(root)):
             raise JegalError(f"{root} was made with other settings ({changed}): choose a new --out")
+        probes.delete()
     description = {
         "format_version": format.FORMAT_VERSION,
         "settings": wanted,
@@ -61,156 +66,110 @@ def stored_layout(root: Location) -> Layout:
     if layout := read_description(root).get("layout"):
         return tuple(layout)
     # An older corpus names none. It may be unfinished, so its tracks are read and not its index.
-    for file in (root / "tracks").files():
-        if file.name.endswith(".parquet"):
-            with format.opened(file) as stream:
-                shapes = pq.ParquetFile(stream).read(["motion_shape"])["motion_shape"].to_pylist()
-            if shapes:
-                return layout_of(root, shapes[0]) or layouts.MEDIAPIPE
+    for file in format.parquet_files(root / format.TRACKS):
+        if shapes := format.read_table(file, ["motion_shape"])["motion_shape"].to_pylist():
+            return layout_of(root, shapes[0]) or layouts.MEDIAPIPE
     return layouts.MEDIAPIPE
+
+
+def remove_partial_files(root: Location) -> None:
+    """Those that a killed run left."""
+    files = [*(root / format.TRACKS).files(), *(root / format.CATALOGUE).files()]
+    delete_files([file for file in files if file.name.endswith(".partial")])
 
 
 def _visible_files(root: Location) -> list[Location]:
     return [file for file in root.files() if not file.name.startswith(".")]
 
 
-def write_tracks(file: Location, contents: Iterable[dict[str, Any] | Dropped]) -> None:
-    """Write track rows one at a time, and note what was dropped in the file's metadata."""
-    dropped, row = [], 0
+class TrackWriter:
+    """Stores many sources in each file. Leaving the block without an error commits the last."""
+
+    def __init__(self, root: Location, format_version: int = format.FORMAT_VERSION) -> None:
+        self._root, self._format_version = root, format_version
+        self._file: _OpenFile | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        at: TracebackType | None,
+    ) -> None:
+        if error is None:
+            self.commit()
+        elif self._file:
+            self._file.writing.__exit__(kind, error, at)
+
+    def add(self, key: str, contents: Contents) -> None:
+        """If `contents` raises, the source is not stored, and others can still be added."""
+        if self._format_version == 1:
+            write_tracks(format.tracks_file(self._root, key), contents)
+            return
+        file = self._file = self._file or _OpenFile(self._root)
+        file.dropped[key] = _write_rows(file.writer, contents, file.crops_bytes)
+        if file.path.stat().st_size > _FILE_BYTES:
+            self.commit()
+
+    def commit(self) -> None:
+        if self._file:
+            file, self._file = self._file, None
+            file.commit()
+
+
+class _OpenFile:
+    def __init__(self, root: Location) -> None:
+        # A name is never used twice, so a file never changes under a reader or its cache.
+        self._root, self._name = root, uuid.uuid4().hex
+        self.writing = ExitStack()
+        self.path: Path = self.writing.enter_context(format.tracks_file(root, self._name).writing())
+        self.writer = self.writing.enter_context(format.row_writer(self.path, format.TRACK_SCHEMA))
+        self.dropped: dict[str, list[Dropped]] = {}
+        self.crops_bytes: list[int | None] = []
+
+    def commit(self) -> None:
+        with self.writing:
+            stated = {"sources": self.dropped, "crops_bytes": self.crops_bytes}
+            self.writer.add_key_value_metadata({k: json.dumps(v) for k, v in stated.items()})
+            self.writer.close()
+            described = describe(self.path, self._name)
+        format.write_table(format.catalogue_file(self._root, self._name), described)
+
+
+def write_tracks(file: Location, contents: Contents) -> None:
+    """A file of its own, for a staged part of a source, or for a source of format 1."""
     with file.writing() as path, format.row_writer(path, format.TRACK_SCHEMA) as writer:
-        for item in contents:
-            if isinstance(item, Dropped):
-                dropped.append(item)
-            else:
-                columns = {name: [value] for name, value in (item | {"row": row}).items()}
-                writer.write_table(pa.table(columns, schema=format.TRACK_SCHEMA))
-                row += 1
-        writer.add_key_value_metadata({"dropped": json.dumps(dropped)})
+        writer.add_key_value_metadata({"dropped": json.dumps(_write_rows(writer, contents, []))})
 
 
-def read_contents(file: Location) -> Iterable[dict[str, Any] | Dropped]:
+def read_contents(file: Location) -> Contents:
     """What `write_tracks` was given."""
-    with format.opened(file) as stream:
+    with file.local_copy() as path, format.opened(Location.of(path)) as stream:
         parquet = pq.ParquetFile(stream)
-        yield from _dropped(parquet)
-        for row in range(parquet.num_row_groups):
-            table = parquet.read_row_group(row)
-            motion = table["motion"][0].values.to_numpy()
-            yield table.drop_columns("motion").to_pylist()[0] | {"motion": motion}
+        yield from map(Dropped._make, json.loads(parquet.metadata.metadata[b"dropped"]))
+        for row_group in range(parquet.num_row_groups):
+            yield read_row(parquet, row_group)
 
 
-def stored_sources(root: Location, listed: set[str]) -> set[str]:
-    """Which of the `listed` keys are already done."""
-    for file in (root / "unlisted").files():
-        if file.name.removesuffix(".parquet") in listed:
-            file.move_to(root / f"tracks/{file.name}")
-    return listed & {file.name.removesuffix(".parquet") for file in (root / "tracks").files()}
+def read_row(parquet: pq.ParquetFile, row_group: int) -> dict[str, Any]:
+    """A stored track, as it can be written again."""
+    table = parquet.read_row_group(row_group, use_threads=False)
+    motion = table["motion"][0].values.to_numpy()
+    return table.drop_columns("motion").to_pylist()[0] | {"motion": motion}
 
 
-def catalogued(root: Location) -> list[Entry]:
-    """The sources that the corpus listed at the end of its last run."""
-    if not (root / format.SOURCES).exists():
-        return []
-    columns = format.read_table(root / format.SOURCES).select(Entry._fields[:-1]).to_pydict()
-    return list(map(Entry, *columns.values()))
-
-
-def write_catalogue(root: Location, origin: str, listed: Sequence[Entry]) -> list[dict[str, Any]]:
-    """Index the corpus: all that `origin` lists now, and what came from other origins.
-
-    Returns the rows of the sources table.
-    """
-    keys, places = {entry.source for entry in listed}, {entry.place for entry in listed}
-    earlier = catalogued(root)
-    stored = {file.name.removesuffix(".parquet") for file in (root / "tracks").files()}
-    entries = [entry._replace(origin=entry.origin or origin) for entry in listed] + [
-        old
-        for old in earlier
-        if old.origin != origin and old.source not in keys and old.place not in places
-    ]
-    recordings = _recordings(entries)
-    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
-        described = list(pool.map(partial(_describe, root, stored, recordings), entries))
-    sources = sorted((row for row, _ in described), key=lambda row: (row["video"], row["source"]))
-    index = pa.concat_tables([format.INDEX_SCHEMA.empty_table(), *(rows for _, rows in described)])
-    format.write_table(root / format.INDEX, _with_splits(index, entries))
-    format.write_table(root / format.SOURCES, pa.Table.from_pylist(sources, format.SOURCE_SCHEMA))
-    # Move unlisted sources aside and keep them, since their disk may only be unmounted.
-    for key in stored & {old.source for old in earlier} - {entry.source for entry in entries}:
-        format.tracks_file(root, key).move_to(root / f"unlisted/{key}.parquet")
-    _report_losses([old for old in earlier if old.source in stored], entries, origin)
-    return sources
-
-
-def _report_losses(earlier: list[Entry], entries: list[Entry], origin: str) -> None:
-    now = {name: entry for entry in entries for name in (entry.place, entry.source)}
-    gone, unlabelled = [], []
-    for old in earlier:
-        if not (new := now.get(old.source) or now.get(old.place)):
-            gone.append(old.video)
-        elif old.origin != new.origin and any(
-            getattr(old, name) and not getattr(new, name) for name in ("speaker", "split", "labels")
-        ):
-            unlabelled.append(old)
-    if gone:
-        log.warning(
-            "Moved to unlisted/ what %s no longer lists: %d of its sources, such as %s.",
-            origin, len(gone), gone[0],
-        )  # fmt: skip
-    if unlabelled:
-        log.warning(
-            "%s gives %d of its sources fewer labels (speaker, split or others) than they had: "
-            "preprocess %s again to get them back.",
-            origin, len(unlabelled), unlabelled[0].origin,
-        )  # fmt: skip
-
-
-def _recordings(entries: list[Entry]) -> dict[str, str]:
-    """Each source's recording. Without one, it shares that of its file's other stretches.
-
-    Its name stands in for a missing one, and one file may be listed under several names.
-    """
-    files = {entry.source: entry.path for entry in entries}
-    of_file: dict[str, str] = {}
-    for entry in sorted(entries, key=lambda e: (e.recording == e.video, e.recording)):
-        of_file.setdefault(files[entry.source], entry.recording)
-    return {
-        e.source: of_file[files[e.source]] if e.recording == e.video else e.recording
-        for e in entries
-    }
-
-
-def _describe(
-    root: Location, stored: set[str], recordings: dict[str, str], entry: Entry
-) -> tuple[dict[str, Any], pa.Table]:
-    rows, dropped, reason = format.INDEX_SCHEMA.empty_table(), [], entry.reason
-    if entry.source in stored:
-        with format.opened(format.tracks_file(root, entry.source)) as stream:
-            parquet = pq.ParquetFile(stream)
-            rows, dropped = parquet.read(list(format.SMALL_COLUMNS)), _dropped(parquet)
-        labelled = entry._replace(recording=recordings[entry.source])
-        for name, kind in format.LABELS.items():
-            rows = rows.append_column(name, pa.array([getattr(labelled, name)] * len(rows), kind))
-        rows = rows.cast(format.INDEX_SCHEMA)
-        longest_first = sorted(dropped, key=lambda part: part.start - part.end)
-        reason = None if len(rows) else longest_first[0].reason
-    row = entry._asdict() | {"reason": reason, "dropped": dropped}
-    return row, rows
-
-
-def _dropped(parquet: pq.ParquetFile) -> list[Dropped]:
-    return [Dropped(*part) for part in json.loads(parquet.metadata.metadata[b"dropped"])]
-
-
-def _with_splits(index: pa.Table, entries: list[Entry]) -> pa.Table:
-    index = index.sort_by([(name, "ascending") for name in ("video", "start", "source", "row")])
-    paths = {entry.source: entry.path for entry in entries}
-    columns = index.select(["speaker", "recording", "split", "source", "fingerprint"]).to_pydict()
-    members = [
-        Member(speaker, recording, split, (paths[key], content_of(fingerprint)))
-        for speaker, recording, split, key, fingerprint in zip(*columns.values(), strict=True)
-    ]
-    splits, unit = assign_splits(members)
-    place = index.schema.get_field_index("split")
-    index = index.set_column(place, "split", pa.array(splits, pa.string()))
-    return index.replace_schema_metadata({"split_by": unit}).combine_chunks()
+def _write_rows(
+    writer: pq.ParquetWriter, contents: Contents, crops_bytes: list[int | None]
+) -> list[Dropped]:
+    """Writes a row group for each track, and adds the size of its crops to `crops_bytes`."""
+    dropped, row = [], 0
+    for item in contents:
+        if isinstance(item, Dropped):
+            dropped.append(item)
+        else:
+            writer.write_table(pa.Table.from_pylist([item | {"row": row}], format.TRACK_SCHEMA))
+            crops_bytes.append(item["crops"] and len(item["crops"]))
+            row += 1
+    return dropped

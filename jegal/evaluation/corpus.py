@@ -112,7 +112,7 @@ def score_corpus(
     )
 
 
-def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> list[Track]:
+def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> Sequence[Track]:
     unseen = corpus.tracks(split, without=description.training_fingerprints)
     held_out = split in ("validation", "test")
     if seen := len(corpus.rows(split)) - len(unseen):

@@ -13,15 +13,17 @@ import numpy as np
 
 from jegal.corpus import format
 from jegal.corpus.identity import identify
-from jegal.corpus.person_tracks import read_person_track
+from jegal.corpus.person_tracks import read_person_track, tracks_with_words
 from jegal.corpus.reading import CROPS, Corpus
+from jegal.corpus.track import Track
+from jegal.corpus.track_data import TrackReader
 from jegal.errors import JegalError
 from jegal.inference.embedding import Embedding, check_modalities
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
-from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.media.clock import FRAME_RATE
 from jegal.media.video import probe
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.source import Source, main_file
@@ -140,14 +142,14 @@ def _embed_corpus(
     folder: Path, corpus: Corpus, use: Collection[str], precision: str
 ) -> Iterator[Named]:
     features = stored_features(folder, corpus)
-    tracks = corpus.index.select(["source", "row", "video", "start", "end", "words"]).to_pylist()
-    seconds = [track["end"] - track["start"] for track in tracks]
+    tracks = list(tracks_with_words(corpus))
+    seconds = [track.frames / FRAME_RATE for track, _ in tracks]
     worker = partial(
         _track_embedder, SerialisedModel.of(folder), precision, corpus.root, features, use
     )
     work = Work("Embedding", worker, tracks, seconds, gpu=True, light=features != CROPS)
-    for track, result in execute(work, corpus.root):
-        yield track["video"], result
+    for (track, _), result in execute(work, corpus.root):
+        yield track.video, result
 
 
 def _source_embedder(
@@ -166,23 +168,28 @@ def _track_embedder(
     root: Location,
     features: str | None,
     use: Collection[str],
-) -> Callable[[dict], Embedding]:
-    return partial(_embed_track, serialised.open(precision), root, features, use)
+) -> Callable[[tuple[Track, list[dict]]], Embedding]:
+    return partial(_embed_track, serialised.open(precision), TrackReader(root), features, use)
 
 
 def _embed_track(
-    model: "JegalModel", root: Location, features: str | None, use: Collection[str], track: dict
+    model: "JegalModel",
+    reader: TrackReader,
+    features: str | None,
+    use: Collection[str],
+    item: tuple[Track, list[dict]],
 ) -> Embedding:
     from jegal.inference.content import embed_words
 
-    first = to_frames(track["start"])
-    person, audio = read_person_track(root, track["source"], track["row"], first, features)
+    track, spoken = item
+    person, audio = read_person_track(reader, track, features)
+    first = track.first
     audio, seen = audio if "audio" in use else None, Embedding()
     if "video" in use:
         seen = Embedding(gesture=model.gestures.of_track(person), visible=person.present())
     content, words = None, []
     if "text" in use or audio is not None:
-        words = track_words(track["words"])
+        words = track_words(spoken)
         content = embed_words(model.encoder, words, audio, "text" in use, first)
     elif seen.gesture is None:
         raise JegalError(f"the track at {first / FRAME_RATE:.1f} s has no sound")

@@ -53,6 +53,7 @@ class Work(Generic[Item]):
     gpu: bool = False  # it runs torch's networks, which use a GPU or several threads
     light: bool = False  # it decodes no video and runs no speech model
     timeout_seconds: float | None = None  # for each item; by default it grows with `seconds`
+    counts: Sequence[int] | None = None  # of the quick things in each item, if it is a group
 
     def weight(self, index: int) -> float:
         return self.seconds[index] if self.seconds else 1.0
@@ -101,7 +102,7 @@ def choose(work: Work[Any]) -> tuple[Place, int]:
     """Where the work runs, and how many workers it is worth on this machine."""
     media_seconds = sum(work.seconds or ())
     if work.seconds is None:
-        worth = math.ceil(len(work.items) / _QUICK_ITEMS_PER_WORKER)
+        worth = math.ceil((sum(work.counts or ()) or len(work.items)) / _QUICK_ITEMS_PER_WORKER)
     else:
         worth = math.ceil(media_seconds / _LIGHT_SECONDS_PER_WORKER) if work.light else sys.maxsize
     gpus = machine.visible_gpus() if work.gpu else 0

@@ -4,17 +4,21 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
-import pyarrow as pa
 import torch
 
 from jegal.corpus import format
-from jegal.corpus.reading import CROPS, Corpus, read_row
+from jegal.corpus.feature_files import FeatureFiles, by_file, write_features
+from jegal.corpus.groups import Group
+from jegal.corpus.reading import CROPS, Corpus
+from jegal.corpus.track import Track
+from jegal.corpus.track_data import TrackReader
 from jegal.errors import JegalError
 from jegal.jobs.executor import Work, execute_all
 from jegal.jobs.preprocess import Preprocessed, preprocess
+from jegal.media.clock import FRAME_RATE
 from jegal.media.video import decode_frames
 from jegal.models.encoders.base import FrozenVisualEncoder
 from jegal.models.encoders.image import ImageFeatures
@@ -31,7 +35,7 @@ from jegal.models.precision import compute_dtype, default_device
 from jegal.recordings.options import ReadingOptions
 from jegal.registry.loading import fetched
 from jegal.settings import ModelSettings, Settings
-from jegal.storage import Location
+from jegal.storage import Location, prefetched
 
 Encode = Callable[[bytes | None], np.ndarray | None]  # a track's stored crops or sound → [T, D]
 
@@ -63,7 +67,7 @@ def check_crops(corpus: Corpus) -> str:
 
 
 def ensure_features(corpus: Corpus, model_folder: Path, split: str = "all") -> str | None:
-    """What a model reads in place of keypoints, as `read_track` names it; None for nothing.
+    """What a model reads in place of keypoints, as `TrackReader` names it; None for nothing.
 
     A frozen backbone's features are computed where they are missing, and named by its identity.
     A user's own features are read as they are.
@@ -105,37 +109,35 @@ def ensure_audio_features(
 
 
 def _ensure(corpus: Corpus, split: str, key: str, column: str, load: Callable[[], Encode]) -> str:
-    """Encode `column` of each source that has no features under `key` yet."""
-    stored = set((corpus.root / f"features/{key}").files())
-    totals = [("row", "max"), ("start", "sum"), ("end", "sum"), ("video", "min")]
-    missing = [
-        source
-        for source in corpus.rows(split).group_by("source").aggregate(totals).to_pylist()
-        if format.features_file(corpus.root, key, source["source"]) not in stored
-    ]
+    """Encode `column` of each track that has no features under `key` yet."""
+    rows = corpus.tracks(split).addresses
+    missing = []
+    for places in by_file(rows, ~FeatureFiles(corpus.root, key).has(rows)):
+        tracks = corpus.tracks(split).take(places)
+        missing.append(Group.of(tracks, sum(track.frames for track in tracks) / FRAME_RATE))
     if missing:
         worker = partial(FeatureWriter, corpus.root, key, column, load)
-        seconds = [source["end_sum"] - source["start_sum"] for source in missing]
-        work = Work("Features", worker, missing, seconds, gpu=True)
-        execute_all(work, corpus.root, name=lambda source: source["video_min"])
+        seconds = [group.weight for group in missing]
+        execute_all(Work("Features", worker, missing, seconds, gpu=True), corpus.root)
     return key
 
 
 class FeatureWriter:
     def __init__(self, root: Location, key: str, column: str, load: Callable[[], Encode]) -> None:
         self._root, self._key, self._column, self._encode = root, key, column, load()
+        self._reader = TrackReader(root)
 
-    def __call__(self, source: dict) -> None:
-        tracks = format.tracks_file(self._root, source["source"])
-        target = format.features_file(self._root, self._key, source["source"])
-        with target.writing() as path, format.row_writer(path, format.FEATURE_SCHEMA) as writer:
-            for row in range(source["row_max"] + 1):
-                features = self._encode(read_row(tracks, row, [self._column])[self._column].as_py())
-                values: dict[str, Any] = {}
-                if features is not None:
-                    values["features"] = features.astype(format.FEATURE_TYPE).tobytes()
-                    values["width"] = features.shape[1]
-                writer.write_table(pa.Table.from_pylist([values], format.FEATURE_SCHEMA))
+    def __call__(self, group: Group[Track]) -> None:
+        """The tracks are in one file, in its order."""
+        tracks = group.items()
+        with prefetched([format.tracks_file(self._root, tracks[0].address.file)]):
+            write_features(self._root, self._key, tracks, map(self._features, tracks))
+
+    def _features(self, track: Track) -> np.ndarray | None:
+        try:
+            return self._encode(self._reader.row(track, [self._column])[self._column].as_py())
+        except JegalError as error:
+            raise JegalError(f"{track.video}: {error}") from error
 
 
 def gestsync_encoder(weights: Location) -> Encode:

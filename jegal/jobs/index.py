@@ -8,22 +8,23 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jegal.corpus import format as corpus_format
 from jegal.corpus.identity import identify_all
 from jegal.corpus.listing import Listed, deferring_to_manifests
-from jegal.corpus.person_tracks import read_person_track
-from jegal.corpus.reading import CROPS, Corpus, read_row
+from jegal.corpus.person_tracks import read_person_track, tracks_with_words
+from jegal.corpus.reading import CROPS, Corpus
+from jegal.corpus.track import Track
+from jegal.corpus.track_data import TrackReader
 from jegal.errors import JegalError
 from jegal.jobs.embed import stored_features, track_words
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
-from jegal.media.clock import to_frames
 from jegal.models.folder import read_description
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.source import Source, main_file
@@ -78,7 +79,8 @@ class _Options:
 class _Track(NamedTuple):
     corpus: Location
     features: str | None
-    row: dict[str, Any]
+    stored: Track
+    words: list[dict[str, Any]]
 
 
 class _Job(NamedTuple):
@@ -116,7 +118,7 @@ def index_sources(
         listed = list(zip(identify_all(sources), sources, strict=True))
     with exclusively(root):
         writer = IndexWriter(root, stored.name, weights)
-        current = deferring_to_manifests(str(origin), listed, writer.stored())
+        current = list(deferring_to_manifests(str(origin), listed, writer.stored()))
         jobs += _sources(current, origin, options, summary)
         missing = writer.missing([job.recording for job in jobs])
         wanted = list({j.recording.key: j for j in jobs if j.recording.key in missing}.values())
@@ -157,7 +159,7 @@ def _sources(
 def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
     features = stored_features(folder, corpus)
     places = {source["source"]: source["place"] for source in corpus.sources()}
-    columns = ["source", "row", "video", "start", "end", "speaker", "language", "labels"]
+    rows = corpus.index.select(["source", "row", "video", "start", "end", "speaker", "language"])
     return [
         _Job(
             IndexedSource(
@@ -168,10 +170,10 @@ def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
                 speaker=row["speaker"],
                 language=row["language"] and language_code(row["language"]),
             ),
-            _Track(corpus.root, features, row),
+            _Track(corpus.root, features, *track),
             row["end"] - row["start"],
         )
-        for row in corpus.index.select(columns).to_pylist()
+        for row, track in zip(rows.to_pylist(), tracks_with_words(corpus), strict=True)
     ]
 
 
@@ -206,19 +208,17 @@ def _worker(
 ) -> Callable[[_Job], Contents]:
     model = serialised.open(precision, asr)
     indexer = Indexer(model, options.threshold, options.words, options.keypoints)
+    reader_of = cache(TrackReader)
     return lambda job: (
         indexer.source(job.work)
         if isinstance(job.work, Source)
-        else _index_track(indexer, job.work)
+        else _index_track(indexer, reader_of(job.work.corpus), job.work)
     )
 
 
-def _index_track(indexer: Indexer, track: _Track) -> Contents:
-    source, row = track.row["source"], track.row["row"]
-    first = to_frames(track.row["start"])
-    person, audio = read_person_track(track.corpus, source, row, first, track.features)
-    spoken = read_row(corpus_format.tracks_file(track.corpus, source), row, ["words"])["words"]
-    words, found = track_words(spoken.as_py()) if indexer.words else [], Collector(indexer)
-    named = Source(name=track.row["video"], labels=dict(track.row["labels"]))
+def _index_track(indexer: Indexer, reader: TrackReader, track: _Track) -> Contents:
+    person, audio = read_person_track(reader, track.stored, track.features)
+    words, found = track_words(track.words) if indexer.words else [], Collector(indexer)
+    named = Source(name=track.stored.video, labels=track.stored.labels)
     found.add(Chunk(person.frames, [person]), words, audio, named)
-    return found.contents(track.row["video"])
+    return found.contents(track.stored.video)

@@ -1,47 +1,40 @@
 """Turning sources into a corpus.
 
-The stages run one after another, each on all the cores or the whole cluster, so that no core waits
-for a slower stage and no worker holds two stages' models.
+The listing streams through this process, which keeps it in columns and the new sources compressed.
 """
 
 import logging
-import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Unpack
+from itertools import compress
+from typing import NamedTuple, Unpack
 
-from jegal.corpus.cutting import Part, plan_parts
-from jegal.corpus.identity import identify_all
-from jegal.corpus.listing import match_listing
-from jegal.corpus.probing import probe_for_corpus
-from jegal.corpus.reading import Corpus
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jegal.corpus import format, format_1, staging
+from jegal.corpus.groups import Group, grouped, items_of
+from jegal.corpus.identity import identify_each
+from jegal.corpus.indexing import report_losses, with_other_origins, write_index
+from jegal.corpus.listing import ENTRY_SCHEMA, Listed, Matcher, distinct_entries
+from jegal.corpus.reading import read_description
 from jegal.corpus.splits import explain_splits, straddling_speakers
-from jegal.corpus.stages import Stages, part_file, speech_file, staging
-from jegal.corpus.writing import (
-    check_target,
-    open_for_writing,
-    stored_layout,
-    stored_sources,
-    write_catalogue,
-)
+from jegal.corpus.stages import NewSource
+from jegal.corpus.writing import check_target, open_for_writing, remove_partial_files
 from jegal.errors import JegalError, rejection, warn_rejected
-from jegal.jobs.executor import Executor, Work
-from jegal.jobs.isolation import Failure
-from jegal.keypoints.layouts import Layout
-from jegal.recordings.options import ReadingOptions, with_options
-from jegal.recordings.source import Source
-from jegal.recordings.sources import list_sources
+from jegal.jobs.preprocess_stages import run_stages
+from jegal.recordings.options import ReadingOptions, iter_with_options
+from jegal.recordings.sources import iter_sources
 from jegal.recordings.speech import ignores_tier
 from jegal.settings import PreprocessSettings
-from jegal.speech.transcriber import fetch_speech_models
 from jegal.storage import Location
 from jegal.workspace import check_lasting, exclusively
 
 log = logging.getLogger(__name__)
 
 _LISTED_REJECTIONS = 20
-_SOURCE_KEY = re.compile("[0-9a-f]{20}")
 
 
 @dataclass(frozen=True)
@@ -58,45 +51,51 @@ class NothingUsable(JegalError):
     result: Preprocessed
 
 
+class _Listing(NamedTuple):
+    """What a command lists, matched with what the corpus holds."""
+
+    entries: pa.Table  # each once
+    earlier: pa.Table
+    new: list[Group[NewSource]]
+    new_keys: pa.ChunkedArray
+    coverage: Counter[str]
+
+
 def preprocess(
     source: str, root: Location, settings: PreprocessSettings, **reading: Unpack[ReadingOptions]
 ) -> Preprocessed:
     check_lasting(root, "--out")
-    sources = with_options(list_sources(source), reading)
-    identified = identify_all(sources)
-    found = sum(entry.reason is None for entry in identified)
-    if len(sources) > 1:
-        log.info("Found %d of the %d listed sources.", found, len(sources))
-    if untiered := [item.name for item in sources if ignores_tier(item)]:
-        log.warning(
-            "All the words count, whatever `tier` says, where no transcript has tiers: "
-            "%d of the sources, such as %s.", len(untiered), untiered[0],
-        )  # fmt: skip
-
     check_target(root)  # before a lock is left in it
-    with exclusively(root):
+    # A mistake in the listing should leave no empty corpus behind.
+    listing = None if (root / format.DESCRIPTION).exists() else _list(source, reading, root)
+    with exclusively(root) as lock:
+        is_new = not (root / format.DESCRIPTION).exists()
         open_for_writing(root, settings)
-        origin = str(Location.of(source))
-        listed = match_listing(root, origin, zip(identified, sources, strict=True))
-        done = stored_sources(root, set(listed))
-        new = {k: item for k, (entry, item) in listed.items() if k not in done and not entry.reason}
-        failures = _run_stages(new, Location.of(source), root, settings) if new else {}
-        entries = [
-            entry._replace(reason=entry.reason or failures.get(key))
-            for key, (entry, _) in listed.items()
-        ]
-        catalogue = write_catalogue(root, origin, entries)
-        _clear_staging(root, keep=set(failures))
+        if listing is None or not is_new:
+            listing = _list(source, reading, root)
+        origin = Location.of(source)
+        failures = run_stages(listing.new, origin, root, settings) if listing.new else {}
 
-    refused = [row for row in catalogue if row["source"] in listed and row["reason"]]
-    processed = len(new.keys() - {row["source"] for row in refused})
+        entries = with_other_origins(origin.address, listing.entries, listing.earlier)
+        report_losses(listing.earlier, entries, origin.address)
+        if (version := read_description(root)["format_version"]) == 1:
+            format_1.move_into_place(root, entries["source"], listing.earlier["source"])
+        keys, new_keys, coverage = listing.entries["source"], listing.new_keys, listing.coverage
+        del listing  # writing the index takes the most memory
+        sources, split_by = write_index(root, entries, failures, version, lock.check)
+        staging.clear(root, keep=failures.keys())
+        remove_partial_files(root)
+
+    refused = sources.filter(sources["reason"].is_valid())
+    refused = refused.filter(pc.is_in(refused["source"], keys))
+    processed = len(new_keys) - len(new_keys.filter(pc.is_in(new_keys, refused["source"])))
     return Preprocessed(
         processed=processed,
-        skipped=max(len(sources), len(listed)) - processed - len(refused),
-        rejected=[{"video": row["video"], "reason": row["reason"]} for row in refused],
-        coverage={"found": found, "listed": len(sources)},
+        skipped=max(coverage["listed"], len(keys)) - processed - len(refused),
+        rejected=refused.select(["video", "reason"]).to_pylist(),
+        coverage={"found": coverage["found"], "listed": coverage["listed"]},
         corpus=str(root),
-        split_by=Corpus(root).split_by,
+        split_by=split_by,
     )
 
 
@@ -110,77 +109,41 @@ def report(result: Preprocessed) -> None:
         raise error
     warn_rejected(*result.rejected[:_LISTED_REJECTIONS])
     counts = result.processed, result.skipped, len(result.rejected)
-    rule = explain_splits(result.split_by, straddling_speakers(Corpus(result.corpus).index))
+    index = format.read_table(Location(result.corpus) / format.INDEX, ["speaker", "split"])
+    rule = explain_splits(result.split_by, straddling_speakers(index))
     log.info("Processed %d, skipped %d as already done, rejected %d. %s", *counts, rule)
 
 
-def _run_stages(
-    sources: dict[str, Source], origin: Location, root: Location, settings: PreprocessSettings
-) -> dict[str, str]:
-    """Returns the reason for each source that failed."""
-    failures: dict[str, str] = {}
-    staged = set(staging(root).files())
-
-    def run(stage: str, title: str, items: Sequence[Any], **how: Any) -> None:
-        worker = partial(_stage, stage, root, settings)
-        for item, result in executor.map(Work(title, worker, items, **how)):
-            if isinstance(result, Failure):
-                failures[(item[0] if isinstance(item, list) else item).key] = result.reason
-
-    with Executor(reads=[origin], writes=[root]) as executor:
-        plans = _probe(executor, sources, partial(_prober, settings, stored_layout(root)), failures)
-        parts = [part for plan in plans for part in plan if part_file(root, part) not in staged]
-        speaking = dict.fromkeys(p.for_speech for p in parts if p.probe.needs_speech_model)
-        unheard = [part for part in speaking if speech_file(root, part) not in staged]
-        _fetch_shared_models(unheard, settings)
-        run("find_words", "Words", unheard, seconds=[part.seconds for part in unheard], gpu=True)
-
-        parts = [part for part in parts if part.key not in failures]
-        filmed = any(part.source.video for part in parts)
-        lengths = [part.seconds for part in parts] if filmed else None
-        run("find_tracks", "People", parts, seconds=lengths)
-
-        split = [plan for plan in plans if len(plan) > 1 and plan[0].key not in failures]
-        run("join", "Joining", split)
-    return failures
+def _list(source: str, reading: ReadingOptions, root: Location) -> _Listing:
+    matcher, coverage = Matcher(root, Location.of(source).address), Counter[str]()
+    listed = _counted(identify_each(iter_with_options(iter_sources(source), reading)), coverage)
+    tables, new, is_new = [ENTRY_SCHEMA.empty_table()], [], bytearray()
+    for table, sources in matcher.batches(listed):
+        tables.append(table)
+        is_new += bytes(source is not None for source in sources)
+        if any(sources):
+            pairs = zip(table["source"].to_pylist(), sources, strict=True)
+            new.append(Group.of([NewSource(key, source) for key, source in pairs if source]))
+    everything, pending = pa.concat_tables(tables), np.frombuffer(is_new, bool)
+    entries, first = distinct_entries(everything)
+    if not first[pending].all():
+        new = list(grouped(compress(items_of(new), first[pending]), lambda _: 0, 0))
+    new_keys = everything["source"].filter(pending & first)
+    return _Listing(entries, matcher.earlier, new, new_keys, coverage)
 
 
-def _probe(
-    executor: Executor,
-    sources: dict[str, Source],
-    worker: Callable[[], Callable[[tuple[str, Source]], Any]],
-    failures: dict[str, str],
-) -> list[list[Part]]:
-    plans = []
-    for (key, source), result in executor.map(Work("Checking", worker, list(sources.items()))):
-        if isinstance(result, Failure):
-            failures[key] = result.reason
-        else:
-            plans.append(plan_parts(source, key, result))
-    return plans
-
-
-def _prober(settings: PreprocessSettings, layout: Layout) -> Callable[[tuple[str, Source]], Any]:
-    return lambda item: probe_for_corpus(item[1], settings, layout)
-
-
-def _stage(name: str, root: Location, settings: PreprocessSettings) -> Callable[[Any], None]:
-    return getattr(Stages(root, settings), name)
-
-
-def _fetch_shared_models(parts: list[Part], settings: PreprocessSettings) -> None:
-    """A wrong name for the recogniser is one error here, and not one for every source."""
-    if settings.asr and any(part.probe.transcribed for part in parts):
-        fetch_speech_models(settings.asr, languages=())
-
-
-def _clear_staging(root: Location, keep: set[str]) -> None:
-    """Delete staged files, except a failed source's finished parts and a user's own files."""
-    folders = {file.parent for file in staging(root).files()}
-    keys = {folder.name for folder in folders if _SOURCE_KEY.fullmatch(folder.name)}
-    spent = folders & {staging(root, key) for key in keys - keep}
-    for folder in [staging(root)] if spent == folders else spent:
-        folder.delete()
-    for file in (root / "tracks").files():
-        if file.name.endswith(".partial"):  # left by a killed run
-            file.delete()
+def _counted(listed: Iterable[Listed], coverage: Counter[str]) -> Iterator[Listed]:
+    untiered, example = 0, ""
+    for entry, source in listed:
+        coverage["listed"] += 1
+        coverage["found"] += entry.reason is None
+        if ignores_tier(source):
+            untiered, example = untiered + 1, example or source.name
+        yield entry, source
+    if coverage["listed"] > 1:
+        log.info("Found %d of the %d listed sources.", coverage["found"], coverage["listed"])
+    if untiered:
+        log.warning(
+            "All the words count, whatever `tier` says, where no transcript has tiers: "
+            "%d of the sources, such as %s.", untiered, example,
+        )  # fmt: skip

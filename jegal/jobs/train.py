@@ -3,6 +3,7 @@
 import json
 import logging
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -182,7 +183,7 @@ def check_splits(corpus: Corpus, request: Request, scored: str = "validation") -
         )
 
 
-def _has_negatives(tracks: list[Track], settings: TrainingSettings) -> bool:
+def _has_negatives(tracks: Sequence[Track], settings: TrainingSettings) -> bool:
     """A single clip has no negatives. Lengths are random, so a few epochs are drawn."""
     rng = np.random.default_rng(0)
     return any(len(cut_tracks(tracks, settings, rng)) > 1 for _ in range(20))

@@ -1,6 +1,7 @@
 """The model that a run starts from: new and seeded, or another model's weights."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import torch
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.epochs import cut_tracks
 from jegal.corpus.overlap import training_marks
-from jegal.corpus.reading import CROPS, Corpus, read_track
+from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.samples import Sample, SampleReader
+from jegal.corpus.track_data import TrackReader
 from jegal.errors import JegalError
 from jegal.keypoints import skeleton
 from jegal.keypoints.layouts import Layout
@@ -221,9 +223,9 @@ def _seen_joints(corpus: Corpus, layout: Layout) -> Layout:
     """Blank the joints that a sample of the training tracks lacks, as their weights stay random."""
     tracks = corpus.tracks("train")
     chosen = np.random.default_rng(0).permutation(len(tracks))[:_LAYOUT_TRACKS]
-    motions = (
-        read_track(corpus.root, tracks[i].source, tracks[i].row, None).visual for i in chosen
-    )
+    reader = TrackReader(corpus.root)
+    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
+        motions = pool.map(lambda t: reader.visual(t, range(t.frames)), tracks.take(chosen))
     shares = np.mean([(motion[..., 2] >= skeleton.VISIBLE).mean(0) for motion in motions], axis=0)
     if not np.any(shares >= _LEAST_SEEN):
         raise JegalError(

@@ -21,7 +21,9 @@ def word_spans(words: Sequence[Word], first: int = 0, frames: int | None = None)
     return frame_spans(np.array([word[1:] for word in words]).reshape(-1, 2), first, frames)
 
 
-def frame_spans(seconds: np.ndarray, first: int, frames: int | None) -> np.ndarray:
+def frame_spans(
+    seconds: np.ndarray, first: int | np.ndarray, frames: int | np.ndarray | None
+) -> np.ndarray:
     """`word_spans` of starts and ends [W, 2]. A word includes the frame that it ends on."""
     last = None if frames is None else frames - 1
     both = (np.round(seconds * FRAME_RATE).astype(np.int64) - first).clip(0, last)

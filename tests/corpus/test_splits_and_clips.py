@@ -1,12 +1,21 @@
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, namedtuple
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from jegal.corpus.clips import equal_clips, training_clips
-from jegal.corpus.splits import Member, assign_splits
+from jegal.corpus.splits import MEMBER_SCHEMA
+from jegal.corpus.splits import assign_splits as assign
 from jegal.settings import TrainingSettings
+
+Member = namedtuple("Member", MEMBER_SCHEMA.names, defaults=[None, None])
+
+
+def assign_splits(members):
+    splits, unit = assign(pa.Table.from_pylist([m._asdict() for m in members], MEMBER_SCHEMA))
+    return splits.to_pylist(), unit
 
 
 def splits_of(members, field):
@@ -40,11 +49,11 @@ def test_few_speakers_are_split_by_recording(speakers):
 
 
 def named(speakers, each=3):
-    return [Member(f"s{n % speakers}", f"r{n}", None, (f"f{n}",)) for n in range(speakers * each)]
+    return [Member(f"s{n % speakers}", f"r{n}", None, f"f{n}") for n in range(speakers * each)]
 
 
 def unnamed(count):
-    return [Member(None, f"u{n}", None, (f"g{n}",)) for n in range(count)]
+    return [Member(None, f"u{n}", None, f"g{n}") for n in range(count)]
 
 
 @pytest.mark.parametrize("speakers", [10, 12, 14, 15, 40])
@@ -68,7 +77,7 @@ def test_a_few_speakers_among_unnamed_recordings_stay_whole(speakers, others):
 def test_an_unnamed_source_stays_with_its_recording_or_its_file(speakers):
     members = named(speakers)
     same_recording = [Member(None, m.recording, None) for m in members]
-    same_file = [Member(None, f"other {m.recording}", None, m.file) for m in members]
+    same_file = [Member(None, f"other {m.recording}", None, m.path) for m in members]
     splits, _ = assign_splits(members + same_recording + same_file)
     assert splits == 3 * splits[: len(members)]
     assert len(set(splits)) == 3

@@ -10,22 +10,19 @@ import torch
 from torch import nn
 
 import jegal
-from jegal.corpus.format import tracks_file
-from jegal.corpus.reading import CROPS, read_track
-from jegal.corpus.writing import read_contents, write_tracks
+from jegal.corpus.reading import CROPS
+from jegal.corpus.track_data import read_track
 from jegal.evaluation.validation import validating_trainer
 from jegal.jobs.runs import Request
 from jegal.jobs.train import prepare
-from jegal.media.video import encode_frames
 from jegal.models.encoders.base import VisualEncoder
 from jegal.models.folder import load_network, read_description
 from jegal.plugins import VISUAL_ENCODERS
-from jegal.settings import PreprocessSettings
 from jegal.storage import Location
 from jegal.training.build import build_model
 from tests import small
 from tests.pretrained import write_image_encoder, write_speech_encoder
-from tests.syncing import filmed
+from tests.syncing import ingest_filmed
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +31,7 @@ def cropped(manifest, tmp_path_factory):
     rows = [row | {"end": "6.4"} for row in small.read_manifest(manifest)[2:6]]
     rows[0]["audio"] = ""
     listing = small.write_manifest(folder / "manifest.csv", rows)
-    corpus = small.ingest(listing, folder / "corpus", PreprocessSettings(crops="steady"))
-    for track in corpus.tracks():
-        (row,) = read_contents(file := tracks_file(corpus.root, track.source))
-        frames = filmed(row["motion"].reshape(-1, 75, 3), np.random.default_rng(0), (270, 480))
-        write_tracks(file, [row | {"crops": encode_frames(frames)}])
-    return corpus
+    return ingest_filmed(listing, folder / "corpus")
 
 
 def test_pretrained_encoders_run_once_for_training_and_scores(
@@ -68,8 +60,8 @@ def test_pretrained_encoders_run_once_for_training_and_scores(
     assert stored() == before
 
     model, track = jegal.load(folder), cropped.tracks("validation")[0]
-    crops, audio, _ = read_track(cropped.root, track.source, track.row, CROPS)
-    kept = read_track(cropped.root, track.source, track.row, features).visual
+    crops, audio, _ = read_track(cropped.root, track, CROPS)
+    kept = read_track(cropped.root, track, features).visual
     np.testing.assert_allclose(model.visual_features(crops), kept, atol=2e-3, rtol=2e-3)
     result = model.embed(crops, audio, [jegal.Word("big", 0.2, 0.6)], use=["video", "audio"])
     assert (result.gesture.shape, result.content.shape) == ((track.frames, 32), (1, 32))

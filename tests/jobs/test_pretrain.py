@@ -8,16 +8,14 @@ import torch
 
 import jegal
 from jegal.cluster.session import ray_session
-from jegal.corpus.format import tracks_file
-from jegal.corpus.reading import CROPS, read_track
-from jegal.corpus.writing import read_contents, write_tracks
+from jegal.corpus.reading import CROPS
+from jegal.corpus.track_data import read_track
 from jegal.evaluation.validation import validating_trainer
-from jegal.media.video import encode_frames
 from jegal.models.folder import load_network, load_trainable, read_description, save_model
 from jegal.settings import PreprocessSettings
 from jegal.training.build import build_model, build_sync_model
 from tests import small
-from tests.syncing import CPU, QUICK, filmed, sync_settings
+from tests.syncing import CPU, QUICK, ingest_filmed, sync_settings
 
 pytestmark = pytest.mark.slow
 
@@ -91,7 +89,7 @@ def test_a_pretrained_model_is_a_backbone(corpus, sync_model_folder, text_encode
     model, moved = trained_on(sync_model_folder, corpus, None, settings, tmp_path)
     assert "video.first.weight" in moved if tuned else not moved
     track = corpus.tracks()[0]
-    keypoints = read_track(corpus.root, track.source, track.row, None).visual
+    keypoints = read_track(corpus.root, track).visual
     assert model.embed(keypoints[:30]).gesture.shape == (30, 32)
     if tuned:
         with pytest.raises(jegal.JegalError, match="cannot tell whether"):
@@ -101,11 +99,7 @@ def test_a_pretrained_model_is_a_backbone(corpus, sync_model_folder, text_encode
 def test_stored_crops_pretrain_and_then_tune_an_rgb_backbone(manifest, text_encoder, tmp_path):
     rows = [row | {"end": "5.2"} for row in small.read_manifest(manifest)[2:6]]
     listing = small.write_manifest(tmp_path / "manifest.csv", rows)
-    corpus = small.ingest(listing, tmp_path / "corpus", PreprocessSettings(crops="steady"))
-    for track in corpus.tracks():
-        (row,) = read_contents(file := tracks_file(corpus.root, track.source))
-        frames = filmed(row["motion"].reshape(-1, 75, 3), np.random.default_rng(0), (270, 480))
-        write_tracks(file, [row | {"crops": encode_frames(frames)}])
+    corpus = ingest_filmed(listing, tmp_path / "corpus")
     settings, backbone = sync_settings("sync.input=rgb"), tmp_path / "gestsync"
     build_sync_model(backbone, corpus, settings, None, {})
     network = load_trainable(backbone, read_description(backbone))
@@ -115,6 +109,7 @@ def test_stored_crops_pretrain_and_then_tune_an_rgb_backbone(manifest, text_enco
     settings = small.tiny_settings(text_encoder, "training.epochs=1", "model.tune_backbone=true")
     model, moved = trained_on(backbone, corpus, CROPS, settings, tmp_path / "jegal")
     assert "picture.0.weight" in moved
+    frames = read_track(corpus.root, corpus.tracks()[0], CROPS).visual
     assert model.embed(frames[:30]).gesture.shape == (30, 32)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jegal.corpus.reading import Corpus, read_track
+from jegal.corpus.reading import Corpus
+from jegal.corpus.track_data import read_track
 from jegal.errors import JegalError
 from jegal.jobs.preprocess import preprocess
 from jegal.recordings import speech
@@ -48,7 +49,7 @@ def test_a_users_files_in_the_staging_folder_stay():
     record("corpus/staging/mine.npy")
     record(f"corpus/staging/{'0' * 20}/spent.npy")
     run_preprocess("corpus/staging/mine.npy")
-    assert {file.name for file in Path("corpus/staging").iterdir()} == {"mine.npy", "mine.json"}
+    assert {file.name for file in Path("corpus/staging").rglob("*.*")} == {"mine.npy", "mine.json"}
 
 
 def test_a_folder_with_another_programs_corpus_json_is_left_as_it_was():
@@ -111,7 +112,7 @@ def test_a_corpus_made_again_with_other_settings_is_read_afresh():
         shutil.rmtree("corpus", ignore_errors=True)
         run_preprocess("still.npy", **settings)
         track = Corpus("corpus").tracks()[0]
-        lengths.append(len(read_track(Location.of("corpus"), track.source, 0, None).visual))
+        lengths.append(len(read_track(Location.of("corpus"), track).visual))
     assert lengths[0] < lengths[1] == 500
 
 
@@ -120,7 +121,7 @@ def test_a_damaged_file_of_tracks_is_named_with_a_way_out_that_works():
     (file,) = Path("corpus/tracks").iterdir()
     file.write_bytes(file.read_bytes()[:100])
     with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
-        read_track(Location.of("corpus"), file.stem, 0, None)
+        read_track(Location.of("corpus"), Corpus("corpus").tracks()[0])
     with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
         run_preprocess("talks/a.npy")
     file.unlink()

@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import partial
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 
-from jegal.corpus.writing import read_contents
 from jegal.registry.client import Registry
 from jegal.storage import Location
 from tests.servers import running, wait_for
@@ -90,4 +90,4 @@ def test_preprocessing_keeps_what_is_done_and_leaves_no_process(
     assert log.read_text().endswith(RESUMES)
     assert "Traceback" not in log.read_text()
     assert len(family) >= processes
-    assert all(list(read_contents(Location.of(file))) for file in kept)
+    assert all(len(pq.read_table(file)) for file in kept)

@@ -1,0 +1,99 @@
+"""The catalogue: every stored source, with its tracks' words and addresses.
+
+It grows by one small file for each file of tracks, and a missing one is made again from its tracks.
+"""
+
+import json
+import math
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jegal.corpus import format, format_1
+from jegal.corpus.lookup import first_rows
+from jegal.corpus.reading import read_description
+from jegal.media.clock import SAMPLES_PER_FRAME, to_frames
+from jegal.storage import Location
+
+_REMOTE_READS = 32  # at once, to hide the latency of S3
+
+
+def read_catalogue(root: Location, columns: list[str] | None = None) -> pa.Table:
+    """A row for each stored source, whether or not it is still listed."""
+    columns = columns or format.CATALOGUE_SCHEMA.names
+    is_format_1 = read_description(root)["format_version"] == 1
+    files = format_1.stored_files(root) if is_format_1 else format.parquet_files(root / "tracks")
+    catalogued = set(map(format.name_of, format.parquet_files(root / format.CATALOGUE)))
+
+    def read(tracks: Location) -> pa.Table:
+        if is_format_1:
+            return format_1.describe(tracks).select(columns)
+        file = format.catalogue_file(root, format.name_of(tracks))
+        if format.name_of(tracks) not in catalogued:  # its writer was killed between the two
+            format.write_table(file, _describe_stored(tracks))
+        part = format.read_table(file, columns)
+        if int(part.schema.metadata[b"tracks_bytes"]) != tracks.info().size:
+            raise format.damaged(tracks)
+        return part.replace_schema_metadata()
+
+    with ThreadPoolExecutor(1 if root.is_local else _REMOTE_READS) as pool:
+        parts = [format.CATALOGUE_SCHEMA.empty_table().select(columns), *pool.map(read, files)]
+    table = pa.concat_tables(parts)
+    # A worker that is stopped just after its commit leaves sources that are then stored again.
+    first = first_rows(table["source"])
+    return table if first.all() else table.filter(first)
+
+
+def write_addresses(root: Location, tracks: pa.StructArray) -> None:
+    """Where each of the catalogue's `tracks` is stored, in one file for readers to open."""
+    columns = {name: tracks.field(name) for name in ("source", "row", *format.ADDRESS)}
+    format.write_table(root / format.ADDRESSES, pa.table(columns))
+
+
+def describe(tracks: Path, name: str) -> pa.Table:
+    """The catalogue's rows for a local file of tracks, which is or will be stored as `name`."""
+    parquet = pq.ParquetFile(tracks)
+    footer, rows = parquet.metadata, parquet.read(list(format.SMALL_COLUMNS), use_threads=False)
+    leaves = [footer.schema.column(i).path.partition(".")[0] for i in range(footer.num_columns)]
+    crops_bytes = json.loads(footer.metadata[b"crops_bytes"])
+
+    def offset(row_group: int, column: str, size: int | None) -> int | None:
+        return format.chunk_end(footer, row_group, leaves.index(column)) - size if size else None
+
+    of_source: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for place, row in enumerate(rows.to_pylist()):
+        frames = to_frames(row["end"]) - to_frames(row["start"])
+        motion_bytes = frames * math.prod(row["motion_shape"]) * format.MOTION_TYPE.itemsize
+        audio_bytes = row["has_audio"] * frames * SAMPLES_PER_FRAME * format.AUDIO_TYPE.itemsize
+        address = {
+            "file": name,
+            "row_group": place,
+            "motion_offset": offset(place, "motion", motion_bytes),
+            "audio_offset": offset(place, "audio", audio_bytes),
+            "crops_offset": offset(place, "crops", crops_bytes[place]),
+            "crops_bytes": crops_bytes[place],
+        }
+        of_source[row["source"]].append(row | address)
+    sources = [
+        {
+            "source": key,
+            "fingerprint": of_source[key][0]["fingerprint"] if of_source[key] else None,
+            "dropped": list(map(tuple, dropped)),
+            "tracks": of_source[key],
+        }
+        for key, dropped in json.loads(footer.metadata[b"sources"]).items()
+    ]
+    schema = format.CATALOGUE_SCHEMA.with_metadata({"tracks_bytes": str(tracks.stat().st_size)})
+    return pa.Table.from_pylist(sources, schema)
+
+
+def _describe_stored(tracks: Location) -> pa.Table:
+    with tracks.local_copy() as path:
+        try:
+            return describe(path, format.name_of(tracks))
+        except (pa.ArrowInvalid, KeyError, TypeError) as error:  # cut short, or not jegal's
+            raise format.damaged(tracks) from error

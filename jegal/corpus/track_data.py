@@ -1,0 +1,146 @@
+"""Reading any stretch of a track's keypoints, sound, crops or features, and no other bytes."""
+
+import math
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jegal.corpus import format
+from jegal.corpus.feature_files import FEATURE_TYPE, FeatureFiles
+from jegal.corpus.reading import CROPS, layout_of
+from jegal.corpus.track import Track
+from jegal.errors import JegalError
+from jegal.media.clock import SAMPLES_PER_FRAME
+from jegal.storage import Location
+
+_CACHED_ROWS = 400  # of format 1, whose tracks are read whole: at most about 1 GB
+
+
+class TrackData(NamedTuple):
+    visual: np.ndarray
+    audio: np.ndarray | None
+    text: list[str]
+
+
+class TrackReader:
+    def __init__(self, root: Location) -> None:
+        self._root = root
+        self.layout = cache(partial(layout_of, root))  # of frames of a given shape
+        self._tracks_file = cache(partial(format.tracks_file, root))
+        self._feature_files = cache(partial(FeatureFiles, root))
+        self._whole_column = lru_cache(_CACHED_ROWS)(self._read_column)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        """Another process starts with empty caches."""
+        return type(self), (self._root,)
+
+    def track(self, track: Track, features: str | None = None) -> TrackData:
+        """`features` names the stored features, or the crops, to read in place of the keypoints."""
+        frames = range(track.frames)
+        visual, audio = self.motion_and_audio(track, frames, motion=not features)
+        visual = self.visual(track, frames, features) if features else visual
+        assert visual is not None
+        return TrackData(visual, audio, list(track.text))
+
+    def visual(self, track: Track, frames: range, features: str | None = None) -> np.ndarray:
+        if features == CROPS:
+            from jegal.corpus.crops import decode_clip  # a corpus of keypoints needs no decoder
+
+            if (crops := self.crops(track)) is None:
+                raise JegalError("a track came as keypoints, and an RGB network needs video")
+            return decode_clip(crops, frames.start, frames.stop)
+        if features:
+            if (stored := self.features(track, frames, features)) is None:
+                raise JegalError(f"{self._root} lacks the features of {track.video}: run again")
+            return stored
+        motion, _ = self.motion_and_audio(track, frames, audio=False)
+        assert motion is not None
+        return motion
+
+    def motion_and_audio(
+        self, track: Track, frames: range, motion: bool = True, audio: bool = True
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """They lie side by side in the file, so S3 gives both in one request."""
+        address, size = track.address, math.prod(track.motion_shape)
+        # Each column's offset, its values in a frame, and their type.
+        wanted: dict[str, tuple[int | None, int, np.dtype]] = {}
+        if motion:
+            wanted["motion"] = address.motion_offset, size, format.MOTION_TYPE
+        if audio and track.has_audio:
+            wanted["audio"] = address.audio_offset, SAMPLES_PER_FRAME, format.AUDIO_TYPE
+        ranges = [
+            _frame_range(offset or 0, count * kind.itemsize, frames)
+            for offset, count, kind in wanted.values()
+        ]
+        contents: Sequence[Any]
+        if address.motion_offset is None:
+            columns = (self._whole_column(track, name) for name in wanted)
+            contents = [data[at : at + n] for data, (at, n) in zip(columns, ranges, strict=True)]
+        else:
+            contents = self._read(self._tracks_file(address.file), ranges)
+        arrays = {
+            name: np.frombuffer(content, kind)
+            for (name, (_, _, kind)), content in zip(wanted.items(), contents, strict=True)
+        }
+        points = arrays["motion"].reshape(-1, *track.motion_shape) if motion else None
+        return points, arrays.get("audio")
+
+    def features(self, track: Track, frames: range, encoder: str) -> np.ndarray | None:
+        """None if they have not been computed, or if the track lacks what the encoder reads."""
+        if (stored := self._feature_files(encoder).find(track)) is None:
+            return None
+        span = _frame_range(stored.offset, stored.width * FEATURE_TYPE.itemsize, frames)
+        (content,) = self._read(stored.file, [span])
+        return np.frombuffer(content, FEATURE_TYPE).reshape(-1, stored.width)
+
+    def crops(self, track: Track) -> bytes | None:
+        """The compressed video, if the track has one."""
+        address = track.address
+        if address.motion_offset is None:
+            return self.row(track, [CROPS])[CROPS].as_py()
+        if address.crops_offset is None or address.crops_bytes is None:
+            return None
+        whole = address.crops_offset, address.crops_bytes
+        return bytes(self._read(self._tracks_file(address.file), [whole])[0])
+
+    def row(self, track: Track, columns: list[str]) -> dict[str, pa.Scalar]:
+        """Whole columns, found through the file's footer, which is slower."""
+        file = self._tracks_file(track.address.file)
+        with format.opened(file) as stream:
+            parquet = pq.ParquetFile(stream, metadata=_footer(file, stream.size()))
+            table = parquet.read_row_group(track.address.row_group, columns, use_threads=False)
+        return {name: table[name][0] for name in columns}
+
+    def _read_column(self, track: Track, name: str) -> memoryview:
+        value = self.row(track, [name])[name]
+        values = value.values.to_numpy() if name == "motion" else value.as_buffer()
+        return memoryview(values).cast("B")
+
+    def _read(self, file: Location, ranges: Sequence[tuple[int, int]]) -> Sequence[Any]:
+        contents = file.read_ranges(ranges) if ranges else []
+        if any(len(data) != length for data, (_, length) in zip(contents, ranges, strict=True)):
+            raise format.damaged(file)
+        return contents
+
+
+def read_track(root: Location, track: Track, features: str | None = None) -> TrackData:
+    """One whole track. Keep a `TrackReader` to read many."""
+    return TrackReader(root).track(track, features)
+
+
+def _frame_range(offset: int, frame_bytes: int, frames: range) -> tuple[int, int]:
+    return offset + frames.start * frame_bytes, len(frames) * frame_bytes
+
+
+@lru_cache(64)
+def _footer(file: Location, _size: int) -> pq.FileMetaData:
+    """Cached, since the footer of a file of many tracks takes longer to read than one row.
+
+    The size is part of the cache's key, as a rebuilt corpus of format 1 reuses its files' names.
+    """
+    with file.open() as stream:
+        return pq.read_metadata(stream)
