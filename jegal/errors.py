@@ -54,7 +54,7 @@ def storage_fault(error: BaseException) -> str | None:
         return str(error)
     if not isinstance(error, JegalError):  # whose message may quote a user's own words
         text = str(error)
-        if type(error).__module__ == "av.error":  # FFmpeg says this of some damaged files too
+        if is_from_ffmpeg(error):  # which says this of some damaged files too
             text = text.replace("Input/output error", "")
         for words, fault in _STORAGE_FAULTS.items():
             if re.search(words, text):
@@ -62,12 +62,16 @@ def storage_fault(error: BaseException) -> str | None:
     return storage_fault(error.__cause__) if error.__cause__ else None
 
 
+def is_from_ffmpeg(error: BaseException) -> bool:
+    return type(error).__module__ == "av.error"
+
+
 @contextmanager
 def as_storage_errors(verb: str, file: object) -> Iterator[None]:
     """Within the block, a fault of the disk becomes a StorageError that names the file."""
     try:
         yield
-    except (JegalError, StorageError):
+    except StorageError:
         raise
     except Exception as error:
         if fault := storage_fault(error):

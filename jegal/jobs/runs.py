@@ -106,8 +106,10 @@ class RunFolder:
             )
 
     def read(self, record: str) -> Any:
-        file = self.root / f"{record}.json"
-        return json.loads(file.read_bytes()) if file.exists() else None
+        try:  # one request, as a worker may replace the file at any time
+            return json.loads((self.root / f"{record}.json").read_bytes())
+        except FileNotFoundError:
+            return None
 
     def write(self, record: str, value: Any) -> None:
         (self.root / f"{record}.json").write_bytes(json.dumps(value, indent=2).encode())

@@ -20,7 +20,7 @@ from jegal.cluster.session import (
     ray_session,
 )
 from jegal.corpus.reading import Corpus
-from jegal.errors import JegalError
+from jegal.errors import JegalError, StorageError
 from jegal.jobs.curves import send_curves
 from jegal.jobs.register import register_run
 from jegal.jobs.runs import Request, RunFolder
@@ -104,6 +104,9 @@ def _conclude(
 ) -> Swept:
     """Write the report, and register the best trial."""
     folder, parent, name = shared.folder, shared.parent_run, shared.request.register_as
+    for values in folder.read("trials"):
+        if fault := trial_run(folder, values).read("storage-fault"):
+            raise StorageError(f"{fault}; the same command resumes the sweep")
     rows = [_summarise_trial(folder, values, registry) for values in folder.read("trials")]
     rows.sort(key=lambda row: (row["status"] != "finished", -row[SCORE]))
     if rows[0]["status"] != "finished":

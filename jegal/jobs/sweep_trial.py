@@ -8,7 +8,7 @@ from typing import Any
 
 from jegal.cluster.session import Placement
 from jegal.corpus.reading import Corpus
-from jegal.errors import one_line
+from jegal.errors import one_line, storage_fault
 from jegal.jobs.runs import Request, RunFolder, digest
 from jegal.plugins import Registered, registered, restore
 from jegal.registry.client import Registry
@@ -48,11 +48,15 @@ def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
     if run.finished:
         return
     run.write("failure", None)
+    run.write("storage-fault", None)
     try:
         _train(run, values, sweep)
     except RayActorError:  # the trial was stopped, or it lost a worker and Tune will retry it
         raise
     except Exception as error:  # some settings diverge, or are incompatible
+        if fault := storage_fault(error):  # not this trial's own, so it ends the sweep
+            run.write("storage-fault", fault)
+            raise
         run.write("failure", one_line(error))
         tune.report(best_so_far([]))
 

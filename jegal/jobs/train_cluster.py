@@ -15,7 +15,7 @@ from jegal.cluster.session import (
     ray_session,
 )
 from jegal.corpus.reading import Corpus
-from jegal.errors import JegalError, StorageError
+from jegal.errors import JegalError, StorageError, storage_fault
 from jegal.jobs.runs import RunFolder
 from jegal.settings import Settings
 
@@ -87,6 +87,8 @@ def run_workers(
         try:
             _fit_through_outages(new_trainer, run)
         except train.TrainingFailedError as error:
+            if fault := _storage_fault_of(error):
+                raise StorageError(f"{fault}; the same command resumes the training") from error
             cause = str(error).strip().splitlines()[-1][:300]
             raise JegalError(
                 f"training failed for good ({cause}); the logs are in {log_folder()}, "
@@ -94,6 +96,13 @@ def run_workers(
             ) from error
     if run.divergence.exists():
         raise JegalError(run.divergence.read_bytes().decode())
+
+
+def _storage_fault_of(error: Any) -> str | None:
+    """Ray Train's errors hold what its controller or its workers raised."""
+    workers = getattr(error, "worker_failures", {}).values()
+    failures = filter(None, [getattr(error, "controller_failure", None), *workers])
+    return next(filter(None, map(storage_fault, failures)), None)
 
 
 def _fit_through_outages(new_trainer: Callable[[], Any], run: RunFolder) -> None:
@@ -105,7 +114,7 @@ def _fit_through_outages(new_trainer: Callable[[], Any], run: RunFolder) -> None
             new_trainer().fit()
             return
         except ControllerError as error:
-            if not retries_left or not isinstance(error.controller_failure, StorageError):
+            if not retries_left or not _storage_fault_of(error):
                 raise
             log.warning("The workspace cannot be reached. Waiting for it.")
             run.root.exists()  # which keeps trying for minutes

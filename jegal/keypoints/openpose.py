@@ -2,11 +2,10 @@
 
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from pyarrow import fs
 
+from jegal.background import concurrently
 from jegal.encoding import decode
 from jegal.errors import JegalError
 from jegal.keypoints import skeleton
@@ -16,19 +15,16 @@ from jegal.storage import Location
 
 # The video's name, then the frame's number.
 FRAME_FILE = re.compile(r"(?!\.)(.*?)([0-9]{1,12})_keypoints\.json")
-_DOWNLOADS_AT_ONCE = 32
 
 
-def frame_files(folder: Location) -> list[fs.FileInfo]:
-    found = folder.filesystem.get_file_info(fs.FileSelector(folder.path))
-    return [info for info in found if info.is_file and FRAME_FILE.fullmatch(info.base_name)]
+def frame_files(folder: Location) -> list[Location]:
+    return [file for file in folder.children() if file.listed and FRAME_FILE.fullmatch(file.name)]
 
 
 def read_openpose(folder: Location) -> Samples:
     numbered = _numbered_files(folder)
     files = [file for _, file in numbered]
-    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-        frames = list((map if folder.is_local else pool.map)(_read_frame, files))
+    frames = list(map(_read_frame, files)) if folder.is_local else concurrently(_read_frame, files)
     sizes = {len(person) for people in frames for person in people}
     if not sizes:
         raise JegalError("OpenPose found nobody in any frame")
@@ -50,9 +46,7 @@ def read_openpose(folder: Location) -> Samples:
 
 
 def _numbered_files(folder: Location) -> list[tuple[int, Location]]:
-    matches = [
-        match for info in frame_files(folder) if (match := FRAME_FILE.fullmatch(info.base_name))
-    ]
+    matches = [match for file in frame_files(folder) if (match := FRAME_FILE.fullmatch(file.name))]
     if not matches:
         raise JegalError("it is a folder without OpenPose's files, NAME_NUMBER_keypoints.json")
     videos = sorted({match[1].rstrip("_") for match in matches})

@@ -169,7 +169,8 @@ def open_motion(
 def _version(source: Location | str | None) -> object:
     if not isinstance(source, Location):
         return None
-    infos = frame_files(source) if source.is_folder() else [source.as_file().info()]
+    files = frame_files(source) if source.is_folder() else [source.as_file()]
+    infos = [file.info() for file in files]
     return hash(frozenset((info.base_name, info.size, info.mtime_ns) for info in infos))
 
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from jegal.encoding import decode
-from jegal.errors import JegalError
+from jegal.errors import JegalError, as_storage_errors
 from jegal.keypoints.activity import true_runs
 from jegal.keypoints.joint_names import recognise, split_words
 from jegal.keypoints.samples import (
@@ -74,7 +74,7 @@ def _header_of(file: Location) -> _Header | None:
     if not file.name.lower().endswith(TABLE_SUFFIXES):
         return None
     try:
-        with file.open() as opened:
+        with as_storage_errors("read", file), file.open() as opened:
             top = opened.read(_TOP_BYTES)
         if len(top) == _TOP_BYTES and b"\0" not in top:  # it may end inside a character
             top = top.rpartition(b"\n")[0]

@@ -12,13 +12,13 @@ import re
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 import botocore.session
 import urllib3
 from botocore.auth import S3SigV4Auth
-from botocore.awsrequest import AWSRequest
+from botocore.awsrequest import AWSRequest, AWSResponse
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3 import BaseHTTPResponse
@@ -34,7 +34,8 @@ PAUSES = tuple(min(0.05 * 2**retry, 20) for retry in range(19))
 _TIMEOUT = urllib3.Timeout(connect=FIRST_CONTACT_SECONDS, read=60)
 _FIRST_TIMEOUT = urllib3.Timeout(connect=FIRST_CONTACT_SECONDS, read=3 * FIRST_CONTACT_SECONDS)
 _KEPT_CONNECTIONS = 256
-_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+# A 404 that names no cause is not from S3, but from a gateway that has lost it.
+_PASSING_STATUSES = {404, 408, 429, 500, 502, 503, 504}
 _PASSING_CODES = {
     *("ConditionalRequestConflict", "IncompleteBody", "InternalError"),
     *("OperationAborted", "RequestTimeout", "SlowDown"),
@@ -47,6 +48,15 @@ class Refusal(StorageError):
 
     status = 0
     code = ""
+    region: str | None = None
+
+
+class _Route(NamedTuple):
+    origin: str
+    path: str  # empty where the bucket is part of the host's name
+    region: str
+    credentials: Any  # None for a public bucket
+    pool: urllib3.HTTPConnectionPool
 
 
 class Connection:
@@ -58,8 +68,8 @@ class Connection:
         self.guards: list[Callable[[str], None]] = []
         self._answered = is_under_way()
         self._lock = threading.Lock()
-        self._credentials: Any = None
-        self._url = ""
+        self._route: _Route | None = None
+        self._region = os.environ.get("AWS_REGION")
 
     def request(
         self,
@@ -84,15 +94,14 @@ class Connection:
         if method not in ("GET", "HEAD"):
             for guard in list(self.guards):
                 guard(key)
-        if not self._url:
-            self._open()
-        target = f"{self._path}/{quote(key, errors='surrogateescape')}" if key else self._path
+        route = self._route or self._opened()
+        target = f"{route.path}/{quote(key, errors='surrogateescape')}" if key else route.path
         target = (target or "/") + (f"?{urlencode(query, quote_via=quote)}" if query else "")
-        request = AWSRequest(method, self._url + target, headers, body)
-        if self._credentials:  # a public bucket needs none
-            keys = self._credentials.get_frozen_credentials()  # renews those of a role
-            S3SigV4Auth(keys, "s3", self._region).add_auth(request)
-        response = self._pool.urlopen(
+        request = AWSRequest(method, route.origin + target, headers, body)
+        if route.credentials:
+            keys = route.credentials.get_frozen_credentials()  # renews those of a role
+            S3SigV4Auth(keys, "s3", route.region).add_auth(request)
+        response = route.pool.urlopen(
             method,
             target,
             body,
@@ -113,18 +122,23 @@ class Connection:
         """The result of `attempt`. It raises FileNotFoundError, or StorageError with the cause."""
         address = f"s3://{self.bucket}/{key}".rstrip("/")
         verb = "read" if method in ("GET", "HEAD") else "write"
-        retries, renewed = 0, False
+        retries, reopened = 0, False
         while True:
+            route = None
             try:
+                route = self._route or self._opened()
                 return attempt()
             except Refusal as error:
                 if error.code == "NoSuchBucket" and verb == "write":
                     raise JegalError(f"the bucket {self.bucket} does not exist: make it") from None
-                if error.status == 404 or error.code == "KeyTooLongError":
+                missing = error.status == 404 and (error.code or method == "HEAD")
+                if missing or error.code == "KeyTooLongError":
                     raise FileNotFoundError(errno.ENOENT, "No such file", address) from None
                 passing = error.status in _PASSING_STATUSES or error.code in _PASSING_CODES
-                if not passing and error.status in (400, 403) and not renewed:
-                    renewed, self._url = True, ""  # a file of credentials may have been replaced
+                # The bucket may be in another region, or a file of credentials have been replaced.
+                if not passing and error.status in (301, 307, 400, 403) and not reopened:
+                    self._reopen(route, error.region)
+                    reopened = True
                     continue
                 if not passing or retries == len(PAUSES):
                     error.args = (f"cannot {verb} {address}: {error}",)
@@ -133,7 +147,7 @@ class Connection:
                 silent = isinstance(error, ConnectTimeoutError | ReadTimeoutError | SSLError)
                 if silent and retries and not self._answered:
                     raise StorageError(
-                        f"S3 does not answer at {self._url} ({_cause(error)}), so "
+                        f"S3 does not answer at {route and route.origin} ({_cause(error)}), so "
                         f"s3://{self.bucket} cannot be used: start it, or correct AWS_ENDPOINT_URL"
                     ) from error
                 if retries == len(PAUSES):
@@ -149,30 +163,39 @@ class Connection:
             time.sleep(PAUSES[retries] * _jitter.uniform(0.5, 1))
             retries += 1
 
-    def _open(self) -> None:
+    def _opened(self) -> _Route:
         with self._lock:
-            if self._url:
-                return
-            session = botocore.session.Session()
-            # An unsigned link shows where the user's settings put the bucket, and costs no request.
-            client = session.create_client(
-                "s3",
-                region_name=os.environ.get("AWS_REGION"),
-                config=Config(signature_version=botocore.UNSIGNED, parameter_validation=False),
-            )
-            link = client.generate_presigned_url("get_object", {"Bucket": self.bucket, "Key": "k"})
-            parts = urlsplit(link)
-            self._path = parts.path.removesuffix("/k")
-            self._region = client.meta.region_name.replace("aws-global", "us-east-1")
-            try:
-                self._credentials = session.get_credentials()
-            except OSError as error:
-                raise StorageError(f"cannot read the AWS credentials: {error}") from error
-            manager = urllib3.PoolManager(
-                maxsize=_KEPT_CONNECTIONS, ca_certs=session.get_config_variable("ca_bundle")
-            )
-            self._pool = manager.connection_from_url(link)
-            self._url = f"{parts.scheme}://{parts.netloc}"
+            self._route = self._route or _find_route(self.bucket, self._region)
+            return self._route
+
+    def _reopen(self, failed: _Route | None, region: str | None) -> None:
+        """Look for the bucket and the credentials again, unless another thread already has."""
+        with self._lock:
+            if self._route is failed:
+                self._route, self._region = None, region or self._region
+
+
+def _find_route(bucket: str, region: str | None) -> _Route:
+    def instead_of_sending(params: dict[str, Any], **_: Any) -> tuple[AWSResponse, Any]:
+        return AWSResponse(params["url"], 200, {}, None), {"url": params["url"]}
+
+    session = botocore.session.Session()
+    config = Config(signature_version=botocore.UNSIGNED, parameter_validation=False)
+    try:
+        client = session.create_client("s3", region, config=config)
+        credentials = session.get_credentials()
+    except (ValueError, OSError) as error:
+        raise StorageError(f"the AWS settings are unusable ({_cause(error)})") from error
+    # The request that botocore would make shows where the user's settings put the bucket.
+    client.meta.events.register("before-call.s3.HeadObject", instead_of_sending)
+    url = urlsplit(client.head_object(Bucket=bucket, Key="key")["url"])
+    origin = f"{url.scheme}://{url.netloc}"
+    pools = urllib3.PoolManager(
+        maxsize=_KEPT_CONNECTIONS, ca_certs=session.get_config_variable("ca_bundle")
+    )
+    region = client.meta.region_name.replace("aws-global", "us-east-1")
+    path = url.path.removesuffix("/key")
+    return _Route(origin, path, region, credentials, pools.connection_from_url(origin))
 
 
 def _refusal(response: BaseHTTPResponse) -> Refusal:
@@ -181,10 +204,9 @@ def _refusal(response: BaseHTTPResponse) -> Refusal:
     cause = f"S3 answered {response.status} {code[1] if code else response.reason}"
     if message:
         cause += f" ({message[1][:200].rstrip('.')})"
-    if response.status in (301, 400) and (region := response.headers.get("x-amz-bucket-region")):
-        cause += f"; the bucket is in {region}, so AWS_REGION must be that"
     refusal = Refusal(cause)
     refusal.status, refusal.code = response.status, code[1] if code else ""
+    refusal.region = response.headers.get("x-amz-bucket-region")
     return refusal
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
-from jegal.errors import JegalError, as_storage_errors
+from jegal.errors import JegalError, as_storage_errors, is_from_ffmpeg
 from jegal.storage import downloads, ranges, s3, walking
 
 _S3 = "s3://"
@@ -242,12 +242,22 @@ class Location:
 
     @contextmanager
     def local_copy(self) -> Iterator[Path]:
-        """This file as a local path with the same name, downloaded if need be."""
-        if self.is_local:
-            yield Path(self.path)
-            return
-        copy = downloads.download(self.path, self.listed)  # it lasts as long as this reference
-        yield copy.path
+        """This file as a local path with the same name, downloaded if need be.
+
+        A fault of the disk leaves the block as a StorageError, even if a reader blamed the file.
+        """
+        # A download lasts as long as this reference.
+        copy = None if self.is_local else downloads.download(self.path, self.listed)
+        path = copy.path if copy else Path(self.path)
+        with as_storage_errors("work on", self):
+            try:
+                yield path
+            except Exception as error:
+                if is_from_ffmpeg(
+                    error.__cause__ or error
+                ):  # it takes a bad disk for damage
+                    _read_through(path)
+                raise
 
     def copy_to(self, target: "Location") -> None:
         """Copy this file. A local target's folder must exist."""
@@ -286,6 +296,13 @@ class Location:
                 bucket.delete([key for key, _, _ in bucket.listing(self._prefix)])
         elif not self.is_local or self.exists():
             delete_files([self])
+
+
+def _read_through(path: Path) -> None:
+    if path.is_file():
+        with suppress(PermissionError), path.open("rb") as file:
+            while file.read(1 << 23):
+                pass
 
 
 def delete_files(files: Iterable[Location]) -> None:

@@ -3,6 +3,7 @@
 import base64
 import errno
 import hashlib
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -150,18 +151,20 @@ class Bucket:
             self.put(key, path.read_bytes())
             return
         request = self._connection.request
-        started = ElementTree.fromstring(request("POST", key, {"uploads": ""}).data)
+        started = self._parsed(request("POST", key, {"uploads": ""}))
         upload = {"uploadId": started.findtext("{*}UploadId", "")}
 
         def send(number: int) -> str:
             with path.open("rb") as file:
                 file.seek((number - 1) * PART_BYTES)
                 part = file.read(PART_BYTES)
-            etag = request("PUT", key, upload | {"partNumber": str(number)}, body=part).headers
-            return f"<Part><PartNumber>{number}</PartNumber><ETag>{etag['ETag']}</ETag></Part>"
+            query = upload | {"partNumber": str(number)}
+            etag = request("PUT", key, query, body=part).headers["ETag"]
+            return f"<Part><PartNumber>{number}</PartNumber><ETag>{etag}</ETag></Part>"
 
         try:
-            parts = "".join(concurrently(send, range(1, 1 - size // -PART_BYTES), _PARTS_AT_ONCE))
+            numbers = range(1, math.ceil(size / PART_BYTES) + 1)
+            parts = "".join(concurrently(send, numbers, _PARTS_AT_ONCE))
             listed = f"<CompleteMultipartUpload>{parts}</CompleteMultipartUpload>"
             request("POST", key, upload, body=listed.encode())
         except FileNotFoundError as error:
@@ -186,7 +189,7 @@ class Bucket:
                 if "continuation-token" in query:
                     raise StorageError(f"s3://{self.name} vanished while it was listed") from None
                 return
-            root = ElementTree.fromstring(response.data)
+            root = self._parsed(response)
             space = root.tag.removesuffix("ListBucketResult")
             key, size, date = (space + tag for tag in ("Key", "Size", "LastModified"))
             decoded = unquote_plus if root.findtext(f"{space}EncodingType") == "url" else str
@@ -213,6 +216,12 @@ class Bucket:
             body = f"<Delete><Quiet>true</Quiet>{objects}</Delete>".encode()
             digest = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
             self._connection.request("POST", "", {"delete": ""}, {"Content-MD5": digest}, body)
+
+    def _parsed(self, response: "BaseHTTPResponse") -> ElementTree.Element:
+        with suppress(ElementTree.ParseError):
+            if (root := ElementTree.fromstring(response.data)).tag.endswith("Result"):
+                return root
+        raise StorageError(f"what answers for s3://{self.name} is not S3: check AWS_ENDPOINT_URL")
 
     def _check_file(self, response: "BaseHTTPResponse", key: str, offset: int) -> None:
         if _is_folder(response):

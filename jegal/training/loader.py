@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler, get_worker_info
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, StorageError
 
 Task = TypeVar("Task")
 Loaded = TypeVar("Loaded")
@@ -142,7 +142,7 @@ class _Loading(Dataset[Any]):
             return self._load(task)
         try:
             return _Flat.of(self._load(task), self._next_buffer)
-        except (JegalError, OSError) as error:
+        except (JegalError, StorageError, OSError) as error:
             return error  # the DataLoader would put a whole traceback into its message
 
     def _next_buffer(self, size: int) -> Tensor:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import PurePosixPath
 
+import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,8 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import fs
 
-from jegal.errors import StorageError
+from jegal.errors import JegalError, StorageError
 from jegal.storage import Location, delete_files, walking
+from jegal.transcripts.reading import read_transcript
 
 NAMES = ["A/c", "a.txt", "a/b/c", "a/b0", "a/z", "b é+&%20<?#.txt", "z/a"]
 
@@ -147,3 +149,22 @@ def test_a_failing_disk_is_a_storage_fault(tmp_path, monkeypatch, code):
         for action in (lambda: file.read_ranges([(0, 1)]), file.parent.files):
             with pytest.raises(StorageError, match=f"cannot .* {tmp_path}"):
                 action()
+
+
+def test_a_reader_that_blames_its_file_for_the_disk_is_corrected(tmp_path):
+    """On Linux, a read at the start of this process's own memory fails with EIO."""
+
+    def read_video(path):
+        try:
+            av.open(str(path))
+        except av.FFmpegError as error:
+            raise JegalError("it is damaged") from error
+
+    for name, read in {"a.srt": read_transcript, "a.mp4": read_video}.items():
+        (tmp_path / name).symlink_to("/proc/self/mem")
+        file = Location.of(tmp_path / name)
+        with pytest.raises(StorageError, match="input/output error"), file.local_copy() as path:
+            read(path)
+        file.write_bytes(b"\0damaged")
+        with pytest.raises(JegalError), file.local_copy() as path:
+            read(path)
