@@ -20,7 +20,7 @@ from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import Sample, SampleReader
 from jegal.errors import JegalError
 from jegal.inference.model import JegalModel, SyncModel, open_model, with_words
-from jegal.losses import Embedded, named_losses
+from jegal.losses import Embedded, global_batch, named_losses
 from jegal.models.folder import (
     BACKBONE,
     DESCRIPTION,
@@ -179,7 +179,8 @@ class Model:
         As `warmup` goes from 0 to 1, the temperature falls from 1 to `loss.temperature`. Without
         that, a new model makes all clips alike, and its loss stays at chance for a long time.
         """
-        return named_losses(embedded, warmed(self.settings.loss, max(0, 1 - warmup)))
+        settings = warmed(self.settings.loss, max(0, 1 - warmup))
+        return named_losses(embedded, global_batch(embedded), settings)
 
     @public
     def measure_skill(self, corpus: CorpusOrFolder, split: str = "validation") -> Skill:

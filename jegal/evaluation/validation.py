@@ -17,7 +17,7 @@ from jegal.inference.synchrony import Synchrony
 from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.rgb import FRAME_SHAPE
 from jegal.models.jegal import Jegal
-from jegal.models.precision import compute_dtype
+from jegal.models.precision import training_dtype
 from jegal.models.skill import Skill
 from jegal.settings import Settings
 from jegal.training.history import SCORE
@@ -45,7 +45,7 @@ def validating_trainer(
     audio = network.audio_encoder.stored_as if isinstance(network, Jegal) else None
     read, dtype = (
         SampleReader(corpus.root, features, audio),
-        compute_dtype(settings.training.precision, device),
+        training_dtype(settings.training.precision, device),
     )
     held_out = corpus.tracks("validation", without=seen)
     limit = settings.evaluation.max_validation_clips
@@ -69,7 +69,7 @@ def validation_skill(
     seen: Collection[str] = (),
 ) -> Skill | None:
     """On the tracks that `validating_trainer` scores, given the same arguments."""
-    dtype = compute_dtype(settings.training.precision, device)
+    dtype = training_dtype(settings.training.precision, device)
     encoder, read = ArrayEncoder(network.eval(), device, dtype), SampleReader(corpus.root, features)
     return measure_skill(encoder, read, corpus.tracks("validation", without=seen))
 

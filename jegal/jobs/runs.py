@@ -88,6 +88,11 @@ class RunFolder:
         return self.root / "model"
 
     @property
+    def checkpoints(self) -> Location:
+        """Ray Train's folder."""
+        return self.root / "checkpoints"
+
+    @property
     def divergence(self) -> Location:
         return self.root / "diverged.txt"
 

@@ -74,7 +74,7 @@ def run_workers(
                 resources_per_worker={"CPU": place.cpus, "GPU": int(place.gpu)},
             ),
             run_config=train.RunConfig(
-                name="checkpoints",
+                name=run.checkpoints.name,
                 storage_path=run.root.path,
                 storage_filesystem=run.root.filesystem,
                 checkpoint_config=train.CheckpointConfig(num_to_keep=2),

@@ -1,13 +1,17 @@
 """What each Ray Train worker runs. It needs the run's folder and the corpus, and not MLflow."""
 
 import tempfile
+import threading
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import ray.train
 import ray.train.torch
 import torch
+from ray.train import Checkpoint, CheckpointUploadMode
 
+from jegal.background import repeating
 from jegal.cluster.reservations import own_reservation
 from jegal.corpus.reading import Corpus
 from jegal.errors import JegalError
@@ -22,9 +26,13 @@ from jegal.registry.loading import fetched
 from jegal.settings import Settings
 from jegal.storage import Location
 from jegal.training.history import best_so_far
-from jegal.training.loop import Diverged, Loop
+from jegal.training.loop import Diverged
+from jegal.training.trainer import Trainer
+from jegal.workspace import copy_folder
 
 _STATE = "state.pt"
+_ASYNC = CheckpointUploadMode.ASYNC
+_STATUS_SECONDS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +66,7 @@ def train_worker(config: dict) -> None:
             loop.restore(Path(folder, _STATE))
 
     try:
-        for _ in trainer.run(context.get_world_size()):
-            _report(loop, job.run)
+        _train(trainer, job.run, context.get_world_size())
     except Diverged as error:
         job.run.divergence.write_bytes(str(error).encode())
         return
@@ -76,12 +83,32 @@ def train_worker(config: dict) -> None:
                 save_weights(path, loop.progress.best_weights, network.settings.steady_mask)
 
 
-def _report(loop: Loop, run: RunFolder) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        checkpoint = None
-        if loop.rank == 0:
+def _train(trainer: Trainer, run: RunFolder, workers: int) -> None:
+    loop = trainer.loop
+    if loop.rank:
+        for _ in trainer.run(workers):
+            ray.train.report(best_so_far(loop.progress.history), checkpoint_upload_mode=_ASYNC)
+        return
+    idle = threading.Lock()  # one checkpoint is uploaded at a time, so they cannot fill the disk
+
+    def upload(history: list, checkpoint: Checkpoint, name: str) -> Checkpoint:
+        try:
+            target = run.checkpoints / name
+            copy_folder(Location.of(checkpoint.path), target)
+            run.write("history", history)  # it never shows an epoch that was not saved
+            return Checkpoint(target.path, ray.train.get_context().get_storage().storage_filesystem)
+        finally:
+            idle.release()
+
+    with repeating(lambda: run.write("status", trainer.status), _STATUS_SECONDS):
+        for progress in trainer.run(workers):
+            idle.acquire()
+            folder = tempfile.mkdtemp(prefix="jegal-checkpoint-")  # Ray deletes it once uploaded
             loop.save(Path(folder, _STATE))
-            checkpoint = ray.train.Checkpoint.from_directory(folder)
-        ray.train.report(best_so_far(loop.progress.history), checkpoint)
-    if loop.rank == 0:
-        run.write("history", loop.progress.history)
+            ray.train.report(
+                best_so_far(progress.history),
+                Checkpoint.from_directory(folder),
+                checkpoint_upload_mode=_ASYNC,
+                checkpoint_upload_fn=partial(upload, list(progress.history)),
+            )
+    idle.acquire()

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from jegal.losses.contrastive import info_nce
-from jegal.models.packing import Packing
+from jegal.models.packing import Packing, upload
 
 # Content words in a tile: few enough for a CPU's cache, or enough to fill a GPU.
 _TILE_WORDS = {"cpu": 256, "cuda": 8192}
@@ -24,25 +24,29 @@ def coupling_loss(
 
     Clip n has `word_counts[n]` words in each; what lies beyond them is ignored.
     """
-    words = Packing.of(torch.as_tensor(word_counts, device=gesture_words.device))
-    present = F.pad(words.mask, (0, gesture_words.shape[1] - words.mask.shape[1]))
-    gestures = F.normalize(gesture_words[present], dim=1)
-    contents = F.normalize(content_words[present], dim=1)
-    return info_nce(coupling_scores(gestures, words, contents, words), temperature)
+    counts = torch.as_tensor(word_counts).cpu()
+    words = Packing.of(counts).widened(gesture_words.shape[1]).to(gesture_words.device)
+    gestures = F.normalize(words.unpad(gesture_words), dim=1)
+    contents = F.normalize(words.unpad(content_words), dim=1)
+    return info_nce(coupling_scores(gestures, words, contents, counts), temperature)
 
 
-def coupling_scores(gestures: Tensor, clips: Packing, contents: Tensor, others: Packing) -> Tensor:
-    """λ of equation 3, [n, N], from packed unit vectors for n `clips` and N candidates."""
-    return _BestMatches.apply(gestures, contents, clips, others)
+def coupling_scores(gestures: Tensor, clips: Packing, contents: Tensor, counts: Tensor) -> Tensor:
+    """λ of equation 3, [n, N], from packed unit vectors for n `clips` and N candidates.
+
+    The candidates' word `counts` [N] are on the host.
+    """
+    return _BestMatches.apply(gestures, contents, clips, counts)
 
 
-def _tiles(others: Packing) -> Iterator[tuple[Tensor, Tensor]]:
+def _tiles(counts: Tensor, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
     """Candidates [m] of one word count w, which need no padding, and their words' rows [m, w]."""
-    starts = others.counts.cumsum(0) - others.counts
-    for count in others.counts.unique().tolist():
-        size = max(1, _TILE_WORDS.get(starts.device.type, 256) // count)
-        for members in (others.counts == count).nonzero()[:, 0].split(size):
-            yield members, starts[members, None] + torch.arange(count, device=starts.device)
+    order = counts.argsort(stable=True)
+    table = upload(torch.column_stack([order, (counts.cumsum(0) - counts)[order]]), device)
+    values, sizes = counts.unique(return_counts=True)
+    for count, group in zip(values.tolist(), table.split(sizes.tolist()), strict=True):
+        for tile in group.split(max(1, _TILE_WORDS.get(device.type, 256) // count)):
+            yield tile[:, 0], tile[:, 1:] + torch.arange(count, device=device)
 
 
 class _BestMatches(torch.autograd.Function):
@@ -50,11 +54,11 @@ class _BestMatches(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, gestures: Tensor, contents: Tensor, clips: Packing, others: Packing
+        ctx: Any, gestures: Tensor, contents: Tensor, clips: Packing, counts: Tensor
     ) -> Tensor:
-        ctx.tiles, ctx.clips, ctx.winners = list(_tiles(others)), clips, []
+        ctx.tiles, ctx.clips, ctx.winners = list(_tiles(counts, gestures.device)), clips, []
         ctx.save_for_backward(gestures, contents)
-        totals = gestures.new_zeros(len(others.counts), len(clips.counts))
+        totals = gestures.new_zeros(len(counts), len(clips.counts))
         for members, rows in ctx.tiles:
             cosines = (contents[rows.flatten()] @ gestures.T).to(totals.dtype)
             best, winners = _first_maximum(cosines.unflatten(0, rows.shape))
@@ -74,7 +78,8 @@ class _BestMatches(torch.autograd.Function):
             to_gestures += _weighted_sums(contents[rows.flatten()], won.T, weights.T)
             # Sorted by winner, the gesture words that each content word won lie together.
             order = winners.argsort(dim=1, stable=True)
-            sizes = won.flatten().bincount(minlength=rows.numel())
+            ones = torch.ones_like(order).flatten()  # `bincount` would wait for a GPU
+            sizes = ones.new_zeros(rows.numel()).index_add_(0, won.flatten(), ones)
             to_contents[rows.flatten()] = _weighted_sums(
                 gestures,
                 order.flatten(),

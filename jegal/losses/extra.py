@@ -4,13 +4,12 @@ from functools import cache
 from typing import Protocol
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 
 from jegal.errors import JegalError
-from jegal.losses.gather import gather_rows, is_distributed
+from jegal.losses.gather import GlobalBatch, gather_rows
 from jegal.losses.objective import Embedded, jegal_loss
-from jegal.models.packing import Packing
+from jegal.models.packing import Packing, upload
 from jegal.plugins import LOSSES
 from jegal.settings import LossSettings
 
@@ -26,9 +25,11 @@ class Loss(Protocol):
         """The loss of the whole batch, as one number."""
 
 
-def named_losses(own: Embedded, settings: LossSettings) -> dict[str, Tensor]:
+def named_losses(
+    own: Embedded, batch: GlobalBatch, settings: LossSettings, dtype: torch.dtype = torch.float32
+) -> dict[str, Tensor]:
     """This worker's share of each term before weighting, and of their weighted sum, `loss`."""
-    built_in = jegal_loss(own, settings)
+    built_in = jegal_loss(own, batch, settings, dtype)
     losses = {
         "loss": built_in.total,
         "phrase_loss": built_in.phrase,
@@ -36,11 +37,11 @@ def named_losses(own: Embedded, settings: LossSettings) -> dict[str, Tensor]:
     }
     if own.sync is not None:
         losses["sync_loss"] = built_in.sync
-    batch = _whole_batch(own) if any(settings.extra.values()) else own
-    workers = dist.get_world_size() if is_distributed() else 1
+    workers = len(batch.shares)
+    whole = _whole_batch(own, batch) if workers > 1 and any(settings.extra.values()) else own
     for name, weight in settings.extra.items():
         # As with the built-in terms, one without weight is not computed, and is reported as 0.
-        share = _evaluate(name, batch, settings) / workers if weight else own.words.new_zeros(())
+        share = _evaluate(name, whole, settings) / workers if weight else own.words.new_zeros(())
         losses[f"{name}_loss"] = share
         losses["loss"] = losses["loss"] + weight * share
     return losses
@@ -52,18 +53,16 @@ def check_losses(settings: LossSettings) -> None:
         _instance(LOSSES[name])
 
 
-def _whole_batch(own: Embedded) -> Embedded:
-    def gathered(rows: Tensor) -> Tensor:
-        return gather_rows(rows)[0]
-
+def _whole_batch(own: Embedded, batch: GlobalBatch) -> Embedded:
+    device = own.frames.device
     return Embedded(
-        frames=gathered(own.frames),
-        clips=Packing.of(gathered(own.clips.counts)),
-        words=gathered(own.words),
-        sentences=Packing.of(gathered(own.sentences.counts)),
-        spans=gathered(own.spans),
-        origins=gathered(own.origins),
-        sync=None if own.sync is None else gathered(own.sync),
+        frames=gather_rows(own.frames, batch.by_worker(batch.frame_counts)),
+        clips=Packing.of(batch.frame_counts).to(device),
+        words=gather_rows(own.words, batch.by_worker(batch.word_counts)),
+        sentences=Packing.of(batch.word_counts).to(device),
+        spans=upload(batch.spans, device),
+        origins=upload(batch.origins, device),
+        sync=None if own.sync is None else gather_rows(own.sync, batch.shares),
     )
 
 

@@ -6,11 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from jegal.losses.candidates import candidate_scores
 from jegal.losses.contrastive import info_nce
 from jegal.losses.coupling import coupling_scores
-from jegal.losses.gather import gather_rows
-from jegal.losses.pooling import candidate_scores, pool_own_words
-from jegal.models.packing import Packing
+from jegal.losses.gather import GlobalBatch, gather_rows
+from jegal.losses.pooling import pool_own_words
+from jegal.models.packing import Packing, upload
 from jegal.settings import LossSettings
 
 
@@ -35,36 +36,35 @@ class Losses(NamedTuple):
     sync: Tensor
 
 
-def jegal_loss(own: Embedded, settings: LossSettings) -> Losses:
-    """This worker's gestures against every worker's content."""
-    words, _ = gather_rows(own.words)
-    rows, first = gather_rows(torch.cat([own.sentences.counts[:, None], own.origins], dim=1))
-    sentences, origins = Packing.of(rows[:, 0]), rows[:, 1:]
-    ignored = _overlapping(own.origins, origins, first)
+def global_batch(own: Embedded) -> GlobalBatch:
+    return GlobalBatch.gather(own.clips.counts, own.sentences.counts, own.origins, own.spans)
 
-    def contrast(scores: Tensor) -> Tensor:
-        return info_nce(scores, settings.temperature, first, ignored, settings.symmetric)
 
-    # A term without weight is not computed, and is reported as 0.
-    phrase = coupling = words.new_zeros(())
+def jegal_loss(
+    own: Embedded, batch: GlobalBatch, settings: LossSettings, dtype: torch.dtype = torch.float32
+) -> Losses:
+    """This worker's gestures against every worker's content. `dtype` is the networks'."""
+    words = gather_rows(own.words, batch.by_worker(batch.word_counts))
+    scores = {}
     if settings.beta > 0:
         gestures = F.normalize(own.clips.mean(own.frames), dim=1)
-        contents = F.normalize(sentences.mean(words), dim=1)
-        phrase = contrast(gestures @ contents.T)
-    if settings.beta < 1:
-        if settings.pooling == "literal":
-            pooled = pool_own_words(
-                own.frames, own.clips, own.words, own.spans, own.sentences, settings
-            )
-            scores = coupling_scores(pooled, own.sentences, words, sentences)
-        else:
-            spans, _ = gather_rows(own.spans)
-            durations = origins[:, 2] - origins[:, 1]
-            scores = candidate_scores(
-                own.frames, own.clips, words, spans, sentences, durations, settings
-            )
-        coupling = contrast(scores)
-    sync = words.new_zeros(()) if own.sync is None else own.sync.sum() / len(origins)
+        sentences = Packing.of(batch.word_counts).to(words.device)
+        scores["phrase"] = gestures @ F.normalize(sentences.mean(words), dim=1).T
+    if settings.beta < 1 and settings.pooling == "literal":
+        pooled = pool_own_words(
+            own.frames, own.clips, own.words, own.spans, own.sentences, settings
+        )
+        scores["coupling"] = coupling_scores(pooled, own.sentences, words, batch.word_counts)
+    elif settings.beta < 1:
+        scores["coupling"] = candidate_scores(own.frames, words, batch, settings, dtype)
+    first = batch.own.start
+    ignored = _overlapping(own.origins, upload(batch.origins, words.device), first)
+    stacked = torch.stack([*scores.values()])  # so that both terms share their collectives
+    values = info_nce(stacked, settings.temperature, first, ignored, settings.symmetric)
+    # A term without weight is not computed, and is reported as 0.
+    terms, zero = dict(zip(scores, values, strict=True)), words.new_zeros(())
+    phrase, coupling = terms.get("phrase", zero), terms.get("coupling", zero)
+    sync = zero if own.sync is None else own.sync.sum() / len(batch.origins)
     total = settings.beta * phrase + (1 - settings.beta) * coupling + settings.sync_weight * sync
     return Losses(total, phrase, coupling, sync)
 
@@ -73,5 +73,5 @@ def _overlapping(own: Tensor, everyone: Tensor, first: int) -> Tensor:
     """[n, N]: other clips that overlap ours in one file, and so are no true negatives."""
     file, start, stop = own[:, :, None].unbind(1)
     overlap = (file == everyone[:, 0]) & (start < everyone[:, 2]) & (everyone[:, 1] < stop)
-    overlap.diagonal(first).fill_(False)
+    overlap.diagonal(first).zero_()
     return overlap

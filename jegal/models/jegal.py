@@ -156,7 +156,7 @@ class Jegal(nn.Module):
         self.fusion = nn.Identity() if settings.shallow else two_layers(width, width)
         self.content_alignment = nn.Identity() if settings.shallow else two_layers(width, width)
         self.sync = SyncHead(width) if settings.sync_head else None
-        self.register_load_state_dict_pre_hook(_rename_old_tensors)
+        self.register_load_state_dict_pre_hook(_rename_on_loading)
 
     @property
     def backbone(self) -> SyncNetwork | None:
@@ -253,7 +253,11 @@ def _encode(encoder: Encoder, rows: Tensor, clips: Packing) -> Tensor:
     return vectors
 
 
-def _rename_old_tensors(_: nn.Module, tensors: dict[str, Tensor], prefix: str, *__: Any) -> None:
+def _rename_on_loading(_: nn.Module, tensors: dict[str, Tensor], prefix: str, *__: Any) -> None:
+    rename_old_tensors(tensors, prefix)
+
+
+def rename_old_tensors(tensors: dict[str, Tensor], prefix: str = "") -> None:
     for old, new in _RENAMED.items():
         for name in [name for name in tensors if name.startswith(prefix + old)]:
             tensors[prefix + new + name.removeprefix(prefix + old)] = tensors.pop(name)

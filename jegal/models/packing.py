@@ -23,6 +23,14 @@ class Packing(NamedTuple):
         owner, position = mask.nonzero().unbind(1)
         return cls(counts, owner, position, mask)
 
+    def to(self, device: torch.device) -> "Packing":
+        """A packing is made on the host, since on a GPU its shapes would have to be waited for."""
+        return Packing(*(upload(tensor, device) for tensor in self))
+
+    def widened(self, longest: int) -> "Packing":
+        """The same, but `pad` fills up to `longest`."""
+        return self._replace(mask=F.pad(self.mask, (0, longest - self.mask.shape[1])))
+
     def pad(self, rows: Tensor) -> Tensor:
         """[total, ...] → [N, longest, ...], with zeros."""
         padded = rows.new_zeros(self.mask.numel(), *rows.shape[1:])
@@ -42,11 +50,28 @@ class Packing(NamedTuple):
 
     def mean(self, rows: Tensor) -> Tensor:
         """[total, D] → [N, D]."""
-        return mean_by_group(rows, self.owner, len(self.counts))
+        totals = rows.new_zeros(len(self.counts), rows.shape[1], dtype=torch.float32)
+        return totals.index_add(0, self.owner, rows.float()) / self.counts[:, None].clamp(min=1)
 
     @property
     def _slots(self) -> Tensor:
         return self.owner * self.mask.shape[1] + self.position
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy to `device`. From pinned memory, the copy does not wait for a GPU's earlier work."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def round_length(length: int) -> int:
+    """Round up to one of eight lengths for each doubling, which adds 4% on average.
+
+    cuDNN and oneDNN plan a convolution or an attention afresh for each shape that is new to them.
+    """
+    step = 2 ** max(0, length.bit_length() - 4)
+    return -(-length // step) * step
 
 
 def mean_by_group(rows: Tensor, groups: Tensor, count: int) -> Tensor:

@@ -1,5 +1,8 @@
 """Which device and number format the networks run in."""
 
+import resource
+import sys
+
 import torch
 
 from jegal.errors import JegalError
@@ -7,6 +10,14 @@ from jegal.errors import JegalError
 
 def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def peak_memory_mib(device: torch.device) -> float:
+    """The most that this process has held on `device`."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device) / 2**20
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 
 
 def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -20,5 +31,15 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if precision == "auto" and native else torch.float32
 
 
+def training_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """The same, but float16 on a GPU without bfloat16, since a scaled loss makes that safe."""
+    if precision == "float16":
+        return torch.float16
+    dtype = compute_dtype(precision, device)
+    older_gpu = precision == "auto" and device.type == "cuda" and dtype == torch.float32
+    return torch.float16 if older_gpu else dtype
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+    reduced = dtype in (torch.bfloat16, torch.float16)
+    return torch.autocast(device.type, dtype if reduced else None, enabled=reduced)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from jegal.models.packing import Packing
+from jegal.models.packing import Packing, round_length
 
 NORM_EPSILON = 1e-12  # as the released weights were trained with
 
@@ -33,7 +33,7 @@ class Dropout(nn.Dropout):
     """Faster on a CPU, where random numbers are slow: each 64-bit draw serves four units."""
 
     def forward(self, rows: Tensor) -> Tensor:
-        if rows.device.type != "cpu" or not self.training or not self.p:
+        if not (rows.is_cpu and self.training and self.p) or torch.compiler.is_compiling():
             return super().forward(rows)
         draws = torch.empty(-(-rows.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
         kept = draws.view(torch.int16)[: rows.numel()].view_as(rows) >= int((self.p - 0.5) * 2**16)
@@ -70,6 +70,14 @@ class Transformer(nn.Module):
 
     def forward(self, rows: Tensor, packing: Packing) -> Tensor:
         """[total, width] → [total, width]."""
+        packing = packing.widened(round_length(packing.mask.shape[1]))
         for layer in self.layers:
             rows = layer(rows, packing)
         return self.norm(rows)
+
+
+def compile_layers(network: nn.Module) -> None:
+    """Compile each Transformer layer in place. Layers of one width share their compiled code."""
+    for module in network.modules():
+        if isinstance(module, EncoderLayer | nn.TransformerEncoderLayer):
+            module.compile(dynamic=True)

@@ -11,7 +11,6 @@ from pydantic import (
     model_validator,
 )
 
-Precision = Literal["auto", "float32"]
 DEFAULT_ASR = "openai/whisper-small"
 
 
@@ -183,6 +182,10 @@ class TrainingSettings(SettingsGroup):
     has two fewer than it has CPUs, from 1 to 8, and a CPU worker has none, or 1 for S3."""
     learning_rate: float = Field(default=1e-4, gt=0)
     """AdamW's learning rate."""
+    learning_rate_warmup_steps: int = Field(default=0, ge=0)
+    """The learning rate rises from 0 over these steps, as large batches often need."""
+    max_gradient_norm: float | None = Field(default=None, gt=0)
+    """A longer gradient is clipped to this norm. By default, none is."""
     weight_decay: float = Field(default=1e-4, ge=0)
     """AdamW's weight decay."""
     warmup_steps: int = Field(default=100, ge=0)
@@ -203,8 +206,12 @@ class TrainingSettings(SettingsGroup):
     """The shortest clip drawn."""
     max_clip_seconds: float = Field(default=10, gt=0)
     """The longest clip drawn."""
-    precision: Precision = "auto"
-    """`auto` is bfloat16 where the hardware has it."""
+    precision: Literal["auto", "float16", "float32"] = "auto"
+    """`auto` is bfloat16 where the hardware has it, and float16 with loss scaling on other GPUs."""
+    compile: bool = False
+    """Compile the Transformer layers with `torch.compile`, which needs a C++ compiler."""
+    checkpoint_minutes: float = Field(default=10, ge=0)
+    """The time between checkpoints within an epoch. One is also written after each epoch."""
     seed: int = Field(default=0, ge=0)
     """Fixes the first weights, the clips and their order."""
 

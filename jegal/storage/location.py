@@ -253,9 +253,7 @@ class Location:
             try:
                 yield path
             except Exception as error:
-                if is_from_ffmpeg(
-                    error.__cause__ or error
-                ):  # it takes a bad disk for damage
+                if is_from_ffmpeg(error.__cause__ or error):  # it takes a bad disk for damage
                     _read_through(path)
                 raise
 

@@ -36,6 +36,7 @@ class Batches:
         pinned: bool = False,
     ) -> None:
         self._dataset, self._rank = dataset, rank
+        self.steps = 0  # of the epoch that was asked for last
         self._pairwise = network.settings.fusion.startswith("pairwise")
         network.language_model.tokenize([["a"]])  # loaded here, the processes share one tokenizer
         self._load = partial(_load, dataset, network)
@@ -43,6 +44,7 @@ class Batches:
 
     def __call__(self, epoch: int, first_step: int) -> Iterator[list[Batch]]:
         dataset = self._dataset.for_epoch(epoch)
+        self.steps = len(dataset.batches)
         steps = enumerate(dataset.batches[first_step:], first_step)
         return self._loader(self._tasks(batch, dataset, step) for step, batch in steps)
 

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-import torch.distributed as dist
-from torch import Tensor, nn
+from torch import Tensor
 
 from jegal.losses import Embedded, named_losses
-from jegal.losses.gather import is_distributed
+from jegal.losses.gather import GlobalBatch
 from jegal.losses.sync import sync_losses, window_scores
 from jegal.models.gestsync.base import around
 from jegal.models.inputs import ContentBatch, GestureBatch, to_device
@@ -16,6 +15,7 @@ from jegal.models.jegal import Jegal
 from jegal.models.packing import Packing
 from jegal.models.precision import autocast
 from jegal.settings import LossSettings, Settings
+from jegal.training.replica import Replica
 
 _FIRST_TEMPERATURE = 1.0
 # The frame-level loss's windows, in frames. The audio CNN can tell that it is near a clip's end.
@@ -43,40 +43,60 @@ class StepContext(NamedTuple):
     dtype: torch.dtype = torch.float32
 
 
+class StepResult(NamedTuple):
+    """One worker's share. Summed over the workers, these are the global batch's."""
+
+    losses: dict[str, Tensor]
+    clips: int
+
+
 def compute_gradients(
-    network: Jegal,
+    replica: Replica[Jegal],
     parts: Sequence[Batch],
     settings: Settings,
     context: StepContext = StepContext(),
-) -> dict[str, Tensor]:
-    """Leave the global batch's gradient in `network`; returns its losses by name.
+) -> StepResult:
+    """Leave the global batch's gradient in the network.
 
     Several `parts` use gradient caching. The networks run twice on each: once without a graph, to
     get the loss over all of them, and again to pass its gradient on. Memory is then one part's.
     """
+    replica.network.zero_grad(set_to_none=True)
+    # This waits for the device, so it comes first, when there is nothing to wait for.
+    described = [
+        (part.gestures.frames.counts, part.content.words.counts, part.origins, part.content.spans)
+        for part in parts
+    ]
+    batch = GlobalBatch.gather(*map(torch.cat, zip(*described, strict=True)))
 
-    def embed(index: int) -> list[Tensor]:
+    def embed(network: Jegal, index: int) -> list[Tensor]:
         torch.manual_seed(context.seed + index)  # both passes must drop out the same units
         return _outputs(network, parts[index], context.dtype)
 
-    network.zero_grad(set_to_none=True)
-    cached = len(parts) > 1
-    with torch.set_grad_enabled(not cached):
-        embedded = [embed(index) for index in range(len(parts))]
-    if cached:
-        embedded = [[tensor.requires_grad_() for tensor in outputs] for outputs in embedded]
-    losses = named_losses(_joined(parts, embedded), warmed(settings.loss, context.warmup_left))
-    losses["loss"].backward()
-    if cached:
-        for index, leaves in enumerate(embedded):
-            torch.autograd.backward(embed(index), [leaf.grad for leaf in leaves])  # type: ignore[misc]
-    totals = sum_over_workers(network, torch.stack([*losses.values()]).detach())
-    return dict(zip(losses, totals, strict=True))
+    def backward_from_loss(own: Embedded) -> StepResult:
+        losses = named_losses(own, batch, warmed(settings.loss, context.warmup_left), context.dtype)
+        replica.scaled(losses["loss"]).backward()
+        return StepResult({name: loss.detach() for name, loss in losses.items()}, len(own.origins))
+
+    if len(parts) == 1:
+        with replica.accumulating(0, 1):
+            return backward_from_loss(_embedded(parts[0], replica(embed, 0)))
+    with torch.no_grad():
+        cached = [embed(replica.network, index) for index in range(len(parts))]
+    sizes = [[len(rows) for rows in kind] for kind in zip(*cached, strict=True)]
+    leaves = [torch.cat(kind).requires_grad_() for kind in zip(*cached, strict=True)]
+    del cached
+    result = backward_from_loss(_joined(parts, leaves, batch))
+    gradients = [leaf.grad.split(each) for leaf, each in zip(leaves, sizes, strict=True)]  # type: ignore[union-attr]
+    for index, upstream in enumerate(zip(*gradients, strict=True)):
+        with replica.accumulating(index, len(parts)):
+            torch.autograd.backward(replica(embed, index), upstream)
+    return result
 
 
 def embed_batch(network: Jegal, batch: Batch, dtype: torch.dtype = torch.float32) -> Embedded:
     """The forward pass alone, with its graph."""
-    return _joined([batch], [_outputs(network, batch, dtype)])
+    return _embedded(batch, _outputs(network, batch, dtype))
 
 
 def _outputs(network: Jegal, part: Batch, dtype: torch.dtype) -> list[Tensor]:
@@ -89,16 +109,19 @@ def _outputs(network: Jegal, part: Batch, dtype: torch.dtype) -> list[Tensor]:
     return [frames, words, _frame_losses(network, part, frames, audio_frames)]
 
 
-def _joined(parts: Sequence[Batch], outputs: Sequence[list[Tensor]]) -> Embedded:
-    frames, words, *sync = map(torch.cat, zip(*outputs, strict=True))
-    return Embedded(
-        frames=frames,
-        clips=Packing.of(torch.cat([part.gestures.frames.counts for part in parts])),
-        words=words,
-        sentences=Packing.of(torch.cat([part.content.words.counts for part in parts])),
+def _embedded(part: Batch, outputs: Sequence[Tensor]) -> Embedded:
+    (frames, words, *sync), content = outputs, part.content
+    clips = part.gestures.frames
+    return Embedded(frames, clips, words, content.words, content.spans, part.origins, *sync)
+
+
+def _joined(parts: Sequence[Batch], outputs: Sequence[Tensor], batch: GlobalBatch) -> Embedded:
+    """`outputs` are those of all `parts`, end to end."""
+    return _embedded(parts[0], outputs)._replace(
+        clips=Packing.of(batch.frame_counts[batch.own]).to(outputs[0].device),
+        sentences=Packing.of(batch.word_counts[batch.own]).to(outputs[0].device),
         spans=torch.cat([part.content.spans for part in parts]),
         origins=torch.cat([part.origins for part in parts]),
-        sync=sync[0] if sync else None,
     )
 
 
@@ -119,7 +142,7 @@ def _frame_losses(network: Jegal, part: Batch, frames: Tensor, audio_frames: Ten
     rows = (first[clips.owner] + clips.position).clamp(0, len(audio_frames) - 1)
     motion, audio = (
         network.sync.encode_motion(frames),
-        network.sync.encode_audio(audio_frames[rows].float()),
+        network.sync.encode_audio(audio_frames.index_select(0, rows).float()),
     )
     centres = torch.arange(max(clips.mask.shape[1], _MARGIN + 1), device=frames.device)
     centres = centres[_MARGIN::_STRIDE]
@@ -127,19 +150,3 @@ def _frame_losses(network: Jegal, part: Batch, frames: Tensor, audio_frames: Ten
     motion, audio = (around(clips.pad(rows), centres, _SPAN) for rows in (motion, audio))
     logits = window_scores(motion[:, :, :, None], audio) * network.sync.similarity_scale
     return sync_losses(logits, centres, _GAP, present)
-
-
-def sum_over_workers(network: nn.Module, losses: Tensor) -> Tensor:
-    gradients = []
-    for parameter in (p for p in network.parameters() if p.requires_grad):
-        # A worker whose clips all lost their text must still send its share.
-        if parameter.grad is None:
-            parameter.grad = torch.zeros_like(parameter)
-        gradients.append(parameter.grad)
-    if is_distributed():
-        tensors = [losses, *gradients]
-        flat = torch.cat([tensor.flatten() for tensor in tensors])
-        dist.all_reduce(flat)
-        totals = flat.split([tensor.numel() for tensor in tensors])
-        torch._foreach_copy_(tensors, [a.view_as(b) for a, b in zip(totals, tensors, strict=True)])
-    return losses

@@ -20,16 +20,18 @@ from jegal.models.gestsync.augmentation import Augmentation, augment, draw_augme
 from jegal.models.gestsync.base import SyncNetwork, around
 from jegal.models.precision import autocast
 from jegal.settings import Settings, SyncSettings
+from jegal.training.batch_norm import fixed_groups, pooled_statistics
 from jegal.training.batches import micro_batches, most_passes
 from jegal.training.loader import Loader
-from jegal.training.step import StepContext, sum_over_workers
+from jegal.training.replica import Replica
+from jegal.training.step import StepContext, StepResult
 
 
 class SyncBatch(NamedTuple):
     visual: Tensor  # [N, T, ...], as the network prepared them
     audio: Tensor  # int16 [N, 640 T]
     augmentation: Augmentation
-    weight: Tensor  # of each clip in the global batch's mean
+    weight: float  # of each clip in the global batch's mean
 
     def inputs(self, settings: SyncSettings) -> tuple[Tensor, Tensor]:
         """The augmented clips and their log-mel [N, 4T, 80], computed on the batch's device."""
@@ -53,25 +55,33 @@ class SyncBatches:
     ) -> None:
         self._dataset = ClipDataset(tracks, read, settings.training, augment=True, workers=workers)
         self._settings, self._rank = settings, rank
+        self.steps = 0  # of the epoch that was asked for last
         self._load = partial(_load, self._dataset, network, settings.sync)
         self._loader = Loader(self._load, most_passes(self._dataset), processes, pinned)
 
     def __call__(self, epoch: int, first_step: int) -> Iterator[list[SyncBatch]]:
         tracks, workers = self._dataset.columns, self._dataset.workers
         plan, batches = draw_sync_epoch(tracks, self._settings, epoch, workers)
+        self.steps = len(batches)
         return self._loader(self._tasks(plan[batch]) for batch in batches[first_step:])
 
-    def _tasks(self, rows: np.ndarray) -> list[tuple[np.ndarray, int]]:
-        training, workers = self._settings.training, self._dataset.workers
-        parts = micro_batches(range(len(rows)), training, self._rank, workers)
-        return [(rows[list(places)], len(rows)) for places in parts]
+    def _tasks(self, rows: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        training, workers, count = self._settings.training, self._dataset.workers, len(rows)
+        if self._settings.sync.network == "paper":
+            groups = fixed_groups(count, training.micro_batch_size, self._rank, workers)
+            return [(rows[list(places)], weight) for places, weight in groups]
+        parts = micro_batches(range(count), training, self._rank, workers)
+        return [(rows[list(places)], 1 / count) for places in parts]
 
 
 def _load(
-    dataset: ClipDataset, network: SyncNetwork, settings: SyncSettings, task: tuple[np.ndarray, int]
+    dataset: ClipDataset,
+    network: SyncNetwork,
+    settings: SyncSettings,
+    task: tuple[np.ndarray, float],
 ) -> SyncBatch:
-    """The task holds a micro-batch's rows of the plan, and the size of its global batch."""
-    rows, batch_size = task
+    """The task holds a micro-batch's rows of the plan, and the weight of each."""
+    rows, weight = task
     samples = dataset.samples(rows)
     visual = torch.stack([network.prepare(s.visual_in(network.layout)) for s in samples])
     rngs = [np.random.default_rng([seed, 1]) for seed in rows["seed"].tolist()]
@@ -79,34 +89,48 @@ def _load(
         visual=visual,
         audio=torch.from_numpy(np.stack([np.asarray(sample.audio) for sample in samples])),
         augmentation=draw_augmentation(visual, network.layout, settings, rngs),
-        weight=torch.tensor(1 / batch_size),
+        weight=weight,
     )
 
 
 def sync_gradients(
-    network: SyncNetwork, parts: Sequence[SyncBatch], settings: Settings, context: StepContext
-) -> dict[str, Tensor]:
+    replica: Replica[SyncNetwork],
+    parts: Sequence[SyncBatch],
+    settings: Settings,
+    context: StepContext,
+) -> StepResult:
     """Negatives come from each clip itself, so the parts' gradients simply add up."""
-    network.zero_grad(set_to_none=True)
-    sync, total = settings.sync, torch.zeros((), device=parts[0].audio.device)
-    for index, part in enumerate(parts):
-        (visual, mel), weight = part.inputs(sync), part.weight
-        torch.manual_seed(context.seed + index)
-        frames = torch.arange(visual.shape[1], device=mel.device)
-        centres = frames[sync.margin_frames : -sync.margin_frames : sync.stride_frames]
-        dense = network.span_frames > 1
-        with autocast(mel.device, context.dtype):
-            motion = network.encode_motion(visual, frames if dense else centres)
-            audio = network.encode_audio(mel, frames if dense else centres)
-        places = centres if dense else frames[: len(centres)]
-        motion, audio = (
-            around(F.normalize(vectors.float(), dim=-1), places, network.span_frames)
-            for vectors in (motion, audio)
-        )
-        # During the warm-up all body parts are averaged, so that each gets a gradient.
-        scores = window_scores(motion, audio, best_part=not context.warmup_left)
-        present = scores.new_ones(scores.shape[:2], dtype=torch.bool)
-        losses = sync_losses(scores * network.similarity_scale, centres, sync.gap_frames, present)
-        (loss := weight * losses.sum()).backward()
-        total += loss.detach()
-    return {"loss": sum_over_workers(network, total[None])[0]}
+    replica.network.zero_grad(set_to_none=True)
+    losses, clips = [], 0
+    with pooled_statistics(replica.network) as counting:
+        for index, part in enumerate(parts):
+            torch.manual_seed(context.seed + index)
+            counting(part.weight * len(part.visual))
+            with replica.accumulating(index, len(parts)):
+                loss = replica(_sync_loss, part, settings.sync, context)
+                replica.scaled(loss).backward()
+            losses.append(loss.detach())
+            clips += len(part.visual) if part.weight else 0
+    return StepResult({"loss": torch.stack(losses).sum()}, clips)
+
+
+def _sync_loss(
+    network: SyncNetwork, part: SyncBatch, sync: SyncSettings, context: StepContext
+) -> Tensor:
+    visual, mel = part.inputs(sync)
+    frames = torch.arange(visual.shape[1], device=mel.device)
+    centres = frames[sync.margin_frames : -sync.margin_frames : sync.stride_frames]
+    dense = network.span_frames > 1
+    with autocast(mel.device, context.dtype):
+        motion = network.encode_motion(visual, frames if dense else centres)
+        audio = network.encode_audio(mel, frames if dense else centres)
+    places = centres if dense else frames[: len(centres)]
+    motion, audio = (
+        around(F.normalize(vectors.float(), dim=-1), places, network.span_frames)
+        for vectors in (motion, audio)
+    )
+    # During the warm-up all body parts are averaged, so that each gets a gradient.
+    scores = window_scores(motion, audio, best_part=not context.warmup_left)
+    present = scores.new_ones(scores.shape[:2], dtype=torch.bool)
+    losses = sync_losses(scores * network.similarity_scale, centres, sync.gap_frames, present)
+    return part.weight * losses.sum()

@@ -2,6 +2,7 @@
 
 The parts are in the order that they run: batches.py reads and packs clips, step.py computes one
 step's gradients, and loop.py applies them, epoch after epoch. sync.py has GestSync's first two.
+replica.py sums the gradients over the workers.
 """
 
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ _LARGE_CLIPS_AT_ONCE = 2
 
 
 class Trainer:
+    _batches: Batches | SyncBatches
+
     def __init__(
         self,
         network: Jegal | SyncNetwork,
@@ -45,19 +48,25 @@ class Trainer:
         clips = replace(self._clips, settings=settings.training, augment=True, workers=workers)
         processes, pinned = self._processes(), self.loop.device.type == "cuda"
         if isinstance(network, Jegal):
-            return self.loop.run(Batches(clips, network, rank, processes, pinned), self._validate)
-        assert isinstance(network, SyncNetwork)
-        batches = SyncBatches(
-            tracks=clips.tracks,
-            read=clips.read,
-            network=network,
-            settings=settings,
-            rank=rank,
-            workers=workers,
-            processes=processes,
-            pinned=pinned,
-        )
-        return self.loop.run(batches, self._validate)
+            self._batches = Batches(clips, network, rank, processes, pinned)
+        else:
+            assert isinstance(network, SyncNetwork)
+            self._batches = SyncBatches(
+                tracks=clips.tracks,
+                read=clips.read,
+                network=network,
+                settings=settings,
+                rank=rank,
+                workers=workers,
+                processes=processes,
+                pinned=pinned,
+            )
+        return self.loop.run(self._batches, self._validate)
+
+    @property
+    def status(self) -> dict[str, float]:
+        """The last step and its epoch's losses and speed so far. Another thread may read it."""
+        return self.loop.status and self.loop.status | {"steps": self._batches.steps}
 
     def _processes(self) -> int:
         """A Ray Train worker has one of torch's threads for each CPU that it has reserved."""

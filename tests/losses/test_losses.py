@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 import jegal
-from jegal.losses import Embedded, coupling, jegal_loss, pooling
+from jegal.losses import Embedded, candidates, coupling, global_batch
 from jegal.models.packing import Packing
 from jegal.settings import LossSettings
 
@@ -41,6 +41,10 @@ def packed(clips, files=None):
         torch.cat(spans),
         origins,
     )
+
+
+def jegal_loss(own, settings, dtype=torch.float32):
+    return jegal.losses.jegal_loss(own, global_batch(own), settings, dtype)
 
 
 def cos(a, b):
@@ -105,7 +109,8 @@ def written_out(clips, settings):
 @pytest.mark.parametrize("seed", range(3))
 def test_values_and_gradients_match_the_equations(form, seed, monkeypatch):
     if seed:  # several tiles
-        monkeypatch.setitem(pooling._TILE_ENTRIES, "cpu", 2000)
+        monkeypatch.setitem(candidates._TILE_ENTRIES, "cpu", 200)
+        monkeypatch.setattr(candidates, "_TILE_WORDS", 3)
         monkeypatch.setitem(coupling._TILE_WORDS, "cpu", 6)
     clips = noise(seed, clips=4)
     settings = LossSettings(
@@ -120,6 +125,32 @@ def test_values_and_gradients_match_the_equations(form, seed, monkeypatch):
         # The network's outputs have unit length, so only the gradient along the sphere counts.
         a, b = (g - (g * leaf).sum(1, keepdim=True) * leaf for g in pair)
         torch.testing.assert_close(a, b, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("padding", [0, 1, 10])
+def test_candidate_scores_do_not_depend_on_the_tiles(padding, monkeypatch):
+    clips, settings = noise(padding, clips=24), LossSettings(padding_frames=padding)
+    leaves = [tensor for clip in clips for tensor in clip[:2]]
+
+    def scores_and_gradients():
+        own = packed(clips)
+        scores = candidates.candidate_scores(own.frames, own.words, global_batch(own), settings)
+        return scores, torch.autograd.grad(scores.square().sum(), leaves)
+
+    whole = scores_and_gradients()
+    monkeypatch.setitem(candidates._TILE_ENTRIES, "cpu", 300)
+    monkeypatch.setattr(candidates, "_TILE_WORDS", 2)
+    torch.testing.assert_close(scores_and_gradients(), whole, atol=1e-4, rtol=1e-4)
+
+
+def test_the_loss_in_bfloat16_is_close_to_float32():
+    own = packed(noise(0, clips=24, width=64))
+    exact, reduced = (
+        jegal_loss(own, LossSettings(), dtype).coupling for dtype in (torch.float32, torch.bfloat16)
+    )
+    assert reduced.item() == pytest.approx(exact.item(), abs=0.005)
+    gradients = [torch.autograd.grad(loss, own.frames)[0].flatten() for loss in (exact, reduced)]
+    assert cos(*gradients) > 0.999
 
 
 @pytest.mark.parametrize("seed", range(3))

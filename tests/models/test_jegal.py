@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,10 +12,14 @@ from jegal.corpus.samples import SampleReader
 from jegal.errors import JegalError
 from jegal.evaluation.validation import validating_trainer
 from jegal.inference.encoder import ArrayEncoder
+from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.models.encoders.audio import MaskedBatchNorm
+from jegal.models.encoders.motion import GestSyncEncoder
 from jegal.models.folder import load_network, read_description
+from jegal.models.inputs import pack_gestures
+from jegal.models.packing import round_length
 from jegal.models.transformer import Dropout
-from jegal.settings import TrainingSettings
+from jegal.settings import ModelSettings, SyncSettings, TrainingSettings
 from jegal.training.build import new_network
 from tests.small import tiny_settings
 
@@ -92,3 +97,25 @@ def test_each_form_trains_and_fuses_as_it_says(corpus, text_encoder, choice):
     both, text, audio = network.eval().embed_content(network.pack_content(given)).chunk(3)
     same = [torch.allclose(both, alone, atol=1e-5) for alone in (text, audio)]
     assert same == [choice.endswith("_text"), choice.endswith("_audio")]
+
+
+@pytest.mark.parametrize(
+    ("network", "shown"),
+    [("light", "keypoint_vector"), ("light", "keypoint_image"), ("paper", "keypoint_vector")],
+)
+def test_one_backbone_call_gives_each_clip_the_features_that_it_has_alone(network, shown):
+    torch.manual_seed(0)
+    sync = SyncSettings(network=network, input=shown, width=16, layers=1)
+    encoder = GestSyncEncoder((75, 3), MEDIAPIPE, ModelSettings(), sync)
+    clips = [torch.rand(frames, len(encoder.network.points), 3) for frames in (19, 1, 6)]
+    alone = [encoder.network.features(clip[None], torch.arange(len(clip)))[0] for clip in clips]
+    with patch.object(encoder.network, "features", wraps=encoder.network.features) as features:
+        together = encoder(*pack_gestures(clips))
+    assert features.call_count == 1
+    torch.testing.assert_close(together, torch.cat(alone))
+
+
+def test_lengths_are_rounded_up_a_little_to_few_values():
+    rounded = {length: round_length(length) for length in range(3000, 16_000)}
+    assert all(length <= value < 1.125 * length for length, value in rounded.items())
+    assert len(set(rounded.values())) <= 21

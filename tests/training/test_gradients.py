@@ -9,12 +9,22 @@ import torch.distributed as dist
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
+from jegal.keypoints.layouts import MEDIAPIPE
+from jegal.losses import gather
+from jegal.losses.gather import gather_equal
 from jegal.models.folder import load_network, read_description
+from jegal.models.gestsync.networks import sync_network
 from jegal.plugins import LOSSES, register_loss
+from jegal.settings import with_values
 from jegal.training.batches import Batches
 from jegal.training.build import build_model
+from jegal.training.loop import Loop
+from jegal.training.replica import Replica
 from jegal.training.step import compute_gradients
+from jegal.training.sync import SyncBatches, sync_gradients
+from jegal.training.trainer import Trainer
 from tests.small import tiny_settings
+from tests.syncing import Speakers, sync_settings
 
 RECIPES = {
     "default": [],
@@ -56,9 +66,53 @@ def gradient(root, folder, rank=0, workers=1, micro=None, frozen_statistics=Fals
     places = torch.arange(len(batch)).numpy()
     clips.plan["text"][batch], clips.plan["audio"][batch] = places % 3 != 0, places % 3 != 1
     parts = Batches(clips, network, rank).share(batch, clips)
-    losses = compute_gradients(network, parts, description.settings)
+    shares = compute_gradients(Replica(network), parts, description.settings).losses
+    losses = gather_equal(torch.stack([*shares.values()])).sum(0)
     gradients = (p.grad.flatten() for p in network.parameters() if p.requires_grad)
-    return torch.cat([torch.tensor([*losses.values(), 0, 0][:5]), *gradients])
+    return torch.cat([torch.tensor([*losses, 0, 0][:5]), *gradients])
+
+
+def sync_steps(network_kind, rank=0, workers=1):
+    """GestSync's gradient in a first step, and its running statistics after it."""
+    settings = sync_settings(
+        *(f"sync.network={network_kind}", "sync.width=16", "sync.layers=0", "sync.mirror=true"),
+        *("sync.stride_frames=12", "training.micro_batch_size=3"),
+    )
+    torch.manual_seed(0)
+    network = sync_network(settings.sync, MEDIAPIPE).train(network_kind == "paper")  # no dropout
+    speakers = Speakers(range(1), 125)  # five clips in two groups, so a third worker has none
+    batches = SyncBatches(
+        tracks=speakers.tracks,
+        read=speakers,
+        network=network,
+        settings=settings,
+        rank=rank,
+        workers=workers,
+    )
+    loop = Loop(network, settings, torch.device("cpu"), sync_gradients)
+    loop.step(next(iter(batches(0, 0))))
+    assert loop.progress.clips == 5
+    gradient = torch.cat([p.grad.flatten() for p in network.parameters()])
+    return gradient, dict(network.named_buffers()), loop.progress.loss_totals
+
+
+def resumes_exactly(root, folder, scratch, rank, workers):
+    corpus, description = Corpus(root), read_description(folder)
+    settings = with_values(description.settings, {"training.checkpoint_minutes": 0})
+    clips = ClipDataset(corpus.tracks("train"), SampleReader(corpus.root, None), settings.training)
+    weights, state = [], scratch / f"state-{rank}"
+    for resumed in (False, True):
+        network = load_network(folder, description)
+        trainer = Trainer(network, clips, None, settings, torch.device("cpu"))
+        if resumed:
+            trainer.loop.restore(state)
+        for progress in trainer.run(workers):
+            if progress.step == 2:
+                trainer.loop.save(state)
+            if progress.step == 3:
+                break
+        weights.append(network.state_dict())
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 def in_group(rank, scratch, root, folders):
@@ -75,6 +129,10 @@ def in_group(rank, scratch, root, folders):
                 ]
                 for name, folder in folders.items()
             }
+            results["sync"] = {k: sync_steps(k, rank, workers) for k in ("light", "paper")}
+            if workers == 3:  # with two, the order of the additions cannot matter
+                resumes_exactly(root, folders["default"], scratch, rank, workers)
+                gather._FIRST_MESSAGE = 100  # from here on, some batches need a second one
             torch.save(results, scratch / f"{workers}-{rank}.pt")
             dist.destroy_process_group()
 
@@ -122,3 +180,8 @@ def test_one_two_and_three_workers(corpus, folders, tmp_path):
         for file in results:
             for ours, alone in zip(torch.load(file)[name], wanted, strict=True):
                 assert_same(ours, alone)
+    for kind in ("light", "paper"):
+        wanted = sync_steps(kind)
+        for file in results:
+            torch.testing.assert_close(torch.load(file)["sync"][kind], wanted, rtol=1e-4, atol=1e-5)
+    assert min(norm.abs().max() for norm in wanted[1].values()) > 0

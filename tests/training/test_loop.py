@@ -1,5 +1,7 @@
 import math
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 
@@ -9,7 +11,7 @@ from jegal.training.batches import Batches
 from jegal.training.build import new_network
 from jegal.training.history import SCORE, best_epoch
 from jegal.training.loop import Diverged, Loop
-from jegal.training.step import warmed
+from jegal.training.step import StepResult, warmed
 from tests.small import tiny_settings
 
 DEVICES = [
@@ -48,16 +50,17 @@ def test_the_loss_falls_well_below_chance(start, device):
     )  # batches hold 10 to 12 clips
 
 
-def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(
-    start, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("jegal.training.loop._STEPS_BETWEEN_CHECKPOINTS", 2)
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(start, tmp_path, precision):
     settings, scores = (
         [
             "training.epochs=4",
             "training.micro_batch_size=6",
             "training.warmup_steps=3",
             "training.averaging_steps=4",
+            "training.checkpoint_minutes=0",
+            "training.learning_rate_warmup_steps=12",
+            f"training.precision={precision}",
         ],
         [3.0, 1.0, 2.0, 2.5],
     )
@@ -120,10 +123,64 @@ def test_a_short_run_still_reaches_its_temperature_before_any_plateau(start):
 def test_the_model_is_the_running_average_and_training_goes_on_from_the_last_weights(start):
     plain, run = start("training.epochs=2")
     steps, step = [], plain.step
-    plain.step = lambda parts: [step(parts), steps.append(plain.network.text_output.bias.clone())]
+    plain.step = lambda *a, **k: [
+        step(*a, **k),
+        steps.append(plain.network.text_output.bias.clone()),
+    ]
     list(run())
     averaged, run = start("training.epochs=2", "training.averaging_steps=1000")
     list(run())
     assert torch.equal(averaged.network.text_output.bias, steps[-1])
     best = averaged.progress.best_weights["text_output.bias"]
     torch.testing.assert_close(best, torch.stack(steps).mean(0))
+
+
+def test_the_learning_rate_rises_over_its_warmup_and_no_plateau_counts_meanwhile(start):
+    loop, run = start(
+        "training.epochs=4", "training.warmup_steps=0", "training.learning_rate_warmup_steps=1000"
+    )
+    rates = []
+    loop.optimizer.register_step_pre_hook(lambda o, *_: rates.append(o.param_groups[0]["lr"]))
+    list(run())
+    assert rates == pytest.approx([1e-6 * step for step in range(1, len(rates) + 1)])
+    assert loop.progress.history[-1]["learning_rate"] == rates[-1]
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_the_gradient_is_clipped_after_it_is_unscaled(start, precision):
+    loop, run = start(
+        "training.epochs=1", "training.max_gradient_norm=0.01", f"training.precision={precision}"
+    )
+    list(run())
+    gradients = [p.grad for p in loop.network.parameters() if p.grad is not None]
+    assert torch.nn.utils.get_total_norm(gradients).item() == pytest.approx(0.01, rel=1e-3)
+
+
+def test_an_overflow_in_float16_skips_the_step_and_lowers_the_scale(start):
+    loop, run = start("training.precision=float16", "training.checkpoint_minutes=0")
+    loop.scaler.load_state_dict(loop.scaler.state_dict() | {"scale": 2.0**40})
+    before = loop.network.text_output.weight.detach().clone()
+    next(run())
+    assert torch.equal(loop.network.text_output.weight, before)
+    assert loop.scaler.get_scale() == 2.0**39
+
+
+def test_speed_waiting_and_checkpoints_follow_the_clock(start, monkeypatch):
+    loop, _ = start("training.epochs=1", "training.checkpoint_minutes=1")
+    clock = [0.0]
+    monkeypatch.setattr("jegal.training.loop.time", SimpleNamespace(monotonic=lambda: clock[0]))
+
+    def batches(epoch, first_step):
+        for _ in range(7):
+            clock[0] += 5
+            yield []
+
+    def gradients(*_):
+        clock[0] += 15
+        return StepResult({"loss": torch.tensor(1.0)}, clips=40)
+
+    loop.gradients = gradients
+    assert [progress.step for progress in loop.run(batches, lambda _: {SCORE: 0.0})] == [3, 6, 0]
+    (row,) = loop.progress.history
+    assert (row["seconds"], row["clips_per_second"], row["data_wait_share"]) == (140, 2, 0.25)
+    assert row["peak_memory_mib"] >= psutil.Process().memory_info().rss / 2**20 / 2

@@ -8,6 +8,7 @@ import torch
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.losses.sync import sync_losses, window_scores
 from jegal.models.gestsync.networks import sync_network
+from jegal.training.replica import Replica
 from jegal.training.step import StepContext
 from jegal.training.sync import SyncBatches, sync_gradients
 from tests.syncing import Speakers, pretrained, scores, sync_settings
@@ -54,7 +55,7 @@ def test_the_gradient_is_the_same_however_the_batch_is_shared_out():
             rank=rank,
             workers=workers,
         )
-        sync_gradients(network, next(batches(0, 0)), chosen, StepContext())
+        sync_gradients(Replica(network), next(batches(0, 0)), chosen, StepContext())
         return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
 
     whole = gradient(0, 1, None)

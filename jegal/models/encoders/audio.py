@@ -15,7 +15,7 @@ from torch.distributed.nn.functional import all_reduce
 from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.media.mel import HOP_SAMPLES, packed_log_mel
 from jegal.models.encoders.base import AudioEncoder
-from jegal.models.packing import Packing
+from jegal.models.packing import Packing, round_length
 from jegal.settings import ModelSettings
 
 COLUMNS_PER_FRAME = 4
@@ -120,11 +120,12 @@ class MelEncoder(AudioEncoder):
 
     def forward(self, rows: Tensor, clips: Packing) -> Tensor:
         rows = _mel_rows(rows, clips)
-        # The strip also opens with a gap, so that it is never empty.
+        # The strip also opens with a gap, so that it is never empty. The last gap is longer.
         places = 1 + torch.arange(len(rows), device=rows.device) + clips.owner
-        strip = rows.new_zeros(1 + len(rows) + len(clips.counts), *rows.shape[1:])
+        strip = rows.new_zeros(round_length(1 + len(rows) + len(clips.counts)), *rows.shape[1:])
         columns = strip.index_copy(0, places, rows).flatten(0, 1)
-        return self._convolve(columns[:, :-1].contiguous(), columns[:, -1] > 0)[places]
+        frames = self._convolve(columns[:, :-1].contiguous(), columns[:, -1] > 0)
+        return frames.index_select(0, places)
 
     def _convolve(self, mel: Tensor, valid: Tensor) -> Tensor:
         """A strip of log-mel [4T, 80] and its mask [4T] → [T, width / 2]."""

@@ -6,8 +6,9 @@ from torch import Tensor, nn
 from jegal.keypoints import skeleton
 from jegal.keypoints.layouts import Layout, is_named
 from jegal.models.encoders.base import VisualEncoder
+from jegal.models.gestsync.base import held
 from jegal.models.gestsync.networks import sync_network
-from jegal.models.packing import Packing
+from jegal.models.packing import Packing, round_length
 from jegal.models.transformer import Dropout
 from jegal.settings import ModelSettings, SyncSettings
 
@@ -113,9 +114,13 @@ class GestSyncEncoder(VisualEncoder):
         super().__init__(shape, layout, settings)
         self.network = sync_network(sync, layout).eval()
         self.width = self.network.feature_width
+        # A batch takes one call, except where fewer frames already take a gigabyte or more.
+        self._frames_at_once = 2**18 if sync.input == "keypoint_vector" else 2**12
+        unused: tuple[str, ...] = ("audio", "similarity", "video_output")
+        if sync.network == "paper":
+            self._frames_at_once, unused = 2**8, ("audio", "similarity")
         for name, parameter in self.network.named_parameters():
-            reads_gestures = not name.startswith(("audio", "similarity"))
-            parameter.requires_grad_(settings.tune_backbone and reads_gestures)
+            parameter.requires_grad_(settings.tune_backbone and not name.startswith(unused))
 
     def train(self, mode: bool = True) -> "GestSyncEncoder":
         return super().train(False)  # its batch statistics stay those that it was pretrained with
@@ -124,9 +129,12 @@ class GestSyncEncoder(VisualEncoder):
         return self.network.prepare(clip)
 
     def forward(self, rows: Tensor, clips: Packing) -> Tensor:
+        clips = clips.widened(round_length(clips.mask.shape[1]))
         frames = torch.arange(clips.mask.shape[1], device=rows.device)
-        each = rows.split(clips.counts.tolist())
-        return torch.cat([self.network.features(c[None], frames[: len(c)])[0] for c in each])
+        size = max(1, self._frames_at_once // len(frames))
+        groups = zip(clips.pad(rows).split(size), clips.counts.split(size), strict=True)
+        features = [self.network.features(held(g, counts), frames, counts) for g, counts in groups]
+        return clips.unpad(torch.cat(features))
 
 
 class StoredFeatures(VisualEncoder):

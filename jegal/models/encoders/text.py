@@ -50,7 +50,8 @@ class LanguageModel:
         config = self.source.load("AutoConfig")
         if self.depth is not None:
             config.num_hidden_layers = min(self.depth, config.num_hidden_layers)
-        return self.source.network(config=config)
+        # The fused attention first looks for padding in the mask, which waits for a GPU.
+        return self.source.network(config=config, attn_implementation="eager")
 
     def tokenize(self, sentences: Sequence[Sequence[str]]) -> list[tuple[list[int], list[int]]]:
         """For each sentence, its tokens and the word that each belongs to (-1 for none)."""

@@ -31,8 +31,11 @@ class SyncNetwork(nn.Module, ABC):
         clip = as_tensor(clip) if isinstance(clip, np.ndarray) else clip
         return prepare(clip, self.layout, self.settings)
 
-    def features(self, prepared: Tensor, centres: Tensor) -> Tensor:
-        """For JEGAL: prepared clips [N, T, ...] → [N, C, feature_width]."""
+    def features(self, prepared: Tensor, centres: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """For JEGAL: prepared clips [N, T, ...] → [N, C, feature_width].
+
+        Clips of other `lengths` [N] are filled up by `held`, and get the features they would alone.
+        """
         return self.encode_motion(prepared, centres).mean(2)
 
     @abstractmethod
@@ -59,6 +62,15 @@ def prepare_sound(audio: np.ndarray) -> Tensor:
     """int16 samples → log-mel [4T, 80], filled up to whole frames."""
     samples = torch.from_numpy(audio.astype(np.float32))
     return log_mel(F.pad(samples, (0, -len(samples) % SAMPLES_PER_FRAME)))
+
+
+def held(rows: Tensor, lengths: Tensor | None) -> Tensor:
+    """[N, T, ...] with each clip's last row repeated beyond its length."""
+    if lengths is None:
+        return rows
+    places = torch.arange(len(rows) * rows.shape[1], device=rows.device).view(rows.shape[:2])
+    places = places.minimum(places[:, :1] + lengths[:, None] - 1)
+    return rows.flatten(0, 1).index_select(0, places.flatten()).view(rows.shape)
 
 
 def around(rows: Tensor, centres: Tensor, count: int) -> Tensor:

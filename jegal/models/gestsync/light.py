@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from jegal.keypoints.layouts import Layout
 from jegal.models.encoders.audio import COLUMNS_PER_FRAME
-from jegal.models.gestsync.base import SyncNetwork
+from jegal.models.gestsync.base import SyncNetwork, held
 from jegal.models.gestsync.inputs import POINT_CHANNELS, describe_points
 from jegal.settings import SyncSettings
 
@@ -38,7 +38,7 @@ class LightSync(SyncNetwork):
         self.audio_output = nn.Linear(width, width // 4)
         self.similarity_scale = nn.Parameter(torch.tensor(10.0))
 
-    def features(self, prepared: Tensor, centres: Tensor) -> Tensor:
+    def features(self, prepared: Tensor, centres: Tensor, lengths: Tensor | None = None) -> Tensor:
         if self.picture is None:
             rows = nn.functional.dropout(describe_points(prepared).flatten(2), 0.1, self.training)
         else:
@@ -47,7 +47,7 @@ class LightSync(SyncNetwork):
             changes = (_MOTION_GAIN * frames.diff(dim=1, prepend=frames[:, :1])).tanh()
             planes = changes.flatten(0, 1).permute(0, 3, 1, 2)
             rows = self.picture(planes).unflatten(0, frames.shape[:2])
-        return self.video(rows).index_select(1, centres)
+        return self.video(rows, lengths).index_select(1, centres)
 
     def encode_motion(self, prepared: Tensor, centres: Tensor) -> Tensor:
         return self.video_output(self.features(prepared, centres))[:, :, None]
@@ -74,11 +74,11 @@ class _TemporalConvolutions(nn.Module):
             for dilation in dilations
         )
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, lengths: Tensor | None = None) -> Tensor:
         """[N, T, inputs] → [N, T, width]."""
-        rows = self.first(rows.transpose(1, 2))
+        rows = self.first(held(rows, lengths).mT)
         for layer in self.layers:
-            rows = rows + layer(rows)
+            rows = rows + layer(held(rows.mT, lengths).mT)
         return rows.transpose(1, 2)
 
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from jegal.keypoints.layouts import Layout
 from jegal.models.encoders.audio import COLUMNS_PER_FRAME
-from jegal.models.gestsync.base import SyncNetwork, around
+from jegal.models.gestsync.base import SyncNetwork, around, held
 from jegal.models.gestsync.inputs import POINT_CHANNELS, describe_points
 from jegal.models.gestsync.rgb import HEADS, STACKED_FRAMES, WINDOW_FRAMES, AudioBranch, GestSync
 from jegal.settings import SyncSettings
@@ -75,11 +75,17 @@ class KeypointSync(_Windowed):
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 2 * width)
         )
 
+    def features(self, prepared: Tensor, centres: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return self._each_point(held(describe_points(prepared), lengths), centres).mean(2)
+
     def encode_motion(self, prepared: Tensor, centres: Tensor) -> Tensor:
-        image = _padded(describe_points(prepared)).permute(0, 3, 1, 2)
+        return self._each_point(describe_points(prepared), centres)
+
+    def _each_point(self, described: Tensor, centres: Tensor) -> Tensor:
+        image = _padded(described).permute(0, 3, 1, 2)
         tokens = self._windows(self.convolutions(image).permute(0, 2, 3, 1), centres)
         tokens = tokens + self.times + self.keypoints
         for layer in self.layers:  # each swap of the axes puts the other one under attention
             tokens = tokens.transpose(1, 2)
             tokens = layer(tokens.flatten(0, 1)).view(tokens.shape)
-        return self.output(tokens).mean(1).unflatten(0, (len(prepared), -1))
+        return self.output(tokens).mean(1).unflatten(0, (len(described), -1))
