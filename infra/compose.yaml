@@ -14,7 +14,6 @@ x-client: &client
 
 x-jegal: &jegal
   image: jegal:0.3.0
-  build: {context: .., dockerfile: infra/Dockerfile}
   init: true
   restart: unless-stopped
   cap_drop: [ALL]
@@ -50,6 +49,7 @@ services:
 
   mlflow:
     <<: *jegal
+    build: {context: .., dockerfile: infra/Dockerfile}  # only here, since two builds would race
     command: [python, -m, jegal.registry.server]
     environment:
       <<: *client
@@ -72,6 +72,7 @@ services:
 
   ray:
     <<: *jegal
+    pull_policy: never
     command: [ray, start, --head, --block, --dashboard-host=0.0.0.0]
     environment:
       <<: *client

@@ -45,7 +45,10 @@ def _make_bucket(name: str) -> None:
     except s3.exceptions.ClientError as error:
         if error.response["Error"]["Code"] != "404":
             raise
-        s3.create_bucket(Bucket=name)
+        # AWS wants the region named, except for the one that it refuses to have named.
+        region = s3.meta.region_name
+        place = {"CreateBucketConfiguration": {"LocationConstraint": region}}
+        s3.create_bucket(Bucket=name, **({} if region in ("us-east-1", "aws-global") else place))
 
 
 def _make_jobs_account(database: str) -> None:

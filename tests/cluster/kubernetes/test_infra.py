@@ -44,4 +44,5 @@ def test_the_compose_file_validates_and_opens_only_loopback(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     services = json.loads(done.stdout)["services"]
     assert list(find(services, "host_ip")) == ["127.0.0.1"] * len(list(find(services, "published")))
+    assert len(list(find(services, "build"))) == 1  # two builds of one tag would race
     assert set(find(services, "image")) == set(find(rendered("cpu"), "image"))
