@@ -28,10 +28,10 @@ def check_lasting(location: Location, option: str) -> None:
     if not location.is_local:
         return
     path, volumes = Path(location.path), os.environ.get("JEGAL_VOLUMES")
-    if volumes and not any(map(path.is_relative_to, volumes.split(":"))):
+    if volumes is not None and not any(map(path.is_relative_to, filter(None, volumes.split(":")))):
         raise JegalError(
             f"{location} would be lost with the job's container, so give {option} as an s3:// "
-            f"address or a path in {volumes}"
+            f"address{f' or a path in {volumes}' if volumes else ''}"
         )
     if "runtime_resources/working_dir_files/" in location.path:
         raise JegalError(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_CLUSTER = "jegal"
 _ON_A_RAY_CLUSTER = ("preprocess", "pretrain", "train", "sweep", "run")
 _Positive = Parameter(validator=validators.Number(gt=0, lt=100_000))
 
@@ -28,6 +28,8 @@ class JobOptions:
     """The most CPUs for work that needs no GPU. By default, as in the overlay."""
     gpus: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=100_000))] = None
     """The most GPUs. By default, as in the overlay for a RayJob, and none for a Job."""
+    gpus_per_pod: Annotated[int | None, _Positive] = None
+    """GPUs for each pod of a RayJob, best all of a node's. Its CPUs and memory grow with them."""
     memory: Annotated[int | None, _Positive] = None
     """GiB for each pod that does the work."""
     hours: Annotated[float | None, _Positive] = None
@@ -45,6 +47,7 @@ def submit(
     context: str | None = None,
     dry_run: bool = False,
     detach: bool = False,
+    check: Annotated[bool, Parameter(negative="--no-check")] = True,
     list_jobs: Annotated[bool, Parameter(name="--list")] = False,
     follow: str | None = None,
     cancel: str | None = None,
@@ -63,6 +66,8 @@ def submit(
         Print the job's YAML, and start nothing.
     detach
         Print the job's name, and do not wait.
+    check
+        First look for what would keep the job from starting.
     list_jobs
         List the jobs.
     follow
@@ -79,7 +84,7 @@ def submit(
     if dry_run:
         _print_manifest(command, options, namespace, context)
         return
-    from jegal.cluster.kube import Namespace
+    from jegal.cluster.kube import SHARED_NAME, Namespace
 
     place = Namespace(namespace, context)
     if list_jobs:
@@ -90,7 +95,10 @@ def submit(
     elif follow:
         _follow(place, place.find_job(follow))
     else:
-        job = place.create(_manifest(command, options, place.get("RayCluster", _CLUSTER)))
+        job = _manifest(command, options, place.get("RayCluster", SHARED_NAME))
+        if check:
+            _check_cluster(place, job, command)
+        job = place.create(job)
         print(job["metadata"]["name"]) if detach else _follow(place, job)
 
 
@@ -109,16 +117,32 @@ def _check(command: tuple[str, ...]) -> None:
             log.warning("If %s means a file on this machine, the job cannot see it.", argument)
 
 
+def _check_cluster(place: "Namespace", job: "Manifest", command: tuple[str, ...]) -> None:
+    from jegal.cluster.preflight import preflight
+
+    findings = preflight(place, job, command)
+    for finding in sorted(findings, key=lambda finding: finding.is_fatal):
+        log.warning("%s %s", "Problem:" if finding.is_fatal else "Note:", finding.text)
+    if count := sum(finding.is_fatal for finding in findings):
+        raise JegalError(
+            f"the job could not start: correct the {count} problem(s) above, or give --no-check"
+        )
+
+
 def _manifest(
     command: tuple[str, ...], options: JobOptions, cluster: "Manifest | None"
 ) -> "Manifest":
     from jegal.cluster.manifests import Size, job_manifest, template
 
     if cluster is None:
-        log.warning("Found no RayCluster %s, so the image and sizes are k8s/base's.", _CLUSTER)
+        log.warning("Found no RayCluster jegal, so the image and sizes are k8s/base's.")
     on_ray = options.kind == "rayjob" if options.kind else command[0] in _ON_A_RAY_CLUSTER
     size = Size(
-        cpus=options.cpus, gpus=options.gpus, memory_gib=options.memory, hours=options.hours
+        cpus=options.cpus,
+        gpus=options.gpus,
+        gpus_per_pod=options.gpus_per_pod,
+        memory_gib=options.memory,
+        hours=options.hours,
     )
     kind = "RayJob" if on_ray else "Job"
     return job_manifest(command, kind, cluster or template("ray-cluster"), size, options.image)
@@ -129,10 +153,10 @@ def _print_manifest(
 ) -> None:
     import yaml
 
-    from jegal.cluster.kube import Namespace
+    from jegal.cluster.kube import SHARED_NAME, Namespace
 
     try:
-        cluster = Namespace(namespace, context).get("RayCluster", _CLUSTER)
+        cluster = Namespace(namespace, context).get("RayCluster", SHARED_NAME)
     except JegalError as error:  # a dry run needs no cluster
         log.warning("%s", error)
         cluster = None
@@ -150,6 +174,8 @@ def _follow(place: "Namespace", job: "Manifest") -> None:
     except KeyboardInterrupt:
         log.warning("%s goes on. Give `jegal submit` --follow or --cancel with that name.", name)
         raise SystemExit(130) from None
+    with suppress(JegalError, KeyError):  # the job's result must still be reported
+        log.info("Its full logs are in %s/logs/%s*", place.settings()["JEGAL_WORKSPACE"], name)
     log.info("%s: %s", name, ". ".join(filter(None, [status.phase, status.cause])))
     if status.exit_status:
         raise SystemExit(status.exit_status)

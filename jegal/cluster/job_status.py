@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from jegal.cluster.entrypoint import MISTAKE
 from jegal.cluster.manifests import Manifest
 
 _ADVICE = {
@@ -35,6 +36,8 @@ def _of_ray_job(status: Manifest) -> Status:
         return Status(phase, cause=cause if phase == "Retrying" else "")
     if status.get("jobStatus") == "SUCCEEDED":
         return Status("Succeeded", 0)
+    if (phase, status.get("jobStatus")) == ("Complete", "STOPPED"):  # see entrypoint.py
+        return Status("Stopped", MISTAKE, "It is not tried again: correct what its log says")
     code = re.search(r"exit code (-?\d+)", cause)
     number = int(code[1]) if code else 1
     cause = ": ".join(filter(None, [status.get("reason") or status.get("jobStatus"), cause]))

@@ -13,6 +13,7 @@ from kubernetes import client, config
 from jegal.cluster.manifests import JOB_LABEL, Manifest
 from jegal.errors import JegalError
 
+SHARED_NAME = "jegal"  # of the overlay's RayCluster and its ConfigMap
 _RESOURCES = {
     "RayJob": ("ray.io", "rayjobs"),
     "Job": ("batch", "jobs"),
@@ -27,6 +28,10 @@ class Unreachable(JegalError):
 
 
 class NotFound(JegalError):
+    pass
+
+
+class Forbidden(JegalError):
     pass
 
 
@@ -47,6 +52,7 @@ class Namespace:
             raise JegalError(f"no cluster is configured: set KUBECONFIG. {cause}") from error
         self._host, api = settings.host, client.ApiClient(settings)
         self._objects, self._core = client.CustomObjectsApi(api), client.CoreV1Api(api)
+        self._storage, self._as_manifest = client.StorageV1Api(api), api.sanitize_for_serialization
 
     def create(self, job: Manifest) -> Manifest:
         create = self._objects.create_namespaced_custom_object
@@ -56,6 +62,31 @@ class Namespace:
         with suppress(NotFound):
             return self._call(self._objects.get_namespaced_custom_object, *self._path(kind), name)
         return None
+
+    def check_kind(self, kind: str) -> None:
+        """Raises NotFound if the cluster lacks its schema."""
+        self._call(self._objects.list_namespaced_custom_object, *self._path(kind), limit=1)
+
+    def read(self, kind: str, name: str) -> Manifest | None:
+        """One of Kubernetes' own objects. `kind` is as the client spells it: `config_map`."""
+        with suppress(NotFound):
+            read = getattr(self._core, f"read_namespaced_{kind}")
+            return self._as_manifest(self._call(read, name, self.name))
+        return None
+
+    def read_all(self, kind: str) -> list[Manifest]:
+        everywhere = {
+            "node": self._core.list_node,
+            "storage_class": self._storage.list_storage_class,
+        }
+        if kind in everywhere:
+            return self._as_manifest(self._call(everywhere[kind]).items)
+        listing = getattr(self._core, f"list_namespaced_{kind}")
+        return self._as_manifest(self._call(listing, self.name).items)
+
+    def settings(self) -> dict[str, str]:
+        """The environment that the overlay gives every pod."""
+        return (self.read("config_map", SHARED_NAME) or {}).get("data", {})
 
     def find_job(self, name: str) -> Manifest:
         for job in self.jobs():
@@ -159,5 +190,5 @@ class Namespace:
                 "this cluster has no RayJobs: install the KubeRay operator, or give --kind job"
             )
         if error.status == 403 and " cannot " in said:
-            return JegalError(f"{said}: check --namespace, or ask for the role jegal-submitter")
+            return Forbidden(f"{said}: check --namespace, or ask for the role jegal-submitter")
         return JegalError(f"Kubernetes refused: {said}. Change the request, or ask the platform")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import optuna
 
 from jegal.backups import write_output
+from jegal.cluster.pod_logs import kept_logs
 from jegal.cluster.reservations import release
 from jegal.cluster.session import (
     check_shared,
@@ -69,7 +70,7 @@ def sweep(
                 name = folder.root.name
                 log.info("Sweeping %s: %d trials, %d at a time.", name, plan.total, at_once)
                 _search(shared, space, plan, at_once, stop_early)
-                logs = log_folder()
+                logs = str(kept_logs() or log_folder())
             return _conclude(shared, corpus, space, registry, logs)
         except BaseException as error:
             with suppress(JegalError):
@@ -100,7 +101,7 @@ def _plan_resources(
 
 
 def _conclude(
-    shared: Sweep, corpus: Corpus, space: dict[str, Axis], registry: Registry, logs: Path
+    shared: Sweep, corpus: Corpus, space: dict[str, Axis], registry: Registry, logs: str
 ) -> Swept:
     """Write the report, and register the best trial."""
     folder, parent, name = shared.folder, shared.parent_run, shared.request.register_as

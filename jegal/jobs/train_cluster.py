@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from jegal.cluster.pod_logs import kept_logs
 from jegal.cluster.ray_internals import without_placement_cleaner
 from jegal.cluster.session import (
     Placement,
@@ -90,8 +91,9 @@ def run_workers(
             if fault := _storage_fault_of(error):
                 raise StorageError(f"{fault}; the same command resumes the training") from error
             cause = str(error).strip().splitlines()[-1][:300]
+            logs = kept_logs() or log_folder()
             raise JegalError(
-                f"training failed for good ({cause}); the logs are in {log_folder()}, "
+                f"training failed for good ({cause}); the logs are in {logs}, "
                 "and the same command resumes it"
             ) from error
     if run.divergence.exists():

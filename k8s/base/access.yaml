@@ -28,6 +28,10 @@ rules:
   - {apiGroups: [ray.io], resources: [rayclusters], resourceNames: [jegal], verbs: [get]}
   - {apiGroups: [""], resources: [pods, events], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  # For the checks before a job starts.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [jegal], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, resourcequotas], verbs: [list]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

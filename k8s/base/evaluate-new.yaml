@@ -38,11 +38,12 @@ spec:
                 # Torch would start a thread for each of the node's cores.
                 - {name: OMP_NUM_THREADS, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}
               resources:
+                requests: {ephemeral-storage: 10Gi}
                 limits: {cpu: "2", memory: 8Gi}
               securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
               volumeMounts:
                 - {name: cache, mountPath: /cache}
                 - {name: shared-mem, mountPath: /dev/shm}
           volumes:
-            - {name: cache, persistentVolumeClaim: {claimName: jegal-cache}}
+            - {name: cache, emptyDir: {}}
             - {name: shared-mem, emptyDir: {medium: Memory}}

@@ -9,6 +9,5 @@ resources:
   - network.yaml
   - postgres.yaml
   - mlflow.yaml
-  - cache.yaml
   - ray-cluster.yaml
   - evaluate-new.yaml

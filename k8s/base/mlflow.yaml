@@ -47,6 +47,6 @@ spec:
           readinessProbe: {httpGet: *health, timeoutSeconds: 5}
           livenessProbe: {httpGet: *health, timeoutSeconds: 10, failureThreshold: 6}
           resources:
-            requests: {cpu: 250m, memory: 1536Mi}
+            requests: {cpu: 250m, memory: 1536Mi, ephemeral-storage: 2Gi}
             limits: {memory: 3Gi}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

@@ -49,6 +49,18 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
+  name: pod-identity
+spec:
+  podSelector: {matchExpressions: [{key: jegal/role, operator: In, values: [compute, mlflow]}]}
+  policyTypes: [Egress]
+  egress:
+    # The agent of EKS Pod Identity, which gives a pod its role's keys. The node's own stay closed.
+    - to: [{ipBlock: {cidr: 169.254.170.23/32}}, {ipBlock: {cidr: "fd00:ec2::23/128"}}]
+      ports: [{port: 80}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
   name: postgres
 spec:
   podSelector: {matchLabels: {jegal/role: postgres}}

@@ -40,7 +40,7 @@ spec:
           readinessProbe: {exec: *ready, timeoutSeconds: 5}
           livenessProbe: {exec: *ready, timeoutSeconds: 5, failureThreshold: 6}
           resources:
-            requests: {cpu: 100m, memory: 512Mi}
+            requests: {cpu: 100m, memory: 512Mi, ephemeral-storage: 256Mi}
             limits: {memory: 1Gi}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts: [{name: data, mountPath: /var/lib/postgresql}]

@@ -5,10 +5,10 @@ metadata:
   name: jegal
 data:
   AWS_DEFAULT_REGION: us-east-1
-  JEGAL_WORKSPACE: s3://jegal/workspace
-  MLFLOW_ARTIFACTS_DESTINATION: s3://jegal/mlflow
+  JEGAL_WORKSPACE: s3://YOUR-BUCKET/workspace
+  MLFLOW_ARTIFACTS_DESTINATION: s3://YOUR-BUCKET/mlflow
   MLFLOW_TRACKING_URI: http://jegal-mlflow:5000
   JEGAL_CACHE: /cache/jegal
   HF_HOME: /cache/huggingface
   # Folders that outlive a pod, separated by colons. Results anywhere else on its disk are refused.
-  JEGAL_VOLUMES: /cache
+  JEGAL_VOLUMES: ""

@@ -6,6 +6,10 @@ resources: [preprocess.yaml, pretrain.yaml, train.yaml, sweep.yaml, evaluate.yam
 patches:
   - path: ray-job.yaml
     target: {kind: RayJob}
+  # KubeRay refuses this in a RayJob's cluster.
+  - target: {kind: RayCluster}
+    patch: |
+      - {op: remove, path: /spec/upgradeStrategy}
   # The rest of the overlay is read, and left out of the output.
   - target: {labelSelector: "!jegal/job"}
     patch: |
@@ -18,7 +22,11 @@ replacements:
   - source: {kind: RayCluster, fieldPath: spec.headGroupSpec.template.spec.containers.0.image}
     targets:
       - {select: {kind: RayJob}, fieldPaths: [spec.submitterPodTemplate.spec.containers.0.image]}
-      - {select: {kind: Job}, fieldPaths: [spec.template.spec.containers.0.image]}
+      - select: {kind: Job}
+        fieldPaths: [spec.template.spec.containers.0.image, spec.template.spec.initContainers.0.image]
+  - source: {kind: RayCluster, fieldPath: spec.headGroupSpec.template.spec.volumes}
+    targets:
+      - {select: {kind: Job}, fieldPaths: [spec.template.spec.volumes]}
   - source: {kind: RayCluster, fieldPath: metadata.namespace}
     targets:
       - {select: {labelSelector: jegal/job}, fieldPaths: [metadata.namespace], options: {create: true}}

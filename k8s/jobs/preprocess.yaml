@@ -4,4 +4,6 @@ metadata:
   name: preprocess
   labels: {jegal/job: preprocess}
 spec:
-  entrypoint: jegal preprocess s3://jegal/videos --out s3://jegal/corpus
+  entrypoint: >-
+    python -m jegal.cluster.entrypoint
+    jegal preprocess s3://jegal/videos --out s3://jegal/corpus

@@ -4,4 +4,6 @@ metadata:
   name: pretrain
   labels: {jegal/job: pretrain}
 spec:
-  entrypoint: jegal pretrain s3://jegal/corpus
+  entrypoint: >-
+    python -m jegal.cluster.entrypoint
+    jegal pretrain s3://jegal/corpus

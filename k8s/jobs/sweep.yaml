@@ -4,4 +4,6 @@ metadata:
   name: sweep
   labels: {jegal/job: sweep}
 spec:
-  entrypoint: jegal sweep s3://jegal/corpus --trials 16
+  entrypoint: >-
+    python -m jegal.cluster.entrypoint
+    jegal sweep s3://jegal/corpus --trials 16

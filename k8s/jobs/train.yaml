@@ -4,4 +4,6 @@ metadata:
   name: train
   labels: {jegal/job: train}
 spec:
-  entrypoint: jegal train s3://jegal/corpus
+  entrypoint: >-
+    python -m jegal.cluster.entrypoint
+    jegal train s3://jegal/corpus

@@ -76,6 +76,9 @@ def test_results_must_outlast_a_pod_and_a_jobs_copy_of_its_folder(monkeypatch):
     check_lasting(Location.of("s3://jegal/out"), "--out")
     with pytest.raises(JegalError, match="would be lost"):
         check_lasting(Location.of("/database/out"), "--out")
+    monkeypatch.setenv("JEGAL_VOLUMES", "")  # a pod with no volume
+    with pytest.raises(JegalError, match=r"as an s3:// address$"):
+        check_lasting(Location.of("/cache/out"), "--out")
 
 
 def test_two_commands_cannot_write_one_folder(tmp_path):

@@ -7,4 +7,7 @@ patches:
       apiVersion: v1
       kind: ConfigMap
       metadata: {name: jegal}
-      data: {AWS_ENDPOINT_URL: "http://jegal-s3:8333"}
+      data:
+        AWS_ENDPOINT_URL: http://jegal-s3:8333
+        JEGAL_WORKSPACE: s3://jegal/workspace
+        MLFLOW_ARTIFACTS_DESTINATION: s3://jegal/mlflow

@@ -46,7 +46,7 @@ spec:
           readinessProbe: {httpGet: *health, timeoutSeconds: 5}
           livenessProbe: {httpGet: *health, timeoutSeconds: 10, failureThreshold: 6}
           resources:
-            requests: {cpu: 250m, memory: 1Gi}
+            requests: {cpu: 250m, memory: 1Gi, ephemeral-storage: 256Mi}
             limits: {memory: 4Gi}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts: [{name: data, mountPath: /data}]

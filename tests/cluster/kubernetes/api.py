@@ -58,6 +58,11 @@ def as_the_kubelet_expands(text, environment):
     return re.sub(r"\$\$|\$\((\w+)\)", lambda m: environment.get(m[1], m[0]) if m[1] else "$", text)
 
 
+def as_the_operator(api, namespace):
+    path = f"/apis/ray.io/v1/namespaces/{namespace}/rayclusters/jegal/status"
+    api.request("PATCH", path, {"status": {"state": "ready"}})
+
+
 class Api:
     def __init__(self, folder, port):
         self.folder, self.port = folder, port

@@ -1,7 +1,7 @@
 import pytest
 
 from infra.stack import ROOT
-from tests.cluster.kubernetes.api import api_server
+from tests.cluster.kubernetes.api import api_server, as_the_operator
 from tests.servers import wait_for
 from tests.small import jegal
 
@@ -27,4 +27,5 @@ def api(bare_api, said_without_kuberay, shared):
     bare_api.kubectl("apply", "--validate=strict", "-k", ROOT / "k8s/overlays/cpu")
     done = bare_api.run(ROOT / "k8s/secrets.sh", "jegal", "--s3")
     assert done.returncode == 0, done.stderr
+    as_the_operator(bare_api, "jegal")
     return bare_api

@@ -47,6 +47,7 @@ def node(api):
         }
         api.request("POST", "/api/v1/nodes", {"metadata": {"name": "node"}, "status": status})
         yield logs
+        api.request("DELETE", "/api/v1/nodes/node")
 
 
 class Relay(socketserver.ThreadingTCPServer):

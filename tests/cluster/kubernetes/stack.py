@@ -95,8 +95,9 @@ class LocalCluster:
         """A Job's or a CronJob's command, with `more` arguments."""
         job = container(only(self.objects, kind))
         command, environment = [*job["command"], *job["args"], *more], self.environment(job)
+        command = [part.replace("/tmp/ray", str(self.folder)) for part in command]
         done = subprocess.run(command, env=self._pod(environment), capture_output=True, text=True)
-        assert done.returncode == status, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
         return done
 
     def submit(self, entrypoint, *options):

@@ -9,7 +9,7 @@ import yaml
 
 from infra.stack import ROOT
 from jegal.cli import app
-from jegal.cluster.manifests import Size, job_manifest
+from jegal.cluster.manifests import Size, containers, job_manifest
 from tests.cluster.kubernetes.api import CORE, find, only, pod_templates, rendered
 
 pytestmark = pytest.mark.slow
@@ -29,6 +29,8 @@ def site(request, api, tmp_path_factory):
     file = folder / f"k8s/overlays/{request.param}/kustomization.yaml"
     image = {"name": "jegal", "newName": "images.example/jegal", "newTag": "7"}
     chosen = {"namespace": namespace, "images": [image]}
+    if request.param == "cpu":
+        chosen["components"] = ["../../components/s3", "../../components/shared-cache"]
     file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | chosen))
     objects = rendered(file.parent) + rendered(f"{file.parent}-jobs")
     api.kubectl("apply", "--validate=strict", "-f", "-", objects=objects)
@@ -70,7 +72,8 @@ def test_every_pod_is_admitted_at_the_restricted_level(api, site):
             added = {key: autoscaler[key] for key in ("securityContext", "resources")}
             pod["spec"]["containers"].append({"name": "autoscaler", "image": "jegal"} | added)
         admitted = api.request("POST", path, pod)
-        assert all(c["resources"]["limits"]["memory"] for c in admitted["spec"]["containers"])
+        assert all(c["resources"]["limits"]["memory"] for c in containers(admitted))
+        assert admitted["spec"]["containers"][0]["resources"]["requests"]["ephemeral-storage"]
 
     del pod["spec"]["securityContext"]
     refusal = api.request("POST", path, pod, ok=False)
@@ -100,6 +103,11 @@ def test_everything_that_is_named_exists(api, site):
     assert all("auth_token" in secrets[name]["data"] for name in find(objects, "secretName"))
     assert {r["name"] for r in find(objects, "configMapRef")} <= stored("configmaps").keys()
     assert set(find(objects, "claimName")) == stored("persistentvolumeclaims").keys()
+    caches = [volumes[0] for volumes in find(objects, "volumes")]
+    assert all(cache == caches[0] for cache in caches)
+    for spec in (t["spec"] for t in pod_templates(objects) if "volumes" in t["spec"]):
+        mounted = {mount["name"] for mounts in find(spec, "volumeMounts") for mount in mounts}
+        assert mounted == {volume["name"] for volume in spec["volumes"]}
     assert set(find(objects, "serviceName")) <= services.keys()
     accounts = set(find(objects, "serviceAccountName"))
     for subjects in find(objects, "subjects"):
@@ -147,6 +155,8 @@ def test_the_submitters_role_can_do_its_job_and_no_more(api):
         *((kind, verb) for kind in ("rayjobs", "jobs") for verb in verbs),
         *(("rayclusters", "get", "jegal"), ("pods/log", "get")),
         *(("pods", "list"), ("events", "list")),
+        *(("configmaps", "get", "jegal"), ("serviceaccounts", "get")),
+        *(("persistentvolumeclaims", "list"), ("resourcequotas", "list")),
     }
     assert allowed("jegal") == allowed("jegal-head") == everyone
 
@@ -159,6 +169,17 @@ def test_nothing_is_exposed_and_no_secret_is_written_down(overlay):
     assert set(find(objects, "serviceType")) == {"ClusterIP"}
     assert [options["mode"] for options in find(objects, "authOptions")] == ["token"] * 5
     assert not list(find(objects, "runtimeEnvYAML"))
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_no_job_needs_a_shared_volume(overlay):
+    assert not list(find(everything(overlay), "claimName"))
+
+
+def test_only_the_standing_cluster_is_recreated_since_kuberay_refuses_that_for_a_job():
+    assert [o["kind"] for o in everything("gpu") if any(find(o, "upgradeStrategy"))] == [
+        "RayCluster"
+    ]
 
 
 def test_the_network_policies_let_through_only_what_is_needed():
@@ -176,7 +197,10 @@ def test_the_network_policies_let_through_only_what_is_needed():
         own = [policy for policy in policies if selects(policy["podSelector"], role)]
         assert any(direction.title() in policy["policyTypes"] for policy in own)
         return any(
-            (side not in rule or any(selects(p["podSelector"], peer) for p in rule[side]))
+            (
+                side not in rule
+                or any(selects(p["podSelector"], peer) for p in rule[side] if "podSelector" in p)
+            )
             and ("ports" not in rule or port in find(rule, "port"))
             for policy in own
             for rule in policy.get(direction, [])
@@ -201,7 +225,7 @@ def test_submit_makes_the_same_ray_jobs_as_the_overlay(overlay):
     """Which also shows that the nodes stated to the head are those of its groups."""
     cluster = only(rendered(overlay), "RayCluster")
     for shipped in (o for o in rendered(f"{overlay}-jobs") if o["kind"] == "RayJob"):
-        arguments = shlex.split(shipped["spec"]["entrypoint"])[1:]
+        arguments = shlex.split(shipped["spec"]["entrypoint"])[4:]
         made = job_manifest(arguments, "RayJob", cluster, Size())["spec"]
         for group in made["rayClusterSpec"]["workerGroupSpecs"]:
             assert group.pop("replicas") == 0
@@ -219,7 +243,7 @@ def test_the_evaluation_job_can_be_applied_as_it_stands(api):
 
 def test_every_jobs_command_is_one_that_jegal_takes():
     objects = everything("gpu")
-    commands = [*find(objects, "args"), *(shlex.split(e)[1:] for e in find(objects, "entrypoint"))]
+    commands = [*find(objects, "args"), *(shlex.split(e)[4:] for e in find(objects, "entrypoint"))]
     assert len(commands) == 6
     for command in commands:
         app.parse_args(command, print_error=False, exit_on_error=False)

@@ -81,7 +81,7 @@ def trained(cluster, s3, shared, text_encoder):
 @pytest.fixture(scope="module")
 def evaluated(cluster, registry, trained):
     assert SCORED not in registry.get_model_version("jegal", "1").tags
-    return json.loads(cluster.run_job("Job", "--json").stdout)
+    return document(cluster.run_job("Job", "--json").stdout)
 
 
 def read(file):
@@ -179,6 +179,11 @@ def test_ray_job_submit_refuses_results_that_would_be_lost(cluster):
     entrypoint = "python workflows/preprocess.py s3://jegal/videos --out corpus"
     log = cluster.result(cluster.submit(entrypoint, "--working-dir=."), "FAILED")
     assert "give --out as an s3:// address" in log
+
+
+def test_a_mistake_stops_its_ray_job_so_that_kuberay_does_not_retry_it(cluster):
+    job = cluster.submit_ray_job("train", "--misspelt")
+    assert "--misspelt" in cluster.result(job, "STOPPED").splitlines()[-1]
 
 
 def test_no_secret_is_in_a_log_in_rays_records_or_in_mlflow(cluster, s3, evaluated):

@@ -1,5 +1,6 @@
 """`jegal submit` with no more than the submitter's role. The test plays the operator's part."""
 
+import copy
 import os
 import signal
 import subprocess
@@ -124,24 +125,25 @@ def test_success_after_a_retry_and_a_dropped_watch(api, token, log_in, submit, l
         job.set(jobDeploymentStatus="Complete", jobStatus="SUCCEEDED")
         out, err = job.ends(0)
     assert out == ["Epoch 1", *["[bold]again"] * 3, "Epoch 2", "Epoch 3"]
+    assert err[-2] == f"Its full logs are in s3://jegal/workspace/logs/{job.name}*"
     assert err[-1] == f"{job.name}: Succeeded"
 
 
 def test_a_failure_gives_the_jobs_own_status_though_its_submitter_exits_0(submit, logs):
     job = submit("RayJob", *TRAIN)
-    logs[f"{job.name}-a"] = ["jegal: s3://jegal/corpus is not a corpus"]
+    logs[f"{job.name}-a"] = ["jegal: S3 does not answer"]
     job.pod("a", {"phase": "Succeeded", "containerStatuses": container(terminated={"exitCode": 0})})
-    message = "Job entrypoint command failed with exit code 2, last available logs:\nexit code 9"
+    message = "Job entrypoint command failed with exit code 3, last available logs:\nexit code 9"
     job.set(jobDeploymentStatus="Failed", jobStatus="FAILED", reason="AppFailed", message=message)
-    out, err = job.ends(2)
-    assert out == ["jegal: s3://jegal/corpus is not a corpus"]
-    assert err[-1].endswith("Failed. AppFailed: Job entrypoint command failed with exit code 2")
+    out, err = job.ends(3)
+    assert out == ["jegal: S3 does not answer"]
+    assert err[-1].endswith("Failed. AppFailed: Job entrypoint command failed with exit code 3")
 
 
 def test_a_plain_job_that_runs_out_of_memory(submit, logs):
     job = submit("Job", *EVALUATE, "--gpus", "1", "--cpus", "6", "--memory", "20")
     limits = {"cpu": "6", "memory": "20Gi", "nvidia.com/gpu": "1"}
-    assert list(find(job.job["spec"], "limits")) == [limits]
+    assert list(find(job.job["spec"]["template"]["spec"]["containers"], "limits")) == [limits]
     killed = container(terminated={"exitCode": 137, "reason": "OOMKilled"})
     job.pod("a", {"phase": "Failed", "containerStatuses": killed})
     conditions = [{"type": kind, "status": "True"} for kind in ("FailureTarget", "Failed")]
@@ -196,6 +198,8 @@ def test_cancelling_a_plain_job_does_not_orphan_its_pods(api, cli):
 def test_a_dry_run_takes_the_live_clusters_shape_and_starts_nothing(api, cli):
     before = api.request("GET", CLUSTER)["spec"]["workerGroupSpecs"]
     busy = before[0] | {"replicas": 2, "scaleStrategy": {"workersToDelete": ["one"]}}
+    busy["template"] = copy.deepcopy(busy["template"])
+    busy["template"]["spec"]["nodeSelector"] = {"pool": "live"}
     api.request("PATCH", CLUSTER, {"spec": {"workerGroupSpecs": [busy, before[1]]}})
     options = ("--cpus", "30", "--gpus", "3", "--hours", "1.5", "--image", "mine:1")
     job = yaml.safe_load(cli("submit", *TRAIN, "--preset", "small", *options, "--dry-run").out)
@@ -203,17 +207,17 @@ def test_a_dry_run_takes_the_live_clusters_shape_and_starts_nothing(api, cli):
 
     assert not api.request("GET", JOBS["RayJob"])["items"]
     api.kubectl("apply", "--validate=strict", "--dry-run=server", "-f-", objects=[job])
-    assert job["spec"]["entrypoint"] == "jegal train s3://jegal/corpus --preset small"
+    assert job["spec"]["entrypoint"].endswith(" jegal train s3://jegal/corpus --preset small")
     assert job["spec"]["activeDeadlineSeconds"] == 5400
-    assert list(find(job, "image")) == ["mine:1"] * 4
-    assert len(list(find(job, "podAffinity"))) == 4  # which only the cpu overlay has
-    assert (list(find(job, "replicas")), list(find(job, "maxReplicas"))) == ([0, 0], [8, 3])
-    assert list(find(job, "value")) == ["8x4", "3x8x1"]
+    assert list(find(job, "image")) == ["mine:1"] * 7
+    assert list(find(job, "nodeSelector")) == [{"pool": "live"}]
+    assert (list(find(job, "replicas")), list(find(job, "maxReplicas"))) == ([0, 0], [10, 3])
+    assert list(find(job, "value")) == ["10x3", "3x7x1"]
     assert not list(find(job, "scaleStrategy"))
 
 
 def test_a_missing_operator_is_named(api, said_without_kuberay, cli, capsys, monkeypatch):
-    assert "install the KubeRay operator" in said_without_kuberay.splitlines()[-1]
+    assert "install the KubeRay operator" in said_without_kuberay
 
     monkeypatch.setattr(job_logs, "_OPERATOR_SECONDS", 0)
     name = cli("submit", *TRAIN, "--detach").out.strip()
@@ -228,7 +232,7 @@ def test_each_refusal_is_one_line_that_says_what_to_do(api, log_in, cli, tmp_pat
     for kubeconfig, more, advice in [
         (api.kubeconfig("stranger"), [], "ask for the role jegal-submitter"),
         (api.kubeconfig("unknown"), [], "does not accept your login"),
-        (api.kubeconfig("admin"), ["--namespace", "nowhere"], "apply an overlay"),
+        (api.kubeconfig("admin"), ["--namespace", "nowhere", "--no-check"], "apply an overlay"),
         (api.kubeconfig("admin"), ["--context", "nowhere"], "no cluster is configured"),
         (api.kubeconfig("admin", free_ports(1)[0]), [], "does not answer"),
         (str(tmp_path / "absent"), [], "set KUBECONFIG"),
