@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 _CGROUP = Path("/sys/fs/cgroup")  # where a container's limits are
+_USUAL_GPU_MEBIBYTES = 15_000  # for a GPU that does not say, such as a slice of one
 
 
 def usable_cores() -> int:
@@ -28,6 +29,18 @@ def visible_gpus() -> int:
     if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return present
     return min(present, sum(name not in ("", "-1") for name in chosen.split(",")))
+
+
+def free_gpu_bytes() -> int:
+    """The least that any visible GPU has free."""
+    words = []
+    if shutil.which("nvidia-smi"):
+        chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+        query = ["nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
+        query += [f"--id={chosen}"] if chosen else []
+        words = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
+    mebibytes = [int(word) for word in words if word.strip().isdigit()]
+    return min(mebibytes, default=_USUAL_GPU_MEBIBYTES) * 2**20
 
 
 def _limit(name: str) -> list[int]:

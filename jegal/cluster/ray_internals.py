@@ -1,5 +1,7 @@
 """Every use of Ray's private interface, each with what it protects. It is why Ray is pinned."""
 
+import warnings
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 from unittest.mock import patch
@@ -33,6 +35,18 @@ def without_placement_cleaner(trainer: Any) -> Any:
             return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
 
     return Trainer
+
+
+def map_on_unequal_actors(
+    dataset: Any, actor: type, resources: Iterator[dict[str, Any]], **options: Any
+) -> Any:
+    """`flat_map`, where each new actor also asks for the next of `resources`.
+
+    Only so can actors with and without a GPU take from one queue. Ray 2.64 is to drop the option.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`ray_remote_args_fn` is deprecated")
+        return dataset.flat_map(actor, ray_remote_args_fn=lambda: next(resources), **options)
 
 
 def is_actor_dead(actor_id: str) -> bool:

@@ -2,6 +2,7 @@
 
 import faulthandler
 import logging
+import math
 import os
 import re
 import resource
@@ -10,7 +11,7 @@ import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import (
     ExitStack,
     closing,
@@ -31,6 +32,7 @@ from jegal.storage import Location
 log = logging.getLogger(__name__)
 
 CPU_NODES, GPU_NODES = "JEGAL_CPU_NODES", "JEGAL_GPU_NODES"
+GPU_LABEL = "jegal/gpu"  # "true" on a group of GPU nodes, for an autoscaler to see
 _ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, do not build a second environment
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
@@ -55,6 +57,12 @@ _PASSED_ON = (
 _RAY_LOGGERS = ("ray", "ray.data", "ray.train", "ray.tune")
 _MAX_CPUS_PER_WORKER = 8
 _SECONDS_TO_EXIT = 1
+
+
+class NodeSize(NamedTuple):
+    cpus: int
+    gpus: int
+    memory: float  # in bytes; infinite where it is not known
 
 
 class Placement(NamedTuple):
@@ -235,21 +243,42 @@ def log_folder() -> Path:
     return Path(context.get_temp_dir(), context.get_session_name(), "logs")
 
 
+def planned_nodes() -> list[NodeSize]:
+    """The nodes that an autoscaler can add, or else the live ones."""
+    return _autoscaler_nodes() or list(_live_nodes().values())
+
+
 def node_resources(name: str) -> list[int]:
-    """How many CPUs or GPUs each node has: those that an autoscaler can add, or else the live."""
+    """How many CPUs or GPUs each of the planned nodes has."""
+    return [node.gpus if name == "GPU" else node.cpus for node in planned_nodes()]
+
+
+def off_gpu_nodes() -> dict[str, str]:
+    """A label selector for work that must neither keep a GPU node up nor make one start."""
+    return {GPU_LABEL: "!true"} | _avoiding(lambda node: node.gpus > 0)
+
+
+def off_the_head() -> dict[str, str]:
+    """A label selector for the nodes that take work. A head that takes none declares no CPUs."""
+    return _avoiding(lambda node: not node.cpus)
+
+
+def _avoiding(unwanted: Callable[[NodeSize], bool]) -> dict[str, str]:
+    ids = [node_id for node_id, node in _live_nodes().items() if unwanted(node)]
+    return {"ray.io/node-id": f"!in({','.join(ids)})"} if ids else {}
+
+
+def _live_nodes() -> dict[str, NodeSize]:
     import ray
 
-    nodes = _autoscaler_nodes() or [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [int(node.get(name, 0)) for node in nodes]
+    declared = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    return {
+        node_id: NodeSize(int(has.get("CPU", 0)), int(has.get("GPU", 0)), has.get("memory", 0))
+        for node_id, has in declared.items()
+    }
 
 
-def batch_cpus() -> int:
-    """CPUs for work that needs no GPU, which must not make an autoscaler add GPU nodes."""
-    plain = sum(node["CPU"] for node in _autoscaler_nodes() if not node["GPU"])
-    return plain or max(1, sum(node_resources("CPU")))
-
-
-def _autoscaler_nodes() -> list[dict[str, int]]:
+def _autoscaler_nodes() -> list[NodeSize]:
     """The nodes that the cluster can grow to. It grows only for work that is already waiting."""
     nodes = []
     for variable in (CPU_NODES, GPU_NODES) if is_configured() else ():
@@ -257,7 +286,7 @@ def _autoscaler_nodes() -> list[dict[str, int]]:
         if not (match := re.fullmatch(r"(\d+)x(\d+)(?:x(\d+))?", stated.strip())):
             raise JegalError(f"{variable} must be NODESxCPUS or NODESxCPUSxGPUS, not {stated!r}")
         count, cpus, gpus = map(int, match.groups("0"))
-        nodes += [{"CPU": cpus, "GPU": gpus}] * count
+        nodes += [NodeSize(cpus, gpus, memory=math.inf)] * count
     return nodes
 
 

@@ -200,7 +200,10 @@ def _observe_each(
     sources = list(named.values())
     seconds, light = list(map(likely_seconds, sources)), all(map(is_light, sources))
     worker = partial(_worker, options.asr, options.no_words)
-    work = Work("Annotating", worker, list(named.items()), seconds, light=light)
+    gpu = bool(options.asr) and not means_none(str(options.asr))
+    work = Work(
+        "Annotating", worker, list(named.items()), seconds, gpu=gpu, light=light, tracks=True
+    )
     for (name, source), result in execute(work, *map(Location.of, options.sources)):
         if not isinstance(result, Failure):
             yield name, result

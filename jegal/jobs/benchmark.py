@@ -96,7 +96,9 @@ def _embed(
     worker = partial(_embedder, [SerialisedModel.of(model.folder) for model in models])
     seconds = [job.clip.frames / FRAME_RATE for job in jobs]
     embedded, failures = {}, {}
-    for job, result in execute(Work("Embedding", worker, jobs, seconds, gpu=True), videos):
+    for job, result in execute(
+        Work("Embedding", worker, jobs, seconds, gpu=True, tracks=True), videos
+    ):
         if isinstance(result, Failure):
             failures[job.clip] = result.reason.removeprefix(f"{job.files.video.name}: ")
         else:

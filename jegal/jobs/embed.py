@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jegal.corpus import format
-from jegal.corpus.identity import identify
+from jegal.corpus.identity import identify_each
 from jegal.corpus.person_tracks import read_person_track, tracks_with_words
 from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.track import Track
@@ -21,7 +21,7 @@ from jegal.errors import JegalError
 from jegal.inference.embedding import Embedding, check_modalities
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
-from jegal.jobs.recordings import is_light, likely_seconds
+from jegal.jobs.recordings import is_light, is_tracked, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
 from jegal.media.video import probe
@@ -126,14 +126,15 @@ def _embed_sources(
     asr: str | None,
 ) -> Iterator[Named]:
     present = []
-    for source in sources:
-        if failure := identify(source).reason:
-            yield source.name, Failure(failure)
+    for entry, source in identify_each(sources):
+        if entry.reason:
+            yield source.name, Failure(entry.reason)
         else:
             present.append(source)
     seconds, light = list(map(likely_seconds, present)), all(map(is_light, present))
     worker = partial(_source_embedder, SerialisedModel.of(folder), precision, asr, use, cropped)
-    work = Work("Embedding", worker, present, seconds, gpu=True, light=light)
+    tracks = "video" in use and any(map(is_tracked, present))
+    work = Work("Embedding", worker, present, seconds, gpu=True, light=light, tracks=tracks)
     for source, result in execute(work, origin):
         yield source.name, result
 

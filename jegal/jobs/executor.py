@@ -10,26 +10,20 @@ import math
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Self, TypeVar, cast, get_args
 
-from tqdm import tqdm
-
 from jegal.cluster import machine
-from jegal.cluster.session import (
-    batch_cpus,
-    check_shared,
-    is_configured,
-    node_resources,
-    ray_session,
-)
-from jegal.errors import JegalError
+from jegal.cluster.session import check_shared, is_configured, ray_session
+from jegal.errors import JegalError, StorageError
 from jegal.jobs.isolation import Child, Failure, LogMessage, attempt, pack, wait_for_any
+from jegal.jobs.pools import Node, Pool, size_pool
+from jegal.jobs.ray_data import run_on_ray_data
+from jegal.progress import progress_bar
 from jegal.storage import Location
-
-log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Place = Literal["process", "cores", "ray"]
@@ -37,9 +31,9 @@ _Results = Generator[tuple[int, Any], None, None]  # an item's index, and its re
 
 # The amount of work that justifies starting one more child process.
 _QUICK_ITEMS_PER_WORKER, _LIGHT_SECONDS_PER_WORKER = 20, 3600
-_BYTES_PER_WORKER = 1500 * 2**20
+_BYTES_PER_WORKER, _BYTES_PER_SPEECH_WORKER = 1500 * 2**20, 2800 * 2**20
 _SECONDS_OF_A_LARGE_JOB = 10 * 3600
-_MAX_BLOCKS, _QUICK_BLOCKS_PER_ACTOR = 20_000, 4
+_TICK_SECONDS = 1
 # An item's time limit is far above what any working machine needs, model loading included.
 _TIMEOUT_SECONDS, _TIMEOUT_PER_MEDIA_SECOND = 900, 20
 
@@ -54,9 +48,16 @@ class Work(Generic[Item]):
     light: bool = False  # it decodes no video and runs no speech model
     timeout_seconds: float | None = None  # for each item; by default it grows with `seconds`
     counts: Sequence[int] | None = None  # of the quick things in each item, if it is a group
+    tracks: bool = False  # it tracks people in video, so a core without a GPU is still of use
+
+    @property
+    def memory_bytes(self) -> int:
+        """Of one worker."""
+        return _BYTES_PER_SPEECH_WORKER if self.gpu and not self.light else _BYTES_PER_WORKER
 
     def weight(self, index: int) -> float:
-        return self.seconds[index] if self.seconds else 1.0
+        weights = self.seconds or self.counts
+        return weights[index] if weights else 1.0
 
     def longest_first(self) -> list[int]:
         """Long items go first, so that no worker is still busy with one when the rest end."""
@@ -84,7 +85,8 @@ def execute_all(
 
     Isolation would save nothing here, so work for one local worker runs in this process.
     """
-    place: Place | None = "process" if choose(work) == ("cores", 1) else None
+    chosen, pool = choose(work)
+    place: Place | None = "process" if (chosen, pool.workers) == ("cores", 1) else None
     results: list[Any] = [None] * len(work.items)
     with (
         Executor(reads, place=place) as executor,
@@ -98,19 +100,20 @@ def execute_all(
     return results
 
 
-def choose(work: Work[Any]) -> tuple[Place, int]:
-    """Where the work runs, and how many workers it is worth on this machine."""
+def choose(work: Work[Any]) -> tuple[Place, Pool]:
+    """Where the work runs, and the workers that it is worth on this machine."""
     media_seconds = sum(work.seconds or ())
     if work.seconds is None:
         worth = math.ceil((sum(work.counts or ()) or len(work.items)) / _QUICK_ITEMS_PER_WORKER)
     else:
         worth = math.ceil(media_seconds / _LIGHT_SECONDS_PER_WORKER) if work.light else sys.maxsize
     gpus = machine.visible_gpus() if work.gpu else 0
-    fitting = machine.available_memory_bytes() // _BYTES_PER_WORKER
-    workers = max(1, min(len(work.items), worth, gpus or machine.usable_cores(), fitting))
+    room = min(machine.usable_cores(), machine.available_memory_bytes() // work.memory_bytes)
+    gpu_bytes = machine.free_gpu_bytes() if gpus else None
+    pool = size_pool([Node(room, gpus)], min(len(work.items), worth), gpu_bytes, work.tracks)
     large = not work.light and media_seconds > _SECONDS_OF_A_LARGE_JOB
-    needs_ray = is_configured() or (workers > 1 and (gpus > 1 or large))
-    return "ray" if needs_ray else "cores", workers
+    needs_ray = is_configured() or (pool.workers > 1 and (gpus > 1 or large))
+    return "ray" if needs_ray else "cores", pool
 
 
 class Executor:
@@ -141,28 +144,32 @@ class Executor:
     def indexed(self, work: Work[Any]) -> _Results:
         if not work.items:
             return
-        chosen, workers = choose(work)
+        chosen, pool = choose(work)
         place = self._place or chosen
         if place == "ray":
             self._join_ray()
         run = {"process": self._in_process, "cores": self._on_cores, "ray": self._on_ray_data}
-        results = self._resources.enter_context(closing(run[place](work, workers)))
-        with _progress_bar(work.title, sum(work.seconds or ()) or len(work.items)) as bar:
+        results = self._resources.enter_context(closing(run[place](work, pool)))
+        total = sum(map(work.weight, range(len(work.items))))
+        with self._resources.enter_context(_Progress(work.title, total)) as progress:
             for index, result in results:
                 if isinstance(result, Failure) and result.fatal:
-                    raise JegalError(result.reason)
-                bar.update(work.weight(index))
+                    raise (StorageError if result.storage else JegalError)(result.reason)
+                progress.update(work.weight(index))
                 yield index, result
 
-    def _in_process(self, work: Work[Any], _: int) -> _Results:
+    def _in_process(self, work: Work[Any], _: Pool) -> _Results:
         worker = work.make_worker()
         for index, item in enumerate(work.items):
             yield index, attempt(worker, item)
 
-    def _on_cores(self, work: Work[Any], workers: int) -> _Results:
+    def _on_cores(self, work: Work[Any], pool: Pool) -> _Results:
+        workers = pool.workers
         if work.gpu:  # use new children, so that their exit frees the networks' memory
             threads = max(1, machine.usable_cores() // workers)
-            children = [Child(self._log_once, threads) for _ in range(workers)]
+            # They all use the first GPU. Without `nvidia-smi`, none is counted, and one may try.
+            on_gpu = max(1, pool.per_gpu)
+            children = [Child(self._log_once, threads, gpu=n < on_gpu) for n in range(workers)]
         else:
             self._pool += [Child(self._log_once) for _ in range(len(self._pool), workers)]
             children = self._pool[:workers]
@@ -189,36 +196,9 @@ class Executor:
                     feed(child)  # keep it busy while the caller handles this result
                     yield index, pickle.loads(result)
 
-    def _on_ray_data(self, work: Work[Any], local_workers: int) -> _Results:
-        import ray.data
-        from ray import cloudpickle
-
-        gpus = sum(node_resources("GPU")) if work.gpu else 0
-        room = batch_cpus() if is_configured() or self._place else local_workers
-        actors = min(len(work.items), gpus or room)
-        most = _MAX_BLOCKS if work.seconds else _QUICK_BLOCKS_PER_ACTOR * actors
-        order, blocks = work.longest_first(), min(len(work.items), most)
-        rows = [
-            {"index": i, "item": pickle.dumps(work.items[i]), "timeout": work.time_limit(i)}
-            for block in range(blocks)
-            for i in order[block::blocks]
-        ]
-        # Queueing a second block hides Ray's latency, but with few blocks it could idle an actor.
-        queued = 2 if blocks >= 8 * actors else 1
-        results = ray.data.from_items(rows, override_num_blocks=blocks).map(
-            _Actor,
-            # By reference, since it may hold weights.
-            fn_constructor_args=[cloudpickle.dumps(ray.put(pack(work.make_worker)))],
-            compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=queued),
-            num_cpus=0 if gpus else 1,
-            num_gpus=1 if gpus else 0,
-        )
-        batches = results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
-        for batch in batches:
-            for row in batch.to_pylist():
-                for message in pickle.loads(row["log"]):
-                    self._log_once(message)
-                yield row["index"], pickle.loads(row["result"])
+    def _on_ray_data(self, work: Work[Any], local: Pool) -> _Results:
+        most = len(work.items) if is_configured() or self._place else local.workers
+        return run_on_ray_data(work, most, self._log_once)
 
     def _join_ray(self) -> None:
         if not self._joined_ray:
@@ -236,20 +216,6 @@ class Executor:
             logging.getLogger(message.logger).log(message.level, "%s", message.text)
 
 
-class _Actor:
-    def __init__(self, reference: bytes) -> None:
-        import ray
-
-        self._worker: bytes = ray.get(pickle.loads(reference))
-        self._messages: list[LogMessage] = []
-        self._child = Child(self._messages.append)
-
-    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        self._messages.clear()
-        result = self._child.run(self._worker, row["item"], float(row["timeout"]))
-        return {"index": row["index"], "result": result, "log": pickle.dumps(self._messages)}
-
-
 def _forced_place() -> Place | None:
     forced = os.environ.get("JEGAL_EXECUTOR") or None
     if forced and forced not in get_args(Place):
@@ -257,24 +223,26 @@ def _forced_place() -> Place | None:
     return cast(Place | None, forced)
 
 
-def _progress_bar(title: str, total: float) -> tqdm:
-    interactive = sys.stderr.isatty()
-    return tqdm(
-        file=sys.stderr if interactive else _Lines(),
-        leave=interactive,
-        delay=1 if interactive else 30,
-        miniters=0,
-        desc=title,
-        total=total,
-        bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed} so far, {remaining} left",
-        mininterval=0.2 if interactive else 30,
-        smoothing=0,
-    )
+class _Progress:
+    """A bar whose clock goes on while nothing finishes, as when nodes are still starting."""
 
+    def __init__(self, title: str, total: float) -> None:
+        self._bar = progress_bar(title, total)
+        self._updating, self._ended = threading.Lock(), threading.Event()
+        threading.Thread(target=self._tick, daemon=True).start()
 
-class _Lines:
-    """In a log file, a bar that redraws itself would be one endless line."""
+    def __enter__(self) -> Self:
+        return self
 
-    def write(self, text: str) -> None:
-        if text.strip():
-            log.info(text.strip())
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        with self._updating:
+            self._bar.close()
+
+    def update(self, amount: float) -> None:
+        with self._updating:
+            self._bar.update(amount)
+
+    def _tick(self) -> None:
+        while not self._ended.wait(_TICK_SECONDS):
+            self.update(0)

@@ -7,13 +7,13 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jegal.corpus import format as corpus_format
-from jegal.corpus.identity import identify_all
+from jegal.corpus.identity import file_fingerprint, identify_all
 from jegal.corpus.listing import Listed, deferring_to_manifests
 from jegal.corpus.person_tracks import read_person_track, tracks_with_words
 from jegal.corpus.reading import CROPS, Corpus
@@ -23,7 +23,7 @@ from jegal.errors import JegalError
 from jegal.jobs.embed import stored_features, track_words
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
-from jegal.jobs.recordings import is_light, likely_seconds
+from jegal.jobs.recordings import is_light, is_tracked, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
 from jegal.models.folder import read_description
 from jegal.recordings.options import ReadingOptions, with_options
@@ -89,6 +89,11 @@ class _Job(NamedTuple):
     seconds: float
 
 
+class _Found(NamedTuple):
+    contents: Contents
+    fingerprint: str | None  # a worker reads it, so that the driver makes no request for each file
+
+
 def index_sources(
     stored: StoredModel,
     source: str | Path,
@@ -126,7 +131,8 @@ def index_sources(
         if wanted:
             worker = partial(_worker, SerialisedModel.of(stored.folder), precision, asr, options)
             seconds, light = [job.seconds for job in wanted], all(map(_is_light, wanted))
-            work = Work("Indexing", worker, wanted, seconds, gpu=True, light=light)
+            tracks = any(isinstance(job.work, Source) and is_tracked(job.work) for job in wanted)
+            work = Work("Indexing", worker, wanted, seconds, gpu=True, light=light, tracks=tracks)
             with closing(execute(work, origin)) as done:
                 _store(done, writer, summary)
     for doubt, count in summary.cannot_tell.items():
@@ -182,7 +188,7 @@ def _is_light(job: _Job) -> bool:
 
 
 def _store(
-    results: Iterable[tuple[_Job, Contents | Failure]], writer: IndexWriter, summary: Indexed
+    results: Iterable[tuple[_Job, _Found | Failure]], writer: IndexWriter, summary: Indexed
 ) -> None:
     committed = time.monotonic()
     try:
@@ -190,12 +196,13 @@ def _store(
             if isinstance(result, Failure):
                 summary.rejected.append({"video": job.recording.video, "reason": result.reason})
                 continue
-            writer.add(job.recording, result)
+            found = result.contents
+            writer.add(replace(job.recording, fingerprint=result.fingerprint), found)
             summary.indexed += 1
-            summary.clips += len(result.entries["clips"].table)
-            summary.words += len(result.entries["words"].table)
-            if result.doubt:
-                summary.cannot_tell[result.doubt] = summary.cannot_tell.get(result.doubt, 0) + 1
+            summary.clips += len(found.entries["clips"].table)
+            summary.words += len(found.entries["words"].table)
+            if found.doubt:
+                summary.cannot_tell[found.doubt] = summary.cannot_tell.get(found.doubt, 0) + 1
             if writer.waiting_rows > _COMMIT_ROWS or time.monotonic() > committed + _COMMIT_SECONDS:
                 writer.commit()
                 committed = time.monotonic()
@@ -205,15 +212,19 @@ def _store(
 
 def _worker(
     serialised: SerialisedModel, precision: str, asr: str | None, options: _Options
-) -> Callable[[_Job], Contents]:
+) -> Callable[[_Job], _Found]:
     model = serialised.open(precision, asr)
     indexer = Indexer(model, options.threshold, options.words, options.keypoints)
     reader_of = cache(TrackReader)
-    return lambda job: (
-        indexer.source(job.work)
-        if isinstance(job.work, Source)
-        else _index_track(indexer, reader_of(job.work.corpus), job.work)
-    )
+
+    def index(job: _Job) -> _Found:
+        if isinstance(job.work, Source):
+            contents = indexer.source(job.work)
+        else:
+            contents = _index_track(indexer, reader_of(job.work.corpus), job.work)
+        return _Found(contents, file_fingerprint(job.recording.path))
+
+    return index
 
 
 def _index_track(indexer: Indexer, reader: TrackReader, track: _Track) -> Contents:

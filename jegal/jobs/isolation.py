@@ -6,6 +6,7 @@ Ray Data would retry a segfault without end, and wait for ever on a hang.
 import logging
 import os
 import pickle
+import re
 import shutil
 import signal
 import subprocess
@@ -25,6 +26,8 @@ from jegal.errors import JegalError, one_line, storage_fault
 from jegal.outages import WORKER
 from jegal.privacy import NO_TELEMETRY
 
+_GPU_IS_FULL = re.compile(r"CUDA.*out of memory|_STATUS_ALLOC_FAILED")
+
 MakeWorker = Callable[[], Callable[[Any], Any]]
 
 
@@ -32,6 +35,7 @@ class Failure(NamedTuple):
     reason: str
     expected: bool = True  # if not, the worker may be broken, as after a CUDA error
     fatal: bool = False  # the worker could not be made or the storage failed: no item can succeed
+    storage: bool = False  # it was the storage, and no mistake of the user's
 
 
 class LogMessage(NamedTuple):
@@ -48,8 +52,10 @@ def pack(make_worker: MakeWorker) -> bytes:
 class Child:
     """A long-lived process that works on one item at a time, and is replaced if it dies."""
 
-    def __init__(self, on_log: Callable[[LogMessage], object], threads: int = 1) -> None:
-        self._on_log, self._threads = on_log, threads
+    def __init__(
+        self, on_log: Callable[[LogMessage], object], threads: int = 1, gpu: bool = False
+    ) -> None:
+        self._on_log, self._threads, self._gpu = on_log, threads, gpu
         self._process: subprocess.Popen[bytes] | None = None
         self._worker: bytes | None = None
         self.deadline = 0.0
@@ -63,11 +69,11 @@ class Child:
         with suppress(ConnectionError):  # it has just died, which `result` reports
             self._pipe.send_bytes(b"" if worker is self._worker else worker)
             self._pipe.send_bytes(item)
-        self._worker = worker
+        self._worker, self._item = worker, item
 
     def result(self) -> bytes | None:
         """The pickled result or `Failure`, or None while the item is in progress."""
-        assert self._process
+        assert self._process and self._worker
         try:
             while self._pipe.poll():
                 message = self._pipe.recv()
@@ -75,6 +81,9 @@ class Child:
                     self._on_log(message)
                     continue
                 result, broken = message
+                if broken and self._gpu and _GPU_IS_FULL.search(pickle.loads(result).reason):
+                    self._retry_without_gpu(self._worker)
+                    return None
                 if broken:
                     self.close()
                 return result
@@ -100,11 +109,20 @@ class Child:
             self._scratch.cleanup()
             self._process = self._worker = None
 
+    def _retry_without_gpu(self, worker: bytes) -> None:
+        """A full GPU is no fault of the item's, and leaving it makes room for the other workers."""
+        note = "The GPU's memory ran out, so a worker carries on with the CPU alone."
+        self._on_log(LogMessage(__name__, logging.WARNING, note))
+        self.close()
+        self._gpu = False
+        self.submit(worker, self._item, self._timeout)
+
     def _start(self) -> None:
         self._pipe, theirs = Pipe()
         self._scratch = tempfile.TemporaryDirectory(prefix="jegal-", ignore_cleanup_errors=True)
         defaults = NO_TELEMETRY | {"OMP_NUM_THREADS": str(self._threads)}
         own = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name, WORKER: "1"}
+        own |= {} if self._gpu else {"CUDA_VISIBLE_DEVICES": ""}
         code = f"import {__name__} as m; m.serve({theirs.fileno()}, {os.getpid()})"
         with theirs:
             self._process = subprocess.Popen(
@@ -119,10 +137,8 @@ class Child:
 
 def wait_for_any(children: list[Child]) -> None:
     """Return when one of these busy children has sent something, died or run out of time."""
-    first_deadline = min(child.deadline for child in children)
-    seconds = min(
-        first_deadline - time.monotonic(), 3600
-    )  # the system call refuses a very long timeout
+    seconds = min(child.deadline for child in children) - time.monotonic()
+    seconds = min(seconds, 3600)  # the system call refuses a very long timeout
     wait([child._pipe for child in children], max(0, seconds))
 
 
@@ -130,12 +146,14 @@ def attempt(work: Callable[..., Any], *given: Any) -> Any:
     """The result, or a `Failure`."""
     try:
         return work(*given)
-    except JegalError as error:
-        return Failure(str(error))
     except Exception as error:
-        if not (fault := storage_fault(error)):
-            traceback.print_exc()
-        return Failure(one_line(error), expected=False, fatal=bool(fault))
+        if fault := storage_fault(error):  # a reader may have blamed its file for it
+            reason = fault if isinstance(error, JegalError) else one_line(error)
+            return Failure(reason, expected=False, fatal=True, storage=True)
+        if isinstance(error, JegalError):
+            return Failure(str(error))
+        traceback.print_exc()
+        return Failure(one_line(error), expected=False)
 
 
 def _cause_of_death(status: int) -> str:
@@ -186,8 +204,12 @@ def _answer(pipe: Connection, sender: _Sender) -> NoReturn:
         if isinstance(worker, Failure):
             result = worker._replace(fatal=True)
         else:
-            result = attempt(worker, pickle.loads(item))
+            result = attempt(_on_pickled, worker, item)
         sender.send((pickle.dumps(result), isinstance(result, Failure) and not result.expected))
+
+
+def _on_pickled(worker: Callable[[Any], Any], item: bytes) -> Any:
+    return worker(pickle.loads(item))
 
 
 def _unpack(packed: bytes) -> Callable[[Any], Any]:

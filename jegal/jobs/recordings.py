@@ -1,7 +1,6 @@
 """How much work a recording is likely to be, estimated without decoding it."""
 
 from jegal.recordings.source import Source
-from jegal.recordings.speech import transcript_file
 
 _BYTES_PER_SECOND = 20_000  # a low rate, to guess a generous time limit from a file's size
 
@@ -13,4 +12,8 @@ def likely_seconds(source: Source) -> float:
 
 def is_light(source: Source) -> bool:
     """Whether there is no video to decode and no speech to transcribe."""
-    return not source.video and (not source.audio or transcript_file(source) is not None)
+    return not source.video and (not source.audio or source.transcript is not None)
+
+
+def is_tracked(source: Source) -> bool:
+    return bool(source.video and not source.keypoints and not source.features)

@@ -20,7 +20,7 @@ from jegal.jobs.naming import (
     own_and_shared,
     with_given,
 )
-from jegal.jobs.recordings import is_light, likely_seconds
+from jegal.jobs.recordings import is_light, is_tracked, likely_seconds
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.source import Source
@@ -164,7 +164,8 @@ def _spot_each(
     sources = [recording.source for recording in recordings]
     seconds, light = list(map(likely_seconds, sources)), all(map(is_light, sources))
     worker = partial(_spotter, open_model, request)
-    work = Work("Spotting", worker, recordings, seconds, gpu=True, light=light)
+    tracks = any(map(is_tracked, sources))
+    work = Work("Spotting", worker, recordings, seconds, gpu=True, light=light, tracks=tracks)
     return execute(work, *map(Location.of, request.videos))
 
 

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from jegal.cluster.session import Placement, batch_cpus, node_resources, place_workers, ray_session
+from jegal.cluster.session import Placement, node_resources, place_workers, ray_session
 from jegal.errors import JegalError
 from jegal.jobs.executor import Work, execute
 from jegal.storage import Location
@@ -19,16 +19,16 @@ def visible_gpus():
 
 
 @pytest.mark.slow
-def test_gpus_are_used_by_default_one_to_a_worker(monkeypatch):
+def test_a_cluster_of_gpu_nodes_trains_on_them_and_runs_cpu_stages_without_them(monkeypatch):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 8, "GPU": 2}')
     monkeypatch.setenv("JEGAL_EXECUTOR", "ray")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     with ray_session():
         assert place_workers(None, most=32) == Placement(workers=2, cpus=4, gpu=True)
         assert place_workers(1, most=32) == Placement(workers=1, cpus=8, gpu=True)
         with pytest.raises(JegalError, match="too many for this machine's 2 GPUs"):
             place_workers(3, most=32)
-        seen = {gpu for _, gpu in execute(Work("Looking", visible_gpus, range(8), gpu=True))}
-    assert seen <= {"0", "1"}
+        assert dict(execute(Work("Looking", visible_gpus, ["item"]))) == {"item": ""}
 
 
 @pytest.mark.slow
@@ -57,7 +57,7 @@ def test_a_cluster_scaled_to_zero_is_planned_by_what_it_can_grow_to(monkeypatch)
     monkeypatch.setenv("JEGAL_CPU_NODES", "16x8")
     monkeypatch.setenv("JEGAL_GPU_NODES", "2x12x2")
     assert place_workers(None, most=32) == Placement(workers=4, cpus=6, gpu=True)
-    assert (batch_cpus(), sum(node_resources("GPU"))) == (128, 4)
+    assert (sum(node_resources("CPU")), sum(node_resources("GPU"))) == (152, 4)
     with pytest.raises(JegalError, match="too many for this job's 4 GPUs"):
         place_workers(5, most=32)
 
@@ -65,7 +65,7 @@ def test_a_cluster_scaled_to_zero_is_planned_by_what_it_can_grow_to(monkeypatch)
     assert place_workers(None, most=32) == Placement(workers=4, cpus=8, gpu=False)
     monkeypatch.setenv("JEGAL_CPU_NODES", "128")
     with pytest.raises(JegalError, match="JEGAL_CPU_NODES must be NODESxCPUS"):
-        batch_cpus()
+        node_resources("CPU")
 
 
 def test_results_must_outlast_a_pod_and_a_jobs_copy_of_its_folder(monkeypatch):

@@ -1,12 +1,15 @@
+import os
 import subprocess
 import sys
+import time
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
 
 from jegal.errors import JegalError
-from jegal.jobs import executor, recordings
+from jegal.jobs import embed, executor, recordings
 from jegal.recordings.sources import list_sources
 from tests.small import read_manifest, write_manifest
 
@@ -60,3 +63,39 @@ def test_only_the_workers_import_torch(command, model_folder, manifest, tmp_path
     script = "import sys, jegal.cli; assert not jegal.cli.main() and 'torch' not in sys.modules"
     arguments = [*command.split(), model_folder, listing]
     subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, check=True)
+
+
+def embedder_that_waits_for_seven_others(folder, *arguments):
+    """Notes which GPU it has as it starts a tracker, and goes on once eight have started."""
+    from jegal.tracking.tracker import PersonTracker
+
+    start = PersonTracker.__init__
+
+    def start_together(*given, **named):
+        (folder / str(os.getpid())).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
+        while len(list(folder.iterdir())) < 8:
+            time.sleep(0.1)
+        start(*given, **named)
+
+    PersonTracker.__init__ = start_together
+    return embed._source_embedder(*arguments)
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_one_gpu_and_eight_cpus_embed_videos_with_eight_trackers(
+    cli, monkeypatch, model_folder, shared, tmp_path
+):
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 8, "GPU": 1, "memory": 3e10}')
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setenv("JEGAL_EXECUTOR", "ray")
+    (trackers := tmp_path / "trackers").mkdir()
+    waiting = partial(embedder_that_waits_for_seven_others, trackers)
+    monkeypatch.setattr(embed, "_source_embedder", waiting)
+    video = shared / "data/talks/corden_1181.mp4"
+    rows = [{"video": video, "start": second, "end": second + 0.6} for second in range(8)]
+    listing = write_manifest(tmp_path / "eight.csv", rows)
+    cli("embed", model_folder, listing, "--use=video", "--out=all.npz")
+    assert sum(key.endswith("/gesture") for key in np.load("all.npz")) == 8
+    gpus = [file.read_text() for file in trackers.iterdir()]
+    assert len(gpus) == 8 and gpus.count("0") >= 4  # as many as the GPU's memory holds

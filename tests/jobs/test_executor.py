@@ -1,12 +1,16 @@
 import ctypes
 import logging
 import os
+import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -14,8 +18,10 @@ import pytest
 from jegal import plugins
 from jegal.cluster import machine
 from jegal.errors import JegalError, StorageError
+from jegal.jobs import executor
 from jegal.jobs.executor import Executor, Work, choose, execute, execute_all
-from jegal.jobs.isolation import Failure
+from jegal.jobs.isolation import Child, Failure, pack
+from jegal.jobs.pools import Pool
 from jegal.outages import is_under_way
 
 
@@ -30,6 +36,12 @@ def handle(item):
         raise JegalError("a true reason")
     if item == "outage":
         raise StorageError("S3 cannot be reached")
+    if item == "wrapped outage":
+        raise JegalError("a.mp4 is damaged") from StorageError("S3 cannot be reached")
+    if item == "gpu":
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+    if item == "too large" and os.environ["CUDA_VISIBLE_DEVICES"]:
+        raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
     if item == "note":
         logging.getLogger("jegal.test").warning("%s is 100%% no transcript", "talk.csv")
     if item == "patient":
@@ -69,11 +81,17 @@ def warnings(caplog, monkeypatch):
     return caplog
 
 
-@pytest.mark.parametrize("place", ["cores", pytest.param("ray", marks=pytest.mark.slow)])
-def test_a_crash_a_hang_or_a_kill_costs_one_item_and_a_warning_comes_once(
-    place, monkeypatch, warnings
-):
-    monkeypatch.setenv("JEGAL_EXECUTOR", place)
+@pytest.fixture(params=["cores", pytest.param("ray", marks=pytest.mark.slow)])
+def either_place(request, monkeypatch):
+    """Ray's own limit on a stage without progress is shorter than an item's."""
+    monkeypatch.setenv("JEGAL_EXECUTOR", request.param)
+    if request.param == "ray":
+        from ray.data import DataContext
+
+        monkeypatch.setattr(DataContext.get_current(), "execution_no_progress_timeout_s", 1)
+
+
+def test_a_crash_a_hang_or_a_kill_costs_one_item_and_a_warning_comes_once(either_place, warnings):
     items = ["hang", "note", "crash", "note", "memory", "bad", "fine"]
     results = dict(execute(work(items, timeout_seconds=4)))
     assert {item: r.reason for item, r in results.items() if isinstance(r, Failure)} == {
@@ -125,10 +143,36 @@ def test_a_child_that_starts_during_an_outage_would_wait_for_it():
 
 
 def test_a_storage_fault_or_a_worker_that_cannot_be_made_ends_the_job():
-    with pytest.raises(JegalError, match="S3 cannot be reached"):
-        list(execute(work(["outage", "hang"])))
+    for item in ("outage", "wrapped outage"):
+        with pytest.raises(StorageError, match=r"^S3 cannot be reached$"):
+            list(execute(work([item, "hang"])))
     with pytest.raises(JegalError, match="the model is damaged"):
         list(execute(Work("Testing", no_worker, "ab")))
+
+
+def test_only_as_many_children_as_fit_see_the_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(machine, "visible_gpus", lambda: 1)
+    monkeypatch.setattr(machine, "free_gpu_bytes", lambda: 2**32)
+    assert execute_all(work(["gpu"] * 2, gpu=True, tracks=True)) == ["0", ""]
+    assert execute_all(work(["gpu"] * 2)) == ["", ""]
+
+
+def test_an_item_that_fills_the_gpu_is_done_on_the_cpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    notes = []
+    with closing(Child(notes.append, gpu=True)) as child:
+        run = partial(child.run, pack(make_worker), timeout_seconds=600)
+        results = [pickle.loads(run(pickle.dumps(item))) for item in ("gpu", "too large", "gpu")]
+    assert (results[0], type(results[1]), results[2]) == ("0", int, "")
+    assert len(notes) == 1
+
+
+def test_progress_is_shown_while_nothing_finishes(monkeypatch):
+    ticked = threading.Event()
+    monkeypatch.setattr(executor, "_TICK_SECONDS", 0.01)
+    monkeypatch.setattr(executor, "progress_bar", lambda *_: Mock(update=lambda _: ticked.set()))
+    assert dict(execute(Work("Waiting", lambda: ticked.wait, [60]))) == {60: True}
 
 
 def test_workers_do_not_run_ahead_of_a_slow_reader(tmp_path):
@@ -157,18 +201,20 @@ def test_the_choice_follows_the_work_and_the_machine(monkeypatch):
         monkeypatch.setattr(machine, name, partial(int, value))
 
     on("usable_cores", 16)
-    videos, archive = work(range(40), gpu=True), work(range(40), seconds=[3600] * 40)
-    assert choose(videos) == ("cores", 16)
-    assert choose(work(range(3))) == ("cores", 3)
-    assert choose(work(range(40), light=True)) == ("cores", 1)
-    assert choose(work(range(40), seconds=None)) == ("cores", 2)
-    assert choose(archive) == ("ray", 16)
+    on("free_gpu_bytes", 15 * 2**30)
+    videos, archive = work(range(40), gpu=True, tracks=True), work(range(40), seconds=[3600] * 40)
+    assert choose(videos) == ("cores", Pool(16))
+    assert choose(work(range(3))) == ("cores", Pool(3))
+    assert choose(work(range(40), light=True)) == ("cores", Pool(1))
+    assert choose(work(range(40), seconds=None)) == ("cores", Pool(2))
+    assert choose(archive) == ("ray", Pool(16))
     on("visible_gpus", 1)
-    assert choose(videos) == ("cores", 1)
+    assert choose(videos) == ("cores", Pool(16, on_gpus=4, per_gpu=4))
+    assert choose(work(range(40), gpu=True)) == ("cores", Pool(4, on_gpus=4, per_gpu=4))
     on("visible_gpus", 4)
-    assert choose(videos) == ("ray", 4)
+    assert choose(videos) == ("ray", Pool(16, on_gpus=16, per_gpu=4))
     on("available_memory_bytes", 4 * 2**30)
-    assert choose(work(range(40))) == ("cores", 2)
+    assert choose(work(range(40))) == ("cores", Pool(2))
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")  # never joined
     assert choose(work(range(2), light=True))[0] == "ray"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jegal.errors import JegalError
+from jegal.errors import StorageError
 from jegal.jobs.executor import Work, execute
 from jegal.storage import Location
 from tests.servers import need
@@ -53,7 +53,7 @@ def save(file, values):
 
 def test_a_full_disk_ends_a_batch_and_rejects_no_recording(mounted, capfd):
     file = Location.of(mounted(FULL) / "a.npy")
-    with pytest.raises(JegalError, match=f"cannot write {file}: the disk is full"):
+    with pytest.raises(StorageError, match=f"cannot write {file}: the disk is full"):
         list(execute(Work("Saving", partial(partial, save, file), [100_000] * 2)))
     assert not capfd.readouterr().err
 
