@@ -44,9 +44,15 @@ def write_npz(path: Path, results: Iterable[tuple[str, Embedding]], prefixed: bo
 
 def write_parquet(path: Path, results: Iterable[tuple[str, Embedding]]) -> None:
     with pq.ParquetWriter(path, _SCHEMA, use_dictionary=["video", "kind", "text"]) as writer:
+        # Short recordings share a row group, since the writer keeps a record of every group.
+        waiting: list[pa.Table] = []
         for name, embedding in results:
-            for table in _tables(name, _arrays(embedding)):
-                writer.write_table(table, _ROWS_AT_ONCE)
+            waiting += _tables(name, _arrays(embedding))
+            if sum(map(len, waiting)) >= _ROWS_AT_ONCE:
+                writer.write_table(pa.concat_tables(waiting), 2 * _ROWS_AT_ONCE)
+                waiting = []
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
 
 
 def _arrays(embedding: Embedding) -> dict[str, np.ndarray]:

@@ -99,7 +99,7 @@ class IndexWriter:
             recording,
             key=self._keys.get(recording.key, recording.key),
             language=recording.language or contents.language,
-            fingerprint=self._fingerprint(recording.path),
+            fingerprint=recording.fingerprint or self._fingerprint(recording.path),
         )
         if contents.keypoints is not None:
             file = format.keypoints_file(self._root, recording.key)
