@@ -16,8 +16,9 @@ from jegal.cluster.reservations import release
 from jegal.cluster.session import (
     check_shared,
     log_folder,
-    node_resources,
+    off_the_head,
     place_workers,
+    planned_nodes,
     ray_session,
 )
 from jegal.corpus.reading import Corpus
@@ -37,6 +38,8 @@ from jegal.training.history import SCORE, best_epoch, best_so_far
 log = logging.getLogger(__name__)
 
 _RANDOM_TRIALS = 5  # before Optuna's model of the scores takes over
+_DRIVER_BYTES = 1500 * 2**20  # a trial's own process, and Ray Train's controller beside it
+_WORKER_BYTES = 1500 * 2**20
 _TUNE_ENVIRONMENT = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",  # --init may be a relative path
@@ -87,8 +90,10 @@ def _plan_resources(
     check_shared(corpus.root, writable=False)
     check_shared(folder.root, writable=True)
     workers = request.settings.training.workers or 1
-    slots = sum(node_resources("GPU")) or sum(node_resources("CPU"))
-    at_once = max(1, min(trials, slots // workers))
+    nodes = [node for node in planned_nodes() if node.cpus]
+    slots = sum(node.gpus for node in nodes) or sum(node.cpus for node in nodes)
+    fitting = sum(node.memory for node in nodes) / (_DRIVER_BYTES + workers * _WORKER_BYTES)
+    at_once = max(1, int(min(trials, slots // workers, fitting)))
     shared = Sweep(
         folder=folder,
         corpus=corpus.root,
@@ -146,11 +151,9 @@ def _search(
     sampler = optuna.samplers.TPESampler(
         n_startup_trials=_RANDOM_TRIALS, seed=training.seed + len(plan.first), constant_liar=True
     )
-    # A trial's own process only waits for its workers, so it holds no CPU that they need.
-    waiting = tune.PlacementGroupFactory([{"memory": 2**20}])
     with tempfile.TemporaryDirectory() as scratch:  # the runs' folders are the lasting record
         tune.Tuner(
-            tune.with_resources(lambda values: run_trial(values, shared), waiting),
+            tune.with_resources(lambda values: run_trial(values, shared), driver_resources()),
             param_space={key: _domain(axis) for key, axis in space.items()},
             tune_config=tune.TuneConfig(
                 metric=SCORE,
@@ -172,6 +175,16 @@ def _search(
                 failure_config=tune.FailureConfig(max_failures=2),
             ),
         ).fit()
+
+
+def driver_resources() -> Any:
+    """A trial's own process only waits for its workers, so it holds no CPU that they need."""
+    from ray import tune
+
+    # A driver that fitted no node would wait for ever.
+    largest = max((node.memory for node in planned_nodes() if node.cpus), default=_DRIVER_BYTES)
+    bundle = {"memory": int(min(_DRIVER_BYTES, largest))}
+    return tune.PlacementGroupFactory([bundle], bundle_label_selector=[off_the_head()])
 
 
 def _domain(axis: Axis) -> Any:
