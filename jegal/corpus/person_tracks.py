@@ -1,6 +1,5 @@
 """A corpus's stored track as the person track that it was cut from, for the tools."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +12,9 @@ from jegal.recordings.tracks import PersonTrack
 from jegal.tracking.reidentification import person_label
 
 
-def tracks_with_words(corpus: Corpus) -> Iterator[tuple[Track, list[dict[str, Any]]]]:
-    """Each track, with its words' text and seconds."""
-    return zip(corpus.tracks(), corpus.index["words"].to_pylist(), strict=True)
+def track_with_words(corpus: Corpus, position: int) -> tuple[Track, list[dict[str, Any]]]:
+    """The track in this row of the index, with its words' text and seconds."""
+    return corpus.tracks()[position], corpus.index["words"][position].as_py()
 
 
 def read_person_track(

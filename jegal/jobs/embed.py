@@ -13,13 +13,13 @@ import numpy as np
 
 from jegal.corpus import format
 from jegal.corpus.identity import identify_each
-from jegal.corpus.person_tracks import read_person_track, tracks_with_words
+from jegal.corpus.person_tracks import read_person_track, track_with_words
 from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.track import Track
 from jegal.corpus.track_data import TrackReader
 from jegal.errors import JegalError
 from jegal.inference.embedding import Embedding, check_modalities
-from jegal.jobs.executor import Work, execute
+from jegal.jobs.executor import OnDemand, Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, is_tracked, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
@@ -143,8 +143,8 @@ def _embed_corpus(
     folder: Path, corpus: Corpus, use: Collection[str], precision: str
 ) -> Iterator[Named]:
     features = stored_features(folder, corpus)
-    tracks = list(tracks_with_words(corpus))
-    seconds = [track.frames / FRAME_RATE for track, _ in tracks]
+    seconds = (corpus.tracks().frames / FRAME_RATE).tolist()
+    tracks = OnDemand(len(seconds), partial(track_with_words, corpus))
     worker = partial(
         _track_embedder, SerialisedModel.of(folder), precision, corpus.root, features, use
     )

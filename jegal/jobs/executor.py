@@ -68,6 +68,19 @@ class Work(Generic[Item]):
         return chosen or _TIMEOUT_SECONDS + _TIMEOUT_PER_MEDIA_SECOND * self.weight(index)
 
 
+class OnDemand(Sequence[Item]):
+    """Items that are made each time they are needed, as all of them would take too much memory."""
+
+    def __init__(self, count: int, make: Callable[[int], Item]) -> None:
+        self._indices, self._make = range(count), make
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._make(self._indices[index])
+
+
 def execute(work: Work[Item], *reads: Location) -> Generator[tuple[Item, Any], None, None]:
     """Yield each item with its result or its `Failure`, as they finish.
 

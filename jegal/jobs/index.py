@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 from jegal.corpus import format as corpus_format
 from jegal.corpus.identity import file_fingerprint, identify_all
 from jegal.corpus.listing import Listed, deferring_to_manifests
-from jegal.corpus.person_tracks import read_person_track, tracks_with_words
+from jegal.corpus.person_tracks import read_person_track, track_with_words
 from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.track import Track
 from jegal.corpus.track_data import TrackReader
 from jegal.errors import JegalError
 from jegal.jobs.embed import stored_features, track_words
-from jegal.jobs.executor import Work, execute
+from jegal.jobs.executor import OnDemand, Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.recordings import is_light, is_tracked, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
@@ -79,8 +79,9 @@ class _Options:
 class _Track(NamedTuple):
     corpus: Location
     features: str | None
-    stored: Track
-    words: list[dict[str, Any]]
+    position: int  # in the corpus's index
+    # The track and its words. Only a job on its way to a worker holds them, to save memory.
+    content: tuple[Track, list[dict[str, Any]]] | None = None
 
 
 class _Job(NamedTuple):
@@ -115,8 +116,9 @@ def index_sources(
     weights = weights_identity(stored.folder)
     check_target(root, weights)
     origin, jobs, listed = Location.of(source), list[_Job](), list[Listed]()
-    if (origin / corpus_format.DESCRIPTION).exists():
-        jobs = _tracks(stored.folder, Corpus(source), options)
+    corpus = Corpus(source) if (origin / corpus_format.DESCRIPTION).exists() else None
+    if corpus is not None:
+        jobs = _tracks(stored.folder, corpus, options)
     else:
         sources = [s for s in list_sources(str(source)) if not is_own(root, main_file(s))]
         sources = with_options(sources, reading)
@@ -132,7 +134,8 @@ def index_sources(
             worker = partial(_worker, SerialisedModel.of(stored.folder), precision, asr, options)
             seconds, light = [job.seconds for job in wanted], all(map(_is_light, wanted))
             tracks = any(isinstance(job.work, Source) and is_tracked(job.work) for job in wanted)
-            work = Work("Indexing", worker, wanted, seconds, gpu=True, light=light, tracks=tracks)
+            items = OnDemand(len(wanted), lambda index: _with_content(wanted[index], corpus))
+            work = Work("Indexing", worker, items, seconds, gpu=True, light=light, tracks=tracks)
             with closing(execute(work, origin)) as done:
                 _store(done, writer, summary)
     for doubt, count in summary.cannot_tell.items():
@@ -176,11 +179,17 @@ def _tracks(folder: Path, corpus: Corpus, options: _Options) -> list[_Job]:
                 speaker=row["speaker"],
                 language=row["language"] and language_code(row["language"]),
             ),
-            _Track(corpus.root, features, *track),
+            _Track(corpus.root, features, position),
             row["end"] - row["start"],
         )
-        for row, track in zip(rows.to_pylist(), tracks_with_words(corpus), strict=True)
+        for position, row in enumerate(rows.to_pylist())
     ]
+
+
+def _with_content(job: _Job, corpus: Corpus | None) -> _Job:
+    if corpus is None or isinstance(job.work, Source):
+        return job
+    return job._replace(work=job.work._replace(content=track_with_words(corpus, job.work.position)))
 
 
 def _is_light(job: _Job) -> bool:
@@ -228,8 +237,10 @@ def _worker(
 
 
 def _index_track(indexer: Indexer, reader: TrackReader, track: _Track) -> Contents:
-    person, audio = read_person_track(reader, track.stored, track.features)
-    words, found = track_words(track.words) if indexer.words else [], Collector(indexer)
-    named = Source(name=track.stored.video, labels=track.stored.labels)
+    assert track.content
+    stored, spoken = track.content
+    person, audio = read_person_track(reader, stored, track.features)
+    words, found = track_words(spoken) if indexer.words else [], Collector(indexer)
+    named = Source(name=stored.video, labels=stored.labels)
     found.add(Chunk(person.frames, [person]), words, audio, named)
-    return found.contents(track.stored.video)
+    return found.contents(stored.video)

@@ -91,9 +91,12 @@ def either_place(request, monkeypatch):
         monkeypatch.setattr(DataContext.get_current(), "execution_no_progress_timeout_s", 1)
 
 
-def test_a_crash_a_hang_or_a_kill_costs_one_item_and_a_warning_comes_once(either_place, warnings):
+def test_a_crash_a_hang_or_a_kill_costs_one_item_and_a_warning_comes_once(
+    either_place, warnings, monkeypatch
+):
+    monkeypatch.setattr(executor, "_TIMEOUT_SECONDS", 0)
     items = ["hang", "note", "crash", "note", "memory", "bad", "fine"]
-    results = dict(execute(work(items, timeout_seconds=4)))
+    results = dict(execute(work(items, seconds=[0.2] + [40] * 6)))
     assert {item: r.reason for item, r in results.items() if isinstance(r, Failure)} == {
         "hang": "its worker was stopped after 4 s without an answer",
         "crash": "its worker crashed (Segmentation fault)",
