@@ -8,7 +8,7 @@ INSTALLED := .venv/.installed
 # The shell reads SOURCE from its environment, so that no file name is taken for a command.
 export JEGAL_SOURCE := $(value SOURCE)
 
-.PHONY: demo run test quick lint install tools stack stack-down compose
+.PHONY: demo run test test-long quick lint install tools stack stack-down compose
 
 demo: $(INSTALLED)
 	$(BIN)/jegal demo $(ARGS)
@@ -19,6 +19,9 @@ run: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
+
+test-long: $(INSTALLED)
+	$(BIN)/pytest -m "long or nodes" $(ARGS)
 
 quick: $(INSTALLED)
 	$(BIN)/pytest -m "not slow" $(ARGS)

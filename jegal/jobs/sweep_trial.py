@@ -67,6 +67,7 @@ def _train(run: RunFolder, values: dict[str, Any], sweep: Sweep) -> None:
     from jegal.jobs.train import fit
     from jegal.jobs.train_cluster import Trial
 
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray shows this process GPUs that are the workers'
     if sweep.tracking_uri:
         os.environ["MLFLOW_TRACKING_URI"] = sweep.tracking_uri
     restore(sweep.plugins)

@@ -77,7 +77,7 @@ def test_preprocess_train_fine_tune_and_embed_on_rgb(
         stored = {
             file: file.stat().st_mtime_ns for file in tmp_path.glob("corpus/features/*/*.parquet")
         }
-        assert len(stored) == 3
+        assert sum(pq.read_metadata(file).num_rows for file in stored) == 3
         paper = ["--preset", "paper", *tiny_options(text_encoder, "training.epochs=1")[2:]]
         cli("train", "corpus", *paper, *there)
         cli(

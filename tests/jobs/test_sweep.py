@@ -63,14 +63,16 @@ def test_a_killed_sweep_resumes_and_registers_its_best_trial_once(corpus, text_e
     import mlflow
 
     options = tiny_options(text_encoder, "training.epochs=4")
-    arguments = ["sweep", corpus.root, *options, "--trials=4", "--name=s", "--workspace", tmp_path]
-    with running([JEGAL, *arguments], tmp_path / "log"):
+    arguments = ["sweep", corpus.root, *options, "--trials=2", "--name=s", "--workspace", tmp_path]
+    # With one CPU, the second trial has not begun when the first is killed.
+    one_cpu = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1, "GPU": 0}'}
+    with running([JEGAL, *arguments], tmp_path / "log", env=one_cpu):
         wait_for(lambda: list(tmp_path.glob("runs/s-*/history.json")), "a first epoch")
     begun = json.loads((tmp_path / "runs/s/trials.json").read_text())
     result = json.loads(jegal(*arguments, "--json").stdout)
 
     best, *others = trials = result["trials"]
-    assert len(trials) == 4
+    assert len(trials) == 2
     assert all(values in [trial["settings"] for trial in trials] for values in begun)
     assert {trial["status"] for trial in trials} <= {"finished", "stopped early"}
     assert all(
@@ -87,7 +89,7 @@ def test_a_killed_sweep_resumes_and_registers_its_best_trial_once(corpus, text_e
         for run in client.search_runs([client.get_experiment_by_name("jegal").experiment_id])
     }
     parent = runs.pop("s").info.run_id
-    assert [run.data.tags["mlflow.parentRunId"] for run in runs.values()] == [parent] * 4
+    assert [run.data.tags["mlflow.parentRunId"] for run in runs.values()] == [parent] * 2
     assert {run.info.status for run in runs.values()} <= {"FINISHED", "KILLED"}
     assert {file.path for file in client.list_artifacts(parent)} == {"trials.csv", "effects.png"}
     (version,) = client.search_model_versions()
