@@ -16,6 +16,7 @@ from jegal.jobs.runs import Request, make_request
 from jegal.registry.loading import StoredModel
 from jegal.settings import Changes, resolve_settings
 from jegal.settings.space import ABLATIONS, IN_ABLATIONS, search_space
+from jegal.workspace import workspace_at
 
 # Where GestSync differs from what a preset says of JEGAL.
 _PRETRAINING: dict[str | None, dict[str, float]] = {
@@ -173,7 +174,8 @@ def evaluate(
     with model_files(model, workspace) as stored:
         from jegal.jobs import evaluate as job
 
-        return job.evaluate(stored, opened, split, chosen.evaluation, stored.workspace, by)
+        own = stored.workspace or workspace_at(workspace)
+        return job.evaluate(stored, opened, split, chosen.evaluation, own, by)
 
 
 @public
@@ -190,4 +192,5 @@ def benchmark(
     """
     from jegal.jobs import benchmark as job
 
-    return job.benchmark([model_files(model, workspace) for model in models], lists, videos)
+    opened = [model_files(model, workspace) for model in models]
+    return job.benchmark(opened, lists, videos, workspace_at(workspace))

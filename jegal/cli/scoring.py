@@ -64,7 +64,7 @@ def evaluate(
         results = jegal.benchmark(models, benchmark, videos, workspace=workspace)
     else:
         corpus = Corpus(corpus_or_models[0])
-        manifests = {source["origin"] for source in corpus.sources()} if out else ()
+        manifests = corpus.source_column("origin").unique().to_pylist() if out else ()
         _check_outputs(out, [*manifests, str(corpus.root / DESCRIPTION)])
         split, given = split or "test", choices.keywords()
         results = [jegal.evaluate(model, corpus, split, by=by, workspace=workspace, **given)]

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 from jegal.corpus.clips import Clip
 from jegal.corpus.epochs import Epoch, TrackList, draw_epoch, with_columns
 from jegal.corpus.samples import Sample
-from jegal.corpus.track import Track
+from jegal.corpus.track import Track, Tracks
 from jegal.settings import TrainingSettings
 
 
@@ -75,7 +75,7 @@ class ClipDataset(Dataset[Sample]):
         return [s.with_points_dropped(share, seed) for s, seed in zip(samples, seeds, strict=True)]
 
     @cached_property
-    def columns(self) -> TrackList:
+    def columns(self) -> Tracks | TrackList:
         """`tracks`, with their lengths and words as arrays."""
         return with_columns(self.tracks)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jegal.corpus.track import Track
+from jegal.corpus.track import Track, Tracks
 from jegal.media.clock import FRAME_RATE, to_frames
 from jegal.settings import Settings, TrainingSettings
 
@@ -34,8 +34,8 @@ class TrackList(list[Track]):
         return [self[index] for index in indices]
 
 
-def with_columns(tracks: Sequence[Track]) -> TrackList:
-    return tracks if isinstance(tracks, TrackList) else TrackList(tracks)
+def with_columns(tracks: Sequence[Track]) -> Tracks | TrackList:
+    return tracks if isinstance(tracks, Tracks | TrackList) else TrackList(tracks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,11 @@ def cut_tracks(
 
 
 def _cut(
-    tracks: TrackList, block: np.ndarray, rng: np.random.Generator, shortest: int, longest: int
+    tracks: Tracks | TrackList,
+    block: np.ndarray,
+    rng: np.random.Generator,
+    shortest: int,
+    longest: int,
 ) -> np.ndarray:
     """In each round, every track that has words left gives a clip or passes over a word."""
     offsets = tracks.word_offsets[block[0] : block[-1] + 2]

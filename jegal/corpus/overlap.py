@@ -12,7 +12,7 @@ A model keeps one mark for each source of its training data:
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -20,17 +20,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jegal.corpus import format
 from jegal.corpus.identity import WHOLE_FILE, content_of, file_fingerprint
 from jegal.media.clock import to_frames
 
 if TYPE_CHECKING:
     from jegal.corpus.reading import Corpus
 
+_COLUMNS = ["source", "fingerprint", "start", "end"]
+
 
 def training_marks(corpus: "Corpus", inherited: Iterable[str] = ()) -> list[str]:
     """The marks of the training split, with those that a model inherits from its first weights."""
-    return sorted({*_marks(corpus, corpus.rows("train")), *inherited})
+    return sorted({*_marks(corpus, corpus.rows("train", _COLUMNS)), *inherited})
 
 
 def mark(fingerprint: str, first: int, stop: int) -> str:
@@ -41,24 +42,35 @@ def without_overlap(corpus: "Corpus", rows: pa.Table, marks: Collection[str]) ->
     """The `rows` of the corpus's index that share no frame of any file with `marks`."""
     if not marks or not len(rows):
         return rows
-    # An older model's mark gives no times, but a corpus that holds the same part knows them.
-    parts = pc.replace_substring_regex(corpus.index["fingerprint"], ".*/", "")
-    matching = corpus.index.filter(pc.is_in(parts, pa.array(marks, pa.string())))
+    given, own = pa.array(marks, pa.string()), _fingerprints(corpus, rows)
+    parts, contents = _cut(given, ".*/|@.*"), _cut(own, "/.*")
+    overlaps = pc.or_(pc.is_in(contents, parts), pc.is_in(_cut(own, ".*/"), parts))
 
-    spans, seen = defaultdict(list), set()
-    for each in {*marks, *_marks(corpus, matching)}:
+    # Only the marks of the other rows' files are looked at one by one.
+    files = contents.filter(pc.invert(overlaps))
+    # An older model's mark gives no times, but a corpus that holds the same part knows them.
+    index = corpus.index.select(_COLUMNS)
+    matching = index.filter(pc.is_in(_cut(index["fingerprint"], ".*/"), given))
+    matching = matching.filter(pc.is_in(_cut(_fingerprints(corpus, matching), "/.*"), files))
+    near = given.filter(pc.is_in(_cut(given, "[/@].*"), files))
+    spans = defaultdict(list)
+    for each in {*near.to_pylist(), *_marks(corpus, matching)}:
         fingerprint, _, span = each.partition("@")
-        seen.add(fingerprint.rpartition("/")[2])
         if span:
             spans[content_of(fingerprint)].append(tuple(map(int, span.split("-"))))
 
-    def overlaps(fingerprint: str, first: int, stop: int) -> bool:
-        content = content_of(fingerprint)
-        return not seen.isdisjoint(fingerprint.split("/")) or any(
-            begin < stop and first < end for begin, end in spans.get(content, ())
-        )
+    kept = ~overlaps.to_numpy(zero_copy_only=False)
+    shared = pc.is_in(contents, pa.array(list(spans), pa.string())).to_numpy(zero_copy_only=False)
+    doubtful = np.flatnonzero(kept & shared)
+    kept[doubtful] = [
+        not any(begin < stop and first < end for begin, end in spans[content_of(fingerprint)])
+        for fingerprint, first, stop in _tracks(corpus, rows.select(_COLUMNS).take(doubtful))
+    ]
+    return rows.filter(kept)
 
-    return rows.filter(np.array([not overlaps(*track) for track in _tracks(corpus, rows)]))
+
+def _cut(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.replace_substring_regex(texts, pattern, "")
 
 
 def _marks(corpus: "Corpus", rows: pa.Table) -> list[str]:
@@ -69,24 +81,25 @@ def _marks(corpus: "Corpus", rows: pa.Table) -> list[str]:
     return [mark(fingerprint, *span) for fingerprint, span in spans.items()]
 
 
-def _tracks(corpus: "Corpus", rows: pa.Table) -> list[tuple[str, int, int]]:
+def _tracks(corpus: "Corpus", rows: pa.Table) -> Iterator[tuple[str, int, int]]:
     """Each row's full fingerprint, first frame and stop."""
-    columns = rows.select(["source", "fingerprint", "start", "end"]).to_pydict().values()
-    contents = _missing_contents(corpus, rows)
-    return [
-        (
-            f"{contents[key]}/{stored}" if key in contents else stored,
-            to_frames(start),
-            to_frames(end),
-        )
-        for key, stored, start, end in zip(*columns, strict=True)
-    ]
+    frames = (map(to_frames, rows[end].to_pylist()) for end in ("start", "end"))
+    return zip(_fingerprints(corpus, rows).to_pylist(), *frames, strict=True)
+
+
+def _fingerprints(corpus: "Corpus", rows: pa.Table) -> pa.Array:
+    stored = rows["fingerprint"].combine_chunks()
+    if not (contents := _missing_contents(corpus, rows)):
+        return stored
+    pairs = zip(rows["source"].to_pylist(), stored.to_pylist(), strict=True)
+    return pa.array(f"{contents[key]}/{part}" if key in contents else part for key, part in pairs)
 
 
 def _missing_contents(corpus: "Corpus", rows: pa.Table) -> dict[str, str]:
     """`CONTENT` for each source of `rows` that an older jegal stored with `PART` alone."""
     short = rows["source"].filter(pc.invert(pc.match_substring(rows["fingerprint"], "/")))
-    sources = format.read_table(corpus.root / format.SOURCES).select(["source", "place"])
+    if not len(short) or not len(sources := corpus.partial_sources):
+        return {}
     sources = sources.filter(pc.is_in(sources["source"], pc.unique(short)))
     paths = {}
     for key, place in zip(*sources.to_pydict().values(), strict=True):

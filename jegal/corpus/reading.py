@@ -66,6 +66,17 @@ class Corpus:
     def sources(self) -> list[dict[str, Any]]:
         return format.read_table(self.root / format.SOURCES).to_pylist()
 
+    def source_column(self, name: str) -> pa.ChunkedArray:
+        return format.read_table(self.root / format.SOURCES, [name])[name]
+
+    @cached_property
+    def partial_sources(self) -> pa.Table:
+        """The `source` and `place` of those that name a stretch, a tier or a face of their file."""
+        sources = format.read_table(self.root / format.SOURCES, ["source", "place"])
+        return sources.filter(
+            pc.invert(pc.ends_with(sources["place"], ", null, null, null, null]"))
+        )
+
     def rows(self, split: str = "all", columns: list[str] | None = None) -> pa.Table:
         if split not in (*format.SPLITS, "all"):
             raise JegalError(f"unknown split {split!r}: choose {', '.join(format.SPLITS)} or all")

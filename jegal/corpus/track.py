@@ -1,6 +1,7 @@
 """Tracks as the index describes them. A track is one person's stretch of a source."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, overload
 
@@ -99,6 +100,15 @@ class Tracks(Sequence[Track]):
         """Much quicker than asking for them one by one."""
         places = np.asarray(indices, np.int64)
         return list(map(self._track, places.tolist(), self._rows.take(places).to_pylist()))
+
+    def where(self, kept: np.ndarray) -> "Tracks":
+        """Those for which `kept` [N] is true."""
+        chosen, words = copy(self), np.diff(self.word_offsets)
+        for column in ("first", "frames", "timed", "has_audio"):
+            setattr(chosen, column, getattr(self, column)[kept])
+        chosen.word_offsets = np.concatenate([[0], np.cumsum(words[kept])])
+        chosen.spans, chosen._rows = self.spans[np.repeat(kept, words)], self._rows.filter(kept)
+        return chosen
 
     def _track(self, index: int, row: dict[str, Any]) -> Track:
         return Track(

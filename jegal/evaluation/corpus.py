@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from jegal.corpus.reading import Corpus
 from jegal.corpus.splits import explain_splits, straddling_speakers
-from jegal.corpus.track import Track
+from jegal.corpus.track import Tracks
 from jegal.errors import JegalError
 from jegal.evaluation import sync
 from jegal.evaluation.embedding import ChunkResult, ClipChunk
@@ -54,7 +54,7 @@ _PRINTED_BY_GROUP = ("spotting", "speaker_2", "sync_25", "sync_100", "voice_2")
 
 AnyChunk = TypeVar("AnyChunk")
 Result = TypeVar("Result")
-_Groups = Mapping[str | None, list[Track]]  # the whole split is under None
+_Groups = Mapping[str | None, Tracks]  # the whole split is under None
 
 
 class _Scored(NamedTuple):
@@ -87,7 +87,7 @@ def score_corpus(
     tables = [table for part in parts for table in part.tables]
     tables += _group_tables(str(by), [score for part in parts for score in part.of_groups])
 
-    sources = corpus.sources()
+    reasons = corpus.source_column("reason")
     # Scores on another corpus must not overwrite those on the model's own.
     is_own = description.origin.get("corpus") == corpus.identity()
     section = ScoreSection(
@@ -95,7 +95,7 @@ def score_corpus(
         summary=f"{len(tracks)} tracks{' of SYNTHETIC data' if corpus.synthetic else ''}. "
         + explain_splits(corpus.split_by, straddling_speakers(corpus.index)),
         tables=[table for table in tables if table.scores],
-        coverage={"found": sum(not row["reason"] for row in sources), "listed": len(sources)},
+        coverage={"found": reasons.null_count, "listed": len(reasons)},
         key=split if is_own else f"{corpus.identity()}.{split}",
         tagged=_TAGGED,
     )
@@ -112,10 +112,10 @@ def score_corpus(
     )
 
 
-def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> Sequence[Track]:
+def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> Tracks:
     unseen = corpus.tracks(split, without=description.training_fingerprints)
     held_out = split in ("validation", "test")
-    if seen := len(corpus.rows(split)) - len(unseen):
+    if seen := len(corpus.rows(split, ["row"])) - len(unseen):
         fate = "are left out" if held_out else "are included"
         log.warning("%d track(s) that the model was trained on %s.", seen, fate)
         if held_out and not unseen:
@@ -189,10 +189,10 @@ def _score_sync(
 def _run(
     plans: Mapping[str | None, Sequence[AnyChunk]],
     run: Callable[[list[AnyChunk]], Iterable[Result]],
-) -> Iterator[tuple[str | None, list[Result]]]:
-    """All the groups' chunks are one job, so that the model is loaded once."""
+) -> Iterator[tuple[str | None, Iterator[Result]]]:
+    """All the groups' chunks are one job, so that the model is loaded once. Read each in turn."""
     results = iter(run([chunk for plan in plans.values() for chunk in plan]))
-    return ((group, list(islice(results, len(plan)))) for group, plan in plans.items())
+    return ((group, islice(results, len(plan))) for group, plan in plans.items())
 
 
 def _scores(

@@ -1,6 +1,6 @@
 """The part of evaluation that runs the network: small chunks of clips, each on its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,15 +29,33 @@ class ChunkResult:
     spotting: dict[str, np.ndarray]  # by modality, [targets, 3]: hit, by chance, on swapped video
     timing: np.ndarray | None = None  # [n, 2, T, D]: a sync head's gesture and sound vectors
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "matched": np.array(self.matched),
+            "speakers": np.array(self.speakers),
+            "gestures": self.gestures,
+            **{f"contents.{modality}": each for modality, each in self.contents.items()},
+            **{f"spotting.{modality}": each for modality, each in self.spotting.items()},
+            **({} if self.timing is None else {"timing": self.timing}),
+        }
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "ChunkResult":
+        contents, spotting = (
+            {name.removeprefix(part): arrays[name] for name in arrays if name.startswith(part)}
+            for part in ("contents.", "spotting.")
+        )
+        facts = bool(arrays["matched"]), arrays["speakers"].tolist()
+        return cls(*facts, arrays["gestures"], contents, spotting, arrays.get("timing"))
+
 
 def embed_chunk(
     encoder: ArrayEncoder, read: Callable[[Sequence[Clip]], list[Sample]], chunk: ClipChunk
 ) -> ChunkResult:
-    samples = read([clip._replace(visual=False) for clip in chunk.clips])
-    reads_crops = len(encoder.network.inputs.visual_shape) == 3  # which are large
-    at_once = 1 if reads_crops else len(samples)
-    groups = (chunk.clips[first : first + at_once] for first in range(0, len(samples), at_once))
-    frames = [vectors for clips in groups for vectors in encoder.gestures(read(clips))]
+    samples, frames = [], []
+    for group in read_in_groups(encoder, read, chunk.clips):
+        frames += encoder.gestures(group)
+        samples += [replace(sample, visual=None, layout=None) for sample in group]
     contents, spotting = {}, {}
     for modality in chunk.modalities:
         words = encoder.contents([_only(modality, sample) for sample in samples])
@@ -52,6 +70,14 @@ def embed_chunk(
         )
         timing = np.stack([encoder.encode_motion(np.stack(frames)), sounds], axis=1)
     return ChunkResult(chunk.matched, speakers, _clip_vectors(frames), contents, spotting, timing)
+
+
+def read_in_groups(
+    encoder: ArrayEncoder, read: Callable[[Sequence[Clip]], list[Sample]], clips: Sequence[Clip]
+) -> Iterator[list[Sample]]:
+    """All at once, so that requests overlap; but crops, which are large, one clip at a time."""
+    at_once = 1 if len(encoder.network.inputs.visual_shape) == 3 else len(clips)
+    return (read(clips[first : first + at_once]) for first in range(0, len(clips), at_once))
 
 
 def gestured_words(clip: Clip, text: Sequence[str]) -> np.ndarray:

@@ -1,26 +1,29 @@
 """Scores for each value of a manifest's column."""
 
-from collections.abc import Sequence
+import numpy as np
 
-from jegal.corpus.track import Track
+from jegal.corpus.track import Track, Tracks
 from jegal.errors import JegalError
 
 _MAX_GROUPS = 100
 
 
-def grouped(tracks: Sequence[Track], column: str) -> dict[str, list[Track]]:
+def grouped(tracks: Tracks, column: str) -> dict[str, Tracks]:
     """Tracks with an empty cell are a group of their own."""
-    described = [
-        track.labels | {"speaker": track.speaker, "video": track.video} for track in tracks
-    ]
-    names = {name for labels in described for name, value in labels.items() if value}
+    names = {name for track in tracks for name, value in _labels(track).items() if value}
     if not (found := [name for name in names if name.casefold() == column.strip().casefold()]):
         raise JegalError(
             f"no track has a value for {column!r}: --by takes {', '.join(sorted(names))}"
         )
-    groups: dict[str, list[Track]] = {}
-    for track, labels in zip(tracks, described, strict=True):
-        groups.setdefault(labels.get(found[0]) or "(none)", []).append(track)
-    if len(groups) > _MAX_GROUPS:
-        raise JegalError(f"{column!r} has {len(groups)} values, and --by takes up to {_MAX_GROUPS}")
-    return dict(sorted(groups.items()))
+    numbers: dict[str, int] = {}
+    values = (_labels(track).get(found[0]) or "(none)" for track in tracks)
+    members = np.fromiter((numbers.setdefault(value, len(numbers)) for value in values), int)
+    if len(numbers) > _MAX_GROUPS:
+        raise JegalError(
+            f"{column!r} has {len(numbers)} values, and --by takes up to {_MAX_GROUPS}"
+        )
+    return {value: tracks.where(members == numbers[value]) for value in sorted(numbers)}
+
+
+def _labels(track: Track) -> dict[str, str | None]:
+    return {**track.labels, "speaker": track.speaker, "video": track.video}

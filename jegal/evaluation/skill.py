@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from jegal.corpus.clips import Clip
+from jegal.corpus.epochs import with_columns
 from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
+from jegal.evaluation.embedding import read_in_groups
+from jegal.evaluation.sampling import ClipPlaces
 from jegal.inference.encoder import ArrayEncoder
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.intervals import bootstrap_interval
@@ -27,15 +31,16 @@ def measure_skill(
 ) -> Skill | None:
     """On held-out `tracks`, with the scores of `jegal spot`. None if too few have word times."""
     longest = min(_LONGEST, encoder.network.settings.window_frames)
-    clips = [clip for track in tracks if track.timed for clip in _clips(track, longest)]
-    chosen = np.random.default_rng(0).permutation(len(clips))[:_MAX_CLIPS]
+    tracks = with_columns(tracks)
+    every = ClipPlaces(tracks, partial(_clips, longest=longest), tracks.timed)
+    chosen = every.take(np.random.default_rng(0).permutation(len(every))[:_MAX_CLIPS])
     # Each clip is swapped with its neighbour here, which is about as long.
-    clips = sorted((clips[index] for index in chosen), key=lambda clip: clip.frames)
+    clips = sorted((clip._replace(audio=False) for clip in chosen), key=lambda clip: clip.frames)
     if len(clips) < 2:
         return None
     videos, words, synthetic = [], [], True
-    for clip in clips:
-        (sample,) = read([clip])
+    samples = (sample for group in read_in_groups(encoder, read, clips) for sample in group)
+    for clip, sample in zip(clips, samples, strict=True):
         videos += encoder.gestures([sample])
         vectors = embed_alone(encoder, [Word(text, 0, 0) for text in sample.text or ()])
         words.append((vectors, np.asarray(sample.spans)))
@@ -70,7 +75,7 @@ def _clips(track: Track, longest: int) -> Iterator[Clip]:
         stop = min(first + longest, track.frames)
         begin, end = track.spans[:, 0].searchsorted([first, stop]).tolist()
         if begin < end:
-            yield Clip(track, first, stop, slice(begin, end), audio=False)
+            yield Clip(track, first, stop, slice(begin, end))
 
 
 def _is_synthetic(clip: Clip, sample: Sample) -> bool:

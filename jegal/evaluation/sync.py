@@ -1,12 +1,13 @@
 """GestSync's tests, each beside its controls. See docs/scores.md."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from jegal.corpus.clips import Clip
+from jegal.corpus.epochs import with_columns
 from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.inference.synchrony import Synchrony
@@ -32,18 +33,20 @@ class SyncChunk:
 
 def plan_sync(tracks: Sequence[Track], limit: int, quick: bool = False) -> list[SyncChunk]:
     """Whole tracks that are long enough for all shifts, of about `limit` seconds together."""
-    usable = [t for t in tracks if t.has_audio and t.frames >= LENGTHS[0] + 2 * REACH]
-    order = np.random.default_rng(0).permutation(len(usable))
-    before = np.cumsum([0, *(usable[index].frames for index in order)])[:-1]
+    tracks = with_columns(tracks)
+    usable = np.flatnonzero(tracks.has_audio & (tracks.frames >= LENGTHS[0] + 2 * REACH))
+    order = usable[np.random.default_rng(0).permutation(len(usable))]
+    before = np.cumsum(tracks.frames[order]) - tracks.frames[order]
     order = order[before < limit * FRAME_RATE]
     parts = np.array_split(order, -(-len(order) // _CHUNK_TRACKS)) if len(order) else []
-    return [SyncChunk([usable[index] for index in part], quick) for part in parts]
+    return [SyncChunk(tracks.take(part), quick) for part in parts]
 
 
 def too_short(tracks: Sequence[Track]) -> dict[str, int]:
     """How many tracks each length's score leaves out."""
+    tracks = with_columns(tracks)
     return {
-        f"sync_{length}": sum(not t.has_audio or t.frames < length + 2 * REACH for t in tracks)
+        f"sync_{length}": int(np.sum(~tracks.has_audio | (tracks.frames < length + 2 * REACH)))
         for length in LENGTHS
     }
 
@@ -84,6 +87,22 @@ def try_chunk(
         for name, rows in trials.items()
     }
     return outcomes | (_among_voices(*zip(*excerpts, strict=True)) if excerpts else {})
+
+
+def outcome_arrays(chunk: SyncChunk, outcomes: Outcomes) -> dict[str, np.ndarray]:
+    """For each score, [2, trials]: the outcomes, and the places of their tracks in `chunk`."""
+    places = {track: place for place, track in enumerate(chunk.tracks)}
+    return {
+        name: np.stack([hits, [places[track] for track in tracks]])
+        for name, (hits, tracks) in outcomes.items()
+    }
+
+
+def outcomes_of(chunk: SyncChunk, arrays: Mapping[str, np.ndarray]) -> Outcomes:
+    return {
+        name: (hits, [chunk.tracks[int(place)] for place in places])
+        for name, (hits, places) in arrays.items()
+    }
 
 
 def joined(results: Iterable[Outcomes]) -> Outcomes:

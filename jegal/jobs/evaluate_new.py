@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 
 from jegal.corpus.reading import Corpus
 from jegal.errors import JegalError, one_line
@@ -22,6 +22,8 @@ def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
     """Returns the versions that were scored, and the reason for each that could not be."""
     registry = Registry(workspace, create=False)
     scored, failed = [], {}
+    # A large corpus takes long to open, and much memory to keep open.
+    identity = cache(lambda root: Corpus(root).identity())
     # In a child process, so that a crash or a hang costs one version.
     work = partial(
         Work,
@@ -33,15 +35,16 @@ def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
     with Executor(place="cores") as executor:
         for version, tags in registry.versions().items():
             try:
-                if (corpus := _corpus_to_score(version, tags, registry)) is None:
+                root = _corpus_of(version, tags, registry)
+                if root is None or _has_scores(tags, identity(root)):
                     continue
                 # A read-only login fails here, before the work.
                 registry.tag(version, {"scored_by": "evaluate-new"})
-                log.info("Scoring %s on %s.", version.uri, corpus.root)
-                [(_, result)] = executor.map(work([(version.uri, corpus.root)]))
+                log.info("Scoring %s on %s.", version.uri, root)
+                [(_, result)] = executor.map(work([(version.uri, root)]))
                 if isinstance(result, Failure):
                     raise JegalError(result.reason)
-                if not _has_scores(registry.version_tags(version), corpus):
+                if not _has_scores(registry.version_tags(version), identity(root)):
                     raise JegalError("its scores were not recorded")
                 scored.append(version.uri)
             except Exception as error:
@@ -50,18 +53,17 @@ def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
     return scored, failed
 
 
-def _corpus_to_score(version: Version, tags: Iterable[str], registry: Registry) -> Corpus | None:
+def _corpus_of(version: Version, tags: Iterable[str], registry: Registry) -> Location | None:
+    """None if the version has its scores, or was imported and not trained."""
     if _has_scores(tags) or version.run_id is None:
         return None
-    if not (location := registry.parameters(version.run_id).get("corpus.location")):
-        return None  # it was imported, and not trained
-    corpus = Corpus(location)
-    return None if _has_scores(tags, corpus) else corpus
+    location = registry.parameters(version.run_id).get("corpus.location")
+    return Location.of(location) if location else None
 
 
-def _has_scores(tags: Iterable[str], corpus: Corpus | None = None) -> bool:
-    """If the corpus has changed since training, its scores carry its new identity."""
-    prefixes = (f"{_SPLIT}_", *([f"{corpus.identity()}.{_SPLIT}_"] if corpus else []))
+def _has_scores(tags: Iterable[str], identity: str | None = None) -> bool:
+    """If the corpus has changed since training, its scores carry its new `identity`."""
+    prefixes = (f"{_SPLIT}_", *([f"{identity}.{_SPLIT}_"] if identity else []))
     return any(tag.startswith(prefixes) for tag in tags)
 
 

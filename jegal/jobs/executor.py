@@ -94,13 +94,20 @@ def execute(work: Work[Item], *reads: Location) -> Generator[tuple[Item, Any], N
 def execute_all(
     work: Work[Item], *reads: Location, name: Callable[[Item], str] | None = None
 ) -> list[Any]:
-    """Every result, in order. The first failure is an error, which starts with the item's `name`.
+    """Every result of `execute_each`, in order."""
+    results = dict(execute_each(work, *reads, name=name))
+    return [results[index] for index in range(len(work.items))]
+
+
+def execute_each(
+    work: Work[Item], *reads: Location, name: Callable[[Item], str] | None = None
+) -> _Results:
+    """Each result as it finishes. The first failure is an error that starts with its item's `name`.
 
     Isolation would save nothing here, so work for one local worker runs in this process.
     """
     chosen, pool = choose(work)
     place: Place | None = "process" if (chosen, pool.workers) == ("cores", 1) else None
-    results: list[Any] = [None] * len(work.items)
     with (
         Executor(reads, place=place) as executor,
         closing(executor.indexed(work)) as finished,
@@ -109,8 +116,7 @@ def execute_all(
             if isinstance(result, Failure):
                 prefix = f"{name(work.items[index])}: " if name else ""
                 raise JegalError(prefix + result.reason)
-            results[index] = result
-    return results
+            yield index, result
 
 
 def choose(work: Work[Any]) -> tuple[Place, Pool]:

@@ -15,7 +15,7 @@ from jegal.corpus.overlap import training_marks
 from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.track import Track
 from jegal.errors import JegalError
-from jegal.evaluation.protocol import plan_chunks
+from jegal.evaluation.protocol import has_two_clips
 from jegal.evaluation.sync import plan_sync
 from jegal.jobs.curves import reporting_progress, send_curves
 from jegal.jobs.features import (
@@ -74,7 +74,7 @@ def prepare(
     init, backbone, features = _starting_points(corpus, request, stack)
     seen = training_marks(corpus, trained_on(init, backbone))
     held_out = corpus.tracks("validation", without=seen)
-    if not (plan_sync if request.pretraining else plan_chunks)(held_out, 2):
+    if not (plan_sync(held_out, 2) if request.pretraining else has_two_clips(held_out)):
         raise JegalError(
             "this run, or the model that it starts from, is trained on the validation split of "
             f"{corpus.root}: give that split other recordings in the manifest"
@@ -171,7 +171,7 @@ def check_splits(corpus: Corpus, request: Request, scored: str = "validation") -
             f"{corpus.root} has no words, so it serves `pretrain` alone: preprocess its recordings "
             "into a new corpus, with transcripts or with --asr"
         )
-    elif not plan_chunks(corpus.tracks(scored), limit=2):
+    elif not has_two_clips(corpus.tracks(scored)):
         lacking = f"two clips for its {scored} split"
     elif not _has_negatives(corpus.tracks("train"), settings.training):
         lacking = f"two clips of {settings.training.min_clip_seconds:g} s for its train split"

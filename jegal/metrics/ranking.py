@@ -24,8 +24,13 @@ def rank_against(
     """`rank` of the right answers' scores [n] against `others` [n, m]."""
     margin = others - right[:, None]
     # Put this way round, a score that is not a number loses.
-    outcomes = (~(margin <= _TIE), abs(margin) <= _TIE, margin < -_TIE)
-    return tuple((outcome & negatives).sum(1) for outcome in outcomes)
+    counted = np.broadcast_to(negatives, margin.shape)
+    total, not_better, worse = (
+        # Summing bytes is several times as fast as summing booleans.
+        chosen.view(np.uint8).sum(1, dtype=np.uint32).astype(int)
+        for chosen in (counted, (margin <= _TIE) & counted, (margin < -_TIE) & counted)
+    )
+    return total - not_better, not_better - worse, worse
 
 
 def within_rank(counts: Ranks, rank: int) -> np.ndarray:
@@ -46,20 +51,14 @@ def pairwise_accuracy(counts: Ranks) -> np.ndarray:
     return (worse + tied / 2) / (better + tied + worse)
 
 
-def recall_at(scores: np.ndarray, ranks: tuple[int, ...]) -> list[float]:
-    """For each of `ranks`, the share of queries whose right answer is within it."""
-    counts = rank(scores)
-    return [float(within_rank(counts, rank).mean()) for rank in ranks]
-
-
-def accuracy_among(scores: np.ndarray, negatives: np.ndarray, choices: int) -> float:
-    """How often the right answer beats `choices - 1` negatives, exactly, over all draws of them."""
-    return float(accuracies_among(scores, negatives, choices).mean())
-
-
 def accuracies_among(scores: np.ndarray, negatives: np.ndarray, choices: int) -> np.ndarray:
-    """[n]: the same for each query."""
-    better, tied, worse = rank(scores, negatives)
+    """[n]: how often each right answer beats `choices - 1` negatives, over all draws of them."""
+    return beats_draws(rank(scores, negatives), choices)
+
+
+def beats_draws(counts: Ranks, choices: int) -> np.ndarray:
+    """[n]: `accuracies_among`, from the counts that `rank` gives."""
+    better, tied, worse = counts
     drawn = np.arange(choices - 1)
     # Breaking ties at random puts the answer above any number of its equals, equally often.
     shares = [

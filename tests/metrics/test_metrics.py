@@ -3,8 +3,16 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from jegal.metrics.ranking import accuracy_among, recall_at
+from jegal.metrics.ranking import accuracies_among, rank, within_rank
 from jegal.metrics.spotting import spotted, word_probabilities
+
+
+def recall_at(scores, ranks):
+    return [within_rank(rank(scores), k).mean() for k in ranks]
+
+
+def accuracy_among(scores, negatives, choices):
+    return accuracies_among(scores, negatives, choices).mean()
 
 
 def test_perfect_scores_win_and_constant_ones_get_chance():

@@ -27,6 +27,11 @@ class ClipJob:
     files: ClipFiles
     phrases: tuple[Phrase, ...]  # what the lists say is spoken in it; nothing, for a mere negative
 
+    def facts(self) -> tuple[object, ...]:
+        """All that a model's vectors of the clip depend on."""
+        files = [(file.name, file.listed) for file in (self.files.video, self.files.audio) if file]
+        return self.clip, files, self.files.cropped, self.phrases
+
 
 class ClipEmbedder:
     """Models that read a clip in the same way share its tracking."""

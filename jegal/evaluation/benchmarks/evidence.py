@@ -23,6 +23,27 @@ class ClipVectors(NamedTuple):
     words: dict[Phrase, dict[str, np.ndarray]]  # [W, D], by modality: both, text and audio
     movement: Movement | None = None
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Phrases are given by their numbers."""
+        words = {
+            f"{number}.{modality}": vectors
+            for number, by_modality in enumerate(self.words.values())
+            for modality, vectors in by_modality.items()
+        }
+        return {"frames": self.frames} | words | (self.movement._asdict() if self.movement else {})
+
+    @classmethod
+    def of_arrays(
+        cls, arrays: Mapping[str, np.ndarray], phrases: Sequence[Phrase]
+    ) -> "ClipVectors":
+        words: dict[Phrase, dict[str, np.ndarray]] = {phrase: {} for phrase in phrases}
+        for name, vectors in arrays.items():
+            number, _, modality = name.partition(".")
+            if modality:
+                words[phrases[int(number)]][modality] = vectors
+        parts = [arrays[name] for name in Movement._fields if name in arrays]
+        return cls(arrays["frames"], words, Movement(*parts) if parts else None)
+
 
 @dataclass(frozen=True)
 class Evidence:

@@ -22,12 +22,12 @@ def find_files(clips: Iterable[ListedClip], folder: Location) -> dict[ListedClip
     """The authors' crop of each clip that has one, as it settles who speaks; else its download."""
     if not folder.is_folder():
         raise JegalError(f"--videos must be a folder, and {folder} is not one")
-    present, found = set(folder.files()), {}  # one listing, as S3 is slow to ask file by file
+    # One listing, as S3 is slow to ask file by file. Its files know their sizes and dates.
+    present, found = {file: file for file in folder.walk()}, {}
     for clip in clips:
         crops = [folder / f"{clip.name}{suffix}" for suffix in (".avi", ".mp4") if clip.track]
-        if crop := next((file for file in crops if file in present), None):
-            sound = folder / f"{clip.name}.wav"
-            found[clip] = ClipFiles(crop, sound if sound in present else None, cropped=True)
-        elif download_of(clip, folder) in present:
-            found[clip] = ClipFiles(download_of(clip, folder))
+        if crop := next(filter(None, map(present.get, crops)), None):
+            found[clip] = ClipFiles(crop, present.get(folder / f"{clip.name}.wav"), cropped=True)
+        elif download := present.get(download_of(clip, folder)):
+            found[clip] = ClipFiles(download)
     return found
