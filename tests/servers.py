@@ -66,9 +66,7 @@ def seaweed(folder, host="127.0.0.1"):
     ports = dict(zip(SEAWEED_PORTS, free_ports(len(SEAWEED_PORTS)), strict=True))
     program, *options = seaweed_command(folder, host, ports)
     command = [tool(program), *options]
-    # A young server waits 15 s before it adds a second volume, and the first write waits with it.
-    environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-    with running(command, folder / "weed.log", cwd=folder, env=environment):
+    with running(command, folder / "weed.log", cwd=folder):
         wait_for(lambda: answers(host, ports["s3.port"]), "S3")
         endpoint = f"http://{host}:{ports['s3.port']}"
         boto3.client("s3", endpoint_url=endpoint).create_bucket(Bucket=BUCKET)
