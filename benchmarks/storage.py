@@ -83,7 +83,9 @@ def on_disk(folder: Path) -> None:
     cost = microseconds(lambda: sum(1 for _ in root.walk()), LOCAL_FILES)
     print(f"Disk, a listed file: {cost:.1f} µs")
     (tracks := root / "tracks").write_bytes(bytes(CLIP_BYTES))
-    cost = microseconds(lambda: [tracks.read_ranges([(0, CLIP_BYTES)]) for _ in range(READS)], READS)
+    cost = microseconds(
+        lambda: [tracks.read_ranges([(0, CLIP_BYTES)]) for _ in range(READS)], READS
+    )
     print(f"Disk, a range: {cost:.1f} µs")
 
 

@@ -2,6 +2,9 @@
 
 Arrow's own S3FileSystem loses its retries when it is pickled, and can deadlock a process that exits
 under a web-identity role (apache/arrow issue 50188). This one has no state.
+
+Never upload with `pyarrow.fs.copy_files`, on any file system: it drops an error in closing a file,
+which is when the upload happens. Use `jegal.workspace.copy_folder`.
 """
 
 import io

@@ -1,7 +1,9 @@
 """What S3 costs in requests, and how its faults end, through the proxy and a real server."""
 
 import multiprocessing
+import pickle
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from jegal.background import concurrently
 from jegal.errors import StorageError
 from jegal.storage import Location, delete_files, prefetched
 from jegal.storage import s3 as buckets
+from jegal.workspace import copy_folder
 from tests.servers import wait_for
 
 pytestmark = pytest.mark.slow
@@ -191,3 +194,21 @@ def test_a_replaced_file_of_credentials_is_read_again(s3, proxy, tmp_path, monke
         s3.files()
     store("test-key")
     assert s3.files() == []
+
+
+def test_ray_train_keeps_its_checkpoints_through_our_filesystem(s3, proxy, tmp_path, quick_retries):
+    from ray.train import Checkpoint
+    from ray.train.v2._internal.execution import storage
+
+    (tmp_path / "state.pt").write_bytes(content := bytes(3_000_000))
+    proxy.set(throttled=0.1, broken=0.1)
+    context = storage.StorageContext(s3.path, "checkpoints", s3.filesystem)
+    copy_folder(Location.of(tmp_path), s3 / "checkpoints/first")
+    stored = Checkpoint(f"{s3.path}/checkpoints/first", context.storage_filesystem)
+    with pickle.loads(pickle.dumps(stored)).as_directory() as folder:
+        assert Path(folder, "state.pt").read_bytes() == content
+    storage.delete_fs_path(stored.filesystem, stored.path)
+    assert not (s3 / "checkpoints/first").files()
+    proxy.set(expired_after=0, only="PUT")
+    with pytest.raises(StorageError, match="ExpiredToken"):
+        storage.StorageContext(s3.path, "others", s3.filesystem)

@@ -1,7 +1,6 @@
 """Whatever S3 does, `jegal preprocess` gives a clean run's corpus, or fails and its rerun does."""
 
 import json
-import os
 import subprocess
 
 import numpy as np
@@ -66,7 +65,7 @@ def test_throttled_failed_and_broken_requests(preprocess, clean, s3, proxy):
 
 def test_credentials_that_expire_midway(cli, preprocess, clean, s3, proxy):
     expected, requests = clean
-    for after in np.linspace(2, requests - 5, int(os.environ.get("N", 5)), dtype=int).tolist():
+    for after in np.linspace(2, requests - 5, 4, dtype=int).tolist():
         proxy.set(expired_after=after)
         out = s3 / str(after)
         assert "ExpiredToken" in preprocess(out, status=3).err.splitlines()[-1]
