@@ -8,6 +8,7 @@ from jegal.keypoints import skeleton
 from jegal.keypoints.layouts import Layout, is_named
 from jegal.models.encoders.base import normalised
 from jegal.models.gestsync.masking import steady_mask
+from jegal.models.packing import upload
 from jegal.settings import SyncSettings
 
 POINT_CHANNELS = 6
@@ -52,7 +53,11 @@ def draw_skeleton(points: Tensor, shown: list[int], size: tuple[int, int]) -> Te
     rows, columns = size
     hands = [[(a + h, b + h) for a, b in _FINGERS] for h in (33, 54)]
     colours = [_ARM + hands[0], [(a + 1, b + 1) for a, b in _ARM] + hands[1], _TRUNK]
-    bones = points.new_tensor(
+
+    def constant(values: list) -> Tensor:
+        return upload(torch.tensor(values, dtype=points.dtype), points.device)
+
+    bones = constant(
         [
             (shown.index(a), shown.index(b), colour)
             for colour, pairs in enumerate(colours)
@@ -63,10 +68,10 @@ def draw_skeleton(points: Tensor, shown: list[int], size: tuple[int, int]) -> Te
     start, end = points[:, bones[:, 0], None], points[:, bones[:, 1], None]
     along = torch.linspace(0, 1, rows // 2, device=points.device)[:, None]
     dots = start[..., :2].lerp(end[..., :2], along) * (rows / _SHOULDERS_IN_PICTURE)
-    dots = dots + dots.new_tensor([columns / 2, rows / 2.5])
+    dots = dots + constant([columns / 2, rows / 2.5])
     # Ink is shared among the four nearest pixels, so that a small picture shows small moves.
-    corners = dots.floor()[..., None, :] + dots.new_tensor([[0, 0], [0, 1], [1, 0], [1, 1]])
-    inside = ((corners >= 0) & (corners < dots.new_tensor([columns, rows]))).all(-1)
+    corners = dots.floor()[..., None, :] + constant([[0, 0], [0, 1], [1, 0], [1, 1]])
+    inside = ((corners >= 0) & (corners < constant([columns, rows]))).all(-1)
     spacing = (dots[:, :, 1:2] - dots[:, :, :1]).norm(dim=3) * start[..., 2] * end[..., 2]
     ink = (1 - (corners - dots[..., None, :]).abs()).prod(-1) * inside * spacing[..., None]
     x, y = (corners.long() * inside[..., None]).unbind(-1)
