@@ -44,7 +44,7 @@ def decode_clip(data: bytes, first: int, stop: int) -> np.ndarray:
 def _write_rgb(picture: av.VideoFrame, frame: np.ndarray) -> None:
     """As `_converted` does, but three times as fast."""
     luma, *chroma = (
-        np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+        np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
         for plane in picture.planes
     )
     planes = [luma]

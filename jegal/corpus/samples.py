@@ -1,11 +1,13 @@
 """Reading clips' data from storage."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jegal.background import concurrently
+from jegal.corpus.cache import shared_cache
 from jegal.corpus.clips import Clip
 from jegal.corpus.overlap import mark
 from jegal.corpus.track_data import TrackReader
@@ -13,7 +15,7 @@ from jegal.keypoints.dropout import drop_points
 from jegal.keypoints.layouts import Layout, select
 from jegal.storage import Location
 
-_REMOTE_READS = 32  # at once, to hide the latency of S3
+_REMOTE_READS = 64  # at once, to hide the latency of S3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,17 +67,27 @@ class SampleReader:
     def __call__(self, clips: Sequence[Clip]) -> list[Sample]:
         if self._root.is_local:
             return list(map(self._sample, clips))
-        with ThreadPoolExecutor(_REMOTE_READS) as pool:  # a kept pool would not survive a fork
-            return list(pool.map(self._sample, clips))
+        return concurrently(self._sample, clips, _REMOTE_READS)
+
+    @contextmanager
+    def caching(self, limit_bytes: int) -> Iterator[None]:
+        """Keep tracks on the local disk, for this process and those that it forks in the block."""
+        with shared_cache(limit_bytes) as self._reader.cache:
+            try:
+                yield
+            finally:
+                self._reader.cache = None
 
     def _sample(self, clip: Clip) -> Sample:
         track, frames, stored = clip.track, range(clip.first, clip.stop), None
+        # Dropped sound is cached too, or a later epoch would have to fetch it.
+        heard = clip.audio or bool(self._reader.cache and self._reader.cache.has_room)
         visual, audio = self._reader.motion_and_audio(
-            track, frames, motion=clip.visual and not self._features, audio=clip.audio
+            track, frames, motion=clip.visual and not self._features, audio=heard
         )
         if clip.visual and self._features:
             visual = self._reader.visual(track, frames, self._features)
-        if clip.audio and self._audio_encoder:
+        if heard and self._audio_encoder:
             stored = self._reader.features(track, frames, self._audio_encoder)
         return Sample(
             visual=visual,
@@ -86,6 +98,6 @@ class SampleReader:
             mark=mark(track.fingerprint, track.first, track.first + track.frames),
             spans=track.spans[clip.words] - clip.first,
             text=track.text[clip.words] if clip.text else None,
-            audio=audio,
-            audio_features=stored,
+            audio=audio if clip.audio else None,
+            audio_features=stored if clip.audio else None,
         )

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jegal.corpus import format
+from jegal.corpus.cache import DiskCache
 from jegal.corpus.feature_files import FEATURE_TYPE, FeatureFiles
 from jegal.corpus.reading import CROPS, layout_of
 from jegal.corpus.track import Track
@@ -26,9 +27,21 @@ class TrackData(NamedTuple):
     text: list[str]
 
 
+class _Column(NamedTuple):
+    """One track's values of one kind, in a file."""
+
+    offset: int
+    frame_bytes: int
+
+    def range_of(self, frames: range) -> tuple[int, int]:
+        """Their offset and length."""
+        return self.offset + frames.start * self.frame_bytes, len(frames) * self.frame_bytes
+
+
 class TrackReader:
     def __init__(self, root: Location) -> None:
         self._root = root
+        self.cache: DiskCache | None = None
         self.layout = cache(partial(layout_of, root))  # of frames of a given shape
         self._tracks_file = cache(partial(format.tracks_file, root))
         self._feature_files = cache(partial(FeatureFiles, root))
@@ -72,16 +85,14 @@ class TrackReader:
             wanted["motion"] = address.motion_offset, size, format.MOTION_TYPE
         if audio and track.has_audio:
             wanted["audio"] = address.audio_offset, SAMPLES_PER_FRAME, format.AUDIO_TYPE
-        ranges = [
-            _frame_range(offset or 0, count * kind.itemsize, frames)
-            for offset, count, kind in wanted.values()
-        ]
+        columns = [_Column(at or 0, count * kind.itemsize) for at, count, kind in wanted.values()]
         contents: Sequence[Any]
         if address.motion_offset is None:
-            columns = (self._whole_column(track, name) for name in wanted)
-            contents = [data[at : at + n] for data, (at, n) in zip(columns, ranges, strict=True)]
+            stored = (self._whole_column(track, name) for name in wanted)
+            ranges = (column.range_of(frames) for column in columns)
+            contents = [data[at : at + n] for data, (at, n) in zip(stored, ranges, strict=True)]
         else:
-            contents = self._read(self._tracks_file(address.file), ranges)
+            contents = self._frames(self._tracks_file(address.file), columns, frames, track.frames)
         arrays = {
             name: np.frombuffer(content, kind)
             for (name, (_, _, kind)), content in zip(wanted.items(), contents, strict=True)
@@ -93,8 +104,11 @@ class TrackReader:
         """None if they have not been computed, or if the track lacks what the encoder reads."""
         if (stored := self._feature_files(encoder).find(track)) is None:
             return None
-        span = _frame_range(stored.offset, stored.width * FEATURE_TYPE.itemsize, frames)
-        (content,) = self._read(stored.file, [span])
+        column = _Column(stored.offset, stored.width * FEATURE_TYPE.itemsize)
+        if track.address.motion_offset is None:  # format 1 reuses names, so nothing is cached
+            (content,) = self._read(stored.file, [column.range_of(frames)])
+        else:
+            (content,) = self._frames(stored.file, [column], frames, track.frames)
         return np.frombuffer(content, FEATURE_TYPE).reshape(-1, stored.width)
 
     def crops(self, track: Track) -> bytes | None:
@@ -104,8 +118,8 @@ class TrackReader:
             return self.row(track, [CROPS])[CROPS].as_py()
         if address.crops_offset is None or address.crops_bytes is None:
             return None
-        whole = address.crops_offset, address.crops_bytes
-        return bytes(self._read(self._tracks_file(address.file), [whole])[0])
+        whole = _Column(address.crops_offset, address.crops_bytes)  # as if it were one frame
+        return self._frames(self._tracks_file(address.file), [whole], range(1), 1)[0]
 
     def row(self, track: Track, columns: list[str]) -> dict[str, pa.Scalar]:
         """Whole columns, found through the file's footer, which is slower."""
@@ -120,7 +134,25 @@ class TrackReader:
         values = value.values.to_numpy() if name == "motion" else value.as_buffer()
         return memoryview(values).cast("B")
 
-    def _read(self, file: Location, ranges: Sequence[tuple[int, int]]) -> Sequence[Any]:
+    def _frames(
+        self, file: Location, columns: list[_Column], frames: range, track_frames: int
+    ) -> list[Any]:
+        """While the cache has room, the whole track is fetched, as the next epoch cuts it anew."""
+        if self.cache:
+            keys = [f"{file}@{column.offset}" for column in columns]
+            inside = [_Column(0, column.frame_bytes).range_of(frames) for column in columns]
+            found = [self.cache.read(key, *span) for key, span in zip(keys, inside, strict=True)]
+            if None not in found:
+                return found
+            wholes = [column.range_of(range(track_frames)) for column in columns]
+            if self.cache.reserve(sum(length for _, length in wholes)):
+                contents = self._read(file, wholes)
+                for key, content in zip(keys, contents, strict=True):
+                    self.cache.write(key, content)
+                return [data[at : at + n] for data, (at, n) in zip(contents, inside, strict=True)]
+        return self._read(file, [column.range_of(frames) for column in columns])
+
+    def _read(self, file: Location, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
         contents = file.read_ranges(ranges) if ranges else []
         if any(len(data) != length for data, (_, length) in zip(contents, ranges, strict=True)):
             raise format.damaged(file)
@@ -130,10 +162,6 @@ class TrackReader:
 def read_track(root: Location, track: Track, features: str | None = None) -> TrackData:
     """One whole track. Keep a `TrackReader` to read many."""
     return TrackReader(root).track(track, features)
-
-
-def _frame_range(offset: int, frame_bytes: int, frames: range) -> tuple[int, int]:
-    return offset + frames.start * frame_bytes, len(frames) * frame_bytes
 
 
 @lru_cache(64)

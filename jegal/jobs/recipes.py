@@ -18,6 +18,7 @@ _NOT_IN_RECIPE: dict[str, Any] = {
         "workers",
         "micro_batch_size",
         "loader_processes",
+        "cache_gib",
         "compile",
         "checkpoint_minutes",
     },

@@ -88,7 +88,8 @@ def _pack_text(
 def pack_audio(
     samples: Sequence[Sample], first_words: list[int], encoder: AudioEncoder
 ) -> AudioBatch:
-    spans, words = [np.zeros((0, 2), int)], []
+    spans = [np.zeros((0, 2), int)]
+    words: list[int] = []
     clips, firsts, total = [], [], 0
     for sample, first_word in zip(samples, first_words, strict=True):
         firsts.append(-1 if sample.audio is None else total)

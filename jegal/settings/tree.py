@@ -180,6 +180,8 @@ class TrainingSettings(SettingsGroup):
     loader_processes: int | None = Field(default=None, ge=0, le=256)
     """Processes that read clips for each worker. They change no result. By default a GPU worker
     has two fewer than it has CPUs, from 1 to 8, and a CPU worker has none, or 1 for S3."""
+    cache_gib: float = Field(default=8, ge=0, le=2**20)
+    """How much of a corpus on S3 each node keeps in its temporary folder while it trains."""
     learning_rate: float = Field(default=1e-4, gt=0)
     """AdamW's learning rate."""
     learning_rate_warmup_steps: int = Field(default=0, ge=0)

@@ -40,13 +40,13 @@ class Batches:
         self._pairwise = network.settings.fusion.startswith("pairwise")
         network.language_model.tokenize([["a"]])  # loaded here, the processes share one tokenizer
         self._load = partial(_load, dataset, network)
-        self._loader = Loader(self._load, most_passes(dataset), processes, pinned)
+        self.loader = Loader(self._load, most_passes(dataset), processes, pinned)
 
     def __call__(self, epoch: int, first_step: int) -> Iterator[list[Batch]]:
         dataset = self._dataset.for_epoch(epoch)
         self.steps = len(dataset.batches)
         steps = enumerate(dataset.batches[first_step:], first_step)
-        return self._loader(self._tasks(batch, dataset, step) for step, batch in steps)
+        return self.loader(self._tasks(batch, dataset, step) for step, batch in steps)
 
     def share(self, batch: Sequence[int], dataset: ClipDataset, step: int = 0) -> list[Batch]:
         """This worker's micro-batches of one global batch, read here and now."""

@@ -5,8 +5,9 @@ import io
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, islice, tee
+from itertools import accumulate, islice, tee
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -56,10 +57,16 @@ class Loader(Generic[Task, Loaded]):
 
     def __call__(self, steps: Iterable[list[Task]]) -> Iterator[list[Loaded]]:
         steps, counted = tee(steps)
-        self._tasks.remaining = chain.from_iterable(steps)
-        results = map(self._received, self._loader)
-        for tasks in counted:
-            yield list(islice(results, len(tasks)))
+        self._tasks.remaining = remaining = (task for tasks in steps for task in tasks)
+        # `steps` may refer to this loader's owner, and that cycle would keep the processes alive.
+        with closing(remaining):
+            results = map(self._received, self._loader)
+            for tasks in counted:
+                yield list(islice(results, len(tasks)))
+
+    def close(self) -> None:
+        """End the processes, which a DataLoader does when nothing refers to it any more."""
+        del self._loader
 
     def _received(self, result: Any) -> Loaded:
         if isinstance(result, Exception):

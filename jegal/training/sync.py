@@ -57,13 +57,13 @@ class SyncBatches:
         self._settings, self._rank = settings, rank
         self.steps = 0  # of the epoch that was asked for last
         self._load = partial(_load, self._dataset, network, settings.sync)
-        self._loader = Loader(self._load, most_passes(self._dataset), processes, pinned)
+        self.loader = Loader(self._load, most_passes(self._dataset), processes, pinned)
 
     def __call__(self, epoch: int, first_step: int) -> Iterator[list[SyncBatch]]:
         tracks, workers = self._dataset.columns, self._dataset.workers
         plan, batches = draw_sync_epoch(tracks, self._settings, epoch, workers)
         self.steps = len(batches)
-        return self._loader(self._tasks(plan[batch]) for batch in batches[first_step:])
+        return self.loader(self._tasks(plan[batch]) for batch in batches[first_step:])
 
     def _tasks(self, rows: np.ndarray) -> list[tuple[np.ndarray, float]]:
         training, workers, count = self._settings.training, self._dataset.workers, len(rows)

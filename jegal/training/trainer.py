@@ -2,10 +2,11 @@
 
 The parts are in the order that they run: batches.py reads and packs clips, step.py computes one
 step's gradients, and loop.py applies them, epoch after epoch. sync.py has GestSync's first two.
-replica.py sums the gradients over the workers.
+loader.py runs the reading in other processes, and replica.py sums the gradients over the workers.
 """
 
 from collections.abc import Iterator
+from contextlib import closing, nullcontext
 from dataclasses import replace
 
 import torch
@@ -61,7 +62,12 @@ class Trainer:
                 processes=processes,
                 pinned=pinned,
             )
-        return self.loop.run(self._batches, self._validate)
+        read, limit = self._remote_reader, int(settings.training.cache_gib * 2**30)
+        with (
+            read.caching(limit) if read and limit else nullcontext(),
+            closing(self._batches.loader),
+        ):
+            yield from self.loop.run(self._batches, self._validate)
 
     @property
     def status(self) -> dict[str, float]:
@@ -72,8 +78,13 @@ class Trainer:
         """A Ray Train worker has one of torch's threads for each CPU that it has reserved."""
         if (chosen := self.loop.settings.training.loader_processes) is not None:
             return chosen
-        remote = isinstance(self._clips.read, SampleReader) and self._clips.read.is_remote
+        remote = self._remote_reader is not None
         return default_processes(self.loop.device, torch.get_num_threads(), remote)
+
+    @property
+    def _remote_reader(self) -> SampleReader | None:
+        read = self._clips.read
+        return read if isinstance(read, SampleReader) and read.is_remote else None
 
 
 def _needs_much_memory(network: Jegal | SyncNetwork) -> bool:

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import tempfile
 from functools import partial
 from itertools import islice
 
@@ -10,8 +11,11 @@ import jegal
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.models.gestsync.networks import sync_network
 from jegal.training.batches import Batches
+from jegal.training.history import SCORE
 from jegal.training.loader import Loader, default_processes
 from jegal.training.sync import SyncBatches
+from jegal.training.trainer import Trainer
+from jegal.workspace import copy_folder
 from tests.syncing import Speakers, sync_settings
 
 same = partial(torch.testing.assert_close, rtol=0, atol=0)
@@ -37,7 +41,7 @@ def test_results_keep_their_order_and_their_values_when_buffers_are_used_again(p
         same([result[:2] for result in results], [filled(task)[:2] for task in tasks])
     used = {result[2] for epoch in epochs for step in epoch for result in step}
     assert len(used - {os.getpid()}) == processes
-    del loader
+    loader.close()
     assert not used & {child.pid for child in multiprocessing.active_children()}
 
 
@@ -76,3 +80,39 @@ def test_by_default_a_workers_processes_fit_its_cpus():
     cpu, gpu = torch.device("cpu"), torch.device("cuda")
     assert [default_processes(cpu, 2, remote) for remote in (False, True)] == [0, 1]
     assert [default_processes(gpu, cpus, False) for cpus in (1, 4, 8, 64)] == [1, 2, 6, 8]
+
+
+def train(corpus, model_folder, **changes):
+    """Yields the loss of each of three epochs."""
+    model = jegal.load(model_folder, "float32")
+    training = model.settings.training.model_copy(update={"epochs": 3, "batch_size": 8} | changes)
+    settings = model.settings.model_copy(update={"training": training})
+    clips = corpus.clips("train")
+    trainer = Trainer(model.network, clips, lambda _: {SCORE: 0.0}, settings, torch.device("cpu"))
+    return (progress.history[-1]["loss"] for progress in trainer.run())
+
+
+@pytest.mark.slow
+def test_later_epochs_make_no_requests_and_the_cache_keeps_its_bound_and_is_removed(
+    corpus, model_folder, s3, proxy, tmp_path, monkeypatch
+):
+    def cached_bytes():
+        return sum(file.stat().st_size for file in tmp_path.glob("jegal-tracks-*/entries/*"))
+
+    copy_folder(corpus.root, s3)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    wanted, before = list(train(corpus, model_folder)), set(multiprocessing.active_children())
+    losses = train(jegal.open_corpus(str(s3)), model_folder)
+    assert next(losses) == wanted[0]
+    assert len(set(multiprocessing.active_children()) - before) == 1
+    whole = cached_bytes()
+    proxy.reset()
+    assert list(losses) == wanted[1:]
+    assert (proxy.counts().requests, cached_bytes()) == (0, 0)
+    assert set(multiprocessing.active_children()) <= before
+
+    limit = whole * 3 // 4
+    small = train(jegal.open_corpus(str(s3)), model_folder, cache_gib=limit / 2**30)
+    for loss, expected in zip(small, wanted, strict=True):
+        assert loss == expected
+        assert 0 < cached_bytes() <= limit + 8  # and its count of them
