@@ -25,7 +25,12 @@ _PRETRAINING: dict[str | None, dict[str, float]] = {
         "training.weight_decay": 0,
         "training.warmup_steps": 1000,
     },
-    "small": {"training.epochs": 6},  # each of its epochs shows a frame five times
+    "small": {
+        "training.epochs": 12,  # each of which shows a frame five times
+        "training.learning_rate": 3e-3,
+        "training.averaging_steps": 100,
+        "training.plateau_epochs": 4,  # as a few minutes of validation give a noisy score
+    },
 }
 
 

@@ -14,7 +14,6 @@ from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.visual import VisualInput
 from jegal.inference.windows import frame_windows, over_frame_windows
 from jegal.media.clock import SAMPLES_PER_FRAME
-from jegal.models.encoders.audio import COLUMNS_PER_FRAME
 from jegal.models.folder import (
     Description,
     frozen_encoder,
@@ -23,7 +22,7 @@ from jegal.models.folder import (
     load_trainable,
     read_description,
 )
-from jegal.models.gestsync.base import SyncNetwork, prepare_sound
+from jegal.models.gestsync.base import SyncNetwork
 from jegal.models.gestsync.networks import RELEASED, sync_network
 from jegal.models.gestsync.rgb import GestSync
 from jegal.models.jegal import Jegal
@@ -96,8 +95,10 @@ class Synchrony:
 
     def _encode_audio(self, frames: np.ndarray) -> np.ndarray:
         if isinstance(self._network, SyncNetwork):
-            mel = prepare_sound(frames.ravel())
-            return self._each_frame(self._network.encode_audio, mel[None], COLUMNS_PER_FRAME)[0]
+            samples = torch.from_numpy(frames.astype(np.float32).reshape(1, -1))
+            sound = self._network.describe_sound(samples.to(self._device))
+            rows_per_frame = sound.shape[1] // len(frames)
+            return self._each_frame(self._network.encode_audio, sound, rows_per_frame)[0]
         return ArrayEncoder(self._network, self._device, self._dtype).encode_audio(frames.ravel())
 
     def _each_frame(

@@ -119,16 +119,17 @@ class LossSettings(SettingsGroup):
 class SyncSettings(SettingsGroup):
     input: Literal["keypoint_vector", "keypoint_image", "rgb"] = "keypoint_vector"
     """What `pretrain`'s network sees: coordinates, a drawn skeleton, or masked crops."""
-    network: Literal["light", "paper"] = "light"
-    """`light` convolves over time, and takes pictures at 80 × 45. `paper` is GestSync's own."""
+    network: Literal["rhythm", "light", "paper"] = "rhythm"
+    """`light` convolves over time, and takes pictures at 80 × 45. `rhythm` is the same for
+    pictures, and of coordinates reads only how the body's parts move. `paper` is GestSync's own."""
     width: int = Field(default=256, ge=16, le=4096, multiple_of=16)
     """The width of its layers."""
     layers: int = Field(default=6, ge=0, le=64)
     """Transformer layers in the `paper` networks."""
     window_frames: int = Field(default=25, ge=5, le=50)
     """The frames that make up one score. The supplement tries 5, 15, 25 and 50."""
-    hands: bool = False
-    """Read the 21 points of each hand, beside the 22 of the body."""
+    hands: bool | None = None
+    """Read the 21 points of each hand, beside the 22 of the body. By default only `rhythm` does."""
     upper_head: bool = True
     """Read the eyes and ears. The nose, the mouth and the jaw are never read."""
     steady_mask: bool = True
@@ -149,9 +150,17 @@ class SyncSettings(SettingsGroup):
     """Enlarge or shrink it by up to this share."""
 
     @property
+    def reads_rhythm(self) -> bool:
+        return self.network == "rhythm" and self.input == "keypoint_vector"
+
+    @property
+    def reads_hands(self) -> bool:
+        return self.reads_rhythm if self.hands is None else self.hands
+
+    @property
     def margin_frames(self) -> int:
         """Nearer to a clip's end, both branches could tell where they are without any gesture."""
-        return self.window_frames * (3 if self.network == "light" else 2) // 4
+        return self.window_frames * (2 if self.network == "paper" else 3) // 4
 
     @model_validator(mode="after")
     def _has_negatives(self) -> Self:

@@ -31,8 +31,8 @@ def check_fits(model: Description, corpus: Corpus, tuned: bool = False) -> None:
 
 
 def _has_hands(model: Description, layout: Layout) -> bool:
-    """Whether the network has inputs for the points of the hands."""
-    return len(layout) == skeleton.POINTS and (model.backbone is None or model.backbone.hands)
+    """Whether the network has inputs for the points of the hands, and needs them."""
+    return len(layout) == skeleton.POINTS and (not model.backbone or bool(model.backbone.hands))
 
 
 def _mismatch(corpus: Corpus, name: str, trained: object, given: object) -> JegalError:

@@ -15,7 +15,6 @@ from jegal.corpus.epochs import draw_sync_epoch
 from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.losses.sync import sync_losses, window_scores
-from jegal.media.mel import log_mel
 from jegal.models.gestsync.augmentation import Augmentation, augment, draw_augmentation
 from jegal.models.gestsync.base import SyncNetwork, around
 from jegal.models.precision import autocast
@@ -33,9 +32,9 @@ class SyncBatch(NamedTuple):
     augmentation: Augmentation
     weight: float  # of each clip in the global batch's mean
 
-    def inputs(self, settings: SyncSettings) -> tuple[Tensor, Tensor]:
-        """The augmented clips and their log-mel [N, 4T, 80], computed on the batch's device."""
-        return augment(self.visual, self.augmentation, settings), log_mel(self.audio)
+    def inputs(self, network: SyncNetwork, settings: SyncSettings) -> tuple[Tensor, Tensor]:
+        """The augmented clips and the sound's description, computed on the batch's device."""
+        return augment(self.visual, self.augmentation, settings), network.describe_sound(self.audio)
 
 
 class SyncBatches:
@@ -117,13 +116,13 @@ def sync_gradients(
 def _sync_loss(
     network: SyncNetwork, part: SyncBatch, sync: SyncSettings, context: StepContext
 ) -> Tensor:
-    visual, mel = part.inputs(sync)
-    frames = torch.arange(visual.shape[1], device=mel.device)
+    visual, sound = part.inputs(network, sync)
+    frames = torch.arange(visual.shape[1], device=sound.device)
     centres = frames[sync.margin_frames : -sync.margin_frames : sync.stride_frames]
     dense = network.span_frames > 1
-    with autocast(mel.device, context.dtype):
+    with autocast(sound.device, context.dtype):
         motion = network.encode_motion(visual, frames if dense else centres)
-        audio = network.encode_audio(mel, frames if dense else centres)
+        audio = network.encode_audio(sound, frames if dense else centres)
     places = centres if dense else frames[: len(centres)]
     motion, audio = (
         around(F.normalize(vectors.float(), dim=-1), places, network.span_frames)

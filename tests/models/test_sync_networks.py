@@ -6,7 +6,6 @@ from jegal.keypoints import skeleton
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.models.gestsync import inputs
 from jegal.models.gestsync.augmentation import augment, draw_augmentation
-from jegal.models.gestsync.base import prepare_sound
 from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.gestsync.inputs import describe_points, draw_skeleton, shown_points
 from jegal.models.gestsync.masking import steady_mask
@@ -33,7 +32,7 @@ def spoken():
 
 @pytest.mark.parametrize(
     ("network", "kind", "window"),
-    [(n, "keypoint_vector", w) for n in ("light", "paper") for w in (5, 15, 25, 50)]
+    [(n, "keypoint_vector", w) for n in ("rhythm", "light", "paper") for w in (5, 15, 25, 50)]
     + [(n, kind, 15) for n in ("light", "paper") for kind in ("keypoint_image", "rgb")],
 )
 def test_a_vector_depends_on_its_window_and_on_nothing_further(spoken, network, kind, window):
@@ -52,7 +51,7 @@ def test_a_vector_depends_on_its_window_and_on_nothing_further(spoken, network, 
     far[:, [0, 1, 2, -2, -1]] //= 2
     with torch.no_grad():
         plain, moved, same = (model.encode_motion(clip, centre) for clip in (seen, near, far))
-        heard = model.encode_audio(prepare_sound(spoken.audio)[None], centre)
+        heard = model.encode_audio(model.describe_sound(torch.tensor(spoken.audio)[None]), centre)
     assert heard.shape[-1] == plain.shape[-1]
     assert not torch.equal(moved, plain)
     torch.testing.assert_close(same, plain)
@@ -106,7 +105,7 @@ def test_a_picture_is_mirrored_exactly_and_a_move_does_not_darken_it():
 def test_a_point_that_is_not_seen_neither_moves_nor_is_drawn(spoken):
     hidden = spoken.keypoints.copy()
     hidden[20:30, [13, 15, 17, 19, 21], 2] = 0
-    settings = SyncSettings(upper_head=False)
+    settings = SyncSettings(upper_head=False, hands=False)
     points = prepare(hidden, settings)
     assert not describe_points(points[None])[0, 19:31, 4, 2:5].any()
     left_arm = draw_skeleton(points, shown_points(MEDIAPIPE, settings), (45, 80))[..., 0]

@@ -4,11 +4,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from jegal.keypoints.layouts import Layout
-from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.media.mel import log_mel
 from jegal.models.gestsync.inputs import LIGHT_PICTURE, draw_skeleton, prepare, shown_points
 from jegal.models.gestsync.rgb import FRAME_SHAPE
@@ -42,9 +40,13 @@ class SyncNetwork(nn.Module, ABC):
     def encode_motion(self, prepared: Tensor, centres: Tensor) -> Tensor:
         """[N, T, ...] → [N, C, parts of the body, D]."""
 
+    def describe_sound(self, samples: Tensor) -> Tensor:
+        """Samples [N, 640 T] at int16 scale → what `encode_audio` takes: log-mel [N, 4T, 80]."""
+        return log_mel(samples)
+
     @abstractmethod
-    def encode_audio(self, mel: Tensor, centres: Tensor) -> Tensor:
-        """Log-mel [N, 4T, 80] → [N, C, D]."""
+    def encode_audio(self, sound: Tensor, centres: Tensor, /) -> Tensor:
+        """`describe_sound`'s rows → [N, C, D]."""
 
     def _describe(self, settings: SyncSettings, layout: Layout | None) -> None:
         self.settings, self.layout = settings, layout
@@ -54,14 +56,8 @@ class SyncNetwork(nn.Module, ABC):
         """uint8 [N, T, H, W, 3], drawn here if the input is keypoints."""
         if self.settings.input == "rgb":
             return prepared
-        size = LIGHT_PICTURE if self.settings.network == "light" else FRAME_SHAPE[:2]
+        size = LIGHT_PICTURE if self.settings.network != "paper" else FRAME_SHAPE[:2]
         return torch.stack([draw_skeleton(clip, self.points, size) for clip in prepared])
-
-
-def prepare_sound(audio: np.ndarray) -> Tensor:
-    """int16 samples → log-mel [4T, 80], filled up to whole frames."""
-    samples = torch.from_numpy(audio.astype(np.float32))
-    return log_mel(F.pad(samples, (0, -len(samples) % SAMPLES_PER_FRAME)))
 
 
 def held(rows: Tensor, lengths: Tensor | None) -> Tensor:

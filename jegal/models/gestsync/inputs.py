@@ -24,7 +24,7 @@ def shown_points(layout: Layout, settings: SyncSettings) -> list[int]:
     """Which keypoints the network sees. Of named ones, never the nose or the mouth."""
     if not is_named(layout):
         return list(range(len(layout)))
-    last = len(layout) if settings.hands else skeleton.POSE_POINTS
+    last = len(layout) if settings.reads_hands else skeleton.POSE_POINTS
     return [*(range(1, 9) if settings.upper_head else ()), *range(11, last)]
 
 
@@ -39,13 +39,23 @@ def prepare(clip: Tensor, layout: Layout | None, settings: SyncSettings) -> Tens
 
 def describe_points(points: Tensor) -> Tensor:
     """[N, T, K, 3] → each point's place, direction, speed and presence, [N, T, K, 6]."""
+    seen = points[..., 2:]
+    return torch.cat([points[..., :2] * seen, signed_log(point_velocities(points)[0]), seen], 3)
+
+
+def point_velocities(points: Tensor) -> tuple[Tensor, Tensor]:
+    """[N, T, K, 3] → velocities [N, T, K, 2], and 1 where they were measured, [N, T, K, 1]."""
     padded = torch.cat([points[:, :1], points, points[:, -1:]], dim=1)
-    before, after, seen = padded[:, :-2], padded[:, 2:], points[..., 2:]
-    # A point that appears or vanishes has not moved.
-    velocity = (after - before)[..., :2] / 2 * before[..., 2:] * after[..., 2:]
-    speed = velocity.square().sum(3, keepdim=True).sqrt()
+    before, after = padded[:, :-2], padded[:, 2:]
+    measured = before[..., 2:] * after[..., 2:]  # a point that appears or vanishes has not moved
+    return (after - before)[..., :2] / 2 * measured, measured
+
+
+def signed_log(velocities: Tensor) -> Tensor:
+    """[..., 2] → the same directions with logarithmic speeds, and then those speeds, [..., 3]."""
+    speed = velocities.square().sum(-1, keepdim=True).sqrt()
     level = (speed / _SLOW).log1p()
-    return torch.cat([points[..., :2] * seen, velocity / (speed + 1e-9) * level, level, seen], 3)
+    return torch.cat([velocities / (speed + 1e-9) * level, level], -1)
 
 
 def draw_skeleton(points: Tensor, shown: list[int], size: tuple[int, int]) -> Tensor:
@@ -88,7 +98,7 @@ def draw_skeleton(points: Tensor, shown: list[int], size: tuple[int, int]) -> Te
 
 def _pictures(crops: Tensor, settings: SyncSettings) -> Tensor:
     pictures = torch.from_numpy(steady_mask(crops.cpu().numpy())) if settings.steady_mask else crops
-    if settings.network != "light":
+    if settings.network == "paper":
         return pictures
     planes = pictures.permute(0, 3, 1, 2)
     return F.interpolate(planes, LIGHT_PICTURE, mode="bilinear", antialias=True).permute(0, 2, 3, 1)

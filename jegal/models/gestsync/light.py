@@ -17,7 +17,7 @@ from jegal.settings import SyncSettings
 _BANDS = 16
 _KERNEL = 5
 _DROPOUT = 0.2
-_QUIETEST, _SPREAD = -2.0, 1.5  # of log-mel
+QUIETEST, _SPREAD = -2.0, 1.5  # of log-mel
 _MOTION_GAIN = 6  # changes between frames are much fainter than the frames
 _SPARSE_GAIN = 8  # and most of a picture does not change
 
@@ -30,10 +30,10 @@ class LightSync(SyncNetwork):
         self.feature_width, self.span_frames = width, window
         vector = settings.input == "keypoint_vector"
         self.picture = None if vector else _picture_encoder(width)
-        self.video = _TemporalConvolutions(
+        self.video = TemporalConvolutions(
             len(self.points) * POINT_CHANNELS if vector else width, width, window
         )
-        self.audio = _TemporalConvolutions(_BANDS, width, window)
+        self.audio = TemporalConvolutions(_BANDS, width, window)
         self.video_output = nn.Linear(width, width // 4)
         self.audio_output = nn.Linear(width, width // 4)
         self.similarity_scale = nn.Parameter(torch.tensor(10.0))
@@ -53,14 +53,14 @@ class LightSync(SyncNetwork):
         return self.video_output(self.features(prepared, centres))[:, :, None]
 
     def encode_audio(self, mel: Tensor, centres: Tensor) -> Tensor:
-        cells = mel.clamp(min=_QUIETEST).unflatten(2, (_BANDS, -1))
+        cells = mel.clamp(min=QUIETEST).unflatten(2, (_BANDS, -1))
         bands = cells.unflatten(1, (-1, COLUMNS_PER_FRAME)).logsumexp((2, 4))
         # Subtract each band's mean, so that the network cannot learn the voice or the microphone.
         rows = (bands - bands.mean(1, keepdim=True)) / _SPREAD
         return self.audio_output(self.audio(rows).index_select(1, centres))
 
 
-class _TemporalConvolutions(nn.Module):
+class TemporalConvolutions(nn.Module):
     """Residual convolutions with growing dilations, as many as stay inside the window."""
 
     def __init__(self, inputs: int, width: int, window_frames: int) -> None:
