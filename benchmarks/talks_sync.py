@@ -1,44 +1,25 @@
 """GestSync on the talks, with each host held out in turn, through the ordinary commands.
 
     jegal preprocess talks/manifest.csv --out CORPUS --preset small
-    python benchmarks/talks_sync.py CORPUS FOLDER [--set KEY=VALUE ...]
+    python benchmarks/talks_sync.py [--videos talks] CORPUS FOLDER [--set KEY=VALUE ...]
 
-The other arguments go to `jegal pretrain`. `jegal sync` is tried on the held-out tracks too.
+The other arguments go to `jegal pretrain`. `jegal sync` is tried on the held-out tracks too:
+from the gestures, and with --videos, which tracks them again, from the jaw as well.
 """
 
 import argparse
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
-import numpy as np
 from folds import development_recordings, host_folds, jegal
+from offsets import read_talks, try_drifts, try_shifts
 
-from jegal import load
 from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
-from jegal.corpus.track_data import read_track
 from jegal.evaluation import sync
 from jegal.inference.synchrony import open_synchrony
-from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.registry.loading import fetched
 from jegal.storage import Location
-
-
-def offsets(model, fold: Corpus) -> Counter:
-    """Each track with its sound moved by up to a second, and with another track's sound."""
-    rng, counts = np.random.default_rng(0), Counter()
-    tracks = [read_track(fold.root, t) for t in fold.tracks("test")]
-    tracks = [track for track in tracks if len(track.visual) >= 250]
-    for index, (keypoints, audio, _) in enumerate(tracks):
-        late = int(rng.integers(-25, 26))
-        found = model.sync(keypoints, np.roll(audio, late * SAMPLES_PER_FRAME)).frames
-        other = model.sync(keypoints, np.resize(tracks[index - len(tracks) // 2].audio, len(audio)))
-        counts.update({"tracks": 1, "answers to other sound": other.frames is not None})
-        if found is not None:
-            counts.update(
-                ["answers", *(f"within {n}" for n in (1, 3, 10) if abs(found - late) <= n)]
-            )
-    return counts
 
 
 def report(title: str, outcomes: sync.Outcomes) -> None:
@@ -50,26 +31,36 @@ def report(title: str, outcomes: sync.Outcomes) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--videos", type=Path)
     parser.add_argument("corpus")
     parser.add_argument("folder", type=Path)
     parser.add_argument("options", nargs=argparse.REMAINDER)
     given = parser.parse_args()
     talks, folder, options = Corpus(given.corpus), given.folder.absolute(), given.options
-    results, counts = [], Counter()
+    results, counts = [], defaultdict(Counter)
+    development = development_recordings(talks)
     for host, fold in host_folds(talks, folder):
         trained = jegal("pretrain", fold.root, "--preset", "small", "--workspace", folder, *options)
-        model, read = load(trained["model"], workspace=folder), SampleReader(fold.root, None)
+        read = SampleReader(fold.root, None)
         with fetched(trained["model"], Location.of(folder)) as stored:
             synchrony = open_synchrony(stored.folder)
         chunks = sync.plan_sync(fold.tracks("test"), limit=10**6)
         results.append(sync.joined(sync.try_chunk(synchrony, read, c) for c in chunks))
-        counts += offsets(model, fold)
+        tracks = fold.tracks("test")
+        never_chosen_on = [t for t in tracks if t.labels["recording"] not in development]
+        for title, chosen in {"all": tracks, "never chosen on": never_chosen_on}.items():
+            for evidence, videos in {"gestures": None, "all evidence": given.videos}.items():
+                if videos or evidence == "gestures":
+                    held_out = read_talks(synchrony, fold, chosen, videos, folder / "jaws")
+                    counts[title, evidence].update(try_shifts(synchrony, held_out))
+                    counts[title, evidence].update(try_drifts(synchrony, held_out))
         print(f"{host}: sync_100 {sync.sync_metrics(results[-1])['sync_100']:.1f}", flush=True)
-    outcomes, development = sync.joined(results), development_recordings(talks)
+    outcomes = sync.joined(results)
     report("All held-out recordings", outcomes)
     untouched = [t for t in talks.tracks() if t.labels["recording"] not in development]
     report("Those that no setting was chosen on", sync.of_tracks(outcomes, untouched))
-    print("jegal sync:", dict(counts))
+    for (title, evidence), count in counts.items():
+        print(f"jegal sync, {title}, {evidence}:", dict(count))
 
 
 if __name__ == "__main__":

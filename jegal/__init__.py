@@ -4,8 +4,8 @@
     model.embed(video="talk.mp4", text="a very big idea")
     model.spot("talk.mp4").gestured
 
-Use a model:  load, embed, spot, who_speaks, find_offset, add_to_index, open_index
-Without one:  track, annotate, save_annotation
+Use a model:  load, embed, spot, who_speaks, find_offset, find_offsets, add_to_index, open_index
+Without one:  track, annotate, save_annotation, apply_offset
 Make one:     preprocess, convert, open_corpus, pretrain, train, sweep, new_model
 Score one:    evaluate, benchmark
 Files:        read_words, read_labels, fit_threshold, save_spotting
@@ -25,7 +25,8 @@ _NAMES_BY_MODULE = {
     "jegal.api.corpora": "convert open_corpus preprocess",
     "jegal.api.model": "Model load",
     "jegal.api.search": "Index add_to_index open_index",
-    "jegal.api.tools": "embed find_offset spot who_speaks",
+    "jegal.api.sync": "apply_offset find_offset find_offsets",
+    "jegal.api.tools": "embed spot who_speaks",
     "jegal.api.tracking": "track",
     "jegal.api.training": "SweepResult benchmark evaluate new_model pretrain sweep train",
     "jegal.corpus.dataset": "ClipDataset",
@@ -50,7 +51,7 @@ _NAMES_BY_MODULE = {
     "jegal.spotting.files": "save_spotting",
     "jegal.spotting.labels": "Fit fit_threshold",
     "jegal.spotting.results": "SpottedWord Spotting",
-    "jegal.sync.offset": "Offset",
+    "jegal.sync.results": "Offset Offsets Synced",
     "jegal.training.step": "Batch",
     "jegal.transcripts.labels": "read_labels",
     "jegal.transcripts.reading": "read_words",

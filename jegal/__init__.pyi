@@ -13,8 +13,10 @@ from jegal.api.model import load as load
 from jegal.api.search import Index as Index
 from jegal.api.search import add_to_index as add_to_index
 from jegal.api.search import open_index as open_index
+from jegal.api.sync import apply_offset as apply_offset
+from jegal.api.sync import find_offset as find_offset
+from jegal.api.sync import find_offsets as find_offsets
 from jegal.api.tools import embed as embed
-from jegal.api.tools import find_offset as find_offset
 from jegal.api.tools import spot as spot
 from jegal.api.tools import who_speaks as who_speaks
 from jegal.api.tracking import track as track
@@ -57,7 +59,9 @@ from jegal.spotting.labels import Fit as Fit
 from jegal.spotting.labels import fit_threshold as fit_threshold
 from jegal.spotting.results import SpottedWord as SpottedWord
 from jegal.spotting.results import Spotting as Spotting
-from jegal.sync.offset import Offset as Offset
+from jegal.sync.results import Offset as Offset
+from jegal.sync.results import Offsets as Offsets
+from jegal.sync.results import Synced as Synced
 from jegal.training.step import Batch as Batch
 from jegal.transcripts.labels import read_labels as read_labels
 from jegal.transcripts.reading import read_words as read_words

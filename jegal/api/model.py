@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from jegal.api import tools
 from jegal.api.corpora import open_corpus
+from jegal.api.sync import find_offset
 from jegal.calls import Array, CorpusOrFolder, File, Precision, checked, public
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import Sample, SampleReader
@@ -102,7 +103,7 @@ class Model:
     embed = tools.embed
     spot = tools.spot
     who_speaks = tools.who_speaks
-    sync = tools.find_offset
+    sync = find_offset
 
     @public
     def visual_features(self, frames: Array) -> np.ndarray:

@@ -17,7 +17,6 @@ from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.sources import one_source
 from jegal.spotting.results import Spotting
 from jegal.spotting.spot import spot_source
-from jegal.sync import offset
 from jegal.transcripts.word import Word
 
 
@@ -119,24 +118,3 @@ def who_speaks(
         speaking = find_turns(opened.synchrony, recording, confidence)
     write_turns(targets, speaking, source, show_faces)
     return speaking
-
-
-@public
-def find_offset(
-    model: ModelOrName,
-    video: File | Array,
-    audio: File | Array | None = None,
-    reach_frames: int = offset.REACH_FRAMES,
-    *,
-    precision: Precision = "auto",
-    workspace: File | None = None,
-    **options: Unpack[ReadingOptions],
-) -> offset.Offset:
-    """How late the sound is, from the gestures alone. As a method, this is `model.sync`.
-
-    `video` may be keypoints. `audio` replaces the video's own sound, or the sound beside it.
-    """
-    with for_inference(model, precision, workspace) as opened:
-        return offset.find_offset(
-            opened.synchrony, without_tensor(video), without_tensor(audio), reach_frames, **options
-        )

@@ -1,94 +1,127 @@
-"""Finding and correcting a recording's audio offset."""
+"""Finding and correcting recordings' audio offsets."""
 
 import logging
 import math
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import jegal
-from jegal.cli.options import Json, Reading, Workspace, output_file, print_json, show
-from jegal.errors import JegalError
+from jegal.cli.options import Json, Reading, Workspace, print_json, show
+from jegal.errors import JegalError, warn_rejected
+
+if TYPE_CHECKING:
+    from jegal.sync.results import Offset, Offsets
 
 log = logging.getLogger(__name__)
 
 
 def sync(
     model: str,
-    video: str,
     /,
-    *,
+    *sources: str,
+    out: tuple[str, ...] = (),
+    offset: int | None = None,
     audio: str | None = None,
     reach: int = 50,
-    out: str | None = None,
+    evidence: Literal["all", "gestures"] = "all",
     reading: Reading = Reading(),
     precision: Literal["auto", "float32"] = "auto",
     workspace: Workspace = None,
     json: Json = False,
 ) -> None:
-    """Find how late a video's sound is, from the gestures alone.
+    """Find how late a video's sound is, and correct it.
 
     Parameters
     ----------
     model
-        A folder, or an MLflow URI such as models:/gestsync@champion.
-    video
-        A video, or keypoints.
+        A folder, or an MLflow URI such as models:/gestsync@champion. --offset needs none.
+    sources
+        Videos, keypoints, folders or manifests.
+    out
+        A .csv report, or a corrected .mp4, .mov, .mkv or .webm copy, in which {name} stands for
+        each recording's name. No stream is encoded again. May be repeated.
+    offset
+        Correct the copy by this many frames of 1/25 s, and search for nothing. It is positive if
+        the sound is late.
     audio
         A sound file, in place of the video's own sound.
     reach
         How many frames to search to each side, at 25 frames/s.
-    out
-        A corrected copy: .mp4, .mov, .mkv or .webm. No stream is encoded again.
+    evidence
+        all also reads the jaw, wherever a face shows. gestures asks the model alone.
     precision
         auto is bfloat16 where the hardware has it.
     """
-    from jegal.backups import writing_output
-    from jegal.media.retiming import CONTAINERS, check_copy, copy_with_sound_earlier
-    from jegal.recordings.outputs import OutputGuard
-    from jegal.recordings.sources import one_source
+    if offset is None:
+        found = jegal.find_offsets(
+            model, sources, out, audio=audio, reach_frames=reach, evidence=evidence,
+            precision=precision, workspace=workspace, **reading.options(),
+        )  # fmt: skip
+    elif audio:
+        raise JegalError("--offset corrects a video's own sound, so it does not go with --audio")
+    else:
+        found = jegal.apply_offset(_without_model(model, sources), offset, out)
+    if json:
+        print_json(found.document())
+    else:
+        show(*_lines(found))
+    warn_rejected(*found.rejected)
+    first = found.recordings[0].offset
+    if found.one_file and offset is None and first.searched_frames < reach:
+        log.warning("The clip is short, so only ±%d frames were searched.", first.searched_frames)
+    if not all(name.lower().endswith(".csv") for name in out):
+        _check_copies(found)
+
+
+def _without_model(first: str, rest: tuple[str, ...]) -> tuple[str, ...]:
+    """With --offset the model may be left out, and then `first` is a source too."""
+    from jegal.recordings.sidecars import RECORDING_SUFFIXES, suffix
     from jegal.storage import Location
 
-    target = output_file(out, CONTAINERS) if out else None
-    if target and audio:
-        raise JegalError("--out corrects a video's own sound, so it does not go with --audio")
-    if target:
-        OutputGuard("sync", [], [Location.of(video)]).check(target[0])
-        if beside := one_source(video).audio:
-            raise JegalError(
-                f"--out corrects a video's own sound, but {beside.name} beside it is the sound "
-                "that would be measured: move it away, or leave out --out"
-            )
-        with Location.of(video).local_copy() as source:
-            check_copy(source, target[1])
-    loaded = jegal.load(model, precision, workspace=workspace)
-    offset = loaded.sync(video, audio, reach, **reading.options())
-    if offset.searched_frames < reach:
-        log.warning("The clip is short, so only ±%d frames were searched.", offset.searched_frames)
-    written = None
-    if target and offset.frames is not None:
-        original = Location.of(video)
-        with original.local_copy() as source, writing_output(target[0], original) as path:
-            copy_with_sound_earlier(source, path, target[1], offset.frames)
-        written = str(target[0])
-    if json:
-        print_json(
-            {
-                "model": loaded.name,
-                "offset_frames": offset.frames,
-                "offset_seconds": offset.seconds,
-                "confidence": offset.confidence,
-                "searched_frames": offset.searched_frames,
-                "watched_frames": offset.watched_frames,
-                "out": written,
-            }
-        )
-    elif offset.frames is None:
-        # Rounded down, so that it never reads as high as the threshold that it missed.
-        show(f"Cannot tell (confidence {math.floor(100 * offset.confidence) / 100:.2f}).")
-    else:
+    if rest and first.startswith(("models:/", "runs:/", "hf://")):
+        return rest
+    place = Location.of(first)
+    is_recording = suffix(place) in RECORDING_SUFFIXES or place.exists()
+    if not rest or (is_recording and not (place / "model.json").exists()):
+        return first, *rest
+    log.info("%s is taken for the model, which --offset does not use.", first)
+    return rest
+
+
+def _check_copies(found: "Offsets") -> None:
+    """A script must be able to tell from the exit status that a copy is missing."""
+    missing = [each for each in found.recordings if not each.out]
+    written = len(found.recordings) - len(missing)
+    if found.one_file and missing:
+        guess = missing[0].offset.best_guess_frames
+        advice = "one offset cannot correct it" if missing[0].offset.drifts else None
+        cause = missing[0].copy_error or advice or f"--offset {guess} applies the best guess"
+        raise JegalError(f"no copy was written: {cause}")
+    if lacking := len(missing) + len(found.rejected):
+        raise JegalError(f"{lacking} of {lacking + written} recordings got no corrected copy")
+    log.info("Wrote %s.", found.recordings[0].out if written == 1 else f"{written} copies")
+
+
+def _lines(found: "Offsets") -> list[str]:
+    from jegal.transcripts.tiers import printable
+
+    lines = []
+    for each in found.recordings:
+        named = "" if found.one_file else f"{each.video}: "
+        failed = f" No copy: {each.copy_error}." if each.copy_error and named else ""
+        lines.append(printable(named + _sentence(each.offset) + failed))
+    return lines
+
+
+def _sentence(offset: "Offset") -> str:
+    span = "range {:+d} to {:+d}".format(*offset.range_frames)
+    if offset.frames is not None:
         side = "late" if offset.frames > 0 else "early" if offset.frames else "in time"
-        show(
-            f"Offset {offset.frames:+d} frames ({offset.seconds:+.2f} s): the sound is {side}. "
-            f"Confidence {offset.confidence:.2f}."
-        )
-    if target:
-        log.info(f"Wrote {written}." if written else "No copy was written.")
+        found = f"Offset {offset.frames:+d} frames ({offset.seconds:+.2f} s): the sound is {side}."
+        if offset.evidence == "given":
+            return found
+        return f"{found} Confidence {offset.confidence:.2f}, {span}, from the {offset.evidence}."
+    # Rounded down, so that it never reads as high as the threshold that it missed.
+    confidence = math.floor(100 * offset.confidence) / 100
+    verdict = "No one offset" if offset.drifts else f"Cannot tell (confidence {confidence:.2f})"
+    guess = f"Best guess {offset.best_guess_frames:+d} frames, {span}, from the {offset.evidence}."
+    return f"{verdict}: {offset.reason}. {guess}"

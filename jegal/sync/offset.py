@@ -1,44 +1,54 @@
-"""How far a recording's sound is from its picture, estimated from the gestures alone."""
+"""Watching a recording, to find how far its sound is from its picture."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
-from scipy import special
 
 from jegal.errors import JegalError
-from jegal.inference.synchrony import Synchrony, agreement
-from jegal.media.clock import FRAME_RATE
+from jegal.inference.synchrony import Synchrony
+from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
 from jegal.recordings.options import ReadingOptions, with_options
 from jegal.recordings.recording import Recording
+from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
 from jegal.recordings.speakers import main_person, possible_speakers
 from jegal.recordings.speech import read_samples
-from jegal.recordings.tracks import Gap, no_person
+from jegal.recordings.tracks import Chunk, Gap, no_person
+from jegal.sync.estimate import (
+    NULL_FRAMES,
+    TOLERANCE_FRAMES,
+    Cue,
+    Stretch,
+    drifting,
+    estimate_offset,
+)
+from jegal.sync.jaw import encode_jaw, encode_openings
+from jegal.sync.results import REACH_FRAMES, Evidence, Offset, check_reach
 
-REACH_FRAMES = 50
-MAX_REACH_FRAMES = 750
-SURE = 0.99
-_ENOUGH_FRAMES = 120 * FRAME_RATE  # of a person in view; more would only take longer
-_FEWEST_FRAMES = 2 * FRAME_RATE
-_NULL_FRAMES = 200  # shifts beyond the search, which give the null distribution
-_PEAK_FRAMES = 10  # shifts this near the peak are left out of the null distribution
-
-EncodedTurn = tuple[int, np.ndarray]  # the first frame, and `Synchrony.encode_track` from there
+# How long a person is watched at the start, and in a longer recording at the end too.
+_START_FRAMES, _END_FRAMES = 120 * FRAME_RATE, 60 * FRAME_RATE
+_FEWEST_END_FRAMES = 20 * FRAME_RATE  # a shorter rest is too near the start to have drifted
+_AUDIO_CONTEXT_FRAMES = 250
 
 
-@dataclass(frozen=True, kw_only=True)
-class Offset:
-    frames: int | None  # positive if the sound is late; None for "cannot tell"
-    confidence: float  # 1 − the chance that unrelated sound would agree as well somewhere
-    searched_frames: int  # to each side; less than asked for in a short clip
-    watched_frames: int
+@dataclass
+class _Watched:
+    gestures: list[Stretch] = field(default_factory=list)
+    jaws: list[Stretch] = field(default_factory=list)  # of everyone in view
+    others: set[str] = field(default_factory=set)  # who may be the speaker too
+    gaps: list[Gap] = field(default_factory=list)
 
     @property
-    def seconds(self) -> float | None:
-        return None if self.frames is None else self.frames / FRAME_RATE
+    def in_view(self) -> int:
+        return sum(len(vectors) for _, vectors in self.gestures)
+
+    @property
+    def frames(self) -> range:
+        stop = max(first + len(vectors) for first, vectors in self.gestures)
+        return range(min(first for first, _ in self.gestures), stop)
 
 
 def find_offset(
@@ -46,92 +56,123 @@ def find_offset(
     video: str | Path | np.ndarray,
     audio: str | Path | np.ndarray | None = None,
     reach_frames: int = REACH_FRAMES,
+    evidence: Evidence = "all",
     **options: Unpack[ReadingOptions],
 ) -> Offset:
     """`video` is a file or an array. `audio` replaces its own sound, or the sound beside it."""
-    if not 1 <= reach_frames <= MAX_REACH_FRAMES:
-        raise JegalError(f"the search reaches 1 to {MAX_REACH_FRAMES} frames, not {reach_frames}")
+    check_reach(reach_frames)
     file = None if isinstance(audio, np.ndarray) else audio
     (source,) = with_options([one_source(video, file)], options)
-    recording = synchrony.visual.open(
-        source,
-        video if isinstance(video, np.ndarray) else None,
-        read_samples(audio) if isinstance(audio, np.ndarray) else None,
-        slack_frames=2 * reach_frames,  # a sound that is late may be longer by as much
-    )
-    recording.require_sound()
-    main, people = _encode_person(synchrony, recording)
-    candidates = [main, *(_encode_person(synchrony, recording, who)[0] for who in sorted(people))]
-    stop = max(first + len(vectors) for turns in candidates for first, vectors in turns)
-    samples = recording.audio(range(stop + reach_frames + _NULL_FRAMES))
-    if samples is None or not len(samples):
-        raise JegalError("the sound is empty")
-    audio_vectors = synchrony.encode_audio(samples)
-    return _surest([best_offset(turns, audio_vectors, reach_frames) for turns in candidates])
+    array = video if isinstance(video, np.ndarray) else None
+    samples = read_samples(audio) if isinstance(audio, np.ndarray) else None
+    return source_offset(synchrony, source, reach_frames, evidence, array, samples)
 
 
-def _encode_person(
-    synchrony: Synchrony, recording: Recording, person: str | None = None
-) -> tuple[list[EncodedTurn], set[str]]:
-    """By default the main person. Also gives the others who may be the speaker in those frames."""
-    stretches, people, gaps, wanted = [], set[str](), list[Gap](), _ENOUGH_FRAMES
-    for chunk in recording.chunks(synchrony.visual.margin):
-        gaps += chunk.gaps
-        people |= possible_speakers(recording, chunk)
-        runs = ((track, track.within(chunk.frames)) for track in chunk.tracks)
-        own = [(track, run) for track, run in runs if run and track.person == person]
-        for track, frames in own if person else main_person(recording, chunk):
-            stretches.append((frames.start, synchrony.encode_track(track, frames[:wanted])))
-            if (wanted := wanted - len(frames)) <= 0:
-                return stretches, people
-    if not stretches:
-        raise JegalError(no_person(recording.name, gaps))
-    return stretches, people
-
-
-def _surest(offsets: list[Offset]) -> Offset:
-    """Each person who is tried is one more chance for unrelated sound to fit."""
-    best = max(offsets, key=lambda offset: offset.confidence)
-    tries = sum(offset.watched_frames >= _FEWEST_FRAMES for offset in offsets)
-    confidence = best.confidence ** max(tries, 1)
-    return replace(best, confidence=confidence, frames=best.frames if confidence >= SURE else None)
-
-
-def best_offset(
-    stretches: Iterable[EncodedTurn], audio_vectors: np.ndarray, reach_frames: int
+def source_offset(
+    synchrony: Synchrony,
+    source: Source,
+    reach_frames: int,
+    evidence: Evidence,
+    array: np.ndarray | None = None,
+    samples: np.ndarray | None = None,
 ) -> Offset:
-    stretches = list(stretches)
-    in_view = sum(len(motion_vectors) for _, motion_vectors in stretches)
-    usable = min(in_view, len(audio_vectors))
-    reach = min(reach_frames, usable // 4)
-    facts = {"searched_frames": reach, "watched_frames": in_view}
-    if usable < _FEWEST_FRAMES:
-        return Offset(frames=None, confidence=0.0, **facts)
-    furthest = min(reach + _NULL_FRAMES, 3 * usable // 4)
-    shifts = np.arange(-furthest, furthest + 1)
-    scores = np.ma.masked_invalid(
-        np.concatenate(
-            [agreement(m, audio_vectors, shifts.tolist(), first) for first, m in stretches]
-        )
-    )
-    # A sum over fewer frames varies less, so each shift is scaled by its own count.
-    sums = (scores - scores.mean(1)[:, None]).sum(0).filled(0)
-    curve = sums / np.sqrt(scores.count(0).clip(min=1))
-    peak = int(np.where(abs(shifts) <= reach, curve, -np.inf).argmax())
-    null = curve[abs(shifts - shifts[peak]) > _PEAK_FRAMES]
-    confidence = _confidence(curve[peak], null, 2 * reach + 1)
-    if curve.max() > curve[peak]:  # the best fit lies outside the search
-        confidence = 0.0
-    frames = int(shifts[peak]) if confidence >= SURE else None
-    return Offset(frames=frames, confidence=confidence, **facts)
+    # A sound that is late may be longer by as much.
+    recording = synchrony.visual.open(source, array, samples, slack_frames=2 * reach_frames)
+    recording.require_sound()
+    margin = synchrony.visual.margin
+
+    def watch_start(person: str | None) -> _Watched:
+        return _watch(synchrony, recording, recording.chunks(margin), _START_FRAMES, person)
+
+    def watch_end(person: str | None) -> _Watched:
+        chunks = _from_the_end(recording, start.frames.stop, margin)
+        return _watch(synchrony, recording, chunks, _END_FRAMES, person)
+
+    start = watch_start(None)
+    if not start.gestures:
+        raise JegalError(no_person(recording.name, start.gaps))
+    people = [start, *map(watch_start, sorted(start.others))]
+    offset = _measure(synchrony, recording, people, reach_frames, evidence)
+    if offset.frames is None or start.in_view < _START_FRAMES:
+        return offset
+    # A slow drift, such as 29.97 frames/s taken for 30, shows only over many minutes.
+    if (end := watch_end(None)).in_view < _FEWEST_END_FRAMES:
+        return offset
+    people = [end, *map(watch_end, sorted(end.others))]
+    later = _measure(synchrony, recording, people, reach_frames, evidence)
+    return _with_end(offset, later, float(np.mean(end.frames) - np.mean(start.frames)))
 
 
-def _confidence(peak: float, null: np.ndarray, searched: int) -> float:
-    """The chance that a curve like `null` stays under `peak` for `searched` shifts."""
-    # With still hands or silence the curve is only rounding error, so bound its deviation.
-    deviation = max(null.std(), 1e-2)
-    pace = max(np.diff(null).std() / deviation, 0.1)  # the share of independent shifts
-    height, freedom = (peak - null.mean()) / deviation, len(null) * pace / 2
-    # Rice's rate of upward crossings, for a deviation that is itself an estimate.
-    rate = pace / (2 * np.pi) * (1 + height**2 / freedom) ** ((1 - freedom) / 2)
-    return float(special.stdtr(freedom, height) * np.exp(-searched * rate))
+def _from_the_end(recording: Recording, first: int, margin: int) -> Iterator[Chunk]:
+    """The recording after frame `first`, a minute at a time, backwards."""
+    length = recording.expected_frames
+    if length is None:  # its header does not say
+        sound = recording.audio(range(recording.frames.stop))
+        length = 0 if sound is None else len(sound) // SAMPLES_PER_FRAME
+    for stop in range(min(length, recording.frames.stop), first, -_END_FRAMES):
+        yield recording.chunk(range(max(first, stop - _END_FRAMES), stop), margin)
+
+
+def _watch(
+    synchrony: Synchrony,
+    recording: Recording,
+    chunks: Iterable[Chunk],
+    wanted_frames: int,
+    person: str | None,
+) -> _Watched:
+    """Encode the gestures of `person`, or else of the main person, until there are enough."""
+    watched = _Watched()
+    for chunk in chunks:
+        watched.gaps += chunk.gaps
+        watched.others |= possible_speakers(recording, chunk)
+        runs = [(track, run) for track in chunk.tracks if (run := track.within(chunk.frames))]
+        own = [(track, run) for track, run in runs if track.person == person]
+        for track, turn in own if person else main_person(recording, chunk):
+            frames = turn[: wanted_frames - watched.in_view]
+            watched.gestures.append((frames.start, synchrony.encode_track(track, frames)))
+            # Who speaks cannot be told from a sound that is out of step, so every jaw counts.
+            for other, _ in runs:
+                if other.video and (shared := other.within(frames)):
+                    rows = other.rows(shared)
+                    jaw = encode_jaw(other.video.jaw_speeds[rows], other.video.face_found[rows])
+                    watched.jaws.append((shared.start, jaw))
+            if watched.in_view >= wanted_frames:
+                return watched
+    return watched
+
+
+def _measure(
+    synchrony: Synchrony,
+    recording: Recording,
+    people: list[_Watched],
+    reach_frames: int,
+    evidence: Evidence,
+) -> Offset:
+    """The first of `people` is the main person."""
+    furthest = reach_frames + NULL_FRAMES
+    first = max(0, min(each.frames.start for each in people) - furthest - _AUDIO_CONTEXT_FRAMES)
+    samples = recording.audio(range(first, max(each.frames.stop for each in people) + furthest))
+    if samples is None or not len(samples):
+        raise JegalError(f"the sound of {recording.name} is empty, or ends before anyone is seen")
+    sound, jaws = synchrony.encode_audio(samples, first), None
+    if evidence == "all" and people[0].jaws:
+        jaws = Cue(people[0].jaws, encode_openings(samples), first)
+    return estimate_offset([Cue(p.gestures, sound, first) for p in people], jaws, reach_frames)
+
+
+def _with_end(start: Offset, end: Offset, frames_apart: float) -> Offset:
+    """The offset of the start holds only if the end has the same."""
+    early, late = start.best_guess_frames, end.best_guess_frames
+    both = replace(start, watched_frames=start.watched_frames + end.watched_frames)
+    if abs(late - early) <= TOLERANCE_FRAMES and not end.drifts:
+        return both
+    low, high = end.range_frames
+    if end.drifts:
+        both = replace(both, drifts=True, drift_percent=end.drift_percent)
+        reason = f"near the end, {end.reason}"
+    elif end.frames is not None or abs(late) > end.searched_frames:
+        return drifting(replace(both, confidence=0.0), early, late, frames_apart)
+    else:
+        reason = f"the start has an offset of {early:+d} frames, but the end does not confirm it"
+    spread = min(low, start.range_frames[0]), max(high, start.range_frames[1])
+    return replace(both, frames=None, confidence=0.0, range_frames=spread, reason=reason)

@@ -1,9 +1,9 @@
-import json
 from itertools import permutations
 
 import av
 import numpy as np
 import pytest
+from scipy.signal import resample_poly
 
 import jegal
 from jegal.errors import JegalError
@@ -13,6 +13,7 @@ from jegal.media.clock import SAMPLES_PER_FRAME
 from jegal.media.retiming import copy_with_sound_earlier
 from jegal.media.video import read_frames
 from jegal.sync import offset
+from jegal.sync.estimate import Cue, estimate_offset
 from tests.syncing import Speakers
 
 pytestmark = pytest.mark.slow
@@ -52,7 +53,9 @@ def test_other_sound_silence_still_hands_and_an_offset_out_of_reach_cannot_be_to
     seen = [
         (synchrony.encode_motion(moves), synchrony.encode_audio(audio)) for moves, audio in people
     ]
-    unrelated = [offset.best_offset([(0, a[0])], b[1], 50) for a, b in permutations(seen, 2)]
+    unrelated = [
+        estimate_offset([Cue([(0, a[0])], b[1])], None, 50) for a, b in permutations(seen, 2)
+    ]
     assert np.mean([found.frames is not None for found in unrelated]) < 0.05
     assert model.sync(KEYPOINTS, np.zeros_like(AUDIO)).frames is None
     assert model.sync(KEYPOINTS[[0] * 750], AUDIO).frames is None
@@ -75,7 +78,6 @@ def test_mistakes_are_named(model, sync_model_folder, cli):
     with pytest.raises(JegalError, match=r"shape \[75\]"):
         model.sync(KEYPOINTS[..., 0], AUDIO)
     assert "does not exist" in cli("sync", sync_model_folder, "none.mp4", status=2).err
-    assert "overwrite" in cli("sync", sync_model_folder, "a.mp4", "--out", "a.mp4", status=2).err
     refused = cli("embed", sync_model_folder, "--text", "big", "--out", "a.npz", status=2)
     assert "GestSync model" in refused.err
 
@@ -111,26 +113,6 @@ def test_frames_that_were_trimmed_away_do_not_come_back(shared, tmp_path):
         copy_with_sound_earlier(shared / "data/videos/offset_0.mp4", tmp_path / "a", ".mkv", 3)
 
 
-def test_the_command_corrects_a_shifted_copy(sync_model_folder, cli, tmp_path, monkeypatch):
-    with av.open(str(tmp_path / "late.mkv"), "w") as file:
-        picture, sound = file.add_stream("mpeg4", 25), file.add_stream("flac", 16000, layout="mono")
-        picture.width = picture.height = 16
-        for number in range(len(KEYPOINTS)):
-            frame = av.VideoFrame(16, 16, "yuv420p")
-            frame.pts = number
-            file.mux(picture.encode(frame))
-        samples = av.AudioFrame.from_ndarray(later(AUDIO, 9)[None], "s16", "mono")
-        samples.sample_rate, samples.pts = 16000, 0
-        file.mux([*picture.encode(), *sound.encode(samples), *sound.encode()])
-    # The synthetic speaker has keypoints and no picture.
-    monkeypatch.setattr(
-        offset, "_encode_person", lambda model, _: ([(0, model.encode_motion(KEYPOINTS))], set())
-    )
-    first = cli("sync", sync_model_folder, "late.mkv", "--out", "mended.mkv", "--json")
-    assert json.loads(first.out)["offset_frames"] == 9
-    assert cli("sync", sync_model_folder, "mended.mkv").out.startswith("Offset +0 frames")
-
-
 def test_a_wav_beside_the_recording_is_its_sound(sync_model_folder, cli, tmp_path):
     np.save(tmp_path / "talk.npy", KEYPOINTS)
     write_wav(tmp_path / "talk.wav", later(AUDIO, 7))
@@ -153,9 +135,25 @@ def test_keypoints_are_judged_where_somebody_is_in_view(model):
         model.sync(0 * KEYPOINTS, AUDIO)
 
 
-def test_a_confidence_just_under_the_threshold_does_not_read_as_it(
-    sync_model_folder, cli, monkeypatch
-):
-    unsure = offset.Offset(frames=None, confidence=0.988, searched_frames=50, watched_frames=500)
-    monkeypatch.setattr(offset, "find_offset", lambda *_, **__: unsure)
-    assert "confidence 0.98" in cli("sync", sync_model_folder, "talk.mp4").out
+def test_a_drift_of_one_percent_over_a_minute_is_found(model):
+    keypoints, audio = Speakers([202], 1500).data["202"]
+    found = model.sync(keypoints, resample_poly(audio.astype(float), 101, 100).astype(np.int16))
+    assert (found.frames, found.drifts) == (None, True)
+    assert found.drift_percent == pytest.approx(1, abs=0.2)
+
+
+def test_the_end_of_a_long_recording_must_have_the_offset_of_its_start(model, monkeypatch):
+    monkeypatch.setattr(offset, "_START_FRAMES", 750)
+    keypoints, audio = Speakers([203], 750).data["203"]
+    video = np.concatenate([KEYPOINTS, np.zeros((2000, 75, 3), np.float32), keypoints])
+
+    def found(ending, late):
+        sound = np.concatenate([AUDIO, later(ending, 2000 + late)])
+        return model.sync(video, sound[: len(video) * SAMPLES_PER_FRAME])
+
+    assert (found(audio, 0).frames, found(audio, 0).watched_frames) == (0, 1500)
+    slow = found(audio, 11)
+    assert (slow.frames, slow.drifts, slow.drift_percent) == (None, True, 0.4)
+    unrelated = found(AUDIO, 0)
+    assert (unrelated.frames, unrelated.best_guess_frames) == (None, 0)
+    assert "the end does not confirm" in unrelated.reason
