@@ -13,7 +13,8 @@ import time
 import numpy as np
 import pyarrow as pa
 import torch
-from training_step import WORDS, generated_tracks
+from generated import WORDS
+from training_step import generated_tracks
 
 from jegal.corpus import format
 from jegal.corpus.dataset import ClipDataset

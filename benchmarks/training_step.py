@@ -1,19 +1,23 @@
 """A full-size training step against its plain form, on generated clips of 2 to 10 s.
 
-python benchmarks/training_step.py [--clips 32] [--precision float32] [--device cuda]
+python benchmarks/training_step.py [--clips 32] [--precision float32] [--device cuda] [--compile]
 
 The plain form is the same network and loss from stock modules: random batches padded to their
 longest clip, a loop over words, a dropped modality computed and then zeroed, and default AdamW.
 Both read RGB features, use the paper's pooling and run at one precision. Packing is not timed.
+The language model has the layers of XLM-RoBERTa base and random weights, so nothing is downloaded.
 """
 
 import argparse
+import tempfile
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from coupling_loss import padded_einsum
+from generated import WORDS, full_size, write_language_model
 from timing import median_seconds
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
@@ -24,14 +28,11 @@ from jegal.corpus.reading import Track
 from jegal.corpus.samples import Sample
 from jegal.media.mel import log_mel
 from jegal.models.encoders.text import LanguageModel, language_model
-from jegal.models.jegal import Inputs, Jegal
-from jegal.models.precision import autocast, compute_dtype
+from jegal.models.precision import autocast, training_dtype
 from jegal.models.transformer import sinusoids, two_layers
 from jegal.settings import resolve_settings
 from jegal.training.batches import collate
 from jegal.training.loop import Loop
-
-WORDS = ["we", "built", "something", "really", "big", "and", "then", "it", "grew", "unexpectedly"]
 
 
 def generated_tracks(count: int) -> list[Track]:
@@ -158,9 +159,14 @@ def main() -> None:
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--repeats", type=int, default=1)
-    options = parser.parse_args()
+    parser.add_argument("--compile", action="store_true", help="also with training.compile")
+    with tempfile.TemporaryDirectory() as folder:
+        compare(parser.parse_args(), write_language_model(Path(folder)))
+
+
+def compare(options: argparse.Namespace, language_folder: Path) -> None:
     device = torch.device(options.device)
-    dtype = compute_dtype(options.precision, device)
+    dtype = training_dtype(options.precision, device)
     given = [f"training.batch_size={options.clips}", f"training.precision={options.precision}"]
 
     # Three batches: a short, a middling and a long one for ours, and the same clips shuffled.
@@ -173,7 +179,7 @@ def main() -> None:
     clips = [clip for batch in batches for clip in batch]
     shuffled = np.array_split(np.random.default_rng(0).permutation(len(clips)), len(batches))
 
-    plain = Plain(language_model(settings.model.text_encoder)).to(device)
+    plain = Plain(language_model(str(language_folder))).to(device)
     optimizer = torch.optim.AdamW(plain.parameters(), 5e-5, (0.9, 0.98), weight_decay=1e-4)
     padded = [plain.pad([clips[index] for index in batch], device) for batch in shuffled]
 
@@ -188,13 +194,15 @@ def main() -> None:
     baseline = median_seconds(plain_steps, options.repeats, device)
     print(f"{dtype}, {np.mean([clip.frames for clip in clips]) / 25:.1f} s a clip")
     print(f"plain form          {len(clips) / baseline:8.1f} clips/s")
-    for preset in ("paper", "keypoints"):
-        settings = resolve_settings(preset, None, [*given, "model.sync_head=false"])  # as above
-        network = Jegal(settings.model, Inputs(visual="rgb", visual_shape=(1024,), text_width=768))
+    forms = [("paper", False), ("keypoints", False), *[("keypoints", True)] * options.compile]
+    for preset, compiled in forms:
+        changes = [*given, "model.sync_head=false", f"training.compile={compiled}"]  # as above
+        network, settings = full_size(language_folder, *changes, preset=preset)
         loop = Loop(network, settings, device)
         packed = [[collate(network, generated_samples(batch)).to(device)] for batch in batches]
         seconds = median_seconds(lambda: [*map(loop.step, packed)], options.repeats, device)  # noqa: B023
-        print(f"{preset:19} {len(clips) / seconds:8.1f} clips/s {baseline / seconds:5.2f}×")
+        name = preset + ", compiled" * compiled
+        print(f"{name:19} {len(clips) / seconds:8.1f} clips/s {baseline / seconds:5.2f}×")
 
 
 if __name__ == "__main__":

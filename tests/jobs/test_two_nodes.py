@@ -11,7 +11,15 @@ from contextlib import ExitStack, contextmanager, suppress
 import boto3
 import psutil
 import pytest
+import torch
+import torch.distributed as dist
+from safetensors.torch import load
 
+from jegal.corpus.dataset import ClipDataset
+from jegal.corpus.reading import Corpus
+from jegal.evaluation.validation import validating_trainer
+from jegal.models.folder import DESCRIPTION, WEIGHTS, load_trainable, read_description
+from tests.jobs.gated_training import register_gate
 from tests.servers import (
     BIN,
     BUCKET,
@@ -23,13 +31,14 @@ from tests.servers import (
     seaweed,
     wait_for,
 )
-from tests.small import ROOT, jegal, tiny_options
+from tests.small import ROOT, jegal, tiny_options, tiny_settings
 
 pytestmark = [pytest.mark.slow, pytest.mark.nodes, pytest.mark.timeout(1200)]
 
 NAME = f"jg{os.getpid()}"
 HUB, HEAD, OTHER = (f"10.213.{os.getpid() % 250}.{host}" for host in (1, 2, 3))
-EPOCHS = 24
+EPOCHS = 6
+OUTAGE_SECONDS = 10
 
 
 def ip(words):
@@ -91,6 +100,19 @@ def training_worker(node):
     return None
 
 
+def unbroken(rank, root, folder):
+    """The same run under plain torch.distributed, from the first weights in `folder`."""
+    torch.set_num_threads(1)
+    register_gate(folder)
+    dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    description = read_description(folder)
+    network, settings = load_trainable(folder, description), description.settings
+    trainer = validating_trainer(network, Corpus(root), None, settings, torch.device("cpu"))
+    *_, progress = trainer.run(workers=2)
+    torch.save((progress.best_weights, progress.history), folder / f"unbroken-{rank}.pt")
+    dist.destroy_process_group()
+
+
 def test_a_killed_worker_an_outage_and_a_killed_head_change_nothing(
     network, corpus, text_encoder, tmp_path
 ):
@@ -113,71 +135,73 @@ def test_a_killed_worker_an_outage_and_a_killed_head_change_nothing(
             f"--artifacts-destination=s3://{BUCKET}/artifacts",
         ]
         stack.enter_context(running(server, tmp_path / "mlflow.log", env=environment, cwd=tmp_path))
-        options = tiny_options(
-            text_encoder, f"training.epochs={EPOCHS}", "training.plateaus=99", "training.workers=2"
-        )
+        changes = f"training.epochs={EPOCHS}", "training.plateaus=99", "training.workers=2"
+        options = tiny_options(text_encoder, *changes, "loss.extra.gate=1")
 
-        def job(name, workspace=f"s3://{BUCKET}/workspace"):
-            submit = [
-                BIN / "ray",
-                "job",
-                "submit",
-                f"--address=http://{HEAD}:8265",
-                "--working-dir=.",
-            ]
-            train = [
-                "workflows/train.py",
-                f"s3://{BUCKET}/corpus",
-                "--workspace",
-                workspace,
-                "--name",
-                name,
-            ]
-            command = [*submit, "--", "python", *train, *options]
-            return running(command, tmp_path / f"{name}.log", env=environment, cwd=ROOT)
+        def job():
+            submit = ["job", "submit", f"--address=http://{HEAD}:8265", "--working-dir=tests/jobs"]
+            train = ["gated_training.py", tmp_path, f"s3://{BUCKET}/corpus", "--name=broken"]
+            workspace = f"--workspace=s3://{BUCKET}/workspace"
+            command = [BIN / "ray", *submit, "--", "python", *train, workspace, *options]
+            return running(command, tmp_path / "job.log", env=environment, cwd=ROOT)
 
-        def stored(name, file):
-            found = list(bucket.objects.filter(Prefix=f"workspace/runs/{name}/{file}"))
+        def stored(file):
+            found = list(bucket.objects.filter(Prefix=f"workspace/runs/broken/{file}"))
             return found[0].get()["Body"].read() if found else b"[]"
 
-        def epochs_done():
-            return len(json.loads(stored("broken", "history.json")))
+        training = tiny_settings(text_encoder).training
+        steps_in_epoch = len(ClipDataset(corpus.tracks("train"), None, training).batches)
+        steps, limit = tmp_path / "steps", tmp_path / "limit"
+        steps.touch()
+        limit.touch()
+
+        def allow(epochs):
+            os.truncate(limit, epochs * steps_in_epoch)
+
+        def wait_until_held(process):
+            def held():
+                assert process.poll() is None, (tmp_path / "job.log").read_text()
+                return steps.stat().st_size > limit.stat().st_size
+
+            wait_for(held, "the run to reach its limit", seconds=600)
 
         with cluster(environment, tmp_path) as other:
             wait_for(lambda: answers(HUB, port), "MLflow")
-            with job("unbroken") as process:
-                assert process.wait() == 0, (tmp_path / "unbroken.log").read_text()
-            with job("broken"):
-                wait_for(lambda: epochs_done() >= 3, "three epochs")
+            allow(2)
+            with job() as process:
+                wait_until_held(process)
+                known_to_ray = "checkpoints/checkpoint_manager_snapshot.json"
+                wait_for(lambda: b"checkpoint_2" in stored(known_to_ray), "a checkpoint")
+                first_epoch = json.loads(stored("history.json"))[0]
                 training_worker(other).kill()
-                reached = epochs_done()
-                wait_for(lambda: epochs_done() >= reached + 3, "the run to resume")
-                ip(f"address delete {HUB}/24 dev {NAME}")  # S3 and MLflow are away for a minute
-                time.sleep(60)
+                allow(3)  # which needs a new worker
+                wait_until_held(process)
+                ip(f"address delete {HUB}/24 dev {NAME}")  # S3 and MLflow are away
+                allow(4)
+                time.sleep(OUTAGE_SECONDS)
                 ip(f"address add {HUB}/24 dev {NAME}")
-                reached = epochs_done()
-                wait_for(lambda: epochs_done() >= reached + 3, "the run to go on")
-        assert epochs_done() < EPOCHS
-        with cluster(environment, tmp_path), job("broken") as process:
-            assert process.wait() == 0, (tmp_path / "broken.log").read_text()
+                wait_until_held(process)
+        allow(100)
+        with cluster(environment, tmp_path), job() as process:
+            assert process.wait() == 0, (tmp_path / "job.log").read_text()
+        assert json.loads(stored("history.json"))[0] == first_epoch  # with the time that it took
 
-        assert stored("broken", "model/weights") == stored("unbroken", "model/weights") != b"[]"
-        histories = [json.loads(stored(name, "history.json")) for name in ("broken", "unbroken")]
-        assert [row["loss"] for row in histories[0]] == [row["loss"] for row in histories[1]]
+        for name in (DESCRIPTION, WEIGHTS):
+            (tmp_path / name).write_bytes(stored(f"start/{name}"))
+        torch.multiprocessing.spawn(unbroken, (corpus.root, tmp_path), 2, daemon=True)
+        weights, history = torch.load(tmp_path / "unbroken-0.pt")
+        torch.testing.assert_close(load(stored(f"model/{WEIGHTS}")), weights, rtol=0, atol=0)
+        losses = [row["loss"] for row in json.loads(stored("history.json"))]
+        assert losses == [row["loss"] for row in history]
 
         import mlflow
 
         client = mlflow.MlflowClient(*[environment["MLFLOW_TRACKING_URI"]] * 2)
         runs = client.search_runs([client.get_experiment_by_name("jegal").experiment_id])
-        assert [(run.info.run_name, run.info.status) for run in runs] == [
-            ("broken", "FINISHED"),
-            ("unbroken", "FINISHED"),
-        ]
-        assert {
-            point.step for point in client.get_metric_history(runs[0].info.run_id, "loss")
-        } == set(range(1, EPOCHS + 1))
-        # An equal score does not move the alias.
-        assert int(client.get_registered_model("jegal").aliases["champion"]) == 1
+        assert [(run.info.run_name, run.info.status) for run in runs] == [("broken", "FINISHED")]
+        for curve in ("loss", "clips_per_second", "data_wait_share", "peak_memory_mib"):
+            points = client.get_metric_history(runs[0].info.run_id, curve)
+            assert {point.step for point in points} == set(range(1, EPOCHS + 1))
         jegal(
             "embed",
             "models:/jegal@champion",

@@ -184,3 +184,24 @@ def test_speed_waiting_and_checkpoints_follow_the_clock(start, monkeypatch):
     (row,) = loop.progress.history
     assert (row["seconds"], row["clips_per_second"], row["data_wait_share"]) == (140, 2, 0.25)
     assert row["peak_memory_mib"] >= psutil.Process().memory_info().rss / 2**20 / 2
+
+
+def test_a_checkpoint_of_release_0_2_resumes(start, tmp_path):
+    """It had other names for the visual encoder's tensors, no scaler and no speed."""
+    settings, file = ("training.averaging_steps=4", "training.checkpoint_minutes=0"), tmp_path / "s"
+    unbroken, run = start(*settings)
+    steps = run()
+    next(steps)
+    unbroken.save(file)
+    next(steps)
+    state = torch.load(file)
+    progress = state["progress"]
+    for holder, key in ((state, "network"), (progress, "average")):
+        holder[key] = {n.replace("visual_enc", "motion_enc"): t for n, t in holder[key].items()}
+    del state["scaler"], progress["clips"], progress["seconds"], progress["waiting_seconds"]
+    del progress["peak_memory_mib"]
+    torch.save(state, file)
+    resumed, run = start(*settings)
+    resumed.restore(file)
+    next(run())
+    torch.testing.assert_close(resumed.progress.average, unbroken.progress.average, rtol=0, atol=0)
