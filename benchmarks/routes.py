@@ -60,7 +60,7 @@ def route(preset: str, videos: list[Path], folder: Location) -> None:
         source, key = Source(name=video.name, video=Location.of(video)), f"{preset}-{video.stem}"
         (part,) = plan_parts(source, key, probe_for_corpus(source, settings, MEDIAPIPE))
         with TrackWriter(root) as writer:
-            writer.add(key, cutter.cut(part, SPEECH))
+            writer.add(key, None, cutter.cut(part, SPEECH))
     if features:
         rows = pa.Table.from_struct_array(pc.list_flatten(read_catalogue(root)["tracks"]))
         for name in LABELS:

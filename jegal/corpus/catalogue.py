@@ -6,13 +6,13 @@ It grows by one small file for each file of tracks, and a missing one is made ag
 import json
 import math
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jegal.background import concurrently
 from jegal.corpus import format, format_1
 from jegal.corpus.lookup import first_rows
 from jegal.corpus.reading import read_description
@@ -40,9 +40,8 @@ def read_catalogue(root: Location, columns: list[str] | None = None) -> pa.Table
             raise format.damaged(tracks)
         return part.replace_schema_metadata()
 
-    with ThreadPoolExecutor(1 if root.is_local else _REMOTE_READS) as pool:
-        parts = [format.CATALOGUE_SCHEMA.empty_table().select(columns), *pool.map(read, files)]
-    table = pa.concat_tables(parts)
+    parts = concurrently(read, files, 1 if root.is_local else _REMOTE_READS)
+    table = pa.concat_tables([format.CATALOGUE_SCHEMA.empty_table().select(columns), *parts])
     # A worker that is stopped just after its commit leaves sources that are then stored again.
     first = first_rows(table["source"])
     return table if first.all() else table.filter(first)
@@ -81,11 +80,12 @@ def describe(tracks: Path, name: str) -> pa.Table:
     sources = [
         {
             "source": key,
+            "path": path,
             "fingerprint": of_source[key][0]["fingerprint"] if of_source[key] else None,
             "dropped": list(map(tuple, dropped)),
             "tracks": of_source[key],
         }
-        for key, dropped in json.loads(footer.metadata[b"sources"]).items()
+        for key, (path, dropped) in json.loads(footer.metadata[b"sources"]).items()
     ]
     schema = format.CATALOGUE_SCHEMA.with_metadata({"tracks_bytes": str(tracks.stat().st_size)})
     return pa.Table.from_pylist(sources, schema)

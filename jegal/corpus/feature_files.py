@@ -8,7 +8,6 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from jegal.background import concurrently
 from jegal.corpus import format
 from jegal.corpus.track import Track
 from jegal.storage import Location
@@ -53,10 +53,9 @@ class FeatureFiles:
         groups, found = rows["row_group"].to_numpy(), np.zeros(len(rows), bool)
         files = list(by_file(rows, np.ones(len(rows), bool)))
         names = [rows["file"][places[0]].as_py() for places in files]
-        with ThreadPoolExecutor(1 if self._folder.is_local else 32) as pool:
-            for places, parts in zip(files, pool.map(self._parts_of, names), strict=True):
-                for part in parts:
-                    found[places] |= np.isin(groups[places], part.row_groups)
+        for places, parts in zip(files, concurrently(self._parts_of, names), strict=True):
+            for part in parts:
+                found[places] |= np.isin(groups[places], part.row_groups)
         return found
 
     def find(self, track: Track) -> StoredFeatures | None:

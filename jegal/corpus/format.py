@@ -65,6 +65,7 @@ TRACK_SCHEMA = pa.schema(
 CATALOGUE_SCHEMA = pa.schema(
     {
         "source": pa.string(),
+        "path": pa.string(),  # of its main file, when it was stored
         "fingerprint": pa.string(),
         "dropped": pa.list_(DROPPED),
         "tracks": pa.list_(pa.struct(SMALL_COLUMNS | ADDRESS)),

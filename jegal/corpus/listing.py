@@ -4,7 +4,6 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -15,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jegal.background import concurrently
 from jegal.corpus import format
 from jegal.corpus.catalogue import read_catalogue
 from jegal.corpus.identity import (
@@ -58,7 +58,7 @@ class Matcher:
                 root / format.SOURCES, ENTRY_SCHEMA.names
             ).combine_chunks()
         if (root / format.DESCRIPTION).exists():
-            stored = read_catalogue(root, ["source", "fingerprint"])
+            stored = read_catalogue(root, ["source", "path", "fingerprint"])
         self._by_key, self._by_place = Lookup(self.earlier, "source"), Lookup(self.earlier, "place")
         self._stored = Lookup(stored, "source")
 
@@ -86,19 +86,18 @@ class Matcher:
             others & ~self._stored.has([entry.source for entry in entries])
         ).tolist():
             entries[i] = entries[i]._replace(source=str(entries[i].other_key))
-        keys = [entry.source for entry in entries]
-        olds, is_stored = _entries(self._by_key, keys), self._stored.has(keys)
+        olds = _entries(self._by_key, [entry.source for entry in entries])
         # A key that is taken at another place belongs to a namesake, or its file has moved.
-        unclear = [
-            i
-            for i, (entry, old) in enumerate(zip(entries, olds, strict=True))
-            if not entry.reason and (old.place != entry.place if old else is_stored[i])
+        pairs = list(enumerate(zip(entries, olds, strict=True)))
+        unclear = [i for i, (entry, old) in pairs if old and old.place != entry.place]
+        unindexed = [i for i, (_, old) in pairs if not old]  # new, or stored by a stopped run
+        stored = self._stored.rows([entries[i].source for i in unindexed])
+        unclear += [
+            i for i, row in zip(unindexed, stored, strict=True) if row and row[1] != entries[i].path
         ]
+        unclear = [i for i in unclear if not entries[i].reason]
         if unclear:
-            with ThreadPoolExecutor(32) as pool:  # on S3, each is a round trip
-                found = list(
-                    pool.map(self._distinct_key, ((entries[i], batch[i][1]) for i in unclear))
-                )
+            found = concurrently(self._distinct_key, [(entries[i], batch[i][1]) for i in unclear])
             for i, key, old in zip(unclear, found, _entries(self._by_key, found), strict=True):
                 entries[i], olds[i] = entries[i]._replace(source=key), old
         edited = iter(
@@ -115,11 +114,12 @@ class Matcher:
 
         def path_of(key: str) -> str | None:
             (old,) = _entries(self._by_key, [key])
-            return old.path if old else None
+            (stored,) = self._stored.rows([key])
+            return old.path if old else stored and stored[1]
 
         def has_content(key: str) -> bool:
             (stored,) = self._stored.rows([key])
-            return not stored or not stored[1] or stored[1].rpartition("/")[2] == own()
+            return not stored or not stored[2] or stored[2].rpartition("/")[2] == own()
 
         return distinct_key(entry.source, entry.path, self, path_of, has_content)
 

@@ -2,13 +2,13 @@
 
 import base64
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow.compute as pc
 from jinja2 import Environment, PackageLoader
 from tqdm import tqdm
 
+from jegal.background import concurrently
 from jegal.corpus.contact_sheets import ContactSheets, clothes_colours
 from jegal.corpus.doubts import DOUBTFUL, TrackFacts, grouped, rank
 from jegal.corpus.reading import Corpus, layout_of
@@ -82,8 +82,7 @@ def _measure(corpus: Corpus, tracks: list[TrackFacts], rows: _Rows) -> None:
             stored = listed[rows[track]["index"]]
             track.measure(reader.visual(stored, range(stored.frames)))
 
-    with ThreadPoolExecutor(1 if corpus.root.is_local else 16) as pool:
-        list(pool.map(measure, tracks))
+    concurrently(measure, tracks, 1 if corpus.root.is_local else 32)
 
 
 def _named_shapes(corpus: Corpus, rows: _Rows) -> set[tuple[int, ...]]:

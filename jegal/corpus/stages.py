@@ -15,7 +15,7 @@ from jegal.corpus.reading import read_description
 from jegal.corpus.writing import TrackWriter, read_contents, stored_layout, write_tracks
 from jegal.errors import JegalError, storage_fault
 from jegal.media.clock import FRAME_RATE
-from jegal.recordings.source import Source
+from jegal.recordings.source import Source, main_file
 from jegal.recordings.speech import Speech, find_speech, find_speech_of_all
 from jegal.settings import DEFAULT_ASR, PreprocessSettings
 from jegal.speech.transcriber import Transcriber
@@ -108,7 +108,8 @@ class Stages:
             return [staging.part_file(self._root, part.key, part.first) for part in item.parts]
 
         def join(item: LongSource) -> None:
-            writer.add(item.key, chain.from_iterable(map(read_contents, files(item))))
+            contents = chain.from_iterable(map(read_contents, files(item)))
+            writer.add(item.key, main_file(item.parts[0].source).address, contents)
 
         with prefetched(chain.from_iterable(map(files, items))), self._writer() as writer:
             return _each(items, join)
@@ -123,7 +124,7 @@ class Stages:
             speech = self._given_speech(part.source)
         contents = list(self._cutter.cut(part, speech))  # so that a failure leaves no rows
         if part.is_whole:
-            writer.add(part.key, contents)
+            writer.add(part.key, main_file(part.source).address, contents)
         else:
             write_tracks(staging.part_file(self._root, part.key, part.first), contents)
 

@@ -9,11 +9,11 @@ import json
 import re
 import uuid
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jegal.background import concurrently
 from jegal.corpus import format
 from jegal.corpus.lookup import Lookup
 from jegal.storage import Location, delete_files
@@ -72,5 +72,4 @@ def _write(root: Location, kind: str, notes: pa.Table) -> None:
 def _read(root: Location, kind: str) -> pa.Table:
     files = [file for file in staged_files(root) if file.parent.name == kind]
     whole = [file for file in files if file.name.endswith(".parquet")]
-    with ThreadPoolExecutor(1 if root.is_local else 32) as pool:  # on S3, each is a round trip
-        return pa.concat_tables([_NOTE_SCHEMA.empty_table(), *pool.map(format.read_table, whole)])
+    return pa.concat_tables([_NOTE_SCHEMA.empty_table(), *concurrently(format.read_table, whole)])

@@ -103,13 +103,13 @@ class TrackWriter:
         elif self._file:
             self._file.writing.__exit__(kind, error, at)
 
-    def add(self, key: str, contents: Contents) -> None:
+    def add(self, key: str, path: str | None, contents: Contents) -> None:
         """If `contents` raises, the source is not stored, and others can still be added."""
         if self._format_version == 1:
             write_tracks(format.tracks_file(self._root, key), contents)
             return
         file = self._file = self._file or _OpenFile(self._root)
-        file.dropped[key] = _write_rows(file.writer, contents, file.crops_bytes)
+        file.sources[key] = path, _write_rows(file.writer, contents, file.crops_bytes)
         if file.path.stat().st_size > _FILE_BYTES:
             self.commit()
 
@@ -126,12 +126,12 @@ class _OpenFile:
         self.writing = ExitStack()
         self.path: Path = self.writing.enter_context(format.tracks_file(root, self._name).writing())
         self.writer = self.writing.enter_context(format.row_writer(self.path, format.TRACK_SCHEMA))
-        self.dropped: dict[str, list[Dropped]] = {}
+        self.sources: dict[str, tuple[str | None, list[Dropped]]] = {}
         self.crops_bytes: list[int | None] = []
 
     def commit(self) -> None:
         with self.writing:
-            stated = {"sources": self.dropped, "crops_bytes": self.crops_bytes}
+            stated = {"sources": self.sources, "crops_bytes": self.crops_bytes}
             self.writer.add_key_value_metadata({k: json.dumps(v) for k, v in stated.items()})
             self.writer.close()
             described = describe(self.path, self._name)

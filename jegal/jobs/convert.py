@@ -44,6 +44,7 @@ class Converted:
 
 class _Stored(NamedTuple):
     key: str
+    path: str | None
     dropped: list[Dropped]
     file: str | None  # None if it has no tracks
     row_groups: list[int]
@@ -107,6 +108,7 @@ def _uncopied(corpus: Corpus, target: Location) -> Iterator[_Stored]:
             tracks = source["tracks"]
             yield _Stored(
                 source["source"],
+                source["path"],
                 [Dropped(**part) for part in source["dropped"]],
                 tracks[0]["file"] if tracks else None,
                 [track["row_group"] for track in tracks],
@@ -125,7 +127,7 @@ def _copy_sources(root: Location, target: Location, group: Group[_Stored]) -> No
                     parquet = stack.enter_context(pq.ParquetFile(path))
                 for source in neighbours:
                     rows = (read_row(parquet, place) for place in source.row_groups)
-                    writer.add(source.key, chain(source.dropped, rows))
+                    writer.add(source.key, source.path, chain(source.dropped, rows))
 
 
 def _uncopied_features(

@@ -1,13 +1,13 @@
 """The model that a run starts from: new and seeded, or another model's weights."""
 
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from jegal.background import concurrently
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.epochs import cut_tracks
 from jegal.corpus.overlap import training_marks
@@ -224,8 +224,7 @@ def _seen_joints(corpus: Corpus, layout: Layout) -> Layout:
     tracks = corpus.tracks("train")
     chosen = np.random.default_rng(0).permutation(len(tracks))[:_LAYOUT_TRACKS]
     reader = TrackReader(corpus.root)
-    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
-        motions = pool.map(lambda t: reader.visual(t, range(t.frames)), tracks.take(chosen))
+    motions = concurrently(lambda t: reader.visual(t, range(t.frames)), tracks.take(chosen))
     shares = np.mean([(motion[..., 2] >= skeleton.VISIBLE).mean(0) for motion in motions], axis=0)
     if not np.any(shares >= _LEAST_SEEN):
         raise JegalError(

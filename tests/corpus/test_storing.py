@@ -107,6 +107,14 @@ def test_a_lost_catalogue_is_made_again_and_a_source_stored_twice_counts_once():
     assert Corpus("corpus").index == before
 
 
+def test_sources_of_a_stopped_run_are_known_without_reading_them(monkeypatch):
+    talks()
+    ingest("talks", "corpus")
+    Path("corpus/sources.parquet").unlink()
+    monkeypatch.setattr("jegal.corpus.listing.fingerprint", stop)
+    assert preprocess("talks", Location.of("corpus"), PreprocessSettings()).skipped == 12
+
+
 def test_a_mistake_in_the_listing_leaves_no_corpus():
     record("a")
     Path("list.csv").write_text("features,start\na.npy,0\na.npy,soon\n")
