@@ -74,7 +74,8 @@ class Proxy:
 
     def set(self, **faults: Any) -> None:
         """Replace the faults, and count `expired_after` from now. The delay stays unless given."""
-        self._ask("set", vars(Faults(**{"delay": self._delay} | faults)))
+        faults.setdefault("delay", self._delay)
+        self._ask("set", vars(Faults(**faults)))
 
     def reset(self) -> None:
         self._ask("reset")

@@ -1,7 +1,7 @@
 """Signed requests to one bucket, which are retried for as long as retrying can help.
 
 botocore finds the credentials and the bucket's address, and signs. urllib3 sends. No complete
-client would do: boto3 takes four times the CPU for each request, pyarrow has no conditional writes
+client would do: boto3 takes over twice the CPU a request, pyarrow has no conditional writes
 and asks for a file's size before each read, and obstore hangs in a forked process.
 """
 
