@@ -134,13 +134,15 @@ def _each(items: Sequence[Item], work: Callable[[Item], None]) -> Outcome:
     for index, item in enumerate(items):
         try:
             work(item)
-        except JegalError as error:
-            outcome.rejected[item.key] = str(error)
         except Exception as error:
-            if len(items) == 1 or storage_fault(error):
+            if storage_fault(error):
                 raise
-            # It may have broken this worker, as a CUDA error does, and the next items with it.
-            outcome.suspects.append(index)
+            if isinstance(error, JegalError):
+                outcome.rejected[item.key] = str(error)
+            elif len(items) == 1:
+                raise
+            else:  # it may have broken this worker, as a CUDA error does, and the next items too
+                outcome.suspects.append(index)
     return outcome
 
 

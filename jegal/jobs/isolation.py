@@ -90,10 +90,11 @@ class Child:
             if time.monotonic() < self.deadline:
                 return None
             reason = f"its worker was stopped after {self._timeout:.0f} s without an answer"
+            failure = Failure(reason)
         except (EOFError, OSError):
-            reason = _cause_of_death(self._process.wait())
+            failure = _cause_of_death(self._process.wait())
         self.close()
-        return pickle.dumps(Failure(reason))
+        return pickle.dumps(failure)
 
     def run(self, worker: bytes, item: bytes, timeout_seconds: float) -> bytes:
         self.submit(worker, item, timeout_seconds)
@@ -156,11 +157,14 @@ def attempt(work: Callable[..., Any], *given: Any) -> Any:
         return Failure(one_line(error), expected=False)
 
 
-def _cause_of_death(status: int) -> str:
+def _cause_of_death(status: int) -> Failure:
     if status == -signal.SIGKILL:
-        return "its worker was killed, most likely for lack of memory"
+        return Failure("its worker was killed, most likely for lack of memory")
+    if status == -signal.SIGBUS:  # how Linux reports that a mapped file cannot be read
+        reason = "a file could not be read from its disk, or was cut short meanwhile (bus error)"
+        return Failure(reason, fatal=True, storage=True)
     cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    return f"its worker crashed ({cause})"
+    return Failure(f"its worker crashed ({cause})")
 
 
 def serve(descriptor: int, parent: int) -> None:

@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from jegal.background import concurrently
 from jegal.encoding import decode
-from jegal.errors import JegalError
+from jegal.errors import JegalError, as_storage_errors
 from jegal.keypoints.openpose import frame_files
 from jegal.keypoints.table import TABLE_SUFFIXES, is_keypoint_table
 from jegal.progress import counted
@@ -122,7 +122,7 @@ def _source_of(file: Location) -> Source:
 def _dimensions(array: Location) -> int | None:
     """From the header alone. None for a damaged file, which preprocessing then rejects."""
     try:
-        with array.open() as file:
+        with as_storage_errors("read", array), array.open() as file:
             major, _ = npy.read_magic(file)
             read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
             return len(read_header(file)[0])

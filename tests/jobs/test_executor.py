@@ -1,10 +1,12 @@
 import ctypes
 import logging
+import mmap
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import closing
@@ -38,6 +40,12 @@ def handle(item):
         raise StorageError("S3 cannot be reached")
     if item == "wrapped outage":
         raise JegalError("a.mp4 is damaged") from StorageError("S3 cannot be reached")
+    if item == "unreadable page":
+        with tempfile.TemporaryFile() as file:
+            file.truncate(mmap.PAGESIZE)
+            mapped = mmap.mmap(file.fileno(), 0)
+            file.truncate(0)
+            return mapped[0]
     if item == "gpu":
         return os.environ["CUDA_VISIBLE_DEVICES"]
     if item == "too large" and os.environ["CUDA_VISIBLE_DEVICES"]:
@@ -149,6 +157,8 @@ def test_a_storage_fault_or_a_worker_that_cannot_be_made_ends_the_job():
     for item in ("outage", "wrapped outage"):
         with pytest.raises(StorageError, match=r"^S3 cannot be reached$"):
             list(execute(work([item, "hang"])))
+    with pytest.raises(StorageError, match="could not be read from its disk"):
+        list(execute(work(["unreadable page", "hang"])))
     with pytest.raises(JegalError, match="the model is damaged"):
         list(execute(Work("Testing", no_worker, "ab")))
 
