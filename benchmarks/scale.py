@@ -51,9 +51,10 @@ DRIVER = """
 import re, sys, pathlib, jegal.cli
 peak = pathlib.Path(sys.argv.pop(1))
 try:
-    jegal.cli.main()
+    sys.exit(jegal.cli.main())
 finally:
-    peak.write_text(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+    status = pathlib.Path("/proc/self/status").read_text()
+    peak.write_text(re.search(r"VmHWM:\\s*(\\d+)", status)[1])
 """
 
 
