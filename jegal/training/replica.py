@@ -43,9 +43,9 @@ class Replica(Generic[Network]):
     @contextmanager
     def accumulating(self, index: int, passes: int) -> Iterator[None]:
         """Around each of a step's forward and backward passes. Only the last is reduced."""
-        last = index == passes - 1
-        shared = isinstance(self._module, DistributedDataParallel)
-        with self._module.no_sync() if shared and not last else nullcontext():
+        module, last = self._module, index == passes - 1
+        shared = module if isinstance(module, DistributedDataParallel) else None
+        with shared.no_sync() if shared and not last else nullcontext():
             yield
         if last:  # weight decay and momentum also move a weight that this batch did not use
             for parameter in self.network.parameters():
