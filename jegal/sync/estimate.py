@@ -25,7 +25,7 @@ _LEAST_DEVIATION = 1e-2  # with still hands or silence, the scores are only roun
 _JAW_WEIGHT = 2.5  # its peak is so many times as high as that of gestures
 _RANGE_SHARPNESS, _RANGE_TAIL = 0.8, 0.01
 _MAX_DRIFT = 0.05  # which includes 24 frames/s taken for 25
-_DRIFT_PRIOR, _DRIFT_SUSPECTED, _DRIFT_FOUND = 0.1, 0.3, 0.9
+_DRIFT_PRIOR, _DRIFT_SUSPECTED, _DRIFT_FOUND = 0.1, 0.5, 0.9
 _TIME_BLOCKS = 120
 
 Stretch = tuple[int, np.ndarray]  # the first frame, and vectors [T, parts, D] from there
@@ -117,10 +117,11 @@ def _estimate(gestures: Cue, jaws: Cue | None, reach_frames: int) -> tuple[float
     if drift.probability >= _DRIFT_FOUND and drift.score >= curve.max():
         return drift.score, drifting(unsure, *ends, float(np.ptp(scores.frames)))
     offset = _constant(unsure, curve, shifts, reach)
-    if offset.frames is not None and (jump := _jump(scores, shifts)):
+    score = float(curve[offset.best_guess_frames + furthest])
+    if offset.frames is not None and (jump := _jump(scores, shifts, reach)):
         reason = "the offset changes from {:+d} to {:+d} frames during the recording".format(*jump)
         offset = replace(_spanning(offset, *jump), confidence=0.0, drifts=True, reason=reason)
-    elif drift.probability >= _DRIFT_SUSPECTED:
+    elif drift.probability >= _DRIFT_SUSPECTED and abs(offset.best_guess_frames) <= reach:
         low, high = offset.range_frames
         offset = replace(
             offset,
@@ -129,7 +130,7 @@ def _estimate(gestures: Cue, jaws: Cue | None, reach_frames: int) -> tuple[float
             range_frames=(min(low, *ends), max(high, *ends)),
             reason="the sound may drift, from {:+d} to {:+d} frames".format(*ends),
         )
-    return float(curve[offset.best_guess_frames + furthest]), offset
+    return score, offset
 
 
 def _constant(unsure: Offset, curve: np.ndarray, shifts: np.ndarray, reach: int) -> Offset:
@@ -205,10 +206,10 @@ def _null(curve: np.ndarray, peak: int) -> np.ndarray:
     return curve[abs(np.arange(len(curve)) - peak) > _PEAK_FRAMES]
 
 
-def _confidence(curve: np.ndarray, peak: int, searched: int, least_deviation: float = 1) -> float:
+def _confidence(curve: np.ndarray, peak: int, searched: int) -> float:
     """The chance that a curve like this one away from its peak stays lower in `searched` shifts."""
     null = _null(curve, peak)
-    deviation = max(null.std(), least_deviation)
+    deviation = max(null.std(), 1)  # which `_scores` scaled it to, unless it is nearly flat
     pace = max(np.diff(null).std() / deviation, 0.1)  # the share of independent shifts
     height, freedom = (curve[peak] - null.mean()) / deviation, len(null) * pace / 2
     # Rice's rate of upward crossings, for a deviation that is itself an estimate.
@@ -263,13 +264,23 @@ def _log_likelihood_ratio(scores: np.ndarray) -> np.ndarray:
     return shrunk**2 / 2 + special.log_ndtr(shrunk) + math.log(2 / math.sqrt(1 + variance))
 
 
-def _jump(scores: _Scores, shifts: np.ndarray) -> tuple[int, int] | None:
+def _jump(scores: _Scores, shifts: np.ndarray, reach: int) -> tuple[int, int] | None:
     """Two offsets that differ, if the parts before and after some time are each sure of one."""
     for cut in (len(scores.rows) * quarters // 4 for quarters in (2, 1, 3)):
-        curves = scores.rows[:cut].sum(0), scores.rows[cut:].sum(0)
-        before, after = (int(curve.argmax()) for curve in curves)
-        if abs(after - before) > TOLERANCE_FRAMES and all(
-            _confidence(curve, int(curve.argmax()), len(shifts), 0.1) >= SURE for curve in curves
-        ):
-            return int(shifts[before]), int(shifts[after])
+        before = _offset_of_part(scores.rows, slice(cut), shifts, reach)
+        after = _offset_of_part(scores.rows, slice(cut, None), shifts, reach)
+        if before is not None and after is not None and abs(after - before) > TOLERANCE_FRAMES:
+            return before, after
     return None
+
+
+def _offset_of_part(rows: np.ndarray, part: slice, shifts: np.ndarray, reach: int) -> int | None:
+    # At a large shift, a part near the start or the end has little or no sound under it.
+    heard = np.count_nonzero(rows[part], axis=0)
+    enough = heard > heard.max() / 2
+    if enough.sum() < 4 * _PEAK_FRAMES:
+        return None
+    shares = heard[enough] / np.count_nonzero(rows[:, enough], axis=0)
+    curve = rows[part, enough].sum(0) / np.sqrt(shares)
+    peak = _peak(curve, shifts[enough], reach)
+    return int(shifts[enough][peak]) if _confidence(curve, peak, 2 * reach + 1) >= SURE else None

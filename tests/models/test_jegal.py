@@ -101,7 +101,7 @@ def test_each_form_trains_and_fuses_as_it_says(corpus, text_encoder, choice):
 
 @pytest.mark.parametrize(
     ("network", "shown"),
-    [("light", "keypoint_vector"), ("light", "keypoint_image"), ("paper", "keypoint_vector")],
+    [("light", "keypoint_image"), *((n, "keypoint_vector") for n in ("rhythm", "light", "paper"))],
 )
 def test_one_backbone_call_gives_each_clip_the_features_that_it_has_alone(network, shown):
     torch.manual_seed(0)

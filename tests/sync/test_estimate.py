@@ -63,7 +63,7 @@ def test_an_offset_that_jumps_is_no_offset(at):
 
 
 def test_a_fit_beyond_the_search_is_the_best_guess_and_names_the_option():
-    found = estimate(3, 1000, late=90)
+    found = estimate(3, 3000, late=90)
     assert (found.frames, found.best_guess_frames) == (None, 90)
     assert "--reach 100" in found.reason
     assert estimate(3, 1000, late=90, reach=100).frames == 90
