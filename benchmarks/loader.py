@@ -1,61 +1,291 @@
-"""Clips a second from a corpus with RGB features to packed batches, on one core.
+"""Clips a second from a stored corpus to packed batches, beside commit f5dff15 and bare reads.
 
-python benchmarks/loader.py [--tracks 1000]
+python benchmarks/loader.py [features] [s3] [pretrain] [memory]
 
-The corpus is generated, with more tracks than the reader caches. Reading, log-mel, tokenising and
-packing are all timed. The files are in the page cache.
+Each version reads its own format of the same synthetic tracks of 30 s. Local files are in the page
+cache, and S3 is SeaweedFS behind a proxy that adds 25 ms to each request. The CPU time includes
+the loader's processes, and the copy out of shared memory that pinning would make on a GPU host.
 """
 
 import argparse
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import count, islice
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
 
+import loader_data as data
 import numpy as np
+import psutil
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
-from generated import WORDS
-from training_step import generated_tracks
 
 from jegal.corpus import format
+from jegal.corpus.catalogue import read_catalogue
 from jegal.corpus.dataset import ClipDataset
+from jegal.corpus.feature_files import FeatureFiles, write_features
+from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.samples import SampleReader
-from jegal.corpus.writing import write_tracks
+from jegal.corpus.writing import TrackWriter, open_for_writing
+from jegal.media.mel import log_mel
+from jegal.media.video import encode_frames
+from jegal.models.gestsync.networks import sync_network
 from jegal.models.jegal import Inputs, Jegal
-from jegal.settings import Settings
+from jegal.settings import PreprocessSettings, resolve_settings
 from jegal.storage import Location
 from jegal.training.batches import Batches
+from jegal.training.sync import SyncBatches
+from jegal.workspace import copy_folder
+
+REPOSITORY = Path(__file__).parents[1]
+PARTS = ("features", "s3", "pretrain", "memory")
+TRAINING = ["training.batch_size=64", "training.modality_drop=0.5"]
+Released = Callable[..., Any]
+
+
+def write_corpus(root: Location) -> None:
+    open_for_writing(root, PreprocessSettings())
+    crops = encode_frames(data.crop_frames())
+    with TrackWriter(root) as writer:
+        for n in range(data.FEATURE_TRACKS):
+            writer.add(str(n), None, [data.track_row(n, crops if n < data.CROP_TRACKS else None)])
+    write_index(root, data.FEATURE_TRACKS)
+    tracks = Corpus(root).tracks()
+    write_features(root, "rgb", list(tracks), map(data.features, range(len(tracks))))
+
+
+def write_index(root: Location, tracks: int) -> None:
+    """With more `tracks` than are stored, several names stand for each."""
+    stored = pc.list_flatten(read_catalogue(root)["tracks"]).combine_chunks()
+    rows = pa.Table.from_struct_array(stored).take(np.arange(tracks) % len(stored))
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    columns |= {name: pa.nulls(tracks, kind) for name, kind in format.LABELS.items()}
+    columns |= dict.fromkeys(("source", "video"), pa.array([f"{n:032}" for n in range(tracks)]))
+    columns |= {"split": ["train"] * tracks, "labels": [[]] * tracks}
+    schema = format.INDEX_SCHEMA.with_metadata({"split_by": "manifest"})
+    format.write_table(root / format.INDEX, pa.table(columns, schema))
+    addresses = {name: columns[name] for name in ("source", "row", *format.ADDRESS)}
+    format.write_table(root / format.ADDRESSES, pa.table(addresses))
+    format.write_table(root / format.SOURCES, format.SOURCE_SCHEMA.empty_table())
+
+
+def training_parts(root: Location) -> tuple[ClipDataset, Jegal]:
+    settings = resolve_settings("keypoints", None, TRAINING)
+    inputs = Inputs(visual="rgb", visual_shape=(data.FEATURE_WIDTH,), text_width=768)
+    tracks, read = Corpus(root).tracks("train"), SampleReader(root, "rgb")
+    return ClipDataset(tracks, read, settings.training, augment=True), Jegal(settings.model, inputs)
+
+
+def clips_of_steps(batches: Batches) -> Iterator[int]:
+    return (len(parts[0].origins) for epoch in count() for parts in batches(epoch, 0))
+
+
+def bare_reads(root: Location, dataset: ClipDataset) -> Iterator[int]:
+    """One system call for each clip's features, and one for its sound if it keeps that."""
+    files, steps = FeatureFiles(root, "rgb"), []
+    for batch in dataset.batches:
+        steps.append((reads := [], len(batch)))
+        for clip in dataset.clips(dataset.plan[batch]):
+            stored, address = files.find(clip.track), clip.track.address
+            assert stored and address.audio_offset
+            places = [(stored.file, stored.offset, 2 * stored.width)]
+            places += [
+                (format.tracks_file(root, address.file), address.audio_offset, 1280)
+            ] * clip.audio
+            reads += [
+                (f.path, size * clip.frames, at + size * clip.first) for f, at, size in places
+            ]
+    with ExitStack() as stack:
+        paths = {path for reads, _ in steps for path, _, _ in reads}
+        opened = {path: stack.enter_context(Path(path).open("rb")).fileno() for path in paths}
+        while True:
+            for reads, clips in steps:
+                for path, length, offset in reads:
+                    os.pread(opened[path], length, offset)
+                yield clips
+
+
+def show(name: str, rate: float, baseline: float | None = None) -> None:
+    print(
+        f"  {name:52} {rate:8.1f}" + (f" {rate / baseline:6.1f}×" if baseline else ""), flush=True
+    )
+
+
+def features(root: Location, old_root: str, released: Released) -> None:
+    dataset, network = training_parts(root)
+    old = released("train", old_root, TRAINING, 12)
+    new = [data.rates(clips_of_steps(Batches(dataset, network, 0, n)), 120, 20) for n in (0, 1, 2)]
+    (batch,), began = next(Batches(dataset, network)(0, 0)), time.process_time()
+    for _ in range(5):
+        log_mel(batch.content.audio.rows.flatten())
+    frames_of_clip = (dataset.plan["stop"] - dataset.plan["first"])[
+        dataset.plan["audio"]
+    ].sum() / len(dataset)
+    mel_seconds = (time.process_time() - began) / 5 / len(batch.content.audio.rows) * frames_of_clip
+    print("RGB features, clips for each second of CPU time")
+    show("f5dff15", old["cpu"])
+    show("in the trainer's process", new[0]["cpu"], old["cpu"])
+    show("in a loader process", new[1]["cpu"], old["cpu"])
+    show(
+        "the same, with the device's log-mel done by a CPU",
+        1 / (1 / new[1]["cpu"] + mel_seconds),
+        old["cpu"],
+    )
+    show("bare reads", data.rates(bare_reads(root, dataset), 120)["cpu"], old["cpu"])
+    print("RGB features, clips a second")
+    show("one loader process", new[1]["wall"])
+    show("two, which need a third core for the trainer's copy", new[2]["wall"], new[1]["wall"])
+    one, two = (side_by_side(Batches(dataset, network), workers) for workers in (1, 2))
+    show("one trainer that loads for itself", one)
+    show("two", two, one)
+
+
+def side_by_side(batches: Batches, processes: int) -> float:
+    """Clips a second of that many processes together, of which each loads the same 150 steps."""
+    context = get_context("fork")
+    clips = context.Array("q", processes)
+
+    def load(number: int) -> None:
+        clips[number] = sum(islice(clips_of_steps(batches), 150))
+
+    started = [context.Process(target=load, args=(number,)) for number in range(processes)]
+    began = time.perf_counter()
+    for process in started:
+        process.start()
+    for process in started:
+        process.join()
+    return sum(clips[:]) / (time.perf_counter() - began)
+
+
+def s3(root: Location, old_root: str, released: Released) -> None:
+    bucket = Location.of("s3://jegal")
+    copy_folder(root, bucket / "new")
+    copy_folder(Location.of(old_root), bucket / "old")
+    old = released("train", str(bucket / "old"), TRAINING, 8)["wall"]
+    dataset, network = training_parts(bucket / "new")
+    print("S3 at 25 ms a request, clips a second")
+    show("f5dff15", old)
+    for processes in (1, 2):
+        rate = data.rates(clips_of_steps(Batches(dataset, network, 0, processes)), 30, 4)["wall"]
+        show(f"{processes} loader process(es), with no cache", rate, old)
+    assert isinstance(dataset.read, SampleReader)
+    with dataset.read.caching(2**30):
+        steps = clips_of_steps(Batches(dataset, network, 0, 1))
+        show("one, while the cache fills", data.rates(steps, len(dataset.batches), 0)["wall"], old)
+        show("one, in later epochs", data.rates(steps, 50)["wall"], old)
+
+
+def pretrain(root: Location, old_root: str, released: Released) -> None:
+    for kind in ("light", "paper"):
+        assignments = [f"sync.network={kind}", "sync.input=rgb", "training.batch_size=2"]
+        old = released("pretrain", old_root, assignments, 6)["cpu"]
+        settings = resolve_settings("keypoints", None, assignments)
+        batches = SyncBatches(
+            tracks=Corpus(root).tracks()[: data.CROP_TRACKS],
+            read=SampleReader(root, CROPS),
+            network=sync_network(settings.sync, None),
+            settings=settings,
+            processes=1,
+        )
+        new = data.rates((len(parts[0].visual) for parts in batches(0, 0)), 12, 4)["cpu"]
+        (part,), began = next(batches(0, 0)), time.process_time()
+        part.inputs(settings.sync)
+        moved = (time.process_time() - began) / len(part.visual)
+        print(f"RGB pretrain with the {kind} network, clips for each second of CPU time")
+        show("f5dff15", old)
+        show("in a loader process", new, old)
+        show("the same, with the device's work done by a CPU", 1 / (1 / new + moved), old)
+
+
+def memory(root: Location) -> None:
+    print("A trainer and two loader processes, without the steps")
+    for tracks in (10_000, 100_000):
+        write_index(root, tracks)
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            print(f"  {tracks} tracks: {fresh.submit(_memory, root).result()}", flush=True)
+
+
+def _memory(root: Location) -> str:
+    torch.set_num_threads(1)
+    dataset, network = training_parts(root)
+    began, plan = time.process_time(), dataset.for_epoch(1).plan
+    drawn = f"{len(plan)} clips drawn in {time.process_time() - began:.2f} s"
+    steps = clips_of_steps(Batches(dataset, network, 0, 2))
+    list(islice(steps, 100))
+    own, *children = (
+        p.memory_full_info() for p in [psutil.Process(), *psutil.Process().children()]
+    )
+    total, private = sum(m.pss for m in [own, *children]), max(m.uss for m in children)
+    return (
+        f"{drawn} and kept in {plan.nbytes >> 20} MiB; {total >> 20} MiB in all, "
+        f"and {private >> 20} MiB of a loader process are its own"
+    )
+
+
+@contextmanager
+def released_version(folder: Path) -> Iterator[Released]:
+    archive = subprocess.check_output(["git", "archive", "f5dff15", "jegal"], cwd=REPOSITORY)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    command, pipe = (
+        [sys.executable, Path(__file__).with_name("loader_released.py")],
+        subprocess.PIPE,
+    )
+    environment = os.environ | {"PYTHONPATH": str(folder)}
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
+
+        def call(*request: Any) -> Any:
+            assert process.stdin and process.stdout
+            print(json.dumps(request), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield call
+
+
+@contextmanager
+def slow_s3(folder: Path) -> Iterator[None]:
+    sys.path.append(str(REPOSITORY))
+    from infra.s3_proxy import s3_proxy
+    from tests.servers import seaweed
+
+    folder.mkdir()
+    keys = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "benchmark")
+    os.environ.update(keys, AWS_DEFAULT_REGION="us-east-1", AWS_EC2_METADATA_DISABLED="true")
+    with seaweed(folder) as endpoint, s3_proxy(endpoint, delay=0.025) as proxy:
+        os.environ["AWS_ENDPOINT_URL"] = os.environ["AWS_ENDPOINT_URL_S3"] = proxy.endpoint
+        yield
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tracks", type=int, default=1000)
-    tracks, rng = generated_tracks(parser.parse_args().tracks), np.random.default_rng(0)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all by default")
+    if not set(parts := parser.parse_args().parts or PARTS) <= set(PARTS):
+        parser.error(f"choose from {', '.join(PARTS)}")
     torch.set_num_threads(1)
-    settings = Settings()
-    network = Jegal(settings.model, Inputs(visual="rgb", visual_shape=(1024,), text_width=768))
-    row = dict.fromkeys(format.TRACK_SCHEMA.names) | {
-        "words": [{"text": word} for word in rng.choice(WORDS, len(tracks[0].spans))],
-        "audio": rng.integers(-999, 999, 750 * 640, np.int16).tobytes(),
-    }
-    features = pa.table(
-        [[rng.normal(size=(750, 1024)).astype("<f2").tobytes()], [1024]],
-        schema=format.FEATURE_SCHEMA,
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        root = Location.of(folder)
-        for track in tracks:
-            write_tracks(format.tracks_file(root, track.source), [row])
-            with (
-                format.features_file(root, "rgb", track.source).writing() as path,
-                format.row_writer(path, format.FEATURE_SCHEMA) as writer,
-            ):
-                writer.write_table(features)
-        read = SampleReader(root, "rgb")
-        batches = Batches(ClipDataset(tracks, read, settings.training, augment=True), network)
-        network.language_model.tokenize([WORDS])
-        began = time.process_time()
-        clips = sum(len(parts[0].origins) for parts in batches(0, 0))
-        print(f"{clips} clips, {clips / (time.process_time() - began):.0f} a second of CPU time")
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        folder = Path(scratch)
+        root, old_root = Location.of(folder / "new"), str(folder / "old")
+        write_corpus(root)
+        if "s3" in parts:
+            stack.enter_context(slow_s3(folder / "s3"))
+        if compared := [part for part in (features, pretrain, s3) if part.__name__ in parts]:
+            released = stack.enter_context(released_version(folder / "released"))
+            released("write", old_root)
+        for part in compared:
+            part(root, old_root, released)
+        if "memory" in parts:
+            memory(root)
 
 
 if __name__ == "__main__":

@@ -119,7 +119,7 @@ class TrackReader:
         if address.crops_offset is None or address.crops_bytes is None:
             return None
         whole = _Column(address.crops_offset, address.crops_bytes)  # as if it were one frame
-        return self._frames(self._tracks_file(address.file), [whole], range(1), 1)[0]
+        return bytes(self._frames(self._tracks_file(address.file), [whole], range(1), 1)[0])
 
     def row(self, track: Track, columns: list[str]) -> dict[str, pa.Scalar]:
         """Whole columns, found through the file's footer, which is slower."""

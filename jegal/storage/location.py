@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
+from typing import cast
 
 import pyarrow as pa
 from pyarrow import fs
@@ -197,7 +198,7 @@ class Location:
         try:
             descriptor = os.open(self.address, os.O_RDONLY)
             try:
-                return [os.pread(descriptor, length, offset) for offset, length in spans]
+                return [_read_at(descriptor, offset, length) for offset, length in spans]
             finally:
                 os.close(descriptor)
         except OSError:
@@ -301,6 +302,13 @@ def _read_through(path: Path) -> None:
         with suppress(PermissionError), path.open("rb") as file:
             while file.read(1 << 23):
                 pass
+
+
+def _read_at(descriptor: int, offset: int, length: int) -> bytes:
+    """The result is writable, so that torch can take an array of it without a copy."""
+    content = bytearray(length)
+    del content[os.preadv(descriptor, [content], offset) :]
+    return cast(bytes, content)
 
 
 def delete_files(files: Iterable[Location]) -> None:

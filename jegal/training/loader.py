@@ -41,7 +41,9 @@ class Loader(Generic[Task, Loaded]):
         self, load: Callable[[Task], Loaded], tasks_per_step: int, processes: int, pinned: bool
     ) -> None:
         ahead = -(-tasks_per_step // (processes or 1)) + _STEPS_AHEAD - 1  # for each process
-        self._tasks, self._pinned = _Tasks(), pinned
+        self._tasks = _Tasks()
+        # While a shared buffer is referred to, torch does not map its pages anew.
+        self._mapped: deque[Tensor] = deque(maxlen=processes * (ahead + 1))
         self._loader = DataLoader(
             _Loading(load, buffers=ahead + 1),  # one more is still being copied out
             batch_size=None,
@@ -66,15 +68,15 @@ class Loader(Generic[Task, Loaded]):
 
     def close(self) -> None:
         """End the processes, which a DataLoader does when nothing refers to it any more."""
-        del self._loader
+        del self._loader, self._mapped
 
     def _received(self, result: Any) -> Loaded:
         if isinstance(result, Exception):
             raise result
         if not isinstance(result, _Flat):
             return result
-        # The process will use its buffer again. Pinning has already made a copy.
-        return result.unpack(result.buffer if self._pinned else result.buffer.clone())
+        self._mapped.append(result.buffer)
+        return result.unpack()
 
 
 class _Tasks(Sampler[Any]):
@@ -91,6 +93,7 @@ class _Flat:
     structure: bytes  # the batch, pickled with a number in place of each tensor
     places: list[tuple[int, int, torch.dtype, torch.Size]]  # each one's first and stop byte
     buffer: Tensor
+    pinned: Tensor | None = None  # a copy of it
 
     @classmethod
     def of(cls, batch: Any, allocate: Callable[[int], Tensor]) -> "_Flat":
@@ -109,10 +112,15 @@ class _Flat:
 
     def pin_memory(self) -> "_Flat":
         """The DataLoader calls this, in a thread of its own."""
-        return replace(self, buffer=self.buffer.pin_memory())
+        return replace(self, pinned=self.buffer.pin_memory())
 
-    def unpack(self, buffer: Tensor) -> Any:
-        return _Joiner(self.structure, self._views(buffer)).load()
+    def unpack(self) -> Any:
+        """The batch, outside the shared buffer, which its process will use again."""
+        if self.pinned is None:
+            tensors = [view.clone() for view in self._views(self.buffer)]
+        else:
+            tensors = self._views(self.pinned)
+        return _Joiner(self.structure, tensors).load()
 
     def _views(self, buffer: Tensor) -> list[Tensor]:
         return [buffer[a:b].view(dtype).view(shape) for a, b, dtype, shape in self.places]

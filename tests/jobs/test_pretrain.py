@@ -116,7 +116,7 @@ def test_stored_crops_pretrain_and_then_tune_an_rgb_backbone(manifest, text_enco
 def test_pretrain_on_two_workers_registers_a_model_that_learned(wordless, tmp_path):
     import mlflow
 
-    chosen = [*QUICK, "training.epochs=4", "training.workers=2"]
+    chosen = [*QUICK, "training.epochs=4", "training.workers=2", "training.loader_processes=1"]
     options = ["--preset", "small", *(part for one in chosen for part in ("--set", one))]
     done = small.jegal("pretrain", wordless.root, *options, "--workspace", tmp_path, "--json")
     result = json.loads(done.stdout)

@@ -6,13 +6,14 @@ from itertools import islice
 
 import pytest
 import torch
+from torch.utils.data._utils.pin_memory import pin_memory
 
 import jegal
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.models.gestsync.networks import sync_network
 from jegal.training.batches import Batches
 from jegal.training.history import SCORE
-from jegal.training.loader import Loader, default_processes
+from jegal.training.loader import Loader, _Flat, default_processes
 from jegal.training.sync import SyncBatches
 from jegal.training.trainer import Trainer
 from jegal.workspace import copy_folder
@@ -43,6 +44,16 @@ def test_results_keep_their_order_and_their_values_when_buffers_are_used_again(p
     assert len(used - {os.getpid()}) == processes
     loader.close()
     assert not used & {child.pid for child in multiprocessing.active_children()}
+
+
+def test_a_batch_is_pinned_in_one_piece_that_outlasts_the_shared_buffer(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.clone)
+    batch = (torch.arange(6).view(2, 3).T, torch.zeros(0, 640).short(), torch.tensor([True]), 0.5)
+    flat = _Flat.of(batch, lambda size: torch.empty(size, dtype=torch.uint8))
+    pinned = pin_memory(flat).unpack()  # as the DataLoader's thread does
+    flat.buffer.zero_()
+    same(pinned, batch)
+    assert len({tensor.untyped_storage().data_ptr() for tensor in pinned[:3]}) == 1
 
 
 def test_an_error_in_a_process_keeps_its_one_line():
