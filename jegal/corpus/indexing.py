@@ -38,10 +38,12 @@ def write_index(
     check_lock: Callable[[], None],
 ) -> tuple[pa.Table, str]:
     """Returns the table of sources, and what the tracks were split by."""
+    _release_memory()
     catalogue = read_catalogue(root)
     sources = _sources(entries, catalogue, failures)
     tracks = pc.list_flatten(catalogue["tracks"]).combine_chunks()
     del catalogue  # it holds a second copy of every word
+    _release_memory()
     check_lock()
     if format_version > 1:
         write_addresses(root, tracks)  # of unlisted ones too, so it serves the last index as well
@@ -55,6 +57,7 @@ def write_index(
     labels = _with(labels, "recording", _recordings(entries, paths)).take(owners.take(order))
     contents = pc.replace_substring_regex(tracks.field("fingerprint").take(order), "/.*", "")
     members = labels.append_column("content", contents).select(MEMBER_SCHEMA.names)
+    _release_memory()
     splits, unit = assign_splits(members)
     labels = _with(labels, "split", splits)
 
@@ -135,6 +138,11 @@ def _has_labels(entries: pa.Table) -> np.ndarray:
         pc.list_value_length(others),
     ]
     return np.array([column.to_numpy() for column in found], bool)
+
+
+def _release_memory() -> None:
+    """Arrow's allocator keeps freed memory for a while, so the steps' peaks would add up."""
+    pa.default_memory_pool().release_unused()
 
 
 def _with(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
