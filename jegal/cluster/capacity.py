@@ -25,7 +25,7 @@ class Finding(NamedTuple):
 
 class PodGroup(NamedTuple):
     name: str
-    count: int
+    most: int
     needed: int  # how many the job cannot do without
     spec: Manifest
     added: Manifest  # the resources of a container that KubeRay adds
@@ -95,10 +95,10 @@ def _shortage(group: PodGroup, nodes: list[Manifest]) -> Finding | None:
             for name in wanted - best
         )
         return Finding(f"No node can hold {pod}. It asks for {'; and for '.join(lacks)}.")
-    if fitting < group.count:
+    if fitting < group.most:
         option, each = ("--gpus", wanted[GPU]) if wanted[GPU] else ("--cpus", int(wanted["cpu"]))
         return Finding(
-            f"The nodes can hold only {fitting} of the {group.count} {group.name} pods: give "
+            f"The nodes can hold only {fitting} of the {group.most} {group.name} pods: give "
             f"{option} {fitting * each}.",
             fitting < group.needed,
         )
@@ -130,7 +130,7 @@ def check_quotas(groups: list[PodGroup], quotas: list[Manifest]) -> Iterator[Fin
             name = key.removeprefix(f"{kind}.").removeprefix("count/")
             each = [1 if name == "pods" else group.amounts(kind)[name] for group in groups]
             least = sum(amount * group.needed for amount, group in zip(each, groups, strict=True))
-            most = sum(amount * group.count for amount, group in zip(each, groups, strict=True))
+            most = sum(amount * group.most for amount, group in zip(each, groups, strict=True))
             about = f"The quota {quota['metadata']['name']} on {key}"
             advice = "ask for less with --cpus, --gpus or --memory, or have it raised"
             if least > allowed:

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from jegal.errors import StorageError, one_line
+from jegal.outages import KUBERNETES_JOB
 from jegal.storage import Location
 from jegal.workspace import workspace_at
 
@@ -28,7 +29,7 @@ _LARGE_BYTES, _GROWTH = 2**20, 1.25
 
 def kept_logs() -> Location | None:
     """Where the logs of this pod's job go, if this is a pod."""
-    job = os.environ.get("JEGAL_JOB")
+    job = os.environ.get(KUBERNETES_JOB)
     return workspace_at(None) / "logs" / job if job else None
 
 
@@ -74,7 +75,7 @@ def main(folder: Path) -> None:
     ended = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ended.set())
     if (logs := kept_logs()) is None:
-        raise SystemExit("JEGAL_JOB must name the job whose logs these are")
+        raise SystemExit(f"{KUBERNETES_JOB} must name the job whose logs these are")
     copier = LogCopier(folder, logs / socket.gethostname())
     print(f"Copying the logs in {folder} to {logs}.", flush=True)
     while not ended.wait(_SECONDS):

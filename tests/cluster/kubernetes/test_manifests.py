@@ -10,6 +10,7 @@ import yaml
 from infra.stack import ROOT
 from jegal.cli import app
 from jegal.cluster.manifests import Size, containers, job_manifest
+from jegal.cluster.session import GPU_LABEL
 from tests.cluster.kubernetes.api import CORE, find, only, pod_templates, rendered
 
 pytestmark = pytest.mark.slow
@@ -230,6 +231,21 @@ def test_submit_makes_the_same_ray_jobs_as_the_overlay(overlay):
         for group in made["rayClusterSpec"]["workerGroupSpecs"]:
             assert group.pop("replicas") == 0
         assert made == shipped["spec"]
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_rays_autoscaler_sees_the_nodes_that_a_job_plans_for(overlay):
+    from ray.autoscaler._private.kuberay import autoscaling_config
+
+    cluster = only(rendered(overlay), "RayCluster")
+    types = autoscaling_config._derive_autoscaling_config_from_ray_cr(cluster)
+    head, cpu, gpu = types["available_node_types"].values()
+    assert not any(head["resources"].values())
+    assert list(find(cluster, "value")) == [
+        "{}x{CPU}".format(cpu["max_workers"], **cpu["resources"]),
+        "{}x{CPU}x{GPU}".format(gpu["max_workers"], **gpu["resources"]),
+    ]
+    assert (cpu["labels"], gpu["labels"]) == ({}, {GPU_LABEL: "true"})
 
 
 def test_the_evaluation_job_can_be_applied_as_it_stands(api):

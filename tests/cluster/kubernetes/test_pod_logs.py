@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from jegal.cluster.pod_logs import LogCopier, kept_logs
+from jegal.outages import is_under_way
 from jegal.storage import Location
 
 
@@ -56,8 +57,8 @@ def test_a_failed_copy_is_made_in_the_next_round(pod, tmp_path):
     assert (kept / "worker.err").read_text() == "the cause"
 
 
-def test_only_a_pod_has_kept_logs(monkeypatch):
-    assert kept_logs() is None
+def test_only_a_pod_keeps_its_logs_and_waits_for_a_server_from_the_start(monkeypatch):
+    assert (kept_logs(), is_under_way()) == (None, False)
     monkeypatch.setenv("JEGAL_WORKSPACE", "s3://b/workspace")
     monkeypatch.setenv("JEGAL_JOB", "train-1")
-    assert str(kept_logs()) == "s3://b/workspace/logs/train-1"
+    assert (str(kept_logs()), is_under_way()) == ("s3://b/workspace/logs/train-1", True)

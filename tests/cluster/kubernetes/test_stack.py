@@ -183,7 +183,8 @@ def test_ray_job_submit_refuses_results_that_would_be_lost(cluster):
 
 def test_a_mistake_stops_its_ray_job_so_that_kuberay_does_not_retry_it(cluster):
     job = cluster.submit_ray_job("train", "--misspelt")
-    assert "--misspelt" in cluster.result(job, "STOPPED").splitlines()[-1]
+    lines = cluster.result(job, "STOPPED").splitlines()
+    assert any(line.startswith("jegal: ") and "--misspelt" in line for line in lines)
 
 
 def test_no_secret_is_in_a_log_in_rays_records_or_in_mlflow(cluster, s3, evaluated):
