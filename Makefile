@@ -8,7 +8,7 @@ INSTALLED := .venv/.installed
 # The shell reads SOURCE from its environment, so that no file name is taken for a command.
 export JEGAL_SOURCE := $(value SOURCE)
 
-.PHONY: demo run test test-long quick lint install tools stack stack-down compose
+.PHONY: demo run test test-long quick lint install tools stack stack-down compose image-check
 
 demo: $(INSTALLED)
 	$(BIN)/jegal demo $(ARGS)
@@ -45,6 +45,10 @@ stack-down: $(INSTALLED)
 
 compose: infra/.env
 	docker compose -f infra/compose.yaml up --build --wait
+
+# Builds the image without Docker, and runs the jobs in it. See infra/check_image.py for its needs.
+image-check: $(INSTALLED) tools
+	$(BIN)/python -m infra.check_image $(ARGS)
 
 infra/.env:
 	umask 077 && infra/secrets.sh > $@

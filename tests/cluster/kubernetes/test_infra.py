@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from infra.image_root import Image
 from infra.stack import ROOT
 from jegal.cluster.manifests import template
 from jegal.privacy import NO_TELEMETRY
@@ -24,6 +25,12 @@ def test_the_image_gets_the_files_that_the_templates_link_to():
     links = list((ROOT / "jegal/cluster/templates").iterdir())
     assert links
     assert {f"!{link.resolve().relative_to(ROOT)}" for link in links} <= wanted
+
+
+def test_the_check_of_the_image_knows_every_instruction_of_the_dockerfile(tmp_path):
+    image = Image(tmp_path, DOCKERFILE)
+    assert (image.user, image.folder) == ("1000:1000", "/home/jegal")
+    assert "/site-packages/nvidia/cudnn/lib" in image.environment["LD_LIBRARY_PATH"]
 
 
 def test_the_manifests_state_the_pinned_ray():
