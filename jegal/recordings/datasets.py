@@ -38,7 +38,7 @@ class _Downloads(FileIndex):
                 self.videos.setdefault(bracketed[1], address)
 
     def video(self, name: str | None) -> Location | None:
-        return self.located(Location(self.videos[name])) if name in self.videos else None
+        return self.located(self.videos[name]) if name in self.videos else None
 
 
 def read_pats(table: LongTable, listing: Location) -> Iterator[Source]:

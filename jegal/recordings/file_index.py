@@ -8,7 +8,7 @@ import json
 import logging
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import Self
@@ -28,6 +28,7 @@ _MARKS = re.compile(rf"(?<=.)(?:{re.escape(TRACKED_MARK)}|{LANGUAGE_MARK})+\Z")
 # By stem, then by suffix. A folder of OpenPose's files has its whole name as its stem.
 Family = dict[str, dict[str, Location]]
 FOLDER = "/"  # the suffix of such a folder
+_TWIN = "\0"  # follows the suffix of a.MP4 where a.mp4 has taken its place
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -40,6 +41,11 @@ def split_name(name: str) -> tuple[str, str]:
 
 def family_key(folder: str, stem: str) -> str:
     return f"{folder}/{_MARKS.sub('', stem) if '.' in stem else stem}"
+
+
+def with_suffix(files: dict[str, Location], suffixes: Container[str]) -> list[Location]:
+    """In order, including those whose names differ only in their suffix's case or Unicode form."""
+    return sorted(file for kind, file in files.items() if kind.partition(_TWIN)[0] in suffixes)
 
 
 def with_size_and_date(file: Location) -> Location:
@@ -55,6 +61,7 @@ class FileIndex:
         """A location that is not `listed` is a folder of OpenPose's files."""
         self.suffixes: set[str] = set()
         self._last: tuple[str, Family] | None = None
+        self._last_files: dict[str, Location] = {}
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.execute("CREATE TABLE files (family, address, stem, suffix, size, mtime_ns)")
         rows = filter(None, map(self._row, counted(files, "Listing files")))
@@ -91,12 +98,13 @@ class FileIndex:
             self._last = key, _family(self._database.execute(query, (key,)))
         return self._last[1]
 
-    def located(self, file: Location) -> Location:
-        """`file` with its size and date, if it is listed."""
-        folder, _, name = file.address.rpartition("/")
-        stem, suffix = split_name(name)
-        found = self.family(family_key(folder, stem)).get(stem, {}).get(suffix)
-        return found if found and found.address == file.address else file
+    def located(self, address: str) -> Location:
+        """The file at `address`, with its size and date if it is listed."""
+        if address not in self._last_files:
+            folder, _, name = address.rpartition("/")
+            family = self.family(family_key(folder, split_name(name)[0]))
+            self._last_files = {f.address: f for files in family.values() for f in files.values()}
+        return self._last_files.get(address) or Location(address)
 
     def _row(self, file: Location) -> tuple[object, ...] | None:
         if not file.address.isascii() and _NOT_UNICODE.search(file.address):
@@ -112,5 +120,8 @@ def _family(rows: Iterable[tuple[str, str, str, str, int, int]]) -> Family:
     family: Family = {}
     for _, address, stem, suffix, size, mtime_ns in rows:
         listed = None if suffix == FOLDER else (size, mtime_ns)
-        family.setdefault(stem, {})[suffix] = Location(address, listed)
+        files = family.setdefault(stem, {})
+        if suffix in files and (twin := files[suffix]).address != address:
+            files[f"{suffix}{_TWIN}{twin}"] = twin
+        files[suffix] = Location(address, listed)
     return family

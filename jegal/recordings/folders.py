@@ -9,7 +9,7 @@ from typing import Any
 from jegal.keypoints.openpose import FRAME_FILE
 from jegal.keypoints.table import TABLE_SUFFIXES, is_keypoint_table
 from jegal.recordings.concurrently import map_concurrently
-from jegal.recordings.file_index import FOLDER, TRACKED_MARK, Family, FileIndex
+from jegal.recordings.file_index import FOLDER, TRACKED_MARK, Family, FileIndex, with_suffix
 from jegal.recordings.sidecars import (
     RECORDING_SUFFIXES,
     VIDEO_SUFFIXES,
@@ -85,8 +85,8 @@ def _video_sources(folder: Location, language: str | None, family: Family) -> li
     return [
         _source(folder, family, stem, file, language, video=file)
         for stem, files in family.items()
-        for kind, file in files.items()
-        if kind in VIDEO_SUFFIXES and not _is_tracked_copy(stem, family)
+        for file in with_suffix(files, VIDEO_SUFFIXES)
+        if not _is_tracked_copy(stem, family)
     ]
 
 
@@ -95,10 +95,10 @@ def _motion_sources(folder: Location, language: str | None, family: Family) -> l
     sources = []
     for stem, files in family.items():
         if _is_tracked_copy(stem, family):
-            continue
+            files = {FOLDER: files[FOLDER]} if FOLDER in files else {}
         if file := files.get(".npy"):
             kind: dict[str, Any] = {"features": file, "kind_unknown": True}
-        elif file := files.get(".bvh") or _keypoint_table(files) or files.get(FOLDER):
+        elif file := _first(files, ".bvh") or _keypoint_table(files) or _first(files, FOLDER):
             kind = {"keypoints": file}
         else:
             continue
@@ -106,9 +106,12 @@ def _motion_sources(folder: Location, language: str | None, family: Family) -> l
     return sources
 
 
+def _first(files: dict[str, Location], suffix: str) -> Location | None:
+    return next(iter(with_suffix(files, [suffix])), None)
+
+
 def _keypoint_table(files: dict[str, Location]) -> Location | None:
-    tables = (file for kind, file in files.items() if kind in TABLE_SUFFIXES)
-    return next(filter(is_keypoint_table, tables), None)
+    return next(filter(is_keypoint_table, with_suffix(files, TABLE_SUFFIXES)), None)
 
 
 def _is_tracked_copy(stem: str, family: Family) -> bool:

@@ -72,7 +72,7 @@ def _families(rows: PackedRows, folder: Location) -> set[str]:
     for _, cells in rows.cells():
         for place in places:
             if place < len(cells) and (cell := cells[place]) and not _is_link(cell):
-                families |= families_of((folder / _as_path(cell)).address)
+                families |= families_of(_address(folder, _as_path(cell)))
     return families
 
 
@@ -167,7 +167,9 @@ def _source(
             f"transcript must name a file ({', '.join(TRANSCRIPT_SUFFIXES)}); "
             "the words themselves go in a column called text"
         )
-    files: dict[str, Any] = {column: index.located(folder / path) for column, path in paths.items()}
+    files: dict[str, Any] = {
+        column: index.located(_address(folder, path)) for column, path in paths.items()
+    }
     start, end = read_stretch(row)
     language = row.get("language")
     language = language and language_code(language)
@@ -210,6 +212,12 @@ def _is_link(cell: str) -> bool:
 
 def _as_path(cell: str) -> str:
     return Location.of(cell).address if cell.startswith("~/") else cell.replace("\\", "/")
+
+
+def _address(folder: Location, path: str) -> str:
+    """That of `folder / path`, which most paths give more quickly by being joined."""
+    is_plain = not ("./" in path or "//" in path or path[0] == "/" or path[-1] in "./")
+    return f"{folder.address.rstrip('/')}/{path}" if is_plain else (folder / path).address
 
 
 def _text(row: Row) -> str | None:

@@ -107,3 +107,21 @@ def test_a_refused_listing_is_never_taken_for_a_lack_of_sidecars(s3, proxy, quic
             list_sources(str(listing))
     with pytest.raises(StorageError):
         one_source(str(s3 / "a.mp4"))
+
+
+@pytest.mark.parametrize("path", ["a/b.mp4", "./a/b.mp4", "a//b.mp4", "c/../a/b.mp4", "a\\b.mp4"])
+def test_a_manifests_path_finds_its_files_however_it_is_spelt(tmp_path, path):
+    (tmp_path / "a").mkdir()
+    for name in ("a/b.mp4", "a/b.srt"):
+        (tmp_path / name).touch()
+    (tmp_path / "list.csv").write_text(f"video\n{path}\n")
+    (source,) = iter_sources(str(tmp_path / "list.csv"))
+    assert source.video == Location.of(tmp_path / "a/b.mp4") and source.video.listed
+    assert source.transcript.name == "b.srt"
+
+
+def test_videos_whose_names_differ_only_in_case_or_unicode_form_are_all_listed(tmp_path):
+    for name in ("a.MP4", "a.mp4", "e\u0301.mp4", "é.mp4"):
+        (tmp_path / name).touch()
+    names = sorted(path.name for path in tmp_path.iterdir())  # a Mac keeps only two
+    assert [source.name for source in list_sources(str(tmp_path))] == names
