@@ -9,6 +9,7 @@ _PATCH_PIXELS = 48
 _MIN_DEFORMATION = 0.04
 _MIN_DEFORMING_SHARE = 0.7  # a photo that is swapped or faded also changes, but only for a moment
 _CONFIRMING_CHECKS = 8  # this many deformations in a row show a person, however still later
+_STIRRING_CHECKS = 4
 
 
 class Liveness:
@@ -36,6 +37,11 @@ class Liveness:
     @property
     def alive(self) -> bool:
         return self._confirmed or self.mostly_deforming
+
+    @property
+    def stirred(self) -> bool:
+        """Whether it has changed shape for about a second in all. A fading photo does that too."""
+        return sum(value >= _MIN_DEFORMATION for value in self.deformations) >= _STIRRING_CHECKS
 
     @property
     def mostly_deforming(self) -> bool:

@@ -12,6 +12,8 @@ from jegal.tracking.tflite import Region
 _MIN_FOUND_SHARE = 0.7
 _LONG_TRACKLET_FRAMES = 48
 _MAX_TILT_DEGREES = 60
+_SYLLABLE_SPEED = 0.004  # of the jaw, in head sizes a frame
+_MIN_JAW_REVERSALS = 8  # about a second of speech
 
 
 @dataclass
@@ -43,12 +45,21 @@ class Tracklet:
         frames = self.last_seen + 1 - self.first_seen
         if sum(found) < _MIN_FOUND_SHARE * len(found):
             return False
+        if self._has_spoken:
+            return True
         if len(self.faces) > frames / 2:
             return self.liveness.alive
         unbroken = all(found) and frames >= _LONG_TRACKLET_FRAMES
         detected = len(self.detected) >= (2 if self.faces or unbroken else 3)
         # A hand in front of an object makes it change for a while, but not throughout.
         return detected and (self.liveness.alive if self.faces else self.liveness.mostly_deforming)
+
+    @property
+    def _has_spoken(self) -> bool:
+        """For someone who keeps still but for a short turn. A photo's jaw never goes to and fro."""
+        speeds = np.array([speed for now, speed in self.jaw_speeds.items() if now in self.faces])
+        drops = speeds[np.abs(speeds) >= _SYLLABLE_SPEED] > 0
+        return self.liveness.stirred and np.count_nonzero(np.diff(drops)) >= _MIN_JAW_REVERSALS
 
     @property
     def tilt_degrees(self) -> float:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import weakref
+from itertools import cycle
 
 import cv2
 import numpy as np
@@ -79,6 +80,13 @@ def test_a_photo_is_no_person(track, photo):
 
 def test_someone_who_sits_still_and_then_talks_is_a_person(track):
     assert spans(track(230, lambda n: puppet_frame((RED, 60, 30, max(n, 140))))) == [(0, 230)]
+
+
+@pytest.mark.parametrize(("jaw", "people"), [((0.01, 0.01, -0.01, -0.01), 1), ((0.01,), 0)])
+def test_a_short_turn_shows_a_person_if_the_jaw_goes_to_and_fro(track, monkeypatch, jaw, people):
+    speeds = cycle(jaw)
+    monkeypatch.setattr("jegal.tracking.shot_tracker.jaw_speed", lambda *_: next(speeds))
+    assert len(track(130, lambda n: puppet_frame((RED, 60, 30, np.clip(n, 48, 88))))) == people
 
 
 def test_networks_run_only_when_due(track, networks):
