@@ -32,7 +32,7 @@ _NAMES_BY_MODULE = {
     "jegal.corpus.dataset": "ClipDataset",
     "jegal.corpus.reading": "Corpus",
     "jegal.corpus.samples": "Sample",
-    "jegal.diarisation.turns": "Speaking Turn",
+    "jegal.diarisation.results": "Speaking Turn",
     "jegal.errors": "JegalError",
     "jegal.evaluation.scores": "Score Scores",
     "jegal.inference.embedding": "Embedding",

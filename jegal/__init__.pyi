@@ -30,8 +30,8 @@ from jegal.api.training import train as train
 from jegal.corpus.dataset import ClipDataset as ClipDataset
 from jegal.corpus.reading import Corpus as Corpus
 from jegal.corpus.samples import Sample as Sample
-from jegal.diarisation.turns import Speaking as Speaking
-from jegal.diarisation.turns import Turn as Turn
+from jegal.diarisation.results import Speaking as Speaking
+from jegal.diarisation.results import Turn as Turn
 from jegal.errors import JegalError as JegalError
 from jegal.evaluation.scores import Score as Score
 from jegal.evaluation.scores import Scores as Scores

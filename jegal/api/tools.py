@@ -9,8 +9,8 @@ import numpy as np
 from jegal.api.opening import for_inference
 from jegal.calls import Array, File, ModelOrName, Precision, public, without_tensor
 from jegal.diarisation.files import turns_target, write_turns
-from jegal.diarisation.turns import DEFAULT_CONFIDENCE, Speaking, find_turns
-from jegal.errors import JegalError
+from jegal.diarisation.results import DEFAULT_CONFIDENCE, Evidence, Speaking, check_confidence
+from jegal.diarisation.turns import find_turns
 from jegal.inference.embedding import MODALITIES, Embedding
 from jegal.inference.model import with_words
 from jegal.recordings.options import ReadingOptions, with_options
@@ -95,26 +95,26 @@ def who_speaks(
     audio: File | None = None,
     *,
     out: File | Iterable[File] = (),
+    evidence: Evidence = "all",
     confidence: float = DEFAULT_CONFIDENCE,
     show_faces: bool = False,
     precision: Precision = "auto",
     workspace: File | None = None,
     **options: Unpack[ReadingOptions],
 ) -> Speaking:
-    """Who speaks when, from gestures and sound alone.
+    """Who speaks when, from the jaw where a face shows, and from gestures.
 
     `video` is a file, or an array of keypoints [T, people, K, 3]. The sound is `audio`, or a `.wav`
-    beside the file, or the video's own. A person is named where their probability is at least
-    `confidence`. Each of `out` is written as its extension says.
+    beside the file, or the video's own. `evidence="gestures"` reads neither the jaw nor any point
+    of the head. A person is named where their probability is at least `confidence`, and no less
+    than that of "unknown". Each of `out` is written as its extension says.
     """
-    if not 0 < confidence < 1:
-        raise JegalError(f"the confidence is a chance between 0 and 1, not {confidence:g}")
+    check_confidence(confidence)
     (source,) = with_options([one_source(without_tensor(video), audio)], options)
     targets = [turns_target(file, source) for file in ([out] if isinstance(out, File) else out)]
     with for_inference(model, precision, workspace) as opened:
         array = video if isinstance(video, np.ndarray) else None
         recording = opened.synchrony.visual.open(source, array)
-        recording.require_sound()
-        speaking = find_turns(opened.synchrony, recording, confidence)
+        speaking = find_turns(opened.synchrony, recording, confidence, evidence)
     write_turns(targets, speaking, source, show_faces)
     return speaking

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from jegal.diarisation import writing
-from jegal.diarisation.turns import Speaking
+from jegal.diarisation.results import Speaking
 from jegal.errors import JegalError
+from jegal.media.clock import to_frames
+from jegal.media.video import read_frames
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source, main_file
@@ -16,16 +18,20 @@ from jegal.workspace import check_lasting
 
 def turns_target(out: str | Path, source: Source) -> Location:
     """Check the output's name before the work starts."""
-    target = Location.of(out)
-    if suffix(target) not in writing.TURN_SUFFIXES:
-        raise JegalError(
-            f"--out must end in {' or '.join(writing.TURN_SUFFIXES)}, not {str(out)!r}"
-        )
-    if suffix(target) == ".mp4" and not source.video:
-        raise JegalError(f"{source.name} has no pictures to make {target.name} of")
+    check_target(target := Location.of(out), source)
     OutputGuard("speaker", [source]).check(target)
     check_lasting(target, "--out")
     return target
+
+
+def check_target(target: Location, source: Source | None) -> None:
+    """Refuse an unknown format, and one that cannot be made of `source`."""
+    if suffix(target) not in writing.TURN_SUFFIXES:
+        raise JegalError(
+            f"--out must end in {' or '.join(writing.TURN_SUFFIXES)}, not {target.name!r}"
+        )
+    if suffix(target) == ".mp4" and source and not source.video:
+        raise JegalError(f"{source.name} has no pictures to make {target.name} of")
 
 
 def write_turns(
@@ -37,11 +43,13 @@ def write_turns(
 
 def _write(target: Location, speaking: Speaking, source: Source, show_faces: bool) -> None:
     if suffix(target) == ".rttm":
-        writing.write_rttm(target, speaking, source.name)
+        writing.write_rttm(target, {Path(source.name).stem: speaking})
     elif suffix(target) == ".json":
-        writing.write_json(target, speaking, source.name)
+        writing.write_json(target, writing.turns_document(speaking, source.name))
     elif suffix(target) == ".eaf":
         writing.write_tiers(target, speaking, source.media)
     else:
+        first, stop = to_frames(speaking.turns[0].start), to_frames(speaking.turns[-1].end)
         with main_file(source).local_copy() as path:
-            writing.write_video(target, speaking, path, source_audio(source, 0, None), show_faces)
+            frames, audio = read_frames(path, first, stop), source_audio(source, first, stop)
+            writing.write_video(target, speaking, frames, audio, show_faces)

@@ -1,15 +1,18 @@
-"""Who speaks when, from gestures and sound alone. Neither faces nor words are used."""
+"""Who speaks when, from jaws, gestures and the sound. No words are needed."""
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from jegal.diarisation.turn_taking import FAR_SHIFTS, evidence, speaker_probabilities
-from jegal.inference.synchrony import Synchrony, agreement
+from jegal.diarisation.cues import Cues
+from jegal.diarisation.measuring import measure_cues, without_head
+from jegal.diarisation.results import NOBODY, UNKNOWN, Evidence, Place, Speaking, Turn
+from jegal.diarisation.turn_taking import speaker_probabilities
+from jegal.diarisation.voices import Voices, spectrogram
+from jegal.inference.synchrony import Synchrony
 from jegal.keypoints.activity import true_runs
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
 from jegal.recordings.recording import Recording
@@ -18,40 +21,27 @@ from jegal.speech.voice import voiced_spans
 
 log = logging.getLogger(__name__)
 
-NOBODY, UNKNOWN = "nobody", "unknown"
-DEFAULT_CONFIDENCE = 0.7
 _MARGIN_FRAMES = 10 * FRAME_RATE  # of a chunk, so that a turn is heard on both sides of its edge
 # Given to the voice detector at a time, and the silence that is put before each piece.
 _VOICE_FRAMES, _QUIET_FRAMES = 10 * FRAME_RATE, 12
 _MIN_PAUSE_FRAMES = 5
+_AGREEMENT_OF_A_FACE, _AGREEMENT_WITHOUT_A_FACE = 1.5, 2.5  # in standard deviations
 
 
-class Turn(NamedTuple):
-    start: float  # seconds in the file
-    end: float
-    speaker: str  # "person 1" and so on, NOBODY or UNKNOWN
-    confidence: float | None  # of a person: the mean probability that they speak
+class Answers(NamedTuple):
+    """For each frame."""
+
+    speakers: np.ndarray
+    probabilities: np.ndarray
+    by_jaw: np.ndarray
 
 
-class Place(NamedTuple):
-    """Where a person is in a video, from frame `first`. Boxes are left, top, right and bottom."""
-
-    person: str
-    first: int
-    boxes: np.ndarray  # [T, 4], in pixels
-    heads: np.ndarray  # [T, 3]: x, y and size
-
-
-@dataclass(frozen=True)
-class Speaking:
-    turns: list[Turn]  # in order, and covering the whole recording
-    people: list[str]  # everyone who was seen
-    places: list[Place] = field(repr=False)
-
-
-def find_turns(synchrony: Synchrony, recording: Recording, confidence: float) -> Speaking:
+def find_turns(
+    synchrony: Synchrony, recording: Recording, confidence: float, evidence: Evidence
+) -> Speaking:
     """A person is named where the probability that they speak is at least `confidence`."""
-    answers: list[tuple[str, float]] = []  # one for each frame
+    recording.require_sound()
+    answers: list[Answers] = []
     people: dict[str, None] = {}
     places: list[Place] = []
     gaps: list[Gap] = []
@@ -60,41 +50,60 @@ def find_turns(synchrony: Synchrony, recording: Recording, confidence: float) ->
         heard = range(max(0, frames.start - _MARGIN_FRAMES), frames.stop + _MARGIN_FRAMES)
         tracks, audio = [t for t in chunk.tracks if t.within(heard)], recording.audio(heard)
         assert audio is not None
-        found = _answers(synchrony, tracks, heard, audio, confidence)
-        answers += found[frames.start - heard.start :][: len(frames)]
+        if evidence == "gestures":
+            tracks = [without_head(track, recording.name) for track in tracks]
+        found = attribute_speech(synchrony, tracks, heard, audio, confidence)
+        answers.append(Answers(*(a[frames.start - heard.start :][: len(frames)] for a in found)))
         people |= dict.fromkeys(track.person for track in tracks)
         places += _places(chunk)
         gaps += chunk.gaps
     if not people:
         log.warning("%s.", no_person(recording.name, gaps).replace("no", "No", 1))
-    return Speaking(list(_turns(answers)), sorted(people, key=lambda p: (len(p), p)), places)
+    whole = Answers(*map(np.concatenate, zip(*answers, strict=True)))
+    turns = list(_turns(whole, recording.frames.start))
+    return Speaking(turns, sorted(people, key=lambda p: (len(p), p)), places)
 
 
-def _answers(
+def attribute_speech(
     synchrony: Synchrony,
     tracks: list[PersonTrack],
     heard: range,
     audio: np.ndarray,
     confidence: float,
-) -> list[tuple[str, float]]:
+) -> Answers:
+    """Who of `tracks` speaks in each frame of `heard`, with which `audio` starts."""
     voiced = _voiced_frames(audio, len(heard))
     people = sorted({track.person for track in tracks})
-    evidences = np.zeros((len(heard), len(people)))
-    present = np.zeros((len(heard), len(people) + 1), bool)
-    sound = synchrony.encode_audio(audio, heard.start) if people and voiced.any() else None
-    for track in tracks:
-        frames, column = track.within(heard), people.index(track.person)
-        rows = slice(frames.start - heard.start, frames.stop - heard.start)
-        counted = voiced[rows] & track.hands_in_view()[track.rows(frames)]
-        present[rows, column] = True
-        if sound is not None and counted.any():
-            motion = synchrony.encode_track(track, frames)
-            scores = agreement(motion, sound, [0, *FAR_SHIFTS], rows.start)
-            evidences[rows, column] = evidence(scores[:, 0], scores[:, 1:], counted)
-    probabilities = speaker_probabilities(evidences, voiced) * present
-    highest, likeliest = probabilities.max(1), np.array([*people, UNKNOWN])[probabilities.argmax(1)]
-    names = np.where(voiced, np.where(highest >= confidence, likeliest, UNKNOWN), NOBODY)
-    return list(zip(names.tolist(), highest.tolist(), strict=True))
+    if not people or not voiced.any():
+        nothing = np.zeros(len(heard))
+        return Answers(np.where(voiced, UNKNOWN, NOBODY), nothing, nothing > 0)
+    mel = spectrogram(audio, len(heard))
+    sound = synchrony.encode_audio(audio, heard.start)
+    cues = measure_cues(synchrony, tracks, people, heard, sound, mel, voiced)
+    probabilities = speaker_probabilities(cues, voiced, Voices(mel, voiced))
+    return choose_speakers(people, probabilities, cues, voiced, confidence)
+
+
+def choose_speakers(
+    people: list[str], probabilities: np.ndarray, cues: Cues, voiced: np.ndarray, confidence: float
+) -> Answers:
+    """From `probabilities` [T, people + 1], of which the last are of someone unseen."""
+    seen = probabilities[:, :-1] * cues.present
+    highest, by_jaw = seen.max(1), np.zeros(len(voiced), bool)
+    named = voiced & (highest >= confidence) & (highest >= 1 - seen.sum(1))
+    speakers = np.where(voiced, UNKNOWN, NOBODY).astype(object)
+    for column, person in enumerate(people):
+        speaks, shows = named & (seen.argmax(1) == column), cues.face_shows[:, column]
+        # No face is found in profile, and one can be found over a covered mouth. So the jaw is
+        # given as the evidence only if it follows the sound.
+        follows = np.zeros(len(voiced), bool)
+        for frames, needed in ((shows, _AGREEMENT_OF_A_FACE), (~shows, _AGREEMENT_WITHOUT_A_FACE)):
+            jaw = cues.jaw[speaks & frames, column]
+            follows[frames] = jaw.sum() > needed * np.sqrt(len(jaw))
+        for first, stop in true_runs(speaks):
+            if (follows | cues.hands_show[:, column])[first:stop].any():
+                speakers[first:stop], by_jaw[first:stop] = person, follows[first:stop]
+    return Answers(speakers, highest, by_jaw)
 
 
 def _voiced_frames(audio: np.ndarray, frames: int) -> np.ndarray:
@@ -117,14 +126,16 @@ def _places(chunk: Chunk) -> Iterator[Place]:
             yield Place(track.person, frames.start, part.framing.boxes.copy(), part.heads.copy())
 
 
-def _turns(answers: list[tuple[str, float]]) -> Iterator[Turn]:
+def _turns(answers: Answers, offset: int) -> Iterator[Turn]:
+    """`answers` start at frame `offset` of the file."""
     first = 0
-    for speaker, run in groupby(answers, key=lambda answer: answer[0]):
-        probabilities = [probability for _, probability in run]
-        confidence = (
-            None if speaker in (NOBODY, UNKNOWN) else round(float(np.mean(probabilities)), 3)
-        )
-        yield Turn(
-            first / FRAME_RATE, (first + len(probabilities)) / FRAME_RATE, speaker, confidence
-        )
-        first += len(probabilities)
+    for speaker, run in groupby(answers.speakers.tolist()):
+        stop = first + len(list(run))
+        times = (offset + first) / FRAME_RATE, (offset + stop) / FRAME_RATE
+        if speaker in (NOBODY, UNKNOWN):
+            yield Turn(*times, speaker, None)
+        else:
+            confidence = round(float(answers.probabilities[first:stop].mean()), 3)
+            by_jaw = answers.by_jaw[first:stop].mean() >= 0.5
+            yield Turn(*times, speaker, confidence, "jaw" if by_jaw else "gestures")
+        first = stop

@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from jegal.backups import write_output, writing_output
-from jegal.diarisation.turns import NOBODY, UNKNOWN, Place, Speaking
+from jegal.diarisation.results import NOBODY, UNKNOWN, Place, Speaking
 from jegal.media.clock import to_frames
 from jegal.storage import Location
 from jegal.transcripts.elan import write_elan
@@ -24,16 +23,17 @@ def turns_document(speaking: Speaking, name: str) -> dict[str, Any]:
     return {"video": name, "people": speaking.people, "turns": turns}
 
 
-def write_json(out: Location, speaking: Speaking, name: str) -> None:
-    write_output(out, json.dumps(turns_document(speaking, name), indent=2).encode())
+def write_json(out: Location, document: dict[str, Any]) -> None:
+    write_output(out, json.dumps(document, indent=2).encode())
 
 
-def write_rttm(out: Location, speaking: Speaking, name: str) -> None:
+def write_rttm(out: Location, by_name: Mapping[str, Speaking]) -> None:
     """RTTM splits its fields at spaces, so none may hold one. Silences are left out."""
-    file = re.sub(r"\s", "_", printable(Path(name).stem))
+    files = {name: re.sub(r"\s", "_", printable(name)) for name in by_name}
     lines = [
-        f"SPEAKER {file} 1 {turn.start:.3f} {turn.end - turn.start:.3f} <NA> <NA> "
+        f"SPEAKER {files[name]} 1 {turn.start:.3f} {turn.end - turn.start:.3f} <NA> <NA> "
         f"{turn.speaker.replace(' ', '_')} {turn.confidence or '<NA>'} <NA>\n"
+        for name, speaking in by_name.items()
         for turn in speaking.turns
         if turn.speaker != NOBODY
     ]
@@ -49,14 +49,16 @@ def write_tiers(out: Location, speaking: Speaking, media: list[Location]) -> Non
 
 
 def write_video(
-    out: Location, speaking: Speaking, video: Path, audio: np.ndarray | None, faces: bool
+    out: Location,
+    speaking: Speaking,
+    frames: Iterator[np.ndarray],
+    audio: np.ndarray | None,
+    faces: bool,
 ) -> None:
     """A box around each person, with the speaker marked. Faces are masked unless `faces`."""
     from jegal.media.clips import with_sound, write_clip
-    from jegal.media.video import read_frames
     from jegal.tracking.face_masks import without_faces
 
-    frames = read_frames(video)
     if not faces:
         heads = (
             np.reshape([place.heads[row] for place, row in present], (-1, 3))

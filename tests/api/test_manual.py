@@ -57,7 +57,7 @@ FUNCTIONS = {
     "read_words": "path tier |",
     "save_spotting": "found out add_to |",
     "spot": "model video words | audio word threshold beats person language tier start end",
-    "who_speaks": "model video audio | out confidence show_faces precision workspace",
+    "who_speaks": "model video audio | out evidence confidence show_faces precision workspace",
     "losses.coupling_loss": "gesture_words content_words word_counts temperature |",
     "Model.embed": "model video audio words | text cropped language use",
     "Model.sync": "model video audio reach_frames |",
@@ -74,7 +74,7 @@ ATTRIBUTES = {
     "Spotting": "words gestured",
     "SpottedWord": "text start end person verdict score gesture_start gesture_end stroke reason",
     "Speaking": "turns",
-    "Turn": "start end speaker confidence",
+    "Turn": "start end speaker confidence evidence",
     "Hit": "video start end stroke score speaker person text",
 }
 KEYS = {

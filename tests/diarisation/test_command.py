@@ -1,6 +1,7 @@
 """`jegal speaker`, on synthetic meetings and on real clips."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,11 +11,15 @@ import pytest
 
 from jegal import who_speaks
 from jegal.diarisation import writing
-from jegal.diarisation.turns import Speaking, Turn
+from jegal.diarisation.measuring import without_head
+from jegal.diarisation.results import Speaking, Turn
+from jegal.errors import JegalError
 from jegal.keypoints import skeleton
+from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.media.audio import read_audio
 from jegal.media.clips import with_sound, write_clip
 from jegal.media.video import read_frames
+from jegal.recordings.tracks import PersonTrack
 from jegal.storage import Location
 from tests.diarisation.meetings import Meeting, by_frame, in_speech, meeting
 
@@ -24,7 +29,7 @@ def held():
     return meeting(0, 400, 2)
 
 
-def test_turns_cover_the_recording_and_do_not_depend_on_faces(cli, model_folder, held):
+def test_turns_cover_the_recording_and_say_their_evidence(cli, model_folder, held):
     quiet = np.concatenate([np.zeros(100 * 640, np.int16), held.audio[100 * 640 :]])
     file = held._replace(audio=quiet).save(Path("meeting.npy"))
     options = ("--confidence", 0.01, "--out", "a.json", "--out", "a.rttm", "--json")
@@ -37,9 +42,73 @@ def test_turns_cover_the_recording_and_do_not_depend_on_faces(cli, model_folder,
     assert set(by_frame(found)[:90]) == {"nobody"}
     assert (by_frame(found) != "nobody")[100:][in_speech(held.truth[100:])].mean() > 0.9
     assert any(turn.confidence for turn in found)
-    faced = held.keypoints.copy()
-    faced[:, :, skeleton.HEAD] = np.random.default_rng(0).random(faced[:, :, skeleton.HEAD].shape)
-    assert who_speaks(model_folder, faced, "meeting.wav", confidence=0.01).turns == found
+    assert all((turn.evidence == "gestures") == (turn.confidence is not None) for turn in found)
+    assert who_speaks(model_folder, file, confidence=0.01).turns == found
+
+
+def test_evidence_of_gestures_reads_no_point_of_the_head(cli, corpus, held):
+    from jegal.training.build import build_sync_model
+    from tests.syncing import sync_settings
+
+    build_sync_model(model := Path("model"), corpus, sync_settings(), None, {})
+    description = json.loads((model / "model.json").read_text())
+    description["inputs"]["layout"] = list(MEDIAPIPE)  # the corpus's speakers have no heads
+    (model / "model.json").write_text(json.dumps(description))
+    scrambled = held.keypoints.copy()
+    head = scrambled[:, :, skeleton.HEAD]
+    head[:] = np.random.default_rng(0).random(head.shape) * (500, 500, 1)
+    files = held.save(Path("a.npy")), held._replace(keypoints=scrambled).save(Path("b.npy"))
+
+    def turns(evidence):
+        options = "--evidence", evidence, "--confidence", 0.01, "--json"
+        document = json.loads(cli("speaker", model, *files, *options).out)
+        return [recording["turns"] for recording in document["recordings"]]
+
+    plain, changed = turns("gestures")
+    assert plain == changed
+    assert any(turn["confidence"] for turn in plain)
+    assert len(set(map(str, turns("all")))) == 2
+    found = who_speaks(model, scrambled, "a.wav", evidence="gestures", confidence=0.01)
+    assert [turn._asdict() for turn in found.turns] == plain
+
+
+def test_without_the_head_a_crop_s_mask_is_steady_and_unnamed_values_are_refused(held):
+    track = PersonTrack(
+        person="", first=0, motion=held.keypoints[:, 0], layout=MEDIAPIPE, crops=lambda *a: a
+    )
+    assert without_head(track, "a").crops(range(3), False) == (range(3), True)
+    with pytest.raises(JegalError, match="have no names"):
+        without_head(replace(track, layout=None), "a")
+
+
+def test_a_folder_gives_each_recording_s_turns_and_names_the_rest(cli, model_folder, held):
+    Path("in").mkdir()
+    files = held.save(Path("in/a b.npy")), meeting(1, 100, 2).save(Path("in/c.npy"))
+    np.save("in/mute.npy", held.keypoints)
+    outs = ("--out", "all.json", "--out", "all.rttm", "--out", "{name}.eaf", "--out", "{name}.json")
+    printed = cli("speaker", model_folder, "in", *outs, "--json")
+    document = json.loads(printed.out)
+    assert document == json.loads(Path("all.json").read_text())
+    alone = [json.loads(cli("speaker", model_folder, file, "--json").out) for file in files]
+    assert document["recordings"] == alone
+    assert json.loads(Path("c.json").read_text()) == alone[1]
+    assert [row["video"] for row in document["rejected"]] == ["mute.npy"]
+    assert "has no sound" in printed.err
+    assert len(list(Path().glob("*.eaf"))) == 2
+    assert {line.split()[1] for line in Path("all.rttm").read_text().splitlines()} == {"a_b", "c"}
+    assert "{name}" in cli("speaker", model_folder, "in", "--out", "all.eaf", status=2).err
+    assert (
+        "one recording" in cli("speaker", model_folder, "in", "--audio", "in/c.wav", status=2).err
+    )
+
+
+def test_a_manifest_s_stretch_keeps_the_file_s_times(cli, model_folder, held):
+    held.save(Path("a.npy"))
+    Path("list.csv").write_text("keypoints,audio,start,end\na.npy,a.wav,4,10\n")
+    printed = cli("speaker", model_folder, "list.csv", "--out", "turns.json", "--json").out
+    assert json.loads(printed) == json.loads(Path("turns.json").read_text())
+    (recording,) = json.loads(printed)["recordings"]
+    assert (recording["turns"][0]["start"], recording["turns"][-1]["end"]) == (4, 10)
 
 
 def test_speech_without_hands_in_view_is_unknown(model_folder, held, tmp_path):
@@ -73,7 +142,7 @@ def test_elan_and_rttm_read_back_with_the_same_times(tmp_path):
         "unknown speech": [(3200, 4000, "unknown")],
     }
     assert read.media_descriptors[0]["RELATIVE_MEDIA_URL"] == "./<b> & c.mp4"
-    writing.write_rttm(folder / "a.rttm", speaking, "my talk\n2.mp4")
+    writing.write_rttm(folder / "a.rttm", {"my talk\n2": speaking})
     segments = load_rttm(tmp_path / "a.rttm")["my_talk_2"].itertracks(yield_label=True)
     assert [(round(s.start, 3), round(s.end, 3), label) for s, _, label in segments] == [
         (start, end, speaker.replace(" ", "_")) for start, end, speaker, _ in spoken
@@ -108,7 +177,8 @@ def test_the_video_is_never_overwritten_and_comes_after_the_turns(cli, model_fol
 
     write_clip(Path("a.mp4"), with_sound([np.zeros((16, 16, 3), np.uint8)], None))
     assert "overwrite" in cli("speaker", model_folder, "a.mp4", "--out", "a.mp4", status=2).err
-    monkeypatch.setattr("jegal.api.tools.find_turns", lambda *_: Speaking([], [], []))
+    silence = Speaking([Turn(0, 0.04, "nobody", None)], [], [])
+    monkeypatch.setattr("jegal.diarisation.turns.find_turns", lambda *_: silence)
     monkeypatch.setattr(writing, "write_video", interrupt)
     cli("speaker", model_folder, "a.mp4", "--out", "b.mp4", "--out", "b.json", status=130)
     assert Path("b.json").exists()
@@ -147,3 +217,14 @@ def test_the_video_hides_faces_that_are_in_view_for_one_frame(cli, model_folder,
         assert len(networks.find_faces(written[16], view)) == faces
         assert written[16].mean() > 0.8 * frames[16].mean()
     assert read_audio(Path("out.mp4")).std() > 100
+
+
+@pytest.mark.slow
+def test_a_real_speaker_s_jaw_names_them_whatever_the_model(model_folder, shared, tmp_path):
+    source = shared / "data/videos/two_people_a.mp4"
+    frames = (frame[::2, ::2].copy() for frame in read_frames(source, 200, 325))
+    write_clip(file := tmp_path / "guest.mp4", with_sound(frames, read_audio(source, 200, 325)))
+    found = who_speaks(model_folder, file)
+    (host,) = {place.person for place in found.places if place.heads[0, 0] > 320}  # on the right
+    assert (by_frame(found.turns) == host).mean() > 0.8
+    assert {(t.speaker, t.evidence) for t in found.turns if t.confidence} == {(host, "jaw")}
