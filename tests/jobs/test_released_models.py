@@ -62,9 +62,11 @@ def test_preprocess_train_fine_tune_and_embed_on_rgb(
     shared, workspace, text_encoder, cli, tmp_path
 ):
     sample = shared / "data/cropped/sample2.avi"
-    for name in ("train", "negative", "validation"):
+    for number, name in enumerate(("train", "negative", "validation")):
         for suffix in (".avi", ".wav", ".txt"):
             shutil.copyfile(sample.with_suffix(suffix), tmp_path / f"{name}{suffix}")
+        # Training refuses a copy of one file in two splits. No score is asserted here.
+        (tmp_path / f"{name}.avi").write_bytes(sample.read_bytes() + bytes(2 * number))
     rows = [
         {"video": "train.avi", "split": "train"},
         {"video": "negative.avi", "split": "train"},
