@@ -7,7 +7,6 @@ import numpy as np
 
 from jegal.errors import JegalError
 from jegal.tracking.opencv import cv2
-from jegal.tracking.threads import single_threaded_opencv
 
 _KEYFRAME_START = b"\0\0\0\1\x67"  # x264 repeats its sequence parameters before each keyframe
 # BT.601 at limited range: Y, U, V and 1 → R, G and B.
@@ -17,7 +16,6 @@ _YUV_GAINS = (
 _YUV_TO_RGB = np.c_[_YUV_GAINS, -_YUV_GAINS @ [16, 128, 128]]
 
 
-@single_threaded_opencv()
 def decode_clip(data: bytes, first: int, stop: int) -> np.ndarray:
     """Those frames of `media.video.decode_frames`, up to rounding: uint8 [T, H, W, 3]."""
     decoder = av.CodecContext.create("h264", "r")
@@ -42,7 +40,11 @@ def decode_clip(data: bytes, first: int, stop: int) -> np.ndarray:
 
 
 def _write_rgb(picture: av.VideoFrame, frame: np.ndarray) -> None:
-    """As `_converted` does, but three times as fast."""
+    """As FFmpeg's exact conversion does, but three times as fast.
+
+    At a crop's size, none of this uses OpenCV's threads. Setting their number would hang a loader
+    process that was forked while they existed.
+    """
     luma, *chroma = (
         np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
         for plane in picture.planes

@@ -1,3 +1,5 @@
+import multiprocessing
+
 import cv2
 import numpy as np
 import pytest
@@ -35,3 +37,14 @@ def test_damaged_crops_are_an_error(damage):
 
 def test_black_stays_black():
     assert not decode_clip(video.encode_frames(0 * panning(3)), 1, 3).any()
+
+
+def test_a_process_that_is_forked_while_opencv_has_threads_can_decode():
+    data, threads = video.encode_frames(np.zeros((2, 270, 480, 3), np.uint8)), cv2.getNumThreads()
+    cv2.setNumThreads(2)
+    try:
+        cv2.resize(np.zeros((99, 99, 3), np.uint8), (2000, 2000))
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert len(pool.apply_async(decode_clip, (data, 0, 2)).get(timeout=120)) == 2
+    finally:
+        cv2.setNumThreads(threads)
