@@ -25,7 +25,9 @@ _LEAST_DEVIATION = 1e-2  # with still hands or silence, the scores are only roun
 _JAW_WEIGHT = 2.5  # its peak is so many times as high as that of gestures
 _RANGE_SHARPNESS, _RANGE_TAIL = 0.8, 0.01
 _MAX_DRIFT = 0.05  # which includes 24 frames/s taken for 25
-_DRIFT_PRIOR, _DRIFT_SUSPECTED, _DRIFT_FOUND = 0.1, 0.5, 0.9
+# The longer the time, the likelier it is that a clock has drifted by more than the tolerance.
+_DRIFT_PRIOR_FRAMES, _DRIFT_PRIORS = (30 * FRAME_RATE, 60 * FRAME_RATE), (0.1, 0.4)
+_DRIFT_SUSPECTED, _DRIFT_FOUND = 0.5, 0.9
 _TIME_BLOCKS = 120
 
 Stretch = tuple[int, np.ndarray]  # the first frame, and vectors [T, parts, D] from there
@@ -250,7 +252,8 @@ def _drift(scores: _Scores, shifts: np.ndarray, reach: int) -> _Drift:
     level = _log_likelihood_ratio(scores.rows.sum(0)[abs(shifts) <= reach])
     # The sound may also be unrelated, which has a ratio of 1.
     others = np.logaddexp(special.logsumexp(level, b=1 / len(level)), 0)
-    probability = special.expit(special.logit(_DRIFT_PRIOR) + sloping - others)
+    odds = special.logit(np.interp(span, _DRIFT_PRIOR_FRAMES, _DRIFT_PRIORS)) + sloping - others
+    probability = special.expit(odds)
     line, middle = np.unravel_index(np.where(searched, lines, -np.inf).argmax(), lines.shape)
     return _Drift(
         float(probability), float(lines[line, middle]), int(shifts[middle]), int(changes[line])
