@@ -1,6 +1,6 @@
 """How much of the gradients' reduction the backward pass hides, between two nodes on a slow link.
 
-python benchmarks/overlap.py [--clips 24] [--megabits 700] [--repeats 2]
+python benchmarks/overlap.py [--clips 24] [--megabits 1000] [--repeats 2]
 
 It needs root and iproute2. Each node is a network namespace with one worker on one thread, and `tc`
 limits the link between them. The same full-size forward and backward pass is timed without any
@@ -71,7 +71,7 @@ def run(words: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clips", type=int, default=24, help="for each worker")
-    parser.add_argument("--megabits", type=int, default=700, help="a second, each way")
+    parser.add_argument("--megabits", type=int, default=1000, help="a second, each way")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--rank", type=int, help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)

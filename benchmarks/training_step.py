@@ -24,8 +24,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from jegal.corpus.clips import Clip
 from jegal.corpus.dataset import ClipDataset
-from jegal.corpus.reading import Track
 from jegal.corpus.samples import Sample
+from jegal.corpus.track import Track
 from jegal.media.mel import log_mel
 from jegal.models.encoders.text import LanguageModel, language_model
 from jegal.models.precision import autocast, training_dtype
