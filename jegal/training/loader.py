@@ -3,6 +3,7 @@
 import gc
 import io
 import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -22,6 +23,8 @@ _STEPS_AHEAD = 2
 _MOST_PROCESSES = 8
 _TRAINING_THREADS = 2  # one drives the GPU, and one copies batches into pinned memory
 _ALIGNMENT_BYTES = 64
+# Any other way of starting gives each process a copy of the index, network and tokenizer.
+_START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 def default_processes(device: torch.device, cpus: int, remote: bool) -> int:
@@ -52,6 +55,7 @@ class Loader(Generic[Task, Loaded]):
             num_workers=processes,
             prefetch_factor=ahead if processes else None,
             persistent_workers=processes > 0,
+            multiprocessing_context=_START_METHOD if processes else None,
             worker_init_fn=_start_process,
             pin_memory=pinned,
             generator=torch.Generator(),  # or it would draw from the global one
