@@ -1,4 +1,4 @@
-"""The two exceptions that users are meant to see, and others put in one line."""
+"""The exceptions that users are meant to see, and others put in one line."""
 
 import logging
 import re
@@ -20,6 +20,10 @@ _STORAGE_FAULTS = {
 
 class JegalError(ValueError):
     """A mistake that the user can correct. Its message is one line that names the cause."""
+
+
+class TransientError(JegalError):
+    """Workers kept dying, or a server went away. It is no mistake, so a job is tried again."""
 
 
 class StorageError(Exception):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from jegal.cli.interrupts import interruptible
-from jegal.errors import JegalError, StorageError, one_line, storage_fault
+from jegal.errors import JegalError, StorageError, TransientError, one_line, storage_fault
 from jegal.privacy import turn_off_telemetry
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class _ToStandardError(logging.Handler):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 2 for a user's mistake and 3 for a storage fault."""
+    """Returns the exit status: 2 for a user's mistake, and 3 if trying again may help."""
     arguments = sys.argv[1:] if arguments is None else arguments
     turn_off_telemetry()
     # Avoid full garbage collections during imports and at exit, which slow short commands.
@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         resumes = arguments and arguments[0] in _RESUMING
         promise = "; the same command carries on from here" if resumes else ""
         return _end(f"interrupted{promise}", 130)
-    except StorageError as error:
+    except (StorageError, TransientError) as error:
         return _end(str(error), 3)
     except Exception as error:
         if fault := storage_fault(error):

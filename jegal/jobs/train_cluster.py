@@ -16,7 +16,7 @@ from jegal.cluster.session import (
     ray_session,
 )
 from jegal.corpus.reading import Corpus
-from jegal.errors import JegalError, StorageError, storage_fault
+from jegal.errors import JegalError, StorageError, TransientError, storage_fault
 from jegal.jobs.runs import RunFolder
 from jegal.settings import Settings
 
@@ -92,7 +92,7 @@ def run_workers(
                 raise StorageError(f"{fault}; the same command resumes the training") from error
             cause = str(error).strip().splitlines()[-1][:300]
             logs = kept_logs() or log_folder()
-            raise JegalError(
+            raise TransientError(
                 f"training failed for good ({cause}); the logs are in {logs}, "
                 "and the same command resumes it"
             ) from error

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, TransientError
 from jegal.outages import FIRST_CONTACT_SECONDS
 from jegal.privacy import private_environment
 from jegal.storage import Location
@@ -76,14 +76,16 @@ def _first_cause(error: BaseException) -> str:
 @contextmanager
 def one_line_errors(context: str = "MLflow failed") -> Iterator[None]:
     from mlflow.exceptions import MlflowException
-    from sqlalchemy.exc import DatabaseError
+    from sqlalchemy.exc import DatabaseError, OperationalError
 
     try:
         with using_mlflow():
             yield
     except (MlflowException, DatabaseError, sqlite3.DatabaseError) as error:
         cause = without_password(str(error).splitlines()[0])
-        raise JegalError(f"{context}: {cause[:300]}") from error
+        # MLflow words a request that ran out of retries in this way, and gives it no own class.
+        is_outage = isinstance(error, OperationalError) or cause.startswith("API request to http")
+        raise (TransientError if is_outage else JegalError)(f"{context}: {cause[:300]}") from error
 
 
 def without_password(text: str) -> str:

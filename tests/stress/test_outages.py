@@ -1,9 +1,12 @@
 """A service that is away at the start is one line, at once. Nothing listens on port 1."""
 
+from importlib import import_module
+
 import pytest
 
-from jegal.errors import StorageError
+from jegal.errors import StorageError, TransientError
 from jegal.registry.client import Registry
+from jegal.registry.store import one_line_errors
 from jegal.storage import Location
 from tests.small import tiny_options
 
@@ -35,3 +38,9 @@ def test_a_worker_that_starts_in_an_outage_does_not_give_up(monkeypatch, tmp_pat
     monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")  # the driver of a submitted job
     with pytest.raises(StorageError, match="S3 does not answer"):
         Location.of("s3://gone/corpus").exists()
+
+
+def test_mlflow_that_goes_away_midway_is_no_mistake(monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with pytest.raises(TransientError, match="MLflow failed"), one_line_errors():
+        import_module("mlflow").MlflowClient("http://127.0.0.1:1").get_run("0")
