@@ -191,16 +191,17 @@ def pretrain(root: Location, old_root: str, released: Released) -> None:
         assignments = [f"sync.network={kind}", "sync.input=rgb", "training.batch_size=2"]
         old = released("pretrain", old_root, assignments, 6)["cpu"]
         settings = resolve_settings("keypoints", None, assignments)
+        network = sync_network(settings.sync, None)
         batches = SyncBatches(
             tracks=Corpus(root).tracks()[: data.CROP_TRACKS],
             read=SampleReader(root, CROPS),
-            network=sync_network(settings.sync, None),
+            network=network,
             settings=settings,
             processes=1,
         )
         new = data.rates((len(parts[0].visual) for parts in batches(0, 0)), 12, 4)["cpu"]
         (part,), began = next(batches(0, 0)), time.process_time()
-        part.inputs(settings.sync)
+        part.inputs(network, settings.sync)
         moved = (time.process_time() - began) / len(part.visual)
         print(f"RGB pretrain with the {kind} network, clips for each second of CPU time")
         show("f5dff15", old)
@@ -250,7 +251,10 @@ def released_version(folder: Path) -> Iterator[Released]:
             print(json.dumps(request), file=process.stdin, flush=True)
             return json.loads(process.stdout.readline())
 
-        yield call
+        try:
+            yield call
+        finally:
+            process.kill()  # a forked loader process may hold its input open
 
 
 @contextmanager
