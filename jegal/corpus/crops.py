@@ -49,7 +49,7 @@ def _write_rgb(picture: av.VideoFrame, frame: np.ndarray) -> None:
         np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
         for plane in picture.planes
     )
-    planes = [luma]
+    planes: list[np.ndarray] = [luma]
     for plane in chroma:  # its samples lie between two rows of luma, and on its even columns
         even = cv2.resize(plane, (plane.shape[1], len(luma)), interpolation=cv2.INTER_LINEAR_EXACT)
         following = cv2.copyMakeBorder(even[:, 1:], 0, 0, 0, 1, cv2.BORDER_REPLICATE)
