@@ -100,7 +100,7 @@ def growth(scratch: Path, count: int) -> None:
             for command in (
                 ["preprocess", sources, "--out", corpus],
                 ["train", corpus, *model, *workspace],
-                ["evaluate", "jegal", corpus, *workspace],
+                ["evaluate", "models:/jegal@champion", corpus, *workspace],
             ):
                 proxy.reset()
                 spent, driver = measured(scratch, *command)
