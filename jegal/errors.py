@@ -17,6 +17,12 @@ _STORAGE_FAULTS = {
     "Input/output error": "the disk reports an input/output error",
 }
 
+HOW_TO_GET_A_MODEL = (
+    "MODEL is `released` for the authors' weights, hf://OWNER/NAME for a shared model, or the "
+    "folder or models:/ URI of one that `jegal train` or `jegal demo` made"
+)
+NO_SOURCE = "name a video, keypoints, a folder or a manifest after the model. " + HOW_TO_GET_A_MODEL
+
 
 class JegalError(ValueError):
     """A mistake that the user can correct. Its message is one line that names the cause."""

@@ -5,10 +5,14 @@ import hashlib
 import json
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
+from typing import TypeGuard
 
 from jegal.errors import JegalError, StorageError, storage_fault
 from jegal.privacy import private_environment
@@ -24,6 +28,9 @@ _HASHED_FILES = [
     *("merges.txt", "added_tokens.json", "special_tokens_map.json"),
 ]
 _CONTENT_HASH = "sha256:"
+BUNDLED = "encoders"  # the folder in which an exported model holds copies of its encoders
+# The keys in which transformers notes where a model's files were.
+_PLACE_KEYS = re.compile(r"_?name_or_path|\w+_file")
 
 
 def cache_folder() -> Path:
@@ -38,6 +45,8 @@ def fetch_model(name: str, revision: str | None = None) -> Path:
 
     With a `revision` from `revision_of`, exactly that one. Without, the cached one if there is one.
     """
+    if is_content_hash(revision) and name.startswith(f"{BUNDLED}/") and _kept(revision).is_dir():
+        return _kept(revision)
     if os.path.isdir(name):  # noqa: PTH112 (which takes a name of any length)
         if revision is not None and (found := revision_of(name)) != revision:
             raise JegalError(
@@ -45,7 +54,7 @@ def fetch_model(name: str, revision: str | None = None) -> Path:
                 "needed. Put the earlier files back, or train again with these"
             )
         return Path(name)
-    if revision is not None and revision.startswith(_CONTENT_HASH):
+    if is_content_hash(revision):
         raise JegalError(f"the folder {name}, which held a model that is needed, does not exist")
     try:
         return _cached(name, revision) or _download(name, revision)
@@ -72,6 +81,48 @@ def revision_of(folder: str | Path) -> str:
         version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         digest.update(name.encode() + _file_digest(folder / name, version))
     return _CONTENT_HASH + digest.hexdigest()[:32]
+
+
+def is_content_hash(revision: str | None) -> TypeGuard[str]:
+    """Whether it is the revision of a folder, and not a commit on the Hub."""
+    return bool(re.fullmatch(f"{_CONTENT_HASH}[0-9a-f]+", revision or ""))
+
+
+def bundle_model(name: str, revision: str | None, target: Path) -> str:
+    """Copy what decides a model's output, without any paths in it. Returns the copy's revision."""
+    folder = fetch_model(name, revision)
+    target.mkdir(parents=True)
+    for file in _matching(_file_names(folder), _HASHED_FILES):
+        shutil.copyfile(folder / file, target / file)
+        if file.endswith("config.json"):
+            text = (target / file).read_bytes()
+            if (public := json.loads(text, object_hook=_without_places)) != json.loads(text):
+                (target / file).write_text(json.dumps(public, indent=2))
+    return revision_of(target)
+
+
+def keep_bundled_models(model_folder: Path) -> None:
+    """Cache the encoders that an exported model brings, where `fetch_model` finds them."""
+    for folder in (model_folder / BUNDLED).glob("*/"):
+        if (kept := _kept(revision_of(folder))).is_dir():
+            continue
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
+            copy = shutil.copytree(folder, Path(scratch, "copy"))
+            with suppress(OSError):  # another command was quicker
+                copy.rename(kept)
+
+
+def _kept(revision: str) -> Path:
+    return cache_folder() / BUNDLED / revision.removeprefix(_CONTENT_HASH)
+
+
+def _without_places(config: dict[str, object]) -> dict[str, object]:
+    return {
+        key: value
+        for key, value in config.items()
+        if not (isinstance(value, str) and _PLACE_KEYS.fullmatch(key))
+    }
 
 
 @cache

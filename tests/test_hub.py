@@ -1,16 +1,13 @@
-import hashlib
 import json
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from huggingface_hub import constants, file_download, hf_api, snapshot_download
+from huggingface_hub import snapshot_download
 
 from jegal import hub
 from jegal.errors import JegalError
+from tests.hub_server import FIRST, NAME, SECOND, hub_server
 
-NAME, FIRST, SECOND = "lab/encoder", "a" * 40, "b" * 40
 SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
 
 
@@ -28,54 +25,11 @@ def model_files(weights):
     }
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        server, path = self.server, self.path.partition("?")[0]
-        server.requests.append(path)
-        asked, _, file = path.partition("/resolve/")[2].partition("/")
-        asked = asked or path.partition("/revision/")[2] or "main"
-        commit = server.main if asked == "main" else asked
-        if commit not in server.commits or file in server.failing or server.away:
-            self.send_error(404)
-            return
-        files = server.commits[commit]
-        listing = {"id": NAME, "sha": commit, "siblings": [{"rfilename": name} for name in files]}
-        body = files[file] if file else json.dumps(listing).encode()
-        self.send_response(200)
-        self.send_header("X-Repo-Commit", commit)
-        self.send_header("ETag", hashlib.sha256(body).hexdigest())
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """A stand-in for the Hub, and empty caches."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.commits = {FIRST: model_files("first"), SECOND: model_files("second")}
-    server.main, server.failing, server.away, server.requests = FIRST, [], False, []
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    endpoint = f"http://127.0.0.1:{server.server_port}"
-    # huggingface_hub reads HF_ENDPOINT and its other variables once, when it is imported.
-    template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
-    monkeypatch.setattr(constants, "ENDPOINT", endpoint)
-    monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(hf_api.api, "endpoint", endpoint)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
-    monkeypatch.setenv("JEGAL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    assert file_download.hf_hub_url(NAME, "config.json").startswith(endpoint)
-    yield server
-    server.shutdown()
-    server.server_close()
+    commits = {FIRST: model_files("first"), SECOND: model_files("second")}
+    with hub_server(commits, tmp_path, monkeypatch) as server:
+        yield server
 
 
 def test_a_model_is_downloaded_once_with_one_form_of_its_weights(server):

@@ -52,7 +52,7 @@ def load(
     asr: str | None = None,
     workspace: File | None = None,
 ) -> "Model":
-    """Open a model folder, local or on S3, or an MLflow URI such as `models:/jegal@champion`.
+    """Open `released`, `hf://OWNER/NAME`, a model folder, local or on S3, or an MLflow URI.
 
     `precision="float32"` turns off reduced precision. `asr` is the Whisper model that transcribes
     speech, or "none". URIs are looked up at `MLFLOW_TRACKING_URI`, or else in the `workspace`.
@@ -88,7 +88,7 @@ class Model:
 
     @property
     def name(self) -> str:
-        """What it was loaded from, with an alias resolved to its version."""
+        """What it was loaded from, with an alias or a revision resolved."""
         return self._stored.name
 
     @property

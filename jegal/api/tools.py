@@ -13,8 +13,9 @@ from jegal.diarisation.results import DEFAULT_CONFIDENCE, Evidence, Speaking, ch
 from jegal.diarisation.turns import find_turns
 from jegal.inference.embedding import MODALITIES, Embedding
 from jegal.inference.model import with_words
-from jegal.recordings.options import ReadingOptions, with_options
+from jegal.recordings.options import FormatOptions, ReadingOptions, with_options
 from jegal.recordings.sources import one_source
+from jegal.registry.loading import pinned
 from jegal.spotting.results import Spotting
 from jegal.spotting.spot import spot_source
 from jegal.transcripts.word import Word
@@ -33,7 +34,7 @@ def embed(
     use: str | Collection[str] = MODALITIES,
     precision: Precision = "auto",
     workspace: File | None = None,
-    **options: Unpack[ReadingOptions],
+    **options: Unpack[FormatOptions],
 ) -> Embedding:
     """Embed any of the inputs given, of any length: a vector for each frame and each word.
 
@@ -81,6 +82,7 @@ def spot(
     source = one_source(without_tensor(video), audio, transcript, language)
     (source,) = with_options([replace(source, tier=tier, start=start, end=end)], options)
     wanted = (word,) if isinstance(word, str) else tuple(word)
+    model = pinned(model) if isinstance(model, str) else model
     with for_inference(model, precision, workspace) as opened:
         named, name = (opened, str(model)) if isinstance(model, File) else model._as_it_is(opened)
         return spot_source(

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import inspect
 import logging
 import re
 import sys
@@ -9,7 +10,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from jegal.cli.interrupts import interruptible
-from jegal.errors import JegalError, StorageError, TransientError, one_line, storage_fault
+from jegal.errors import (
+    HOW_TO_GET_A_MODEL,
+    JegalError,
+    StorageError,
+    TransientError,
+    one_line,
+    storage_fault,
+)
 from jegal.privacy import turn_off_telemetry
 
 if TYPE_CHECKING:
@@ -58,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Sequence[str]) -> None:
     """The imports are inside, so that a Ctrl-C during them is handled too."""
-    from cyclopts import CycloptsError
+    from cyclopts import CycloptsError, MissingArgumentError
 
     from jegal.cli.commands import app
 
@@ -66,7 +74,9 @@ def _run(arguments: Sequence[str]) -> None:
     try:
         app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        raise JegalError(str(error)) from error
+        command = error.target if isinstance(error, MissingArgumentError) else None
+        takes_model = command and "model" in inspect.signature(command).parameters
+        raise JegalError(f"{error} {HOW_TO_GET_A_MODEL if takes_model else ''}") from error
 
 
 def _reach_buckets(arguments: Sequence[str]) -> None:

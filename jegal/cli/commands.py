@@ -43,6 +43,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     *search.COMMANDS,
     *speaker.COMMANDS,
     sync.sync,
+    models.export,
     models.import_released,
     models.fetch_models,
     *cluster.COMMANDS,

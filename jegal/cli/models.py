@@ -1,6 +1,7 @@
 """Getting models, and embedding with them."""
 
 import logging
+import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -25,7 +26,6 @@ def embed(
     words: str | None = None,
     text: str | None = None,
     use: str = "video,audio,text",
-    cropped: bool = False,
     language: str | None = None,
     reading: Reading = Reading(),
     asr: Asr = None,
@@ -38,7 +38,7 @@ def embed(
     Parameters
     ----------
     model
-        A folder, or an MLflow URI such as models:/jegal@champion.
+        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     source
         A video, keypoints, a folder, a manifest or a corpus.
     out
@@ -51,8 +51,6 @@ def embed(
         A sentence, which needs no times.
     use
         Which of video, audio and text to use, where they exist.
-    cropped
-        The video is already cropped to one person.
     language
         The language spoken. By default it is detected.
     precision
@@ -77,7 +75,6 @@ def embed(
         text=text,
         language=language,
         use=use,
-        cropped=cropped,
         reading=reading.options(),
     )
     summary: dict[str, Any] = {"out": str(target), "embedded": 0, "rejected": []}
@@ -108,6 +105,40 @@ def _counted(
     warn_rejected(*summary["rejected"])
 
 
+def export(
+    model: str,
+    /,
+    *,
+    out: str,
+    license: str | None = None,
+    workspace: Workspace = None,
+    json: Json = False,
+) -> None:
+    """Write a model and its card to a folder that is ready for `hf upload`.
+
+    Parameters
+    ----------
+    model
+        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
+    out
+        A new or empty folder. It gets no path of this machine and nothing about your recordings.
+    license
+        The licence of your weights, by its name on Hugging Face, such as cc-by-4.0.
+    """
+    from jegal.jobs.export import export_model
+    from jegal.jobs.import_released import check_target
+    from jegal.registry.loading import fetched
+    from jegal.storage import Location
+    from jegal.workspace import workspace_at
+
+    check_target(target := Location.of(out), workspace_at(workspace))
+    with fetched(model, workspace_at(workspace)) as stored:
+        export_model(stored.folder, target, license)
+    if json:
+        print_json({"model": stored.name, "out": str(target)})
+    log.info("Wrote %s. Read its README.md, then: hf upload OWNER/NAME %s .", out, shlex.quote(out))
+
+
 def import_released(
     *,
     gestsync: Path | None = None,
@@ -132,14 +163,14 @@ def import_released(
     """
     if bool(gestsync) != bool(jegal):
         raise JegalError("give both --gestsync and --jegal, or neither to download them")
-    from jegal.jobs.download import RELEASED_URL, download_released
     from jegal.jobs.import_released import check_target, import_released
+    from jegal.registry.released import download_released
     from jegal.storage import Location
     from jegal.workspace import workspace_at
 
     target = Location.of(out) if out else None
     check_target(target, workspace_at(workspace))
-    files = (gestsync, jegal) if gestsync and jegal else download_released(url or RELEASED_URL)
+    files = (gestsync, jegal) if gestsync and jegal else download_released(url)
     model = import_released(*files, target, workspace_at(workspace))
     print_json({"model": model}) if json else show(model)
 

@@ -60,6 +60,8 @@ class Reading:
     """The keypoints' axis that points up, such as y, -y or z."""
     channel: str | None = None
     """The one sound channel to use, counted from 1, or left or right."""
+    cropped: bool = False
+    """The video is already cropped to one person, so a model of pictures sees all of it."""
 
     def options(self) -> "ReadingOptions":
         return cast("ReadingOptions", asdict(self))

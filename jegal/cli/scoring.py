@@ -34,7 +34,7 @@ def evaluate(
     Parameters
     ----------
     model
-        A folder, or an MLflow URI such as models:/jegal@champion.
+        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     corpus_or_models
         A folder that `jegal preprocess` wrote. With --benchmark, any more models instead.
     benchmark

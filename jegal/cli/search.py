@@ -36,7 +36,7 @@ def index(
     Parameters
     ----------
     model
-        A folder, or an MLflow URI such as models:/jegal@champion.
+        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     source
         A video, keypoints, a folder, a manifest or a corpus.
     out
@@ -51,7 +51,9 @@ def index(
         auto is bfloat16 where the hardware has it.
     """
     from jegal.api.search import add_to_index
+    from jegal.registry.loading import pinned
 
+    model = pinned(model)
     done = add_to_index(
         model,
         source,

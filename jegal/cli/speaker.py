@@ -28,7 +28,7 @@ def speaker(
     Parameters
     ----------
     model
-        A folder, or an MLflow URI such as models:/jegal@champion.
+        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     videos
         Videos, everyone's keypoints, folders or manifests.
     out

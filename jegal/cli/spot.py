@@ -44,7 +44,7 @@ def spot(
     Parameters
     ----------
     model
-        A folder, or an MLflow URI such as models:/jegal@champion.
+        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     videos
         Videos, keypoints, folders or manifests.
     out

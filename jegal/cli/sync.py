@@ -33,7 +33,8 @@ def sync(
     Parameters
     ----------
     model
-        A folder, or an MLflow URI such as models:/gestsync@champion. --offset needs none.
+        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/gestsync@champion.
+        --offset needs none.
     sources
         Videos, keypoints, folders or manifests.
     out

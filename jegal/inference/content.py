@@ -47,7 +47,8 @@ def embed_words(
             audio=None if audio is None else audio[sample_range],
         )
 
-    windows, kept = word_windows(spans, encoder.network.settings.window_frames), []
+    settings = encoder.network.settings
+    windows, kept = word_windows(spans, settings.window_frames, settings.window_words), []
     while batch := list(islice(windows, _WINDOWS_AT_ONCE)):
         embedded = encoder.contents([sample(window) for window, _ in batch])
         kept += [vectors[middle] for vectors, (_, middle) in zip(embedded, batch, strict=True)]

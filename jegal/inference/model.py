@@ -30,7 +30,7 @@ from jegal.models.folder import (
 from jegal.models.precision import compute_dtype, default_device
 from jegal.recordings.alignment import TextAligner
 from jegal.recordings.lengths import check_words
-from jegal.recordings.options import ReadingOptions, with_options
+from jegal.recordings.options import FormatOptions, with_options
 from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.sources import one_source
@@ -109,7 +109,7 @@ class JegalModel:
         cropped: bool = False,
         language: str | None = None,
         use: Collection[str] = MODALITIES,
-        **options: Unpack[ReadingOptions],
+        **options: Unpack[FormatOptions],
     ) -> Embedding:
         """As `jegal.embed`."""
         use = check_modalities(use)
@@ -138,14 +138,14 @@ class JegalModel:
         gesture, visible = self.gestures.of_recording(recording) if recording else (None, None)
         return Embedding(gesture=gesture, visible=visible, content=content, words=found)
 
-    def embed_source(
-        self, source: Source, use: Collection[str] = MODALITIES, cropped: bool = False
-    ) -> Embedding:
+    def embed_source(self, source: Source, use: Collection[str] = MODALITIES) -> Embedding:
         """Embed all that a listed recording has of `use`. Speech with no text is transcribed."""
         uses_video = "video" in use and bool(source.keypoints or source.features or source.video)
         uses_speech = ("audio" in use or "text" in use) and self._may_find_words(source)
         if uses_video:
-            recording = self.visual.open(source, cropped=cropped, needs_sound=uses_speech)
+            recording = self.visual.open(
+                source, cropped=bool(source.cropped), needs_sound=uses_speech
+            )
         else:
             recording = Recording(replace(source, keypoints=None, features=None))
         first, gesture, visible, content, found = recording.frames.start, None, None, None, []

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 _CHUNK_FRAMES = 250
-_MAX_WORDS, _CONTEXT_WORDS = 80, 10  # well inside a text encoder's 512 tokens
+_MAX_CONTEXT_WORDS = 10
 
 
 def margin(window_frames: int) -> int:
@@ -55,18 +55,21 @@ def over_frame_windows(
     return np.concatenate(vectors)
 
 
-def word_windows(spans: np.ndarray, window_frames: int) -> Iterator[tuple[slice, slice]]:
+def word_windows(
+    spans: np.ndarray, window_frames: int, window_words: int
+) -> Iterator[tuple[slice, slice]]:
     """For words with `spans` [W, 2] in order: each window's words, and which of those to keep."""
     starts, stops = spans[:, 0], np.maximum.accumulate(spans[:, 1])
     context, word = margin(window_frames), 0
+    context_words = min(_MAX_CONTEXT_WORDS, window_words // 4)
     while word < len(spans):
-        first = max(word - _CONTEXT_WORDS, int(np.searchsorted(starts, starts[word] - context)))
+        first = max(word - context_words, int(np.searchsorted(starts, starts[word] - context)))
         first = min(first, word)
         fitting = int(np.searchsorted(stops, starts[first] + window_frames, side="right"))
-        stop = max(word + 1, min(fitting, first + _MAX_WORDS))
+        stop = max(word + 1, min(fitting, first + window_words))
         kept = stop
         if stop < len(spans):
             inner = int(np.searchsorted(stops, stops[stop - 1] - context, side="right"))
-            kept = max(word + 1, inner, stop - _CONTEXT_WORDS)
+            kept = max(word + 1, inner, stop - context_words)
         yield slice(first, stop), slice(word - first, kept - first)
         word = kept

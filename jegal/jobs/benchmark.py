@@ -68,7 +68,9 @@ def benchmark(
     results = []
     for index, (model, (description, reference)) in enumerate(zip(stored, facts, strict=True)):
         own = {clip: each[index] for clip, each in embedded.items()}
-        evidence = [Evidence(each, own, reference, description.threshold) for each in listed]
+        evidence = [
+            Evidence(each, own, reference, description.lone_word_threshold) for each in listed
+        ]
         sections = []
         with progress_bar("Ranking", sum(len(each.rows) for each in evidence)) as bar:
             for each in evidence:

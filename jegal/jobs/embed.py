@@ -47,7 +47,6 @@ class Given:
     text: str | None
     language: str | None
     use: str
-    cropped: bool
     reading: ReadingOptions
 
 
@@ -75,16 +74,14 @@ def embed_input(
     sources = [replace(source, language=given.language or source.language) for source in sources]
     if len(sources) == 1 and main_file(sources[0]) == origin:
         model = SerialisedModel.of(folder).open(precision, asr)
-        return True, [
-            (origin.name, model.embed_source(_with(given, sources[0]), use, given.cropped))
-        ]
+        return True, [(origin.name, model.embed_source(_with(given, sources[0]), use))]
     if given.audio or given.words or given.text:
         raise JegalError(
             "--audio, --words and --text go with one recording; for many, use a manifest"
         )
     if is_corpus:
         return False, _embed_corpus(folder, Corpus(origin), use, precision)
-    return False, _embed_sources(folder, origin, sources, use, given.cropped, precision, asr)
+    return False, _embed_sources(folder, origin, sources, use, precision, asr)
 
 
 def stored_features(folder: Path, corpus: Corpus) -> str | None:
@@ -121,7 +118,6 @@ def _embed_sources(
     origin: Location,
     sources: list[Source],
     use: Collection[str],
-    cropped: bool,
     precision: str,
     asr: str | None,
 ) -> Iterator[Named]:
@@ -132,7 +128,7 @@ def _embed_sources(
         else:
             present.append(source)
     seconds, light = list(map(likely_seconds, present)), all(map(is_light, present))
-    worker = partial(_source_embedder, SerialisedModel.of(folder), precision, asr, use, cropped)
+    worker = partial(_source_embedder, SerialisedModel.of(folder), precision, asr, use)
     tracks = "video" in use and any(map(is_tracked, present))
     work = Work("Embedding", worker, present, seconds, gpu=True, light=light, tracks=tracks)
     for source, result in execute(work, origin):
@@ -158,9 +154,8 @@ def _source_embedder(
     precision: str,
     asr: str | None,
     use: Collection[str],
-    cropped: bool,
 ) -> Callable[[Source], Embedding]:
-    return partial(serialised.open(precision, asr).embed_source, use=use, cropped=cropped)
+    return partial(serialised.open(precision, asr).embed_source, use=use)
 
 
 def _track_embedder(

@@ -1,7 +1,7 @@
 """Frozen encoders' features of a corpus's crops and sound, computed once and stored with it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -32,8 +32,9 @@ from jegal.models.folder import (
 )
 from jegal.models.gestsync.frozen import VisualFeatures
 from jegal.models.precision import compute_dtype, default_device
+from jegal.models.provenance import REGISTERED_URI, RELEASED_NAME
 from jegal.recordings.options import ReadingOptions
-from jegal.registry.loading import fetched
+from jegal.registry.loading import StoredModel, fetched
 from jegal.settings import ModelSettings, Settings
 from jegal.storage import Location, prefetched
 
@@ -45,15 +46,24 @@ def backbone_folder(model: str, workspace: Location) -> Iterator[Path]:
     """The model folder that `model.backbone` names. There is no random stand-in for it."""
     with ExitStack() as stack:
         try:
-            folder = stack.enter_context(fetched(model, workspace)).folder
+            folder = _backbone(model, workspace, stack).folder
             if read_description(folder).backbone is None:
                 raise JegalError("it has no GestSync network")
         except JegalError as error:
             raise JegalError(
-                f"the backbone {model} has no weights ({error}): run `jegal import-released` to "
-                "get the authors', or name a pretrained model with --set model.backbone=MODEL"
+                f"the backbone {model} has no weights: {error}. --set model.backbone=MODEL names "
+                "another"
             ) from error
         yield folder
+
+
+def _backbone(model: str, workspace: Location, stack: ExitStack) -> StoredModel:
+    """The `paper` preset takes the authors' weights from the registry, or else from the cache."""
+    if model == REGISTERED_URI:
+        with suppress(JegalError):
+            return stack.enter_context(fetched(model, workspace))
+        model = RELEASED_NAME
+    return stack.enter_context(fetched(model, workspace))
 
 
 def check_crops(corpus: Corpus) -> str:

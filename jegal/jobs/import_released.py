@@ -6,14 +6,12 @@ from pathlib import Path
 from jegal.errors import JegalError
 from jegal.inference.model import open_model
 from jegal.models.card import model_card
-from jegal.models.folder import BACKBONE, Description, save_model, save_weights
-from jegal.models.released import convert_released, released_settings
+from jegal.models.provenance import REGISTERED_NAME
+from jegal.models.released import write_released
 from jegal.registry.client import Registry
 from jegal.settings import flatten
 from jegal.storage import Location
 from jegal.workspace import check_lasting, copy_folder
-
-REGISTERED_NAME = "jegal-released"
 
 
 def check_target(out: Location | None, workspace: Location) -> None:
@@ -24,16 +22,8 @@ def check_target(out: Location | None, workspace: Location) -> None:
 
 def import_released(gestsync: Path, jegal: Path, out: Location | None, workspace: Location) -> str:
     """Returns what to give other commands as their MODEL."""
-    network, backbone = convert_released(gestsync, jegal)
-    description = Description(
-        settings=released_settings(),
-        inputs=network.inputs,
-        origin={"released": "Hegde, Prajwal, Kwon and Zisserman's JEGAL and GestSync checkpoints"},
-    )
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "model")
-        save_model(folder, description, network.state_dict())
-        save_weights(folder / BACKBONE, backbone.state_dict())
+        description = write_released(gestsync, jegal, folder := Path(scratch, "model"))
         if out:
             copy_folder(Location.of(folder), out)
             return str(out)

@@ -12,7 +12,7 @@ from typing import Any
 from jegal.background import concurrently
 from jegal.errors import JegalError
 from jegal.jobs.recipes import Recipe, changed_by_release, what_changed
-from jegal.registry.loading import StoredModel
+from jegal.registry.loading import StoredModel, pinned
 from jegal.settings import SYNC_SHAPE, Changes, Settings, flatten, resolve_settings
 from jegal.storage import Location
 from jegal.workspace import check_lasting, workspace_at
@@ -63,8 +63,12 @@ def make_request(
         if pretraining and before.backbone:
             defaults |= flatten(before.backbone.model_dump(include=SYNC_SHAPE), "sync.")
         defaults["training.warmup_steps"] = 0
+    settings = resolve_settings(preset, config, changes, defaults)
+    if settings.model.backbone and not init:  # so that the run records, and keeps to, one commit
+        model = settings.model.model_copy(update={"backbone": pinned(settings.model.backbone)})
+        settings = settings.model_copy(update={"model": model})
     return Request(
-        settings=resolve_settings(preset, config, changes, defaults),
+        settings=settings,
         workspace=workspace_at(workspace),
         name=name,
         register_as=register_as,

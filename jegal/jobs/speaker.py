@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jegal.diarisation import writing
 from jegal.diarisation.files import check_target, write_turns
 from jegal.diarisation.results import DEFAULT_CONFIDENCE, Evidence, Speaking, check_confidence
-from jegal.errors import JegalError
+from jegal.errors import NO_SOURCE, JegalError
 from jegal.jobs.executor import Executor, Work
 from jegal.jobs.isolation import Failure
 from jegal.jobs.naming import (
@@ -74,7 +74,7 @@ class Diarised:
 def plan(options: SpeakerOptions) -> Plan:
     """It checks all that it can, so that no work is wasted."""
     if not options.sources:
-        raise JegalError("name a video, keypoints, a folder or a manifest after the model")
+        raise JegalError(NO_SOURCE)
     check_confidence(options.confidence)
     listed = with_options(list_typed(options.sources, None), options.reading)
     if len(listed) > 1 and options.audio:

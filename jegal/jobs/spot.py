@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jegal.errors import JegalError
+from jegal.errors import NO_SOURCE, JegalError
 from jegal.jobs.executor import Work, execute
 from jegal.jobs.isolation import Failure
 from jegal.jobs.naming import (
@@ -237,7 +237,7 @@ def _labels(
 
 def _check_options(request: SpotOptions) -> None:
     if not request.videos:
-        raise JegalError("name a video, a folder or a manifest after the model")
+        raise JegalError(NO_SOURCE)
     if request.threshold is not None and not math.isfinite(request.threshold):
         raise JegalError("--threshold must be a number")
     if request.transcribe and (request.words or request.tier):

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from jegal.backups import write_output, writing_output
-from jegal.errors import JegalError
+from jegal.errors import NO_SOURCE, JegalError
 from jegal.jobs.executor import Executor, Work
 from jegal.jobs.isolation import Failure
 from jegal.jobs.naming import NAME, by_name, check_outputs, file_of, list_typed, with_given
@@ -53,7 +53,7 @@ class Planned(NamedTuple):
 def plan(options: SyncOptions) -> list[Planned]:
     """The recordings to work on. It checks all that it can, so that no work is wasted."""
     if not options.sources:
-        raise JegalError("name a video, keypoints, a folder or a manifest after the model")
+        raise JegalError(NO_SOURCE)
     check_reach(options.reach_frames)
     listed = with_options(list_typed(options.sources, None), options.reading)
     if len(listed) > 1 and options.audio:

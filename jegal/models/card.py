@@ -1,8 +1,9 @@
-"""The model card that the registry shows."""
+"""Model cards: the one that the registry shows, and the one for the Hugging Face Hub."""
 
 from collections.abc import Mapping
 
 from jegal.models.folder import Description
+from jegal.models.provenance import RELEASED_TERMS, from_released
 
 
 def model_card(description: Description, best_epoch: Mapping[str, float] | None = None) -> str:
@@ -25,10 +26,11 @@ def model_card(description: Description, best_epoch: Mapping[str, float] | None 
     if "released" in origin:
         lines.append(f"- Imported from {origin['released']}; their terms apply.")
     else:
-        kind = "**synthetic** corpus" if origin["synthetic"] else "corpus"
+        kind = "**synthetic** corpus" if origin.get("synthetic") else "corpus"
+        corpus = f"the {kind} `{origin['corpus']}`" if "corpus" in origin else f"a {kind}"
         lines += [
-            f"- Trained on the {kind} `{origin['corpus']}`, split by {origin['split_by']}.",
-            f"- {recipe}. The run's `model.json` has every setting.",
+            f"- Trained on {corpus}, split by {origin.get('split_by', 'an unknown rule')}.",
+            f"- {recipe}. Its `model.json` has every setting.",
         ]
     inputs, model = description.inputs, settings.model
     for name, revision in (
@@ -48,3 +50,54 @@ def model_card(description: Description, best_epoch: Mapping[str, float] | None 
         "have not agreed to it."
     )
     return "\n".join(lines)
+
+
+def hub_card(description: Description, licence: str | None) -> str:
+    """The README.md of an exported model, with the metadata that the Hub reads."""
+    if from_released(description.origin):
+        licence, terms = (
+            "other",
+            f"This model holds or builds on released weights. {RELEASED_TERMS}",
+        )
+    elif licence:
+        terms = f"The weights are offered under the licence `{licence}`."
+    else:
+        licence = "unknown"
+        terms = "Whoever trained these weights has named no licence, so ask them before any use."
+    if description.backbone and description.backbone.input == "rgb" and licence != "other":
+        terms += " If its RGB backbone came from the JEGAL authors' checkpoints, their terms apply."
+    command = "spot" if description.kind == "jegal" else "sync"
+    no_skill = description.kind == "jegal" and not description.skill
+    unmeasured = "\n- Its skill at spotting words has not been measured by jegal." * no_skill
+    return f"""---
+library_name: jegal
+license: {licence}
+tags:
+- co-speech-gesture
+- {description.kind}
+---
+
+# A model of co-speech gesture
+
+{model_card(description)}{unmeasured}
+
+## Use
+
+With this repository's name in place of `OWNER/NAME`:
+
+```sh
+jegal {command} hf://OWNER/NAME talk.mp4
+```
+
+Add `@COMMIT` to the name to keep to one revision.
+
+## Terms
+
+{terms}
+The licence of jegal covers its code only. Each frozen encoder keeps its own terms.
+
+## Data
+
+This folder holds no recordings, transcripts, names or fingerprints of the training data, so
+`jegal evaluate` cannot leave out recordings that the model was trained on.
+"""

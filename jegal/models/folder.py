@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from jegal.errors import JegalError
 from jegal.keypoints.layouts import implied_by
+from jegal.metrics.spotting import THRESHOLD as AUTHORS_THRESHOLD
 from jegal.models.encoders.base import FrozenVisualEncoder
 from jegal.models.encoders.image import ImageFeatures
 from jegal.models.gestsync.base import SyncNetwork
@@ -33,6 +34,8 @@ KNOWS_NO_WORDS = (
     "this is a GestSync model, which knows no words: use it with `sync`, `speaker` or "
     "`evaluate`, or as the model.backbone of `train`"
 )
+# The released weights were trained on clips of at most 10 s and about 20 words.
+RELEASED_WINDOWS = {"window_frames": 250, "window_words": 20}
 # For each format: the settings that it added, with the values that older models were made with.
 _ADDED_IN_FORMAT: dict[int, dict[str, dict[str, Any]]] = {
     2: {"model": {"sync_head": False}, "loss": {"symmetric": False}},
@@ -63,11 +66,23 @@ class Description(BaseModel, frozen=True):
             if version < 3 and inputs["visual"] == "keypoints":
                 inputs.setdefault("layout", implied_by(min(inputs["visual_shape"][0], MAX_VALUES)))
                 inputs.setdefault("motion_version", 1)
+            if "released" in stored["origin"] and "window_words" not in settings["model"]:
+                settings["model"] |= RELEASED_WINDOWS  # earlier imports had longer ones
         return stored
+
+    @property
+    def spots_in_sentences(self) -> bool:
+        """Whether these are the released weights as they came, which use the authors' rule."""
+        return "released" in self.origin and not self.origin.get("changed") and not self.skill
 
     @property
     def threshold(self) -> float:
         """The score from which a word is gestured."""
+        return AUTHORS_THRESHOLD if self.spots_in_sentences else self.lone_word_threshold
+
+    @property
+    def lone_word_threshold(self) -> float:
+        """The same where each word is embedded alone, as `spotting.strokes` scores it."""
         return self.skill.threshold if self.skill else UNMEASURED_THRESHOLD
 
     @property

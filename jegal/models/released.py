@@ -11,8 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from jegal.errors import JegalError
+from jegal.models.folder import BACKBONE, RELEASED_WINDOWS, Description, save_model, save_weights
 from jegal.models.gestsync.rgb import FEATURE_WIDTH, GestSync
 from jegal.models.jegal import Inputs, Jegal
+from jegal.models.provenance import RELEASED_ORIGIN
 from jegal.models.seeding import own_random_state
 from jegal.settings import Settings, resolve_settings
 
@@ -65,8 +67,19 @@ _SIGNATURES = {"GestSync": "net_vid.conv1.weight", "JEGAL": "proj_ip_rgb.0.weigh
 
 def released_settings() -> Settings:
     """The `paper` preset, with what the released weights expect beyond it."""
-    quirks = {"model.last_word_includes_end": True, "model.window_frames": 500}
-    return resolve_settings("paper", defaults=quirks)
+    quirks = {"last_word_includes_end": True, **RELEASED_WINDOWS}
+    return resolve_settings("paper", defaults={f"model.{k}": v for k, v in quirks.items()})
+
+
+def write_released(gestsync: Path, jegal: Path, folder: Path) -> Description:
+    """Make a model folder of the two checkpoints."""
+    network, backbone = convert_released(gestsync, jegal)
+    description = Description(
+        settings=released_settings(), inputs=network.inputs, origin={"released": RELEASED_ORIGIN}
+    )
+    save_model(folder, description, network.state_dict())
+    save_weights(folder / BACKBONE, backbone.state_dict())
+    return description
 
 
 def convert_released(gestsync: Path, jegal: Path) -> tuple[Jegal, GestSync]:

@@ -1,4 +1,4 @@
-"""The options of every command that takes a recording. A manifest has a column for each."""
+"""The options of every command that takes a recording."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -25,10 +25,11 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "coordinates": parse_coordinates,
     "up": parse_up,
     "channel": parse_channel,
+    "cropped": bool,
 }
 
 
-class ReadingOptions(TypedDict, total=False):
+class FormatOptions(TypedDict, total=False):
     """How to read a recording whose own files do not say. docs/keypoints.md describes each."""
 
     fps: float | str | None
@@ -39,19 +40,25 @@ class ReadingOptions(TypedDict, total=False):
     channel: int | str | None
 
 
-def with_options(sources: Iterable[Source], options: ReadingOptions) -> list[Source]:
+class ReadingOptions(FormatOptions, total=False):
+    cropped: bool  # the video already is one person's crop, which an RGB network sees whole
+
+
+def with_options(sources: Iterable[Source], options: FormatOptions) -> list[Source]:
     """Each source, with the options that its own row of a manifest leaves open."""
     return list(iter_with_options(sources, options))
 
 
-def iter_with_options(sources: Iterable[Source], options: ReadingOptions) -> Iterator[Source]:
+def iter_with_options(sources: Iterable[Source], options: FormatOptions) -> Iterator[Source]:
     """The lazy form of `with_options`. An option that suits no source is refused at the end."""
     if unknown := options.keys() - _PARSERS.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given = {name: _PARSERS[name](value) for name, value in options.items() if value is not None}
+    if not given.get("cropped"):  # which must not change a source's key
+        given.pop("cropped", None)
     if isinstance(given.get("layout"), Location):
         given["layout"] = with_size_and_date(given["layout"])
-    of_video = given.keys() & {"channel"}
+    of_video = given.keys() & {"channel", "cropped"}
     only_videos = True
     for source in sources:
         only_videos = only_videos and source.video is not None

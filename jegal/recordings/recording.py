@@ -56,7 +56,7 @@ class Recording:
     """A source with its sidecars, on one clock. Opening it refuses files that do not fit together.
 
     `array` and `samples` stand in for the source's own motion and sound. The array holds keypoints,
-    features, or masked crops. `cropped` says that the video already is one person's crop.
+    features, or masked crops. With `cropped`, the whole video is one track without keypoints.
     `slack_frames` lets the sound differ in length by more than usual. Without `needs_sound`, a
     sound that cannot be used is left out with a note.
 
@@ -246,7 +246,7 @@ class Recording:
     @cached_property
     def _video_tracks(self) -> VideoTracks:
         assert self.source.video is not None
-        return VideoTracks(self.source.video, lambda: self._view.tracker)
+        return VideoTracks(self.source.video, lambda: self._view.tracker, bool(self.source.cropped))
 
     def _cropped_track(self, frames: range) -> Chunk:
         """Pictures that are already one person's crop are one track, with no keypoints."""

@@ -40,6 +40,7 @@ class Source:
     end: float | None = None
     face: tuple[float, float] | None = None  # the speaker's, as x and y from 0 to 1
     channel: int | None = None  # of the sound, counted from 1
+    cropped: bool | None = None  # the video already is one person's crop
     # How keypoints are to be read, where their file does not say.
     fps: float | None = None
     layout: str | Location | None = None  # a layout's name, or a file of joint names

@@ -1,6 +1,7 @@
 """Track a video one segment at a time, and join the segments into person tracks."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -21,9 +22,11 @@ _CACHED_SEGMENTS = 4  # enough for one chunk's margin to be the next one's start
 class VideoTracks:
     """Ask for chunks in order of time, so that a person who reappears keeps their label."""
 
-    def __init__(self, video: Location, tracker: Callable[[], "PersonTracker"]) -> None:
+    def __init__(
+        self, video: Location, tracker: Callable[[], "PersonTracker"], cropped: bool = False
+    ) -> None:
         """`tracker` is called only when a segment has to be tracked, as it loads networks."""
-        self._video, self._tracker = video, tracker
+        self._video, self._tracker, self._cropped = video, tracker, cropped
         self._reidentifier = Reidentifier()
         self._segment = lru_cache(_CACHED_SEGMENTS)(self._track_segment)
 
@@ -50,7 +53,7 @@ class VideoTracks:
                 motion=track.keypoints,
                 layout=MEDIAPIPE,
                 video=track,
-                crops=partial(_tracked_crops, self._video, track),
+                crops=partial(_tracked_crops, self._video, track, self._cropped),
             )
             for person, parts in pieces.items()
             for track in join_tracks(parts)
@@ -64,12 +67,15 @@ class VideoTracks:
 
 
 def _tracked_crops(
-    video: Location, track: VideoTrack, frames: range, steady_mask: bool
+    video: Location, track: VideoTrack, cropped: bool, frames: range, steady_mask: bool
 ) -> Iterator[np.ndarray]:
     from jegal.tracking.crops import masked_crops
 
+    part = track.part(frames.start, frames.stop)
+    if cropped:
+        part = replace(part, framing=part.framing.whole(part.frame_size))
     with video.local_copy() as path:
-        yield from masked_crops(path, track.part(frames.start, frames.stop), steady_mask)
+        yield from masked_crops(path, part, steady_mask)
 
 
 def _joined(gaps: list[Gap]) -> tuple[Gap, ...]:

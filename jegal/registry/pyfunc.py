@@ -13,13 +13,13 @@ from jegal.errors import JegalError
 from jegal.inference.model import JegalModel, SyncModel, open_model
 from jegal.keypoints.options import layout_name
 from jegal.models.gestsync.rgb import FRAME_SHAPE
-from jegal.recordings.options import ReadingOptions
+from jegal.recordings.options import FormatOptions
 from jegal.registry.serving import is_served, readable_file
 from jegal.sync.offset import find_offset
 from jegal.transcripts.word import Word
 
 _INPUTS = ("video", "audio", "words", "text")
-_RECORDING_OPTIONS = tuple(ReadingOptions.__annotations__)
+_RECORDING_OPTIONS = tuple(FormatOptions.__annotations__)
 COLUMNS = (*_INPUTS, "cropped", *_RECORDING_OPTIONS)
 
 

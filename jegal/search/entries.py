@@ -1,7 +1,6 @@
 """What an index keeps of a recording: everyone's clips, and the speaker's gestured words."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,15 @@ import pyarrow as pa
 from jegal.errors import JegalError
 from jegal.inference.model import JegalModel
 from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.recordings.recording import Recording
 from jegal.recordings.source import Source
 from jegal.recordings.speech import Speech
 from jegal.recordings.tracks import Chunk, Gap, PersonTrack, no_person
 from jegal.search.format import ENTRY_SCHEMA, KINDS, Contents, Entries, Kind
 from jegal.spotting.attribution import attribute_words
+from jegal.spotting.rules import Rule
 from jegal.spotting.scoring import MIN_SEEN_SHARE, ChunkStrokes, bounded_spans, track_margin
-from jegal.spotting.strokes import CONTEXT_FRAMES, Strokes
-from jegal.spotting.word_vectors import embed_alone, reference_words
+from jegal.spotting.strokes import Strokes
 from jegal.transcripts.languages import language_code
 from jegal.transcripts.text import join_words
 from jegal.transcripts.word import Word
@@ -58,18 +58,15 @@ class Indexer:
         self.threshold = model.description.threshold if threshold is None else threshold
         training = model.settings.training
         self.lengths = to_frames(training.min_clip_seconds), to_frames(training.max_clip_seconds)
-
-    @cached_property
-    def reference(self) -> np.ndarray:
-        return reference_words(self.model.encoder)
+        self.rule = Rule(model)  # without beats, which would count as gestured
 
     def source(self, source: Source) -> Contents:
         visual, found = self.model.visual, Collector(self)
         recording = visual.open(source, needs_sound=self.words)
         speech = recording.speech(self.model.transcriber) if self.words else Speech([], None)
-        for chunk in recording.chunks(CONTEXT_FRAMES + track_margin(self.model)):
+        for chunk in recording.chunks(self.rule.context_frames + track_margin(self.model)):
             audio = recording.audio(chunk.frames) if speech.words else None
-            found.add(chunk, speech.words, audio, source)
+            found.add(chunk, speech.words, audio, source, recording)
         return found.contents(source.name, speech.language and language_code(speech.language))
 
 
@@ -84,7 +81,12 @@ class Collector:
         self._doubt: str | None = None
 
     def add(
-        self, chunk: Chunk, words: Sequence[Word], audio: np.ndarray | None, source: Source
+        self,
+        chunk: Chunk,
+        words: Sequence[Word],
+        audio: np.ndarray | None,
+        source: Source,
+        recording: Recording | None = None,
     ) -> None:
         """Add a chunk's entries. `audio` starts with the chunk, and is used to attribute words."""
         model, frames = self._indexer.model, chunk.frames
@@ -98,13 +100,16 @@ class Collector:
         spans = bounded_spans(words)
         middles = spans.sum(1) // 2
         inside = np.flatnonzero((frames.start <= middles) & (middles < frames.stop))
+        rule = self._indexer.rule
+        sentences = rule.sentences(words, spans)
         words, spans = [words[index] for index in inside.tolist()], spans[inside]
-        vectors = embed_alone(model.encoder, words)  # text only, or beats would count as gestured
-        around = range(frames.start - CONTEXT_FRAMES, frames.stop + CONTEXT_FRAMES)
-        reference = self._indexer.reference if words else None
-        found = ChunkStrokes(
-            model, around, vectors, spans, reference, source, self._indexer.user_threshold
-        )
+        around = range(frames.start - rule.context_frames, frames.stop + rule.context_frames)
+        heard, sound = frames, audio
+        if sentences and words and recording:  # a sentence may reach beyond the chunk
+            heard = range(max(0, around.start), around.stop)
+            sound = recording.audio(heard)
+        matcher = rule.matcher(words, spans, sentences, sound, heard)
+        found = ChunkStrokes(model, around, matcher, source, self._indexer.user_threshold)
         owners = np.zeros(0, int)
         if words:
             owners = attribute_words(chunk, spans, audio, found.speaker_scores, source)
@@ -116,7 +121,7 @@ class Collector:
                 found.frames(track),
             )
             strokes = Strokes(*(each[said] for each in found.strokes(track)))
-            gestured = strokes.reach(self._indexer.threshold) & found.is_believed(track)
+            gestured = strokes.reach(self._indexer.threshold) & found.believed_words(track)[said]
             if words and not found.is_believed(track):
                 self._doubt = found.doubt(track)
             add = self._entries_of(track, embedded, found.vectors(track))

@@ -82,6 +82,8 @@ class ModelSettings(SettingsGroup):
     """Dropout in the Transformer layers."""
     window_frames: int = Field(default=250, ge=50, le=2000)
     """Longer inputs are embedded in overlapping windows of this length."""
+    window_words: int = Field(default=80, ge=8, le=80)
+    """And of at most this many words, which keeps well inside a text encoder's 512 tokens."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -1,7 +1,7 @@
 """Score the words of one chunk against their speaker's gestures."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from jegal.spotting.attribution import NOBODY, attribute_words
 from jegal.spotting.doubt import doubt_about
 from jegal.spotting.movement import Movement
 from jegal.spotting.results import Match, SpottedWord
-from jegal.spotting.strokes import Strokes, find_strokes
-from jegal.spotting.word_vectors import embed_alone, reference_words
+from jegal.spotting.rules import Matcher, Rule
+from jegal.spotting.sentences import TOO_FEW_WORDS
+from jegal.spotting.strokes import Strokes
 from jegal.tracking.track import NO_PERSON
 from jegal.transcripts.word import Word, word_spans
 
@@ -43,15 +44,13 @@ class ChunkStrokes:
         self,
         model: JegalModel,
         frames: range,
-        words: np.ndarray,
-        spans: np.ndarray,
-        reference: np.ndarray | None,
+        matcher: Matcher,
         source: Source,
         user_threshold: bool,
     ) -> None:
-        """`frames` must reach `CONTEXT_FRAMES` beyond the words, whose vectors are `words`."""
+        """`frames` must reach the rule's `context_frames` beyond the words."""
         self._model, self._frames, self._user_threshold = model, frames, user_threshold
-        self._words, self._spans, self._reference = words, spans, reference
+        self._matcher = matcher
         self.vectors, self.strokes = cache(self._vectors), cache(self._strokes)
         activity = model.settings.preprocess.min_activity
         self.movement = cache(lambda track: Movement.of(track, activity))
@@ -60,9 +59,18 @@ class ChunkStrokes:
     def is_believed(self, track: PersonTrack) -> bool:
         return self._user_threshold or self.doubt(track) is None
 
+    def believed_words(self, track: PersonTrack) -> np.ndarray:
+        """bool [W]"""
+        return (self._user_threshold | ~self._matcher.too_few) & self.is_believed(track)
+
     def speaker_scores(self, track: PersonTrack) -> np.ndarray:
-        """A model that cannot tell gestured words cannot tell whose they are either."""
-        return self.strokes(track).score if self.is_believed(track) else np.zeros(len(self._spans))
+        """A model that cannot tell gestured words cannot tell whose they are either.
+
+        Nor can the authors' rule, by which any frame gives its shares to some word.
+        """
+        if self.is_believed(track) and not self._model.description.spots_in_sentences:
+            return self.strokes(track).score
+        return np.zeros(len(self._matcher.too_few))
 
     def frames(self, track: PersonTrack) -> range:
         """The frames of the file that `vectors` gives, and from which `strokes` counts."""
@@ -73,8 +81,8 @@ class ChunkStrokes:
 
     def _strokes(self, track: PersonTrack) -> Strokes:
         frames = self.frames(track)
-        movement, spans = self.movement(track).take(track.rows(frames)), self._spans - frames.start
-        return find_strokes(self.vectors(track), self._words, spans, self._reference, movement)
+        movement = self.movement(track).take(track.rows(frames))
+        return self._matcher.strokes(self.vectors(track), frames.start, movement)
 
 
 class WordScorer:
@@ -82,16 +90,14 @@ class WordScorer:
         self,
         model: JegalModel,
         recording: Recording,
+        spoken: Sequence[Word],
         person: str | None,
         beats: bool,
         user_threshold: bool,
     ) -> None:
-        self._user_threshold = user_threshold
-        self._model, self._recording, self._person, self._beats = model, recording, person, beats
-
-    @cached_property
-    def _reference(self) -> np.ndarray:
-        return reference_words(self._model.encoder)
+        self._model, self._recording, self._person = model, recording, person
+        self._user_threshold, self.rule = user_threshold, Rule(model, beats)
+        self._sentences = self.rule.sentences(spoken, bounded_spans(spoken))
 
     def __call__(
         self, chunk: Chunk, targets: Sequence[Word], others: Sequence[Word]
@@ -99,12 +105,9 @@ class WordScorer:
         """Score `targets`, without giving verdicts. `others` are the words around them."""
         words = sorted({*targets, *others}, key=lambda word: (word.start, word.end, word.text))
         spans, audio = bounded_spans(words), self._recording.audio(chunk.frames)
-        heard = audio if self._beats else None
-        vectors = embed_alone(self._model.encoder, words, heard, chunk.frames.start)
+        matcher = self.rule.matcher(words, spans, self._sentences, audio, chunk.frames)
         source = self._recording.source
-        found = ChunkStrokes(
-            self._model, chunk.frames, vectors, spans, self._reference, source, self._user_threshold
-        )
+        found = ChunkStrokes(self._model, chunk.frames, matcher, source, self._user_threshold)
         owners = attribute_words(chunk, spans, audio, found.speaker_scores, source, self._person)
         hands = cache(PersonTrack.hands_in_view)
 
@@ -121,7 +124,8 @@ class WordScorer:
             if not found.movement(track).seen[slice(*near)].any():
                 return unseen(word, NO_SHOULDERS, track.person)
             stroke = Strokes(*(each[index] for each in found.strokes(track)))
-            return _scored(word, track, found.frames(track).start, stroke, found.doubt(track))
+            doubt = found.doubt(track) or (TOO_FEW_WORDS if matcher.too_few[index] else None)
+            return _scored(word, track, found.frames(track).start, stroke, doubt)
 
         places = {word: index for index, word in enumerate(words)}
         return [scored(word, places[word]) for word in targets]

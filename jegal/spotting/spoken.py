@@ -23,7 +23,7 @@ from jegal.recordings.speech import (
     middle,
     source_audio,
 )
-from jegal.spotting.strokes import CONTEXT_FRAMES
+from jegal.spotting.rules import Rule
 from jegal.transcripts.cues import timed_words
 from jegal.transcripts.mentions import find_mentions
 from jegal.transcripts.word import Word
@@ -68,7 +68,7 @@ def _near_mentions(model: JegalModel, source: Source, wanted: Sequence[str]) -> 
     times = np.array([(cue.start, cue.end) for cue in transcript.cues], float).reshape(-1, 2)
     if np.isnan(times).any():
         return None
-    language, context = language_of(source, transcript), CONTEXT_FRAMES / FRAME_RATE
+    language, context = language_of(source, transcript), Rule(model).context_frames / FRAME_RATE
     needed = np.zeros(len(times), bool)
     for mention in find_mentions(timed_words(transcript.cues), wanted, language):
         needed |= (times[:, 0] < mention.end + context) & (mention.start - context < times[:, 1])

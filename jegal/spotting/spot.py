@@ -13,7 +13,6 @@ from jegal.recordings.source import Source
 from jegal.spotting.results import SpottedWord, Spotting
 from jegal.spotting.scoring import PAST_THE_END, WordScorer, bounded_spans, track_margin, unseen
 from jegal.spotting.spoken import spoken_words
-from jegal.spotting.strokes import CONTEXT_FRAMES
 from jegal.tracking.reidentification import person_label
 from jegal.transcripts.mentions import find_mentions
 from jegal.transcripts.word import Word
@@ -42,14 +41,15 @@ def spot_source(
     spoken, language = spoken_words(model, recording, words, wanted)
     targets = find_mentions(spoken, wanted, language) if wanted else spoken
     label = None if person is None else person_label(person - 1)
-    score = WordScorer(model, recording, label, beats, threshold is not None)
+    score = WordScorer(model, recording, spoken, label, beats, threshold is not None)
+    context = score.rule.context_frames
     spans, everything = bounded_spans(targets), bounded_spans(spoken)
     found: list[SpottedWord] = []
     people: set[str] = set()
     with tqdm(desc=source.name, total=len(targets), unit=" words", disable=None, delay=2) as bar:
-        for group in _groups(spans):
-            first = max(0, int(spans[group, 0].min()) - CONTEXT_FRAMES)
-            stop = int(spans[group, 1].max()) + CONTEXT_FRAMES
+        for group in _groups(spans, context):
+            first = max(0, int(spans[group, 0].min()) - context)
+            stop = int(spans[group, 1].max()) + context
             chunk = recording.chunk(range(first, stop), track_margin(model))
             if not chunk.frames:
                 break
@@ -68,13 +68,13 @@ def spot_source(
     return result.with_verdicts(own) if threshold is None else result.at(threshold)
 
 
-def _groups(spans: np.ndarray) -> Iterator[slice]:
+def _groups(spans: np.ndarray, context_frames: int) -> Iterator[slice]:
     """Words that are looked at together: near each other, and within a bounded time."""
     first = 0
     for index in range(1, len(spans) + 1):
         if (
             index == len(spans)
-            or spans[index, 0] - spans[index - 1, 1] > 2 * CONTEXT_FRAMES
+            or spans[index, 0] - spans[index - 1, 1] > 2 * context_frames
             or spans[index, 0] - spans[first, 0] > CHUNK_FRAMES
         ):
             yield slice(first, index)

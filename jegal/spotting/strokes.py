@@ -32,6 +32,14 @@ class Strokes(NamedTuple):
         return (self.score >= threshold) & ~self.resting
 
 
+_Row = tuple[float, bool, int, int, int, int, int, np.ndarray]  # one word's entries of `Strokes`
+
+
+def no_strokes() -> Strokes:
+    none, curves = np.zeros(0, np.int64), np.zeros((0, 2 * CONTEXT_FRAMES))
+    return Strokes(np.zeros(0), np.zeros(0, bool), none, none, none, none, none, curves)
+
+
 def find_strokes(
     frames: np.ndarray,
     words: np.ndarray,
@@ -48,8 +56,7 @@ def find_strokes(
     its height. The stroke is the gesture's apex if the match reaches that, or else the frame.
     """
     if not len(words):
-        none, curves = np.zeros(0, np.int64), np.zeros((0, 2 * CONTEXT_FRAMES))
-        return Strokes(np.zeros(0), np.zeros(0, bool), none, none, none, none, none, curves)
+        return no_strokes()
     movement = movement or Movement.unknown(len(frames))
     smooth = uniform_filter1d(frames, _SMOOTHING_FRAMES, axis=0, mode="nearest")
     reference = words if reference is None else reference
@@ -71,7 +78,7 @@ def _stroke(
     word: np.ndarray,
     start: int,
     stop: int,
-) -> tuple[float, bool, int, int, int, int, int, np.ndarray]:
+) -> _Row:
     around = slice(max(0, start - CONTEXT_FRAMES), stop + CONTEXT_FRAMES)
     heights = frames[around] @ word
     heights = (heights - np.median(heights)) / np.sqrt(max(variances[around].mean(), 1e-8))
@@ -80,15 +87,29 @@ def _stroke(
     resting = not len(active)
     rows = (near if resting else active) - around.start
     peak = int(rows[heights[rows].argmax()])
-    frame = around.start + peak
+    score = round(max(0.0, float(heights[peak])), 2)  # the threshold sees the score as shown
+    return stroke_at(score, resting, heights, around.start, peak, start, movement)
+
+
+def stroke_at(
+    score: float,
+    resting: bool,
+    heights: np.ndarray,
+    begin: int,
+    peak: int,
+    start: int,
+    movement: Movement,
+) -> _Row:
+    """Of a word at frame `start`. Its `heights` start at frame `begin`, and it matches `peak`."""
+    frame = begin + peak
     edges, match = movement.gesture[frame], frame + _half_height(heights, peak)
     first, end, stroke = frame + edges if edges.any() else match
     if not match[0] <= stroke < match[1]:  # the apex of a long gesture may go with another word
         stroke = frame
     curve = np.full(2 * CONTEXT_FRAMES, np.nan, np.float16)
-    missing = CONTEXT_FRAMES - (start - around.start)
-    curve[missing:][: len(heights)] = heights[: len(curve) - missing].clip(-99, 99)
-    score = round(max(0.0, float(heights[peak])), 2)  # the threshold sees the score as shown
+    rows = start - CONTEXT_FRAMES - begin + np.arange(len(curve))
+    known = (rows >= 0) & (rows < len(heights))
+    curve[known] = heights[rows[known]].clip(-99, 99)
     return 0.0 if resting else score, resting, stroke, first, end, match[0], match[1], curve
 
 

@@ -1,6 +1,6 @@
 """Where the crop and its mask lie on each frame, by the rules of JEGAL's authors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -28,6 +28,11 @@ class Framing:
     steady_chins: np.ndarray  # [T]: one row of the crop that no chin passes, as a row of the frame
     other_faces: np.ndarray  # [T, MAX_OTHER_FACES, 4]; unused boxes are empty
 
+    def whole(self, frame_size: tuple[int, int]) -> "Framing":
+        """For a video that already is one person's crop: the same masks on the whole picture."""
+        sizes = np.tile(frame_size, (len(self.boxes), 1))
+        return replace(self, boxes=np.hstack([np.zeros(sizes.shape), sizes]), sizes=sizes)
+
 
 def plan_framing(
     pose: np.ndarray, chins: np.ndarray, other_faces: np.ndarray, frame_size: tuple[int, int]
@@ -46,7 +51,8 @@ def plan_framing(
 
     left, right, bottom = 0, side, side
     if _clearly_visible(pose[:, skeleton.SHOULDERS.start : skeleton.WRISTS.stop]):
-        reach = points[:, skeleton.ARMS, 0]
+        clear = pose[:, skeleton.UPPER_BODY, 2] > _CLEARLY_VISIBLE
+        reach = points[:, skeleton.UPPER_BODY, 0][clear]
         left = int(np.clip(reach.min() - _REACH_MARGIN_PIXELS, 0, side - 1))
         right = int(np.clip(reach.max() + _REACH_MARGIN_PIXELS, left + 1, side))
     if _clearly_visible(pose[:, skeleton.HIPS]):

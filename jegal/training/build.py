@@ -44,7 +44,7 @@ from jegal.training.initialisation import initialise
 _CALIBRATION_CLIPS, _CALIBRATION_CROPPED_CLIPS = 64, 8
 _LAYOUT_TRACKS = 200
 _LEAST_SEEN = 0.01  # of the frames, for a joint to be part of a new model
-_FREE_WHEN_FINE_TUNING = {"backbone", "dropout", "input_dropout", "window_frames"}
+_FREE_WHEN_FINE_TUNING = {"backbone", "dropout", "input_dropout", "window_frames", "window_words"}
 
 
 def check_fine_tuning(init: Path, settings: Settings, corpus: Corpus) -> None:
@@ -135,11 +135,12 @@ def describe(
     init: Path | None,
     backbone: Path | None = None,
 ) -> Description:
+    key, parent = ("initial_model", init) if init else ("backbone_model", backbone)
     return Description(
         # Inference must prepare its input as this corpus was prepared.
         settings=settings.model_copy(update={"preprocess": corpus.settings}),
         inputs=inputs,
-        origin=origin | ({"initial_model": read_description(init).origin} if init else {}),
+        origin=origin | ({key: read_description(parent).origin} if parent else {}),
         training_fingerprints=training_marks(corpus, trained_on(init, backbone)),
     )
 

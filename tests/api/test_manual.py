@@ -37,6 +37,8 @@ COMMANDS = [
     "search MODEL INDEX --text=x --audio=x --video=x --start=1 --end=2 --find=clips",
     f"speaker MODEL VIDEO --out=x --out=y --audio=x --confidence=0.8 --show-faces {MODEL}",
     f"sync MODEL VIDEO --audio=x --reach=10 --out=x {MODEL}",
+    "export MODEL --out=x --license=x --workspace=x --json",
+    *(f"{name} MODEL VIDEO --out=x --cropped" for name in ("spot", "index", "sync", "speaker")),
     "import-released --gestsync=x --jegal=x --out=x --url=x --workspace=x --json",
     f"fetch-models --asr=x --language=x --language=y {SETTINGS} --json",
     "submit --cpus=1 --gpus=1 --memory=1 --hours=1 --kind=job --image=x --namespace=x "

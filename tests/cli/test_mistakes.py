@@ -31,7 +31,11 @@ from tests.small import ingest, read_manifest, write_manifest
             "no model is registered",
         ),
         (["import-released", "--jegal", "jegal.pth"], "both --gestsync and --jegal"),
-        (["preprocess", ".", "--out", "c", "--preset", "paper"], "run `jegal import-released`"),
+        (["embed", "relased", "--text", "a", "--out", "a.npz"], "MODEL is `released`"),
+        (["spot"], "MODEL is `released`"),
+        (["spot", "talk.mp4"], "MODEL is `released`"),
+        (["index", "talk.mp4", "--out", "index"], "MODEL is `released`"),
+        (["export", "hf://no-owner", "--out", "shared"], "is not hf://OWNER/NAME"),
     ],
 )
 def test_one_line(cli, arguments, cause):

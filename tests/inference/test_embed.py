@@ -103,7 +103,7 @@ def test_every_frame_and_word_is_kept_once_with_context_around_it(seed):
 
     starts = rng.integers(0, rng.integers(1, 80), 300).cumsum()
     spans = np.stack([starts, starts + rng.integers(1, 20, 300)], axis=1)
-    windows = [(np.arange(300)[window], middle) for window, middle in word_windows(spans, 250)]
+    windows = [(np.arange(300)[window], middle) for window, middle in word_windows(spans, 250, 80)]
     assert np.concatenate([words[middle] for words, middle in windows]).tolist() == list(range(300))
     assert max(len(words) for words, _ in windows) <= 80
 

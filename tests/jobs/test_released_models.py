@@ -1,14 +1,21 @@
 """The released checkpoints' stand-ins, through the commands and the public Python names."""
 
 import shutil
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import torch
 from safetensors.numpy import load_file
 
 import jegal
 from jegal.cluster.session import ray_session
+from jegal.media.audio import read_audio
+from jegal.media.clips import with_sound, write_clip
+from jegal.media.video import read_frames
 from tests.small import tiny_options, write_manifest
 from tests.stand_ins import expected, masked_sample, relative_error, stand_in, write_checkpoints
 
@@ -16,28 +23,49 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def workspace(shared, tmp_path_factory):
+def checkpoints(shared, tmp_path_factory):
+    return write_checkpoints(shared, tmp_path_factory.mktemp("checkpoints"))
+
+
+@pytest.fixture(scope="module")
+def workspace(checkpoints, tmp_path_factory):
     from jegal.cli import main
 
-    folder = tmp_path_factory.mktemp("released")
-    gestsync, heads = write_checkpoints(shared, folder)
-    assert (
-        main(
-            [
-                "import-released",
-                f"--gestsync={gestsync}",
-                f"--jegal={heads}",
-                f"--workspace={folder}",
-            ]
-        )
-        == 0
-    )
+    folder, (gestsync, heads) = tmp_path_factory.mktemp("released"), checkpoints
+    files = [f"--gestsync={gestsync}", f"--jegal={heads}"]
+    assert main(["import-released", *files, f"--workspace={folder}"]) == 0
     return folder
 
 
-def test_the_imported_model_matches_the_authors_program(shared, workspace):
-    model = jegal.load("models:/jegal-released@champion", "float32", workspace=workspace)
+@pytest.fixture
+def mirror(checkpoints, tmp_path_factory, monkeypatch):
+    """The stand-ins behind a local server, and an empty cache."""
+    handler = partial(SimpleHTTPRequestHandler, directory=checkpoints[0].parent)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("JEGAL_RELEASED_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("JEGAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield
+        server.shutdown()
+
+
+def test_released_spots_in_an_empty_folder_and_matches_the_authors_program(
+    shared, mirror, cli, tmp_path, monkeypatch
+):
     wanted, sample = expected(shared), shared / "data/cropped"
+    pictures, sound = read_frames(sample / "sample2.avi"), read_audio(sample / "sample2.wav")
+    write_clip(tmp_path / "talk.mp4", with_sound(pictures, sound))
+    shutil.copyfile(sample / "sample2.txt", "talk.txt")  # which spares the test Whisper
+    monkeypatch.setenv("JEGAL_EXECUTOR", "process")
+    said = cli("spot", "released", "talk.mp4", "--out", "talk.html").err
+    assert all(part in said for part in ("100%", "ask them", "Model released, threshold 0.5."))
+    assert "arthritis" in (tmp_path / "talk.html").read_text()
+    assert "gestured" in said
+    assert {file.name for file in tmp_path.iterdir()} == {"talk.mp4", "talk.txt", "talk.html"}
+
+    monkeypatch.setattr("jegal.registry.released.download", None)  # it is not called again
+    model = jegal.load("released", "float32")
     frames, speech = (
         stand_in(shared).frames(),
         {"audio": sample / "sample2.wav", "words": sample / "sample2.txt"},
@@ -55,6 +83,17 @@ def test_the_imported_model_matches_the_authors_program(shared, workspace):
     # From the file, with our own mask, which may lie up to three rows from theirs.
     from_file = model.embed(video=sample / "sample2.avi", cropped=True).gesture
     assert relative_error(from_file, wanted["sample2_gesture"]) < 0.06
+
+    # The authors' rule, on the vectors of the authors' program.
+    gesture, content = (
+        torch.nn.functional.normalize(torch.tensor(wanted[name]), dim=1)
+        for name in ("sample2_gesture", "sample2_content_text_audio")
+    )
+    shares = torch.softmax(content @ gesture.T / 0.07, dim=0).numpy()
+    found = model.spot(sample / "sample2.avi", cropped=True)
+    for word, theirs in zip(found.words, shares, strict=True):
+        curve = word.match.curve[np.isfinite(word.match.curve)]
+        np.testing.assert_allclose(curve, theirs, rtol=0.02)
 
 
 @pytest.mark.long

@@ -59,7 +59,8 @@ def test_only_a_model_with_skill_on_such_speakers_gives_verdicts(
 ):
     folder = described(**changes)
     found = jegal.spot(folder, keypoints, TALK.words)
-    assert (found.model, found.threshold) == (str(folder), 1.25 if "skill" in changes else 3)
+    usual = 0.5 if "released" in changes.get("origin", {}) else 3
+    assert (found.model, found.threshold) == (str(folder), 1.25 if "skill" in changes else usual)
     moving = [word for word in found.words if word.reason != "the hands rest"]
     assert len(moving) > 20
     assert max(word.start for word in moving) < 11

@@ -3,6 +3,8 @@ import pytest
 
 from jegal.errors import JegalError
 from jegal.keypoints import skeleton
+from jegal.recordings.video_tracks import VideoTracks
+from jegal.storage import Location
 from jegal.tracking.anatomy import person_box
 from jegal.tracking.crops import masked_crops, masked_frames
 from jegal.tracking.framing import plan_framing
@@ -97,3 +99,20 @@ def test_an_already_cropped_video_is_masked_on_every_frame(tracker, tmp_path, mo
 def test_with_nobody_in_view_the_authors_bar_is_used(tracker, tmp_path):
     frames = masked_frames(film(tmp_path / "a.mp4", [puppet_frame()] * 5), tracker)
     assert [black_rows(frame) for frame in frames] == pytest.approx([111] * 5, abs=2)
+
+
+def test_the_sides_come_from_the_points_that_are_clearly_visible_with_the_hips():
+    pose = standing()
+    pose[:, skeleton.HIPS, 0] = [780, 900]
+    pose[:, skeleton.PINKIES] = [1100, 500, 0.6]
+    left, _, right, _ = plan(pose).boxes[0]
+    assert (left, right) == pytest.approx((780 - 25, 1000 + 25), abs=1.5)
+
+
+def test_a_cropped_source_keeps_its_keypoints_and_is_seen_whole(tracker, tmp_path):
+    path = film(tmp_path / "a.mp4", (puppet_frame((RED, 90, 30 + n % 8, n)) for n in range(40)))
+    (track,) = VideoTracks(Location.of(path), lambda: tracker, True).chunk(range(40)).tracks
+    assert track.hands_in_view().any()
+    np.testing.assert_array_equal(
+        list(track.crops(range(40), False)), list(masked_frames(path, tracker))
+    )
