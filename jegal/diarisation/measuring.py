@@ -14,7 +14,7 @@ from jegal.keypoints.layouts import is_named
 from jegal.media.clock import FRAME_RATE
 from jegal.recordings.tracks import PersonTrack
 
-_SLOW_FRAMES = 2 * FRAME_RATE + 1
+_SLOW_FRAMES = 4 * FRAME_RATE + 1
 
 
 def without_head(track: PersonTrack, name: str) -> PersonTrack:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from jegal.diarisation.cues import Cues
 from jegal.diarisation.markov import forward_backward
@@ -30,7 +30,8 @@ _UNSEEN_ODDS = 0.08  # that a voice is of someone unseen, against its being one 
 _SHARING_ODDS = 0.08  # that two voices are one person's
 _EXCEPTION = 0.02  # the probability that a turn is not its voice's owner's
 _CHANGE_IN_SPEECH, _CHANGE_IN_PAUSE = 0.02, 0.2  # the probability of a new turn at each step
-_CHANGE_WITHOUT_VOICES = 0.03
+_CHANGES_WITHOUT_VOICES = 0.4  # as a share of those
+_PROVEN_LOG_ODDS = 30
 _SPARE_VOICES = 2  # beside those of the people in view
 _CANDIDATES = 3  # the owners that are tried for each voice
 
@@ -45,10 +46,17 @@ def speaker_probabilities(cues: Cues, voiced: np.ndarray, voices: Voices) -> np.
     changes = np.where(voiced[::STEP_FRAMES], _CHANGE_IN_SPEECH, _CHANGE_IN_PAUSE)
     given = partial(_given_voices, log_odds, present, changes)
     found = list(map(given, voices.groupings(present.sum(1).max() + _SPARE_VOICES)))
+    alone, fit = _by_cues_alone(log_odds, present, changes)
     # Voices that sound alike are told apart better from a first guess that the cues have made.
-    found.append(given(voices.regrouped(_by_cues_alone(log_odds, present, changes))))
+    found.append(given(voices.regrouped(alone)))
     found.append(given(voices.regrouped(_averaged(found))))
-    return _averaged(found).repeat(STEP_FRAMES, axis=0)[: len(voiced)]
+    probabilities = _averaged(found)
+    if not cues.jaw.any():
+        # Every grouping may mix people, and gestures seldom overrule a voice as a jaw does. So
+        # where they have proved themselves over the recording, clear ones count by themselves.
+        clear = expit(fit - _PROVEN_LOG_ODDS) * alone[:, :-1].max(1, keepdims=True) ** 2
+        probabilities = clear * alone + (1 - clear) * probabilities
+    return probabilities.repeat(STEP_FRAMES, axis=0)[: len(voiced)]
 
 
 def _averaged(found: list[tuple[np.ndarray, float]]) -> np.ndarray:
@@ -71,7 +79,8 @@ def _log_odds(cues: Cues, voiced: np.ndarray) -> np.ndarray:
 
     gestures = [agreeing(cues.gestures, lead) for lead in _GESTURE_LEADS]
     rests = per_step(_JAW_REST_COST * cues.jaw_rests)
-    jaws = [agreeing(cues.jaw, np.where(cues.face_shows, *leads)) - rests for leads in _JAW_LEADS]
+    leads = (np.where(cues.face_shows, found, unfound) for found, unfound in _JAW_LEADS)
+    jaws = [agreeing(cues.jaw, lead) - rests for lead in leads]
     jaws.append(np.zeros_like(rests))  # a covered mouth
     habits = [jaw - per_step(cost * cues.arms_rest) for jaw in jaws for cost in _ARM_REST_COSTS]
     beats = agreeing(cues.beats, _BEAT_LEAD)
@@ -79,14 +88,16 @@ def _log_odds(cues: Cues, voiced: np.ndarray) -> np.ndarray:
     return np.pad(total.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS), [(0, 0)] * 3 + [(0, 1)])
 
 
-def _by_cues_alone(log_odds: np.ndarray, present: np.ndarray, changes: np.ndarray) -> np.ndarray:
-    """The probabilities [steps, people + 1] if all voices sounded alike."""
+def _by_cues_alone(
+    log_odds: np.ndarray, present: np.ndarray, changes: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The probabilities [steps, people + 1] if all voices sounded alike, and the log odds."""
     speakers, fits = forward_backward(
         log_odds.reshape(len(log_odds), -1, log_odds.shape[-1]),
-        np.maximum(changes, _CHANGE_WITHOUT_VOICES),
+        changes * _CHANGES_WITHOUT_VOICES,
         _anyone(present)[:, None],
     )
-    return softmax(fits.sum(0)) @ speakers
+    return softmax(fits.sum(0)) @ speakers, fits.sum(0).max()
 
 
 def _given_voices(

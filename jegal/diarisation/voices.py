@@ -108,8 +108,8 @@ def _moments(mel: np.ndarray, voiced: np.ndarray) -> np.ndarray:
         spread = np.linalg.cholesky(cepstra.T @ cepstra / len(cepstra) + 1e-3 * np.eye(_CEPSTRA))
         whitened = np.linalg.solve(spread, cepstra.T).T
         rows[np.flatnonzero(loud)] = np.pad(whitened, ((0, 0), (0, 1)), constant_values=1)
-    rows = rows.reshape(-1, columns, _CEPSTRA + 1)
-    return rows.transpose(0, 2, 1) @ rows
+    steps = rows.reshape(-1, columns, _CEPSTRA + 1)
+    return steps.transpose(0, 2, 1) @ steps
 
 
 def _held_out_fits(moments: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -59,7 +59,8 @@ class Tracklet:
         """For someone who keeps still but for a short turn. A photo's jaw never goes to and fro."""
         speeds = np.array([speed for now, speed in self.jaw_speeds.items() if now in self.faces])
         drops = speeds[np.abs(speeds) >= _SYLLABLE_SPEED] > 0
-        return self.liveness.stirred and np.count_nonzero(np.diff(drops)) >= _MIN_JAW_REVERSALS
+        reversals = int(np.count_nonzero(np.diff(drops)))
+        return self.liveness.stirred and reversals >= _MIN_JAW_REVERSALS
 
     @property
     def tilt_degrees(self) -> float:
