@@ -52,8 +52,7 @@ class ChunkStrokes:
         self._model, self._frames, self._user_threshold = model, frames, user_threshold
         self._matcher = matcher
         self.vectors, self.strokes = cache(self._vectors), cache(self._strokes)
-        activity = model.settings.preprocess.min_activity
-        self.movement = cache(lambda track: Movement.of(track, activity))
+        self.movement = cache(self._movement)
         self.doubt = cache(lambda track: doubt_about(model.description, track, source))
 
     def is_believed(self, track: PersonTrack) -> bool:
@@ -78,6 +77,14 @@ class ChunkStrokes:
 
     def _vectors(self, track: PersonTrack) -> np.ndarray:
         return self._model.gestures.of_track(track, self.frames(track))
+
+    def _movement(self, track: PersonTrack) -> Movement:
+        activity = self._model.settings.preprocess.min_activity
+        movement = Movement.of(track, activity)
+        if self._model.description.spots_in_sentences:
+            # The released weights see more than the wrists, so only a long rest overrules them.
+            return movement._replace(active=movement.active | ~track.idle(activity))
+        return movement
 
     def _strokes(self, track: PersonTrack) -> Strokes:
         frames = self.frames(track)

@@ -94,6 +94,7 @@ def test_released_spots_in_an_empty_folder_and_matches_the_authors_program(
     for word, theirs in zip(found.words, shares, strict=True):
         curve = word.match.curve[np.isfinite(word.match.curve)]
         np.testing.assert_allclose(curve, theirs, rtol=0.02)
+    assert not any(word.reason for word in found.words)  # nothing overrules it on their own sample
 
 
 @pytest.mark.long
