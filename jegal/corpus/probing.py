@@ -1,5 +1,7 @@
 """Probe a source quickly, to plan the work that it needs."""
 
+import json
+from dataclasses import replace
 from typing import NamedTuple
 
 from jegal.corpus.identity import fingerprint
@@ -10,7 +12,11 @@ from jegal.recordings.recording import Recording, View
 from jegal.recordings.source import Source
 from jegal.recordings.speech import given_transcript, language_of
 from jegal.settings import PreprocessSettings
+from jegal.transcripts.cues import Cue, Transcript
 from jegal.transcripts.languages import check_language
+from jegal.transcripts.word import Word
+
+_CARRIED_BYTES = 2048  # some 70 timed words, as the driver holds this for each source
 
 
 class ProbeResult(NamedTuple):
@@ -23,6 +29,7 @@ class ProbeResult(NamedTuple):
     fingerprint: str
     transcribed: bool = False  # it has no text, and the recogniser will find one
     wordless: bool = False  # it has no text, and none is wanted
+    transcript: str | None = None  # as JSON, if it is short and would cost a request to read again
 
 
 def probe_for_corpus(source: Source, settings: PreprocessSettings, layout: Layout) -> ProbeResult:
@@ -53,4 +60,25 @@ def probe_for_corpus(source: Source, settings: PreprocessSettings, layout: Layou
         fingerprint=fingerprint(source),
         transcribed=needs_speech_model and transcript is None,
         wordless=wordless,
+        transcript=_to_carry(source, transcript),
     )
+
+
+def with_carried_transcript(source: Source, probe: ProbeResult) -> Source:
+    """`source` with the transcript that its probe carries, if any, in place of the file."""
+    if probe.transcript is None:
+        return source
+    timed, entries, language = json.loads(probe.transcript)
+    words = [Word(*entry) for entry in entries] if timed else None
+    parsed = Transcript(words, [Cue(*entry) for entry in entries], language)
+    return replace(source, parsed_transcript=parsed)
+
+
+def _to_carry(source: Source, transcript: Transcript | None) -> str | None:
+    if not (transcript and source.transcript) or source.transcript.is_local:
+        return None
+    timed = transcript.words is not None
+    content = json.dumps(
+        [timed, transcript.words if timed else transcript.cues, transcript.language]
+    )
+    return content if len(content) <= _CARRIED_BYTES else None

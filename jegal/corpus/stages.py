@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import chain
@@ -10,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from jegal.corpus import staging
 from jegal.corpus.cutting import Cutter, Part, plan_parts
 from jegal.corpus.groups import Group
-from jegal.corpus.probing import ProbeResult, probe_for_corpus
+from jegal.corpus.probing import ProbeResult, probe_for_corpus, with_carried_transcript
 from jegal.corpus.reading import read_description
 from jegal.corpus.writing import TrackWriter, read_contents, stored_layout, write_tracks
 from jegal.errors import JegalError, storage_fault
@@ -70,17 +71,18 @@ class Stages:
             else:
                 self._store(part, writer)
 
-        with prefetched(_files(item.source for item in items)), self._writer() as writer:
+        with _fetched(_files(item.source) for item in items), self._writer() as writer:
             outcome = _each(items, check)
         staging.write_notes(self._root, staging.PROBES, probes)
         return outcome
 
     def find_words(self, group: Group[Part]) -> Outcome:
-        parts = group.items()
+        parts = _parts(group)
         found: dict[str, Speech] = {}
 
         sources = [_with_context(part) for part in parts]
-        with prefetched(_files(replace(each, keypoints=None, features=None) for each in sources)):
+        needed = ([each.audio or each.video, *_transcript_files(each)] for each in sources)
+        with _fetched(needed):
             results = iter(find_speech_of_all(sources, self._transcriber))
 
         def keep(part: Part) -> None:
@@ -93,12 +95,9 @@ class Stages:
         return outcome
 
     def find_tracks(self, group: Group[Part]) -> Outcome:
-        parts = group.items()
-        sources = (
-            replace(part.source, transcript=None, candidates=()) if part.words else part.source
-            for part in parts
-        )
-        with prefetched(_files(sources)), self._writer() as writer:
+        parts = _parts(group)
+        needed = (_files(part.source, with_transcript=not part.words) for part in parts)
+        with _fetched(needed), self._writer() as writer:
             return _each(parts, partial(self._store, writer=writer))
 
     def join(self, group: Group[LongSource]) -> Outcome:
@@ -111,7 +110,7 @@ class Stages:
             contents = chain.from_iterable(map(read_contents, files(item)))
             writer.add(item.key, main_file(item.parts[0].source).address, contents)
 
-        with prefetched(chain.from_iterable(map(files, items))), self._writer() as writer:
+        with _fetched(map(files, items)), self._writer() as writer:
             return _each(items, join)
 
     def _store(self, part: Part, writer: TrackWriter) -> None:
@@ -146,9 +145,26 @@ def _each(items: Sequence[Item], work: Callable[[Item], None]) -> Outcome:
     return outcome
 
 
-def _files(sources: Iterable[Source]) -> list[Location]:
-    each = ((s.keypoints, s.features, s.video, s.audio, s.transcript) for s in sources)
-    return [file for files in each for file in files if file]
+def _parts(group: Group[Part]) -> list[Part]:
+    return [
+        replace(part, source=with_carried_transcript(part.source, part.probe))
+        for part in group.items()
+    ]
+
+
+def _fetched(needed: Iterable[Sequence[Location | None]]) -> AbstractContextManager[None]:
+    """`needed` has the files of each item."""
+    return prefetched(filter(None, chain.from_iterable(needed)))
+
+
+def _files(source: Source, with_transcript: bool = True) -> list[Location | None]:
+    joint_names = source.layout if isinstance(source.layout, Location) else None
+    transcripts = _transcript_files(source) if with_transcript else []
+    return [main_file(source), joint_names, source.audio, *transcripts]
+
+
+def _transcript_files(source: Source) -> list[Location | None]:
+    return [] if source.parsed_transcript else [source.transcript]
 
 
 def _with_context(part: Part) -> Source:

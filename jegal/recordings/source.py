@@ -4,8 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from jegal.storage import Location
+
+if TYPE_CHECKING:
+    from jegal.transcripts.cues import Transcript
 
 SPLITS = {
     **dict.fromkeys(["train", "training", "pretrain", "trainval"], "train"),
@@ -25,6 +29,8 @@ class Source:
     transcript: Location | None = None
     # Where `transcript` was found and not named: it and the other files that may be one, in order.
     candidates: tuple[Location, ...] = field(default=(), compare=False)
+    # What `given_transcript` found earlier, which spares reading the file again.
+    parsed_transcript: "Transcript | None" = field(default=None, compare=False)
     keypoints: Location | None = None
     features: Location | None = None
     # `features` is a .npy file whose header has not been read, and may hold keypoints instead.

@@ -62,6 +62,8 @@ def read_samples(audio: str | Path | np.ndarray, channel: int | None = None) -> 
 
 def given_transcript(source: Source) -> Transcript | None:
     """Word times come first, then the manifest's text, then a transcript without word times."""
+    if source.parsed_transcript:
+        return source.parsed_transcript
     file, passed_over = _choose_file(source)
     for other, reason in passed_over:
         note_once(f"{other.name} is not used as the transcript of {source.name}: {reason}.")
