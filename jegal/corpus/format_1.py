@@ -5,11 +5,13 @@ and a source that is no longer listed is moved to `unlisted/`.
 """
 
 import json
+from itertools import compress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from jegal.background import concurrently
 from jegal.corpus import format
 from jegal.storage import Location
 
@@ -27,15 +29,22 @@ def stored_files(root: Location) -> list[Location]:
     return [*format.parquet_files(root / format.TRACKS), *format.parquet_files(root / _UNLISTED)]
 
 
-def move_into_place(root: Location, listed: pa.ChunkedArray, earlier: pa.ChunkedArray) -> None:
-    """Bring back the files of the `listed` keys, and move aside those of other `earlier` ones."""
-    files = stored_files(root)
-    keys = pa.array(map(format.name_of, files), pa.string())
-    found = (pc.is_in(keys, each).to_pylist() for each in (listed, earlier))
-    for file, is_listed, was_listed in zip(files, *found, strict=True):
-        folder = root / (format.TRACKS if is_listed else _UNLISTED)
-        if (is_listed or was_listed) and file.parent != folder:
-            file.move_to(folder / file.name)
+def bring_back(root: Location, listed: pa.ChunkedArray) -> None:
+    """Call this before the index is written, so that no index names a file that is moved aside."""
+    _move(root / _UNLISTED, root / format.TRACKS, listed)
+
+
+def move_aside(root: Location, listed: pa.ChunkedArray, earlier: pa.ChunkedArray) -> None:
+    """The `earlier` keys that are no longer `listed`. Call this after the index is written."""
+    _move(
+        root / format.TRACKS, root / _UNLISTED, earlier.filter(pc.invert(pc.is_in(earlier, listed)))
+    )
+
+
+def _move(folder: Location, target: Location, keys: pa.ChunkedArray) -> None:
+    files = format.parquet_files(folder)
+    moving = pc.is_in(pa.array(map(format.name_of, files), pa.string()), keys).to_pylist()
+    concurrently(lambda file: file.move_to(target / file.name), list(compress(files, moving)))
 
 
 def describe(file: Location) -> pa.Table:

@@ -79,10 +79,13 @@ def preprocess(
         entries = with_other_origins(origin.address, listing.entries, listing.earlier)
         report_losses(listing.earlier, entries, origin.address)
         if (version := read_description(root)["format_version"]) == 1:
-            format_1.move_into_place(root, entries["source"], listing.earlier["source"])
+            format_1.bring_back(root, entries["source"])
         keys, new_keys, coverage = listing.entries["source"], listing.new_keys, listing.coverage
+        earlier_keys = listing.earlier["source"]
         del listing  # writing the index takes the most memory
         sources, split_by = write_index(root, entries, failures, version, lock.check)
+        if version == 1:
+            format_1.move_aside(root, entries["source"], earlier_keys)
         staging.clear(root, keep=failures.keys())
         remove_partial_files(root)
 
@@ -137,7 +140,7 @@ def _counted(listed: Iterable[Listed], coverage: Counter[str]) -> Iterator[Liste
     for entry, source in listed:
         coverage["listed"] += 1
         coverage["found"] += entry.reason is None
-        if ignores_tier(source):
+        if entry.reason is None and ignores_tier(source):
             untiered, example = untiered + 1, example or source.name
         yield entry, source
     if coverage["listed"] > 1:
