@@ -22,8 +22,13 @@ from jegal.storage import Location
 _REMOTE_READS = 32  # at once, to hide the latency of S3
 
 
-def read_catalogue(root: Location, columns: list[str] | None = None) -> pa.Table:
-    """A row for each stored source, whether or not it is still listed."""
+def read_catalogue(
+    root: Location, columns: list[str] | None = None, *, repair: bool = False
+) -> pa.Table:
+    """A row for each stored source, whether or not it is still listed.
+
+    With `repair`, which needs the corpus's lock, a missing file of the catalogue is written.
+    """
     columns = columns or format.CATALOGUE_SCHEMA.names
     is_format_1 = read_description(root)["format_version"] == 1
     files = format_1.stored_files(root) if is_format_1 else format.parquet_files(root / "tracks")
@@ -33,12 +38,15 @@ def read_catalogue(root: Location, columns: list[str] | None = None) -> pa.Table
         if is_format_1:
             return format_1.describe(tracks).select(columns)
         file = format.catalogue_file(root, format.name_of(tracks))
-        if format.name_of(tracks) not in catalogued:  # its writer was killed between the two
-            format.write_table(file, _describe_stored(tracks))
-        part = format.read_table(file, columns)
+        if format.name_of(tracks) in catalogued:
+            part = format.read_table(file, columns)
+        else:  # its writer was killed between the two
+            part = _describe_stored(tracks)
+            if repair:
+                format.write_table(file, part)
         if int(part.schema.metadata[b"tracks_bytes"]) != tracks.info().size:
             raise format.damaged(tracks)
-        return part.replace_schema_metadata()
+        return part.select(columns).replace_schema_metadata()
 
     parts = concurrently(read, files, 1 if root.is_local else _REMOTE_READS)
     table = pa.concat_tables([format.CATALOGUE_SCHEMA.empty_table().select(columns), *parts])

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 16_384
 _PATH = r'^\["(?P<path>(?:[^"\\]|\\.)*)"'  # the first text in a place
+_MISSING = "its tracks are missing from the corpus: preprocess it again"
 
 
 def with_other_origins(origin: str, listed: pa.Table, earlier: pa.Table) -> pa.Table:
@@ -39,7 +40,7 @@ def write_index(
 ) -> tuple[pa.Table, str]:
     """Returns the table of sources, and what the tracks were split by."""
     _release_memory()
-    catalogue = read_catalogue(root)
+    catalogue = read_catalogue(root, repair=True)
     sources = _sources(entries, catalogue, failures)
     tracks = pc.list_flatten(catalogue["tracks"]).combine_chunks()
     del catalogue  # it holds a second copy of every word
@@ -87,6 +88,7 @@ def _sources(entries: pa.Table, catalogue: pa.Table, failures: Mapping[str, str]
     failed = pc.index_in(entries["source"], pa.array(reasons, pa.string()))
     reason = pc.coalesce(entries["reason"], pa.array(reasons.values(), pa.string()).take(failed))
     stored = pc.index_in(entries["source"], catalogue["source"])
+    reason = pc.if_else(stored.is_null(), reason.fill_null(_MISSING), reason)
     reason = pc.if_else(pc.greater(counts.take(stored), 0).fill_null(False), None, reason)
     nothing = pa.array([[]], catalogue["dropped"].type)
     dropped = pa.concat_arrays([*catalogue["dropped"].chunks, nothing])

@@ -78,6 +78,7 @@ class TrackReader:
         self, track: Track, frames: range, motion: bool = True, audio: bool = True
     ) -> tuple[np.ndarray | None, np.ndarray | None]:
         """They lie side by side in the file, so S3 gives both in one request."""
+        _check_inside(track, frames)
         address, size = track.address, math.prod(track.motion_shape)
         # Each column's offset, its values in a frame, and their type.
         wanted: dict[str, tuple[int | None, int, np.dtype]] = {}
@@ -102,6 +103,7 @@ class TrackReader:
 
     def features(self, track: Track, frames: range, encoder: str) -> np.ndarray | None:
         """None if they have not been computed, or if the track lacks what the encoder reads."""
+        _check_inside(track, frames)
         if (stored := self._feature_files(encoder).find(track)) is None:
             return None
         column = _Column(stored.offset, stored.width * FEATURE_TYPE.itemsize)
@@ -162,6 +164,12 @@ class TrackReader:
 def read_track(root: Location, track: Track, features: str | None = None) -> TrackData:
     """One whole track. Keep a `TrackReader` to read many."""
     return TrackReader(root).track(track, features)
+
+
+def _check_inside(track: Track, frames: range) -> None:
+    """The bytes beyond a track are its neighbour's, and would pass for its own."""
+    if frames and (frames.start < 0 or frames.stop > track.frames):
+        raise IndexError(f"{frames} is outside a track of {track.frames} frames")
 
 
 @lru_cache(64)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from jegal.background import concurrently
 from jegal.corpus import format
 from jegal.corpus.catalogue import read_catalogue, write_addresses
 from jegal.corpus.feature_files import FeatureFiles, by_file, write_features
@@ -65,7 +66,8 @@ def convert(corpus: Corpus, target: Location) -> Converted:
         (target / format.DESCRIPTION).write_bytes(json.dumps(description, indent=2).encode())
         groups = list(grouped(_uncopied(corpus, target), lambda s: s.seconds, _GROUP_SECONDS))
         _run("Copying", partial(_copy_sources, corpus.root, target), groups, corpus, target)
-        write_addresses(target, pc.list_flatten(read_catalogue(target)["tracks"]).combine_chunks())
+        tracks = read_catalogue(target, repair=True)["tracks"]
+        write_addresses(target, pc.list_flatten(tracks).combine_chunks())
         format.write_table(target / format.INDEX, corpus.index)
         copy_folder(corpus.root / "backbones", target / "backbones")
         format.write_table(target / format.SOURCES, format.read_table(corpus.root / format.SOURCES))
@@ -146,5 +148,5 @@ def _copy_features(
     reader: TrackReader, target: Location, encoder: str, group: Group[tuple[Track, Track]]
 ) -> None:
     old, new = zip(*group.items(), strict=True)
-    features = (reader.features(track, range(track.frames), encoder) for track in old)
+    features = concurrently(lambda track: reader.features(track, range(track.frames), encoder), old)
     write_features(target, encoder, new, features)

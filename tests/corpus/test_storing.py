@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import duckdb
@@ -24,8 +25,10 @@ from jegal.jobs.features import _ensure
 from jegal.jobs.preprocess import preprocess
 from jegal.media.audio import write_wav
 from jegal.settings import PreprocessSettings
-from jegal.storage import Location
+from jegal.storage import Location, downloads
+from jegal.transcripts.word import Word
 from jegal.workspace import copy_folder
+from tests.folder_buckets import folders_as_buckets
 from tests.formats.make import HERE as FORMATS
 from tests.formats.make import read_corpus
 from tests.small import ingest, write_manifest
@@ -40,7 +43,7 @@ def in_this_process(monkeypatch, tmp_path):
 
 def record(name, frames=60, shape=(4,), sound=True):
     """Seeded by its name. Returns its motion and its sound."""
-    (file := Path(f"{name}.npy")).parent.mkdir(exist_ok=True)
+    (file := Path(f"{name}.npy")).parent.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(list(file.stem.encode()))
     np.save(file, motion := rng.normal(size=(frames, *shape)).astype(np.float32))
     words = [{"word": f"w{n}", "start": n, "end": n + 0.5} for n in range(frames // 25)]
@@ -78,6 +81,14 @@ def test_any_stretch_of_any_track_is_read_as_it_was_given():
             np.testing.assert_array_equal(audio, heard.ravel())
 
 
+@pytest.mark.parametrize("frames", [range(-1, 5), range(45, 51)])
+def test_no_range_reaches_into_a_neighbouring_track(frames):
+    talks(2)
+    corpus = ingest("talks", "corpus")
+    with pytest.raises(IndexError, match="outside a track of 50"):
+        TrackReader(corpus.root).motion_and_audio(corpus.tracks()[0], frames)
+
+
 def test_duckdb_reads_it():
     given = talks()
     ingest("talks", "corpus")
@@ -105,6 +116,16 @@ def test_a_lost_catalogue_is_made_again_and_a_source_stored_twice_counts_once():
     shutil.copyfile(min(files("corpus/tracks")), "corpus/tracks/again.parquet")
     assert preprocess("talks", Location.of("corpus"), PreprocessSettings()).processed == 0
     assert Corpus("corpus").index == before
+    assert len(files("corpus/catalogue")) == len(files("corpus/tracks"))
+
+
+def test_a_source_whose_file_of_tracks_was_deleted_says_so_until_it_is_stored_again():
+    record("first/a"), record("second/b")
+    ingest("first", "corpus")
+    shutil.rmtree("corpus/tracks")
+    reasons = ingest("second", "corpus").source_column("reason").to_pylist()
+    assert reasons == ["its tracks are missing from the corpus: preprocess it again", None]
+    assert ingest("first", "corpus").source_column("reason").to_pylist() == [None, None]
 
 
 def test_sources_of_a_stopped_run_are_known_without_reading_them(monkeypatch):
@@ -233,6 +254,36 @@ def test_format_1_stays_format_1_when_it_is_added_to(old):
     assert {file.stem for file in files("old/tracks")} == keys
 
 
+def test_format_1_can_be_read_after_a_run_that_unlists_a_source_is_stopped(old, monkeypatch):
+    record("talks/a", shape=(8,)), record("talks/b", shape=(8,))
+    ingest("talks", "old", old.settings)
+    before = read_corpus("old")
+    Path("talks/b.npy").unlink()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("jegal.jobs.preprocess.write_index", stop)
+        ingest("talks", "old", old.settings)
+    assert read_corpus("old") == before
+
+
+def test_converting_does_not_repair_the_original():
+    talks(4)
+    ingest("talks", "corpus")
+    shutil.rmtree("corpus/catalogue")
+    jegal.convert("corpus", "copy")
+    assert not Path("corpus/catalogue").exists()
+    assert read_corpus("copy") == read_corpus("corpus")
+
+
+def test_a_corpus_without_tracks_is_converted():
+    Path("list.csv").write_text("features\nmissing.npy\n")
+    assert preprocess("list.csv", Location.of("corpus"), PreprocessSettings()).rejected
+    jegal.convert("corpus", "copy")
+    assert (len(Corpus("copy").tracks()), Corpus("copy").sources()) == (
+        0,
+        Corpus("corpus").sources(),
+    )
+
+
 def test_converting_copies_all_of_it_and_leaves_the_original(old, cli):
     _ensure(old, "all", "loud", "audio", loudness)
     before = files("old")
@@ -259,6 +310,30 @@ def test_converting_drops_unlisted_sources_and_overwrites_no_corpus(old):
     for target in ("corpus", "copy", "old"):
         with pytest.raises(JegalError, match="already holds a corpus"):
             jegal.convert("corpus", target)
+
+
+def test_a_short_transcript_in_a_bucket_is_fetched_once_and_gives_the_same_corpus(monkeypatch):
+    def hear_all(_, utterances):
+        return [([Word(c.text, 0.2, 0.6) for c in each.cues], "en") for each in utterances]
+
+    def counting(self, path, before_body=None):
+        fetched[path] += 1
+        download(self, path, before_body)
+
+    record("bucket/talks/timed", 4000), record("bucket/talks/untimed")
+    words = [{"word": "héllo", "start": n, "end": n + 0.5} for n in range(0, 160, 10)]
+    Path("bucket/talks/timed.json").write_text(json.dumps({"words": words, "language": "fr"}))
+    Path("bucket/talks/untimed.json").unlink()
+    Path("bucket/talks/untimed.txt").write_text("hello")
+    fetched, download = Counter(), downloads.Download.__init__
+    monkeypatch.setattr(downloads.Download, "__init__", counting)
+    monkeypatch.setattr(downloads, "_RECENT_FILES", 1)  # as when another worker takes each stage
+    monkeypatch.setattr("jegal.speech.transcriber.Transcriber.hear_all", hear_all)
+    folders_as_buckets(monkeypatch, Path.cwd())
+    index = ingest("s3://bucket/talks", "remote").index
+    assert (fetched["bucket/talks/timed.json"], fetched["bucket/talks/untimed.txt"]) == (1, 1)
+    assert set(index["video"].to_pylist()) == {"timed.npy", "untimed.npy"}
+    assert index == ingest("bucket/talks", "local").index
 
 
 @pytest.mark.slow
