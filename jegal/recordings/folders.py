@@ -19,7 +19,6 @@ from jegal.recordings.sidecars import (
 )
 from jegal.recordings.source import SPLITS, Source
 from jegal.storage import Location
-from jegal.storage.scanning import scan
 from jegal.transcripts.languages import language_named
 
 FOOTAGE_SUFFIX = ".footage"  # of the folder that holds a review page's copies of the videos
@@ -40,7 +39,7 @@ def visible_files(folder: Location) -> Iterator[Location]:
     OpenPose's files are given as their folder.
     """
     last_parent, is_visible, has_frames = None, True, False
-    for file in scan(folder):
+    for file in folder.walk():
         parent, _, name = file.address.rpartition("/")
         if parent != last_parent:
             parts = parent[len(folder.address) :].split("/")

@@ -135,21 +135,16 @@ class Location:
         return self
 
     def walk(self) -> Iterator["Location"]:
-        """Every file below this folder, as a stream. A folder that does not exist has none.
-
-        A folder's own files come together, sorted by name, after those of all its subfolders.
-        Subfolders come in the store's order, which is repeatable, but stores differ on whether `a`
-        precedes `a-b`. Only the files of one folder and of its ancestors are in memory at a time.
-        """
-        with as_storage_errors("list", self):
-            if self.is_local:
-                root, entries = "", walking.walk_local(self.address)
-            else:
-                bucket, _ = self.in_bucket()
-                root = f"{_S3}{bucket.name}/"
-                entries = walking.by_folder(bucket.listing(self._prefix))
+        """Every file below this folder, as a stream in no order. A missing folder has none."""
+        if self.is_local:
+            root, entries = "", walking.walk_local(self.address)
+        else:
+            bucket, _ = self.in_bucket()
+            root, entries = f"{_S3}{bucket.name}/", bucket.listing(self._prefix)
+        with walking.listing_faults(self):
             for path, size, mtime_ns in entries:
-                yield Location(root + path, (size, mtime_ns))
+                if path[-1] != "/":
+                    yield Location(root + path, (size, mtime_ns))
 
     def files(self) -> list["Location"]:
         """Every file below this folder, sorted."""
@@ -159,7 +154,7 @@ class Location:
         """What is directly in this folder, sorted. The files are those that are `listed`."""
         if self.is_local:
             with as_storage_errors("list", self):
-                root, entries = "", walking.local_entries(self.address)
+                root, entries = "", list(walking.local_entries(self.address))
         else:
             bucket, _ = self.in_bucket()
             root, found = f"{_S3}{bucket.name}/", bucket.listing(self._prefix, recursive=False)

@@ -1,31 +1,21 @@
-"""Listings in no order, which hold next to nothing in memory however large a folder is."""
+"""Finding many named files and their sidecars with few listings."""
 
-import errno
 import os
-import stat
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import partial
 from itertools import groupby, islice
 
 from jegal.background import concurrently
-from jegal.errors import StorageError
 from jegal.storage.location import Location
+from jegal.storage.walking import listing_faults, local_entries
 
-_MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _STEMS_PER_LISTING = 2000
 _LISTINGS_AT_ONCE = 32
 _KEYS_PER_PAGE = 1000
 # A listing is given up once it has cost this share of asking for each stem alone.
 _PAGES_PER_STEM = 0.25
-
-
-def scan(folder: Location) -> Iterator[Location]:
-    """Every file below `folder`, with its size and date. Links are followed."""
-    if folder.is_local:
-        return _scan_local(folder.address, ())
-    return (file for file in _starting_with(f"{folder}/") if file.address[-1] != "/")
 
 
 def scan_stems(stems: set[str]) -> Iterator[Location]:
@@ -35,9 +25,10 @@ def scan_stems(stems: set[str]) -> Iterator[Location]:
     is listed if many of its files are wanted, and each stem is asked for if few are.
     """
     for folder in {stem.rpartition("/")[0] for stem in stems if not stem.startswith("s3://")}:
-        for path, status in _entries(folder or "/", partial(_has_stem, stems)):
-            if stat.S_ISREG(status.st_mode):
-                yield Location(path, (status.st_size, status.st_mtime_ns))
+        with listing_faults(folder):
+            for path, size, mtime_ns in local_entries(folder or "/", partial(_has_stem, stems)):
+                if path[-1] != "/":
+                    yield Location(path, (size, mtime_ns))
     by_bucket: dict[str, list[str]] = defaultdict(list)
     for stem in stems:
         if stem.startswith("s3://") and stem.count("/") > 2:
@@ -50,37 +41,6 @@ def scan_stems(stems: set[str]) -> Iterator[Location]:
         ]
         for files in [*found, *concurrently(partial(_list_group, stems), sparse)]:
             yield from files or ()
-
-
-def _scan_local(folder: str, ancestors: tuple[tuple[int, int], ...]) -> Iterator[Location]:
-    for path, status in _entries(folder):
-        if stat.S_ISREG(status.st_mode):
-            yield Location(path, (status.st_size, status.st_mtime_ns))
-        elif stat.S_ISDIR(status.st_mode):
-            own = os.stat(folder)  # noqa: PTH116
-            above = (*ancestors, (own.st_dev, own.st_ino))
-            if (status.st_dev, status.st_ino) not in above:  # or a link has led back up
-                yield from _scan_local(path, above)
-
-
-def _entries(
-    folder: str, is_wanted: Callable[[str], bool] | None = None
-) -> Iterator[tuple[str, os.stat_result]]:
-    """A folder that does not exist has none, and a broken link is none."""
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                try:
-                    if is_wanted is None or is_wanted(entry.path):
-                        yield entry.path, entry.stat()
-                except OSError as error:
-                    if error.errno not in _MISSING:
-                        raise
-    except ValueError:  # no folder could have this name
-        return
-    except OSError as error:
-        if error.errno not in _MISSING:
-            raise StorageError(f"cannot list {folder}: {error.strerror}") from error
 
 
 def _has_stem(stems: Container[str], address: str) -> bool:

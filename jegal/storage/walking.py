@@ -1,60 +1,67 @@
-"""Listing a tree as a stream: each folder's subfolders in order, and then its own files."""
+"""Listing local folders, as streams in no order."""
 
 import errno
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from jegal.errors import StorageError
 
 Entry = tuple[str, int, int]  # a path, a size and a date; a folder's path ends in `/`
 
+_MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
-def local_entries(folder: str) -> list[Entry]:
-    """What is directly in a folder, sorted as S3 sorts keys. Links are followed."""
-    found = []
+
+def local_entries(folder: str, is_wanted: Callable[[str], bool] | None = None) -> Iterator[Entry]:
+    """What is directly in a folder. Links are followed. A folder that does not exist has none."""
     try:
         entries = os.scandir(folder)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    except ValueError:  # no folder could have this name
+        return
+    except OSError as error:
+        if error.errno in _MISSING:
+            return
+        raise
     with entries:
         for entry in entries:
+            if is_wanted and not is_wanted(entry.path):
+                continue
             try:
                 status = entry.stat()
             except OSError as error:
-                if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                if error.errno in _MISSING:
                     continue  # a broken link, or a file that has just gone
                 raise
             if stat.S_ISREG(status.st_mode):
-                found.append((entry.path, status.st_size, status.st_mtime_ns))
+                yield entry.path, status.st_size, status.st_mtime_ns
             elif stat.S_ISDIR(status.st_mode):
-                found.append((f"{entry.path}/", 0, 0))
-    return sorted(found)
+                yield f"{entry.path}/", 0, 0
 
 
 def walk_local(folder: str, ancestors: tuple[tuple[int, int], ...] = ()) -> Iterator[Entry]:
-    if not (entries := local_entries(folder)):
-        return
-    status = os.stat(folder)  # noqa: PTH116
-    if (identity := (status.st_dev, status.st_ino)) in ancestors:  # a link has led back up
-        return
-    for path, _, _ in entries:
-        if path[-1] == "/":
-            yield from walk_local(path, (*ancestors, identity))
-    yield from (entry for entry in entries if entry[0][-1] != "/")
+    """Every file below a folder."""
+    for entry in local_entries(folder):
+        if entry[0][-1] != "/":
+            yield entry
+        elif _identity(entry[0]) not in (above := (*ancestors, _identity(folder))):
+            yield from walk_local(entry[0], above)
 
 
-def by_folder(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Regroup sorted keys, among which a folder's files and its subfolders' are interleaved."""
-    unfinished: list[tuple[str, list[Entry]]] = []
-    for entry in entries:
-        key = entry[0]
-        if key[-1] == "/":
-            continue
-        folder = key[: key.rfind("/") + 1]
-        if not unfinished or unfinished[-1][0] != folder:
-            while unfinished and not folder.startswith(unfinished[-1][0]):
-                yield from unfinished.pop()[1]
-            if not unfinished or unfinished[-1][0] != folder:
-                unfinished.append((folder, []))
-        unfinished[-1][1].append(entry)
-    while unfinished:
-        yield from unfinished.pop()[1]
+@contextmanager
+def listing_faults(folder: object) -> Iterator[None]:
+    """A folder that cannot be listed must not pass for an empty one, or for a bad recording."""
+    try:
+        yield
+    except OSError as error:
+        where = str(error.filename or folder).rstrip("/")
+        raise StorageError(f"cannot list {where}: {error.strerror}") from error
+
+
+def _identity(folder: str) -> tuple[int, int] | None:
+    """The same through any link, which shows a link that leads back up."""
+    with suppress(FileNotFoundError):
+        status = Path(folder).stat()
+        return status.st_dev, status.st_ino
+    return None

@@ -4,7 +4,6 @@ import errno
 import os
 import pickle
 from contextlib import suppress
-from itertools import groupby
 from pathlib import PurePosixPath
 
 import av
@@ -12,12 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pyarrow import fs
 
 from jegal.errors import JegalError, StorageError
-from jegal.storage import Location, delete_files, walking
+from jegal.storage import Location, delete_files
 from jegal.transcripts.reading import read_transcript
 
 NAMES = ["A/c", "a.txt", "a/b/c", "a/b0", "a/z", "b é+&%20<?#.txt", "z/a"]
@@ -51,9 +48,7 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(root):
     assert [file.read_bytes() for file in root.files()] == [b"old"]
 
 
-def test_a_walk_gives_each_folders_files_together_after_its_subfolders(tree):
-    order = ["A/c", "a/b/c", "a/b0", "a/z", "z/a", "a.txt", "b é+&%20<?#.txt"]
-    assert list(tree.walk()) == [tree / name for name in order]
+def test_a_folder_lists_its_files_and_its_children(tree):
     assert [file.read_bytes().decode() for file in tree.files()] == NAMES
     assert [(child.name, bool(child.listed)) for child in (tree / "a").children()] == [
         ("b", False),
@@ -61,15 +56,6 @@ def test_a_walk_gives_each_folders_files_together_after_its_subfolders(tree):
         ("z", True),
     ]
     assert (tree / "missing").files() == (tree / "a.txt").files() == []
-
-
-@settings(derandomize=True, deadline=None)
-@given(st.sets(st.lists(st.sampled_from(["a", "a-", "a0"]), min_size=1, max_size=4).map("/".join)))
-def test_regrouping_keys_loses_none_and_splits_no_folder(keys):
-    walked = [key for key, _, _ in walking.by_folder((key, 0, 0) for key in sorted(keys))]
-    assert sorted(walked) == sorted(keys)
-    folders = [folder for folder, _ in groupby(walked, lambda key: key.rpartition("/")[0])]
-    assert len(folders) == len(set(folders))
 
 
 def test_links_are_followed_but_not_in_circles(tmp_path):
