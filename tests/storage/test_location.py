@@ -130,7 +130,7 @@ def test_a_failing_disk_is_a_storage_fault(tmp_path, monkeypatch, code):
 
     (file := Location.of(tmp_path / "a")).write_bytes(b"a")
     with monkeypatch.context() as patch:
-        patch.setattr(os, "pread", fail)
+        patch.setattr(os, "preadv", fail)
         patch.setattr(os, "scandir", fail)
         for action in (lambda: file.read_ranges([(0, 1)]), file.parent.files):
             with pytest.raises(StorageError, match=f"cannot .* {tmp_path}"):
