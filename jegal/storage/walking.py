@@ -40,7 +40,7 @@ def local_entries(folder: str, is_wanted: Callable[[str], bool] | None = None) -
                 yield f"{entry.path}/", 0, 0
 
 
-def walk_local(folder: str, ancestors: tuple[tuple[int, int], ...] = ()) -> Iterator[Entry]:
+def walk_local(folder: str, ancestors: tuple[object, ...] = ()) -> Iterator[Entry]:
     """Every file below a folder."""
     for entry in local_entries(folder):
         if entry[0][-1] != "/":

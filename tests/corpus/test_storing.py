@@ -265,6 +265,20 @@ def test_format_1_can_be_read_after_a_run_that_unlists_a_source_is_stopped(old, 
     assert read_corpus("old") == before
 
 
+def test_an_unfinished_corpus_of_format_1_keeps_what_it_had_stored(old):
+    record("talks/a", shape=(8,))
+    ingest("talks", "old", old.settings)
+    for table in ("index", "sources"):
+        Path(f"old/{table}.parquet").unlink()
+    record("talks/b", 4000, shape=(8,))
+    result = preprocess("talks", old.root, old.settings)
+    assert (result.processed, result.skipped, Corpus("old").format_version) == (1, 1, 1)
+    assert (
+        sum(len(data.visual) for data in map(TrackReader(old.root).track, Corpus("old").tracks()))
+        == 4060
+    )
+
+
 def test_converting_does_not_repair_the_original():
     talks(4)
     ingest("talks", "corpus")
