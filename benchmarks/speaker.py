@@ -54,7 +54,8 @@ def scores(model: str, meetings: list[Meeting]) -> list[float]:
     truth, answer = np.concatenate([held.truth for held in meetings]), np.concatenate(said)
     speech, right = in_speech(truth), answer == truth
     blind = np.concatenate([whoever_moves(held.keypoints) for held in meetings]) == truth
-    other = answers(model, meetings[0]._replace(audio=meetings[-1].audio))
+    sound = np.resize(meetings[-1].audio, len(meetings[0].audio))
+    other = answers(model, meetings[0]._replace(audio=sound))
     return [
         right[speech].mean(),
         worst,
