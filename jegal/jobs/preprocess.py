@@ -129,6 +129,8 @@ def _list(source: str, reading: ReadingOptions, root: Location) -> _Listing:
             new.append(Group.of([NewSource(key, source) for key, source in pairs if source]))
     everything, pending = pa.concat_tables(tables), np.frombuffer(is_new, bool)
     entries, first = distinct_entries(everything)
+    if coverage["listed"] > 1:
+        log.info("Found %d of the %d listed sources.", coverage["found"], coverage["listed"])
     if not first[pending].all():
         new = list(grouped(compress(items_of(new), first[pending]), lambda _: 0, 0))
     new_keys = everything["source"].filter(pending & first)
@@ -143,8 +145,6 @@ def _counted(listed: Iterable[Listed], coverage: Counter[str]) -> Iterator[Liste
         if entry.reason is None and ignores_tier(source):
             untiered, example = untiered + 1, example or source.name
         yield entry, source
-    if coverage["listed"] > 1:
-        log.info("Found %d of the %d listed sources.", coverage["found"], coverage["listed"])
     if untiered:
         log.warning(
             "All the words count, whatever `tier` says, where no transcript has tiers: "

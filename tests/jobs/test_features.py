@@ -11,10 +11,11 @@ from torch import nn
 
 import jegal
 from jegal.corpus.reading import CROPS
-from jegal.corpus.track_data import read_track
+from jegal.corpus.track_data import TrackReader, read_track
 from jegal.evaluation.validation import validating_trainer
 from jegal.jobs.runs import Request
 from jegal.jobs.train import prepare
+from jegal.media.video import decode_frames
 from jegal.models.encoders.base import VisualEncoder
 from jegal.models.folder import load_network, read_description
 from jegal.plugins import VISUAL_ENCODERS
@@ -60,8 +61,8 @@ def test_pretrained_encoders_run_once_for_training_and_scores(
     assert stored() == before
 
     model, track = jegal.load(folder), cropped.tracks("validation")[0]
-    crops, audio, _ = read_track(cropped.root, track, CROPS)
-    kept = read_track(cropped.root, track, features).visual
+    crops = np.stack(list(decode_frames(TrackReader(cropped.root).crops(track))))
+    kept, audio, _ = read_track(cropped.root, track, features)
     np.testing.assert_allclose(model.visual_features(crops), kept, atol=2e-3, rtol=2e-3)
     result = model.embed(crops, audio, [jegal.Word("big", 0.2, 0.6)], use=["video", "audio"])
     assert (result.gesture.shape, result.content.shape) == ((track.frames, 32), (1, 32))
