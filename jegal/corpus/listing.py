@@ -115,7 +115,7 @@ class Matcher:
         def path_of(key: str) -> str | None:
             (old,) = _entries(self._by_key, [key])
             (stored,) = self._stored.rows([key])
-            return old.path if old else stored and stored[1]
+            return old.path if old else stored[1] if stored else None
 
         def has_content(key: str) -> bool:
             (stored,) = self._stored.rows([key])
