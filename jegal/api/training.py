@@ -153,8 +153,9 @@ def new_model(
     with ExitStack() as files:
         folder = Path(files.enter_context(tempfile.TemporaryDirectory(prefix="jegal-")))
         build_untrained(folder, opened, request)
-        precision = request.settings.training.precision
-        return Model(StoredModel("a new model", folder), files, precision, device)
+        exact = request.settings.training.precision == "float32"
+        stored = StoredModel("a new model", folder)
+        return Model(stored, files, "float32" if exact else "auto", device)
 
 
 @public
