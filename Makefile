@@ -1,4 +1,4 @@
-# Needs Python 3.11 or 3.12, and make. Every target installs into .venv first.
+# Needs Python 3.11 or 3.12, and make. Every target but `gpu` installs into .venv first.
 # Each is run, since pyenv leaves a command on the path for a version that is not active.
 PYTHON ?= $(shell for each in python3.11 python3.12 python3; do $$each -c '' 2>/dev/null && echo $$each && break; done)
 BIN := .venv/bin
@@ -8,7 +8,7 @@ INSTALLED := .venv/.installed
 # The shell reads SOURCE from its environment, so that no file name is taken for a command.
 export JEGAL_SOURCE := $(value SOURCE)
 
-.PHONY: demo run test test-long quick lint install tools stack stack-down compose image-check
+.PHONY: demo run test test-long gpu quick lint install tools stack stack-down compose image-check
 
 demo: $(INSTALLED)
 	$(BIN)/jegal demo $(ARGS)
@@ -22,6 +22,10 @@ test: $(INSTALLED)
 
 test-long: $(INSTALLED)
 	$(BIN)/pytest -m "long or nodes" $(ARGS)
+
+# Installs nothing. It takes the host's python3, which has its torch, unless PYTHON is given.
+gpu:
+	$(if $(filter file,$(origin PYTHON)),python3,$(PYTHON)) benchmarks/gpu.py $(ARGS)
 
 quick: $(INSTALLED)
 	$(BIN)/pytest -m "not slow" $(ARGS)

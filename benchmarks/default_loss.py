@@ -12,7 +12,7 @@ import ctypes
 import re
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from generated import clip_spans, full_size, samples, write_language_model
 
 from jegal.losses import Embedded, global_batch, jegal_loss
 from jegal.models.packing import Packing
+from jegal.models.precision import training_dtype
 from jegal.training.batches import collate
 from jegal.training.loop import Loop
 from jegal.training.step import embed_batch
@@ -63,18 +64,13 @@ def embedded(count: int, width: int, device: torch.device) -> Embedded:
     return Embedded(frames, clips.to(device), words, sentences.to(device), spans, origins)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batches", type=int, nargs="+", default=[64, 512, 2048])
-    parser.add_argument("--clips-at-once", type=int, help="by default 16, or 512 on a GPU")
-    parser.add_argument("--precision", default="auto")
-    parser.add_argument("--device", default="cpu")
-    options = parser.parse_args()
-    device = torch.device(options.device)
-    at_once = options.clips_at_once or (512 if device.type == "cuda" else 16)
+def costs(
+    batches: list[int], at_once: int, precision: str, device: torch.device
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each batch's size, with the `cost` of its loss and of its whole step."""
     with tempfile.TemporaryDirectory() as folder:
         language_model = write_language_model(Path(folder))
-        network, settings = full_size(language_model, f"training.precision={options.precision}")
+        network, settings = full_size(language_model, f"training.precision={precision}")
         loop = Loop(network, settings, device)
         loop.step([collate(network, samples(4))])  # so that gradients and moments exist
 
@@ -87,16 +83,12 @@ def main() -> None:
 
             return cost(work, device) / count
 
-        each_clip = {n: networks_cost(n) for n in {min(at_once, n) for n in options.batches}}
+        each_clip = {n: networks_cost(n) for n in {min(at_once, n) for n in batches}}
     # The weights, their gradients and two moments, in float32.
     state_mib = 16 * sum(parameter.numel() for parameter in network.parameters()) / 2**20
     fixed = np.array([cost(loop.optimizer.step, device)[0], state_mib])
 
-    print(f"{loop.dtype}, with the networks measured on at most {at_once} clips\n")
-    print(
-        "| Batch | Loss, s | Step, s | Share | Loss, MiB | Step, MiB | Share |\n" + "|---" * 7 + "|"
-    )
-    for count in options.batches:
+    for count in batches:
         own = embedded(count, settings.model.width, device)
 
         def work(own: Embedded = own) -> None:
@@ -104,7 +96,24 @@ def main() -> None:
             torch.autograd.grad(total, [own.frames, own.words])
 
         loss = cost(work, device, warm=device.type == "cuda" or count <= 64)
-        step = loss + fixed + count * each_clip[min(at_once, count)]
+        yield count, loss, loss + fixed + count * each_clip[min(at_once, count)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batches", type=int, nargs="+", default=[64, 512, 2048])
+    parser.add_argument("--clips-at-once", type=int, help="by default 16, or 512 on a GPU")
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--device", default="cpu")
+    options = parser.parse_args()
+    device = torch.device(options.device)
+    at_once = options.clips_at_once or (512 if device.type == "cuda" else 16)
+    dtype = training_dtype(options.precision, device)
+    print(f"{dtype}, with the networks measured on at most {at_once} clips\n")
+    print(
+        "| Batch | Loss, s | Step, s | Share | Loss, MiB | Step, MiB | Share |\n" + "|---" * 7 + "|"
+    )
+    for count, loss, step in costs(options.batches, at_once, options.precision, device):
         seconds, memory = loss / step
         print(
             f"| {count:,} | {loss[0]:.3g} | {step[0]:.3g} | {seconds:.0%} "

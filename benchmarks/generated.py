@@ -14,14 +14,15 @@ from jegal.settings import Settings, resolve_settings
 WORDS = ["we", "built", "something", "really", "big", "and", "then", "it", "grew", "unexpectedly"]
 
 
-def write_language_model(folder: Path) -> Path:
+def write_language_model(folder: Path, **shape: int) -> Path:
     """One with the layers of XLM-RoBERTa base, random weights, and a token for each of `WORDS`."""
     from transformers import BertConfig, BertModel, BertTokenizerFast
 
     (folder / "vocab.txt").write_text("\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *WORDS]))
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "BertTokenizer"}))
     BertTokenizerFast.from_pretrained(folder).save_pretrained(folder)
-    BertModel(BertConfig(vocab_size=64)).save_pretrained(folder)
+    torch.manual_seed(0)
+    BertModel(BertConfig(vocab_size=64, **shape)).save_pretrained(folder)
     return folder
 
 

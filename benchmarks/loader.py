@@ -19,30 +19,26 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import count, islice
+from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import loader_data as data
-import numpy as np
 import psutil
-import pyarrow as pa
-import pyarrow.compute as pc
 import torch
+from loader_corpus import clips_of_steps, write_corpus, write_index
 
 from jegal.corpus import format
-from jegal.corpus.catalogue import read_catalogue
 from jegal.corpus.dataset import ClipDataset
-from jegal.corpus.feature_files import FeatureFiles, write_features
+from jegal.corpus.feature_files import FeatureFiles
 from jegal.corpus.reading import CROPS, Corpus
 from jegal.corpus.samples import SampleReader
-from jegal.corpus.writing import TrackWriter, open_for_writing
 from jegal.media.mel import log_mel
 from jegal.media.video import encode_frames
 from jegal.models.gestsync.networks import sync_network
 from jegal.models.jegal import Inputs, Jegal
-from jegal.settings import PreprocessSettings, resolve_settings
+from jegal.settings import resolve_settings
 from jegal.storage import Location
 from jegal.training.batches import Batches
 from jegal.training.sync import SyncBatches
@@ -54,41 +50,11 @@ TRAINING = ["training.batch_size=64", "training.modality_drop=0.5"]
 Released = Callable[..., Any]
 
 
-def write_corpus(root: Location) -> None:
-    open_for_writing(root, PreprocessSettings())
-    crops = encode_frames(data.crop_frames())
-    with TrackWriter(root) as writer:
-        for n in range(data.FEATURE_TRACKS):
-            writer.add(str(n), None, [data.track_row(n, crops if n < data.CROP_TRACKS else None)])
-    write_index(root, data.FEATURE_TRACKS)
-    tracks = Corpus(root).tracks()
-    write_features(root, "rgb", list(tracks), map(data.features, range(len(tracks))))
-
-
-def write_index(root: Location, tracks: int) -> None:
-    """With more `tracks` than are stored, several names stand for each."""
-    stored = pc.list_flatten(read_catalogue(root)["tracks"]).combine_chunks()
-    rows = pa.Table.from_struct_array(stored).take(np.arange(tracks) % len(stored))
-    columns = dict(zip(rows.column_names, rows.columns, strict=True))
-    columns |= {name: pa.nulls(tracks, kind) for name, kind in format.LABELS.items()}
-    columns |= dict.fromkeys(("source", "video"), pa.array([f"{n:032}" for n in range(tracks)]))
-    columns |= {"split": ["train"] * tracks, "labels": [[]] * tracks}
-    schema = format.INDEX_SCHEMA.with_metadata({"split_by": "manifest"})
-    format.write_table(root / format.INDEX, pa.table(columns, schema))
-    addresses = {name: columns[name] for name in ("source", "row", *format.ADDRESS)}
-    format.write_table(root / format.ADDRESSES, pa.table(addresses))
-    format.write_table(root / format.SOURCES, format.SOURCE_SCHEMA.empty_table())
-
-
 def training_parts(root: Location) -> tuple[ClipDataset, Jegal]:
     settings = resolve_settings("keypoints", None, TRAINING)
     inputs = Inputs(visual="rgb", visual_shape=(data.FEATURE_WIDTH,), text_width=768)
     tracks, read = Corpus(root).tracks("train"), SampleReader(root, "rgb")
     return ClipDataset(tracks, read, settings.training, augment=True), Jegal(settings.model, inputs)
-
-
-def clips_of_steps(batches: Batches) -> Iterator[int]:
-    return (len(parts[0].origins) for epoch in count() for parts in batches(epoch, 0))
 
 
 def bare_reads(root: Location, dataset: ClipDataset) -> Iterator[int]:
@@ -280,7 +246,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         folder = Path(scratch)
         root, old_root = Location.of(folder / "new"), str(folder / "old")
-        write_corpus(root)
+        write_corpus(root, data.FEATURE_TRACKS, encode_frames(data.crop_frames()))
         if "s3" in parts:
             stack.enter_context(slow_s3(folder / "s3"))
         if compared := [part for part in (features, pretrain, s3) if part.__name__ in parts]:

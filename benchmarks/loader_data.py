@@ -4,7 +4,6 @@ import itertools
 import time
 from collections.abc import Iterable, Iterator
 
-import cv2
 import numpy as np
 import psutil
 
@@ -40,6 +39,8 @@ def features(number: int) -> np.ndarray:
 
 def crop_frames() -> Iterator[np.ndarray]:
     """A swaying texture under a black bar, which compresses about as well as a talk's crops."""
+    import cv2  # `make gpu` uses the rest of this file on a host without it
+
     texture = np.random.default_rng(0).integers(0, 256, (18, 32, 3), np.uint8)
     picture = cv2.resize(texture, (480, 270), interpolation=cv2.INTER_CUBIC)
     for frame in range(FRAMES):

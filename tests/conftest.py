@@ -8,6 +8,7 @@ import pytest
 
 from jegal.privacy import turn_off_telemetry
 
+collect_ignore = ["gpu"]  # `make gpu` runs these
 turn_off_telemetry()  # for the tests that import a library themselves
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
