@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 from jegal.corpus.reading import Corpus
-from jegal.errors import JegalError, one_line
+from jegal.errors import JegalError, one_line, storage_fault
 from jegal.jobs.executor import Executor, Work
 from jegal.jobs.isolation import Failure
 from jegal.registry.client import Registry, Version
@@ -48,6 +48,8 @@ def evaluate_new(workspace: Location) -> tuple[list[str], dict[str, str]]:
                     raise JegalError("its scores were not recorded")
                 scored.append(version.uri)
             except Exception as error:
+                if storage_fault(error):  # no fault of this version's
+                    raise
                 failed[version.uri] = one_line(error)
                 log.warning("%s was not scored: %s", version.uri, failed[version.uri])
     return scored, failed
