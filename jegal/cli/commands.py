@@ -17,6 +17,7 @@ from jegal.cli import (
     sync,
     track,
     training,
+    ui,
 )
 
 app = App(
@@ -36,6 +37,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     training.train,
     training.sweep,
     *scoring.COMMANDS,
+    ui.ui,
     models.embed,
     track.track,
     annotate.annotate,

@@ -1,10 +1,13 @@
 """Training and sweeping."""
 
+import logging
 from typing import Literal
 
 import jegal
 from jegal.cli.options import Choices, Json, RunOptions, print_json, show
 from jegal.cli.scoring import print_scores
+
+log = logging.getLogger(__name__)
 
 
 def pretrain(
@@ -23,6 +26,7 @@ def pretrain(
         A folder that `jegal preprocess` wrote.
     """
     print_scores(jegal.pretrain(corpus, **choices.keywords(), **options.keywords()), json)
+    _point_to_ui(options)
 
 
 def train(
@@ -41,6 +45,7 @@ def train(
         A folder that `jegal preprocess` wrote.
     """
     print_scores(jegal.train(corpus, **choices.keywords(), **options.keywords()), json)
+    _point_to_ui(options)
 
 
 def sweep(
@@ -78,3 +83,10 @@ def sweep(
     else:
         show(trial_table(swept.trials))
         print_scores(swept.scores, json, report=swept.report)
+    _point_to_ui(options)
+
+
+def _point_to_ui(options: RunOptions) -> None:
+    from jegal.registry.client import ui_command
+
+    log.info("To see the scores and curves in a browser, run: %s", ui_command(options.workspace))

@@ -70,7 +70,7 @@ class ScoreSection:
     tables: list[ScoreTable]
     coverage: dict[str, int]  # `found` and `listed`
     key: str  # what its metrics and tags start with in MLflow
-    tagged: tuple[str, ...]  # the scores that are also tags there
+    tagged: tuple[str, ...]  # the main scores, which are the ones shown there
     # Of a benchmark only:
     file: str | None = None
     released: bool = False  # whether the list is the one that its authors released

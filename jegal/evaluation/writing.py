@@ -1,4 +1,4 @@
-"""Scores as tables for the terminal, as JSON and CSV, and as MLflow's metrics and tags.
+"""Scores as tables for the terminal, as JSON and CSV, and as MLflow's tags.
 
 Each form takes the scores of one or more models on the same data. page.py makes the HTML page.
 """
@@ -136,16 +136,14 @@ def spreadsheet(results: Sequence[Scores]) -> str:
     return text.getvalue()
 
 
-def mlflow_metrics(scores: Scores) -> dict[str, float]:
-    metrics: dict[str, float] = {}
-    for section in scores.sections:
-        whole = [score for score in section.scores if score.group is None]
-        own = figures(whole) | section.coverage
-        for score in whole:
-            if score.interval:
-                own[f"{score.name}_low"], own[f"{score.name}_high"] = score.interval
-        metrics |= {f"{section.key}/{name}": value for name, value in own.items()}
-    return metrics
+def main_figures(section: ScoreSection) -> tuple[list[str], dict[str, float]]:
+    """The names of the main scores, and their values, controls and intervals by name."""
+    main = [s for s in section.scores if s.name in section.tagged and s.group is None]
+    values = figures(main)
+    for score in main:
+        if score.interval:
+            values[f"{score.name}_low"], values[f"{score.name}_high"] = score.interval
+    return [score.name for score in main], values
 
 
 def mlflow_tags(scores: Scores) -> dict[str, str]:

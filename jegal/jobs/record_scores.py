@@ -7,25 +7,35 @@ from pathlib import Path
 from jegal.errors import JegalError
 from jegal.evaluation.page import scores_page
 from jegal.evaluation.scores import Scores
-from jegal.evaluation.writing import mlflow_metrics, mlflow_tags
+from jegal.evaluation.writing import main_figures, mlflow_tags, spreadsheet
 from jegal.registry.client import Registry
 from jegal.registry.loading import StoredModel
+from jegal.registry.score_tables import score_table
 from jegal.storage import Location
 
 log = logging.getLogger(__name__)
 
 
 def record_scores(scores: Scores, model: StoredModel, workspace: Location) -> None:
-    """The scores and their page go to the version's run, and the main scores to its tags."""
-    if model.version is None or model.version.run_id is None:
+    """The main scores go to the version. All of them go to its run, as a page and a CSV file."""
+    version = model.version
+    if version is None or version.run_id is None:
         return
+    name = "+".join(section.key for section in scores.sections)
     with tempfile.TemporaryDirectory() as folder:
-        page = Path(folder, "+".join(section.key for section in scores.sections) + ".html")
+        page, table = Path(folder, f"{name}.html"), Path(folder, f"{name}.csv")
         page.write_text(scores_page([scores]), encoding="utf-8")
+        table.write_bytes(spreadsheet([scores]).encode())
         try:
             registry = Registry(workspace)
-            registry.log_metrics(model.version.run_id, mlflow_metrics(scores))
-            registry.tag(model.version, mlflow_tags(scores))
-            registry.log_files(model.version.run_id, [page])
+            registry.log_files(version.run_id, [page, table])
+            link = registry.file_link(version.run_id, page.name)
+            for section in scores.sections:
+                names, figures = main_figures(section)
+                if names:
+                    registry.show_scores(version, section.key, names, figures)
+                    shown = score_table(section.key, names, figures, scores.synthetic, link)
+                    registry.add_table(version, shown)
+            registry.tag(version, mlflow_tags(scores))  # last, as `evaluate-new` goes by them
         except JegalError as error:  # a read-only login, say
             log.warning("The scores were not recorded. %s", error)

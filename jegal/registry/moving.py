@@ -9,6 +9,8 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
+from jegal.registry.store import SECONDS_TO_WAIT_FOR_A_WRITER
+
 ARTIFACTS = "artifacts"
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -17,7 +19,6 @@ _PATH_COLUMNS = (
     ("model_versions", "storage_location"),
     ("model_versions", "source"),
 )
-_SECONDS_TO_WAIT_FOR_A_WRITER = 60
 
 
 def follow_move(database: Path, experiment: str, in_workspace: bool) -> Path:
@@ -26,7 +27,7 @@ def follow_move(database: Path, experiment: str, in_workspace: bool) -> Path:
     Returns the file to open, which is an updated temporary copy if `database` is read-only.
     """
     here = database.parent.resolve() / ARTIFACTS
-    with closing(sqlite3.connect(database, _SECONDS_TO_WAIT_FOR_A_WRITER)) as connection:
+    with closing(sqlite3.connect(database, SECONDS_TO_WAIT_FOR_A_WRITER)) as connection:
         earlier = _earlier_place(connection, experiment, here, in_workspace)
         if earlier is None:
             return database

@@ -14,6 +14,7 @@ from jegal.outages import FIRST_CONTACT_SECONDS
 from jegal.privacy import private_environment
 from jegal.storage import Location
 
+SECONDS_TO_WAIT_FOR_A_WRITER = 60
 _QUIET = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",

@@ -8,7 +8,7 @@ import pytest
 
 from jegal.cli.options import show
 from jegal.errors import JegalError
-from jegal.evaluation.writing import mlflow_metrics, mlflow_tags, printed
+from jegal.evaluation.writing import main_figures, mlflow_tags, printed
 from jegal.jobs.evaluate import evaluate
 from jegal.settings import EvaluationSettings
 
@@ -42,8 +42,9 @@ def test_each_form_holds_the_same_figures(scores, tmp_path):
         ends = {row["metric"]: [float(row["low"]), float(row["high"])] for row in own if row["low"]}
         assert ends == part["intervals"]
     assert document["metrics"] == scores.metrics
-    logged = mlflow_metrics(scores)
-    assert {name: logged[f"test/{name}"] for name in scores.metrics} == scores.metrics
+    names, shown = main_figures(scores.sections[0])
+    assert {"spotting", "sync_100"} <= set(names)
+    assert shown["spotting_swapped"] == scores.metrics["spotting_swapped"]
     figure = f"{scores.metrics['sync_100']:.1f}"
     assert mlflow_tags(scores)["test_sync_100"] == figure
     assert f"<b>{figure}</b>" in (tmp_path / "scores.html").read_text(encoding="utf-8")

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from jegal.cli.options import show
 from jegal.evaluation.benchmarks.reading import read_lists
 from jegal.evaluation.page import scores_page
-from jegal.evaluation.writing import mlflow_metrics, mlflow_tags, printed, spreadsheet
+from jegal.evaluation.writing import main_figures, mlflow_tags, printed, spreadsheet
 from tests.benchmark_lists import MODALITIES, evidence_of, noise, perfect, result_of, write_lists
 from tests.servers import need
 
@@ -49,9 +49,10 @@ def test_the_terminal_and_the_spreadsheet_label_what_is_published(results, capsy
 
 
 def test_only_a_whole_released_list_gets_its_plain_name_in_mlflow(results):
-    metrics, tags = mlflow_metrics(results[0]), mlflow_tags(results[0])
-    assert metrics["avs_spot/spotting"] == metrics["avs_spot/spotting_low"] == 100
-    assert (metrics["avs_ret/retrieval_median_rank"], metrics["avs_asd.partial/found"]) == (1, 5)
+    tags = mlflow_tags(results[0])
+    (section,) = (section for section in results[0].sections if section.key == "avs_spot")
+    names, shown = main_figures(section)
+    assert (names, shown["spotting"], shown["spotting_low"]) == (["spotting"], 100, 100)
     assert {name: value for name, value in tags.items() if name.startswith("avs")} == {
         "avs_ret_retrieval_r10": "100.0",
         "avs_ret_coverage": "6/6",

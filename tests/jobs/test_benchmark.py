@@ -66,10 +66,10 @@ def test_from_a_list_to_scores_on_ray_and_in_mlflow(cli, shared, model_folder, m
     assert "sees-nothing" in Path("report.html").read_text(encoding="utf-8")
 
     logged = registry.client.get_run(version.run_id).data.metrics
-    (name,) = (name for name in logged if name.endswith(".partial/boundary_iou"))
+    (name,) = (name for name in logged if name.endswith(".partial_boundary_iou"))
     assert logged[name] == metrics["boundary_iou"]
     tags = registry.client.get_model_version("jegal", version.number).tags
-    assert tags[name.replace("/boundary_iou", "_coverage")] == "4/6"
+    assert tags[name.replace("_boundary_iou", "_coverage")] == "4/6"
     assert any(
         file.path.endswith(".html") for file in registry.client.list_artifacts(version.run_id)
     )

@@ -4,7 +4,7 @@ import pytest
 
 from jegal.errors import StorageError
 from jegal.jobs.evaluate_new import evaluate_new
-from jegal.registry.client import Registry
+from jegal.registry.client import Registry, Version
 from jegal.storage import Location
 
 
@@ -24,12 +24,10 @@ def test_each_version_is_scored_once_and_a_failure_costs_one(model_folder, corpu
     assert evaluate_new(workspace)[0] == []
 
 
-@pytest.mark.slow
-def test_a_storage_fault_ends_the_command(model_folder, cli, tmp_path, monkeypatch):
-    registry = Registry(Location.of(tmp_path))
-    for _ in range(2):
-        run_id = registry.start_run("run", {"corpus.location": tmp_path}, {})
-        registry.register(model_folder, run_id, "jegal", "", {})
+def test_a_storage_fault_ends_the_command(cli, tmp_path, monkeypatch):
+    versions = {Version("jegal", number, "run"): {} for number in "12"}
+    registry = Mock(versions=lambda: versions, parameters=lambda _: {"corpus.location": "corpus"})
+    monkeypatch.setattr("jegal.jobs.evaluate_new.Registry", Mock(return_value=registry))
     corpus = Mock(side_effect=StorageError("cannot read index.parquet: the disk is gone"))
     monkeypatch.setattr("jegal.jobs.evaluate_new.Corpus", corpus)
     said = cli("evaluate-new", "--workspace", tmp_path, status=3).err

@@ -46,7 +46,7 @@ def test_mlflow_has_the_run_and_both_loaders_open_its_model(demo):
     assert run.info.status == "FINISHED"
     assert run.data.params["loss.beta"] == "0.5"
     assert run.data.params["corpus.identity"] == version.tags["corpus"]
-    assert run.data.metrics["test/spotting"] == result["metrics"]["spotting"]
+    assert run.data.metrics["test_spotting"] == result["metrics"]["spotting"]
     assert [point.step for point in curve] == list(
         range(1, int(run.data.params["training.epochs"]) + 1)
     )

@@ -1,0 +1,74 @@
+"""Showing the versions that release 0.2 registered as newer ones are shown.
+
+It logged every score as a metric, such as `test/spotting`, and MLflow draws a chart for each.
+"""
+
+import csv
+import logging
+import sqlite3
+import tempfile
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+
+from jegal.errors import JegalError
+from jegal.registry.client import Registry, Version
+from jegal.registry.score_tables import score_table, table_keys
+from jegal.registry.store import SECONDS_TO_WAIT_FOR_A_WRITER, one_line_errors
+
+log = logging.getLogger(__name__)
+
+
+def upgrade(registry: Registry, database: Path) -> None:
+    """Each version is linked last, so an interrupted upgrade is finished by the next one."""
+    failed = []
+    for version in registry.unlinked_versions():
+        try:
+            registry.mark_as_training()
+            _move_scores_to_tables(registry, database, version)
+            registry.link_model(version)
+        except (JegalError, OSError) as error:  # a read-only workspace or a deleted run, say
+            failed.append(f"{version.uri}: {error}")
+    if failed:
+        log.warning("%d version(s) are shown as they were logged. %s", len(failed), failed[0])
+
+
+def _move_scores_to_tables(registry: Registry, database: Path, version: Version) -> None:
+    assert version.run_id
+    tags, sections = registry.version_tags(version), defaultdict[str, dict[str, float]](dict)
+    for metric, value in registry.metrics(version.run_id).items():
+        key, _, name = metric.partition("/")
+        if name:
+            sections[key][name] = value
+    for key, figures in sections.items():
+        if not (main := [name for name in figures if f"{key}_{name}" in tags]):
+            continue  # a user's own metrics
+        table = _log_table(registry, version.run_id, f"{key}.earlier.csv", figures)
+        if key not in table_keys(registry.description(version)):  # or it was scored again since
+            synthetic = tags.get("synthetic") == "True" and key in ("train", "validation", "test")
+            link = registry.file_link(version.run_id, table)
+            registry.show_scores(version, key, main, figures)
+            registry.add_table(version, score_table(key, main, figures, synthetic, link))
+        _hide(database, version.run_id, [f"{key}/{name}" for name in figures])
+        log.info("The metrics %s/* of %s are now in its run's %s.", key, version.uri, table)
+
+
+def _log_table(registry: Registry, run_id: str, name: str, figures: dict[str, float]) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        with (path := Path(folder, name)).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("metric", "value"), *figures.items()])
+        registry.log_files(run_id, [path])
+    return name
+
+
+def _hide(database: Path, run_id: str, metrics: list[str]) -> None:
+    """MLflow has no call for this. The values stay, and `get_metric_history` still gives them."""
+    with (
+        one_line_errors(),
+        closing(sqlite3.connect(database, SECONDS_TO_WAIT_FOR_A_WRITER)) as connection,
+        connection,
+    ):
+        connection.executemany(
+            "DELETE FROM latest_metrics WHERE run_uuid = ? AND key = ?",
+            [(run_id, metric) for metric in metrics],
+        )
