@@ -18,6 +18,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="test-secret",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL="http://127.0.0.1:1",
+    DOCKER_HOST=f"unix://{os.devnull}",  # `mlflow server` would reach for this host's Docker
     JEGAL_RELEASED_URL="no-address",  # no test may download the authors' weights
 )
 for name in (

@@ -25,6 +25,8 @@ def main() -> None:
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")  # unused, and large
     # Its assistant would run commands here for anyone who logs in through a tunnel.
     os.environ.setdefault("MLFLOW_ENABLE_ASSISTANT_SANDBOX", "true")
+    # That sandbox is a container, and the server would reach for this host's Docker as it starts.
+    os.environ["DOCKER_HOST"] = f"unix://{os.devnull}"
     _make_bucket(urlsplit(os.environ["MLFLOW_ARTIFACTS_DESTINATION"]).netloc)
     with tempfile.TemporaryDirectory() as folder:
         accounts = Path(folder, "accounts.ini")
