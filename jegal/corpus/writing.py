@@ -48,9 +48,10 @@ def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
     if (root / format.DESCRIPTION).exists():
         if not (changed := differences(read_description(root)["settings"], wanted)):
             return
-        # Other settings are allowed if the earlier run stored nothing, as with a misspelt model.
+        # Other settings are allowed if nothing depends on the old ones, as after a misspelt model.
         probes = staging.notes_folder(root, staging.PROBES)
-        if any(file.parent not in (root, probes) for file in _visible_files(root)):
+        is_empty = all(file.parent in (root, probes) for file in _visible_files(root))
+        if not is_empty and not _changes_only_unused_models(root, settings):
             raise JegalError(f"{root} was made with other settings ({changed}): choose a new --out")
         probes.delete()
     description = {
@@ -59,6 +60,19 @@ def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
         "layout": layouts.MEDIAPIPE,
     }
     (root / format.DESCRIPTION).write_bytes(json.dumps(description, indent=2).encode())
+
+
+def _changes_only_unused_models(root: Location, settings: PreprocessSettings) -> bool:
+    """Whether only the speech models differ, and the first run ended before it had used them."""
+    description = read_description(root)
+    old = PreprocessSettings(**description["settings"]["preprocess"])
+    renamed = old.model_copy(update={"asr": old.asr and settings.asr, "aligner": settings.aligner})
+    return (
+        description["format_version"] == format.FORMAT_VERSION
+        and renamed == settings
+        and not (root / format.SOURCES).exists()
+        and not staging.notes_folder(root, staging.WORDS).files()
+    )
 
 
 def stored_layout(root: Location) -> Layout:

@@ -194,6 +194,18 @@ def test_a_stopped_run_checks_nothing_twice(monkeypatch):
     assert not Path("corpus/staging").exists()
 
 
+def test_a_misspelt_recogniser_can_be_corrected_beside_sources_that_need_none(monkeypatch):
+    talks(3)
+    Path("talks/01.json").unlink()
+    monkeypatch.setattr(preprocess_stages, "fetch_speech_models", lambda *_, **__: stop())
+    for name in ("openai/wisper", "openai/whisper-tiny"):
+        with pytest.raises(KeyboardInterrupt):
+            ingest("talks", "corpus", PreprocessSettings(asr=name))
+    assert pq.read_table("corpus/tracks").num_rows == 2
+    with pytest.raises(JegalError, match="other settings"):
+        ingest("talks", "corpus", PreprocessSettings(asr="openai/whisper-tiny", min_activity=0))
+
+
 def stop(*_):
     raise KeyboardInterrupt
 
