@@ -27,7 +27,7 @@ app: "App"  # imported on first use
 # These commands resume after an interruption. The others keep nothing until they finish.
 _RESUMING = (
     *("demo", "run", "preprocess", "pretrain", "train", "sweep"),
-    *("index", "fetch-benchmark", "fetch-models", "evaluate-new"),
+    *("index", "fetch-benchmark", "fetch-models", "evaluate-new", "convert"),
 )
 
 
