@@ -17,6 +17,7 @@ from jegal.storage import Location
 from tests.annotation.movers import lift, resting, story, waving
 from tests.media.recordings import flat, write
 from tests.reviewing import browser, cells, downloaded, elan_content, opened, press, type_in
+from tests.servers import wait_for
 
 __all__ = ["browser", "opened"]
 pytestmark = pytest.mark.slow
@@ -84,15 +85,13 @@ def test_keypoints_play_as_a_skeleton_and_failures_are_listed(cli, opened):
     expect(page.locator("#failed li")).to_contain_text("<b>bad.mp4: not a video or audio file")
 
     def lowest_on_each_side():
-        page.wait_for_timeout(200)
         drawn = np.array(Image.open(io.BytesIO(page.locator("#screen").screenshot())))[9:-9, 9:-9]
         halves = np.array_split(drawn[..., 1] > 150, 2, axis=1)
-        return [np.flatnonzero(half.any(axis=1)).max() for half in halves]
+        return [np.flatnonzero(half.any(axis=1)).max(initial=0) for half in halves]
 
-    assert np.ptp(lowest_on_each_side()) < 9
+    wait_for(lambda: np.ptp(ends := lowest_on_each_side()) < 9 < min(ends), "arms at rest", 30)
     press(page, "ArrowDown", "ArrowRight", *["ArrowRight"] * 20)
-    right_arm, left_arm = lowest_on_each_side()
-    assert right_arm - left_arm > 50
+    wait_for(lambda: np.subtract(*lowest_on_each_side()) > 50, "a raised left arm", 30)
 
 
 @pytest.mark.parametrize(
@@ -119,17 +118,20 @@ def test_any_video_plays_to_the_frame(opened, tmp_path, monkeypatch, name, codec
         video.delete()
 
     page = opened(tmp_path / "found.html")
-    player, brightness = page.locator("video"), []
+    player = page.locator("video")
     press(page, "ArrowDown")
     expect(page.locator("#clock")).to_have_text("0:03.96", timeout=30_000)
     expect(player).to_have_js_property("paused", True)
     assert played in player.evaluate("video => video.currentSrc")
-    for key in ("ArrowRight", "ArrowRight", "ArrowLeft", "ArrowLeft"):
+
+    def is_bright():
+        return np.median(Image.open(io.BytesIO(player.screenshot())).convert("L")) > 200
+
+    for key in ("ArrowRight", "ArrowLeft"):  # onto the one white frame, and past it
         press(page, key)
-        expect(player).to_have_js_property("seeking", False)
-        page.wait_for_timeout(100)
-        brightness.append(np.median(Image.open(io.BytesIO(player.screenshot())).convert("L")) > 200)
-    assert brightness == [True, False, True, False]
+        wait_for(is_bright, "the white frame", 30)
+        press(page, key)
+        wait_for(lambda: not is_bright(), "a black frame", 30)
 
 
 def drag(page, start, end):

@@ -39,7 +39,7 @@ def wordless(manifest, tmp_path_factory):
 
 def test_a_corpus_without_words_is_scored_by_any_column(wordless, sync_model_folder, cli, tmp_path):
     assert len(wordless.index) == 12
-    command = ["evaluate", sync_model_folder, wordless.root, "--by"]
+    command = ["evaluate", sync_model_folder, wordless.root, "--split=all", "--by"]
     result = json.loads(cli(*command, "language", "--json").out)
     metrics, (low, high) = result["metrics"], result["intervals"]["sync_25"]
     assert low < metrics["sync_25"] < high

@@ -20,7 +20,7 @@ CHANCE = 100 * 5 / 21
 @pytest.mark.parametrize("kind", ["keypoint_vector", "keypoint_image", "rgb"])
 def test_each_input_learns_sync_and_not_with_the_sound_of_another_clip(kind):
     rgb = kind == "rgb"
-    epochs = 1 if kind == "keypoint_vector" else 2
+    epochs = {"keypoint_vector": 1, "keypoint_image": 2, "rgb": 3}[kind]
     network = pretrained(
         Speakers(range(24), 450, rgb), f"sync.input={kind}", f"training.epochs={epochs}"
     )
