@@ -71,6 +71,9 @@ class Loop:
         if training.compile:
             compile_layers(network)
         self.dtype = training_dtype(training.precision, device)
+        # One GPU without bfloat16 decides for all, or their gradients would differ in scale.
+        if gather_equal(torch.tensor([int(self.dtype == torch.float16)], device=device)).any():
+            self.dtype = torch.float16
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.replica = Replica(network, self.scaler)
         self.optimizer = torch.optim.AdamW(
