@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import secrets
 import socket
 import threading
 import warnings
@@ -11,8 +12,10 @@ from contextlib import suppress
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.responses import HTMLResponse, Response
-from starlette.routing import Mount, Route
+from starlette.requests import HTTPConnection
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Mount
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jegal.errors import JegalError
 from jegal.registry.client import Registry
@@ -49,9 +52,10 @@ def show_registry(workspace: Location, port: int | None, show: Callable[[str], N
     with _listen(port) as listener, using_mlflow():
         if registry.database:
             upgrade(registry, registry.database)
-        app = _app(registry.uri, workspace)
+        token, port = secrets.token_urlsafe(), listener.getsockname()[1]
+        app = _only_with(token, f"jegal-{port}", _app(registry.uri, workspace))
         config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2)
-        address = f"http://{_HOST}:{listener.getsockname()[1]}/jegal"
+        address = f"http://{_HOST}:{port}/jegal?token={token}"
         with suppress(KeyboardInterrupt):
             log.info("Serving %s. Press Ctrl-C to stop.", without_password(registry.uri))
             # In a thread, since opening some browsers returns only when they are closed.
@@ -69,12 +73,29 @@ def _app(uri: str, workspace: Location) -> Starlette:
         pages = create_fastapi_app()
     return Starlette(
         routes=[
-            Route("/jegal", HTMLResponse(_START_PAGE)),
             # The assistant would run commands for anyone on this machine.
             Mount("/ajax-api/3.0/mlflow/assistant", Response(status_code=404)),
             Mount("/", pages),
         ]
     )
+
+
+def _only_with(token: str, cookie: str, app: ASGIApp) -> ASGIApp:
+    """Any account on this machine can reach loopback, and MLflow's pages can delete models."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        answer = app
+        if scope["type"] != "lifespan":
+            request = HTTPConnection(scope)
+            given = request.query_params.get("token") or request.cookies.get(cookie, "")
+            if not secrets.compare_digest(given.encode(), token.encode()):
+                answer = PlainTextResponse("Open the address that `jegal ui` printed.", 403)
+            elif scope["path"] == "/jegal":
+                answer = start = HTMLResponse(_START_PAGE)
+                start.set_cookie(cookie, token, httponly=True, samesite="lax")
+        await answer(scope, receive, send)
+
+    return guarded
 
 
 def _listen(port: int | None) -> socket.socket:

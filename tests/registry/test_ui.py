@@ -74,6 +74,9 @@ def test_from_the_command_to_the_champions_scores_its_loss_and_its_sweep(
             if name:
                 page.screenshot(path=tmp_path / f"{name}.png")
 
+        origin = address.partition("/jegal?")[0]
+        for path in ("/", "/jegal?token=guessed", "/ajax-api/2.0/mlflow/registered-models/search"):
+            assert page.request.get(origin + path).status == 403
         page.goto(address)
         see(page.get_by_role("link", name="Model registry"))
         page.get_by_role("cell").filter(has_text="champion").get_by_role("link").click()
@@ -104,12 +107,7 @@ def test_from_the_command_to_the_champions_scores_its_loss_and_its_sweep(
 
         page.evaluate("link => location.hash = link", all_scores)
         see(page.frame_locator("iframe").get_by_text("Spotting"), "scores")
-        assert (
-            page.request.get(
-                address.replace("jegal", "ajax-api/3.0/mlflow/assistant/config")
-            ).status
-            == 404
-        )
+        assert page.request.get(f"{origin}/ajax-api/3.0/mlflow/assistant/config").status == 404
         context.close()
         assert outside == []
         server.send_signal(signal.SIGINT)
