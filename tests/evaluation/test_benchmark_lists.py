@@ -89,7 +89,7 @@ def test_a_mistake_is_refused_before_any_model_is_opened(cli, lists, arguments, 
 def test_a_model_that_cannot_be_scored_is_named_before_any_clip_is_read(cli, lists):
     Path("c_0.000000-3.000000.mp4").touch()
     error = cli("evaluate", "absent", "--benchmark", "ret.csv", "--videos", ".", status=2).err
-    assert error.startswith("jegal: absent cannot be scored: ")
+    assert error.startswith("jegal: absent is not a model folder: ")
 
 
 def test_the_authors_crop_is_taken_before_a_download(lists, tmp_path):

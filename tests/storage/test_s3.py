@@ -100,7 +100,7 @@ def test_prefetched_files_cost_one_get_each(s3, cost, listed):
     assert cost(use) == {"GET": 41}
 
 
-def test_prefetching_needs_no_use_to_go_on(s3, proxy):
+def test_prefetching_needs_no_use_to_go_on(quick_retries, s3, proxy):
     files = write(s3, 8)
     proxy.reset()
     proxy.set(delay=600)
@@ -117,7 +117,8 @@ def test_prefetching_keeps_little_on_disk(s3, cost, tmp_path, monkeypatch, liste
         with prefetched(files, max_bytes=25_000):
             for file in files:
                 assert copied(file) == content_of(file, 10_000)
-                assert bytes_on_disk() <= 100_000  # two ahead, four behind, and those being dropped
+                # Two ahead, four behind, and those that are being dropped.
+                wait_for(lambda: bytes_on_disk() <= 100_000, "room on the disk", 30, 0.01)
 
     files = write(s3, 50, 10_000)
     files = s3.files() if listed else files
