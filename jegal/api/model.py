@@ -20,6 +20,7 @@ from jegal.calls import Array, CorpusOrFolder, File, Precision, checked, public
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import Sample, SampleReader
 from jegal.errors import JegalError
+from jegal.hub import BUNDLED
 from jegal.inference.model import JegalModel, SyncModel, open_model, with_words
 from jegal.losses import Embedded, global_batch, named_losses
 from jegal.models.folder import (
@@ -40,7 +41,7 @@ from jegal.storage import Location
 from jegal.training.batches import collate
 from jegal.training.compatibility import check_fits
 from jegal.training.step import Batch, embed_batch, warmed
-from jegal.workspace import workspace_at
+from jegal.workspace import copy_folder, workspace_at
 
 
 @public
@@ -215,6 +216,8 @@ class Model:
         elif target.exists() and (not target.is_folder() or target.files()):
             raise JegalError(f"{target} is neither a model folder nor empty: choose another")
         with self._files() as stored:
+            if target != (original := Location.of(self._stored.folder)):
+                copy_folder(original / BUNDLED, target / BUNDLED)  # an export's encoders
             for name in (WEIGHTS, BACKBONE, DESCRIPTION):  # the last one makes it a model
                 if (stored.folder / name).exists():
                     (target / name).write_bytes((stored.folder / name).read_bytes())

@@ -23,7 +23,9 @@ def check_models(request: Request) -> None:
     """Fail before preprocessing, not after it, if training will lack a pretrained model."""
     check_losses(request.settings.loss)
     settings = request.settings.model
-    if settings.backbone and not request.init:
+    if request.init:  # it names its own, which may be bundled with it
+        return
+    if settings.backbone:
         with backbone_folder(settings.backbone, request.workspace):
             pass
     encoder_revisions(settings)

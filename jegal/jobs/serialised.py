@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jegal.hub import BUNDLED, keep_bundled_models
+
 if TYPE_CHECKING:
     from jegal.inference.model import JegalModel
 
@@ -32,7 +34,8 @@ class SerialisedModel:
             from jegal.models.folder import read_description
 
             read_description(content)  # refuses any other folder before all of it is read
-            content = {file.name: file.read_bytes() for file in content.iterdir() if file.is_file()}
+            files = filter(Path.is_file, [*content.iterdir(), *(content / BUNDLED).rglob("*")])
+            content = {str(file.relative_to(content)): file.read_bytes() for file in files}
         return SerialisedModel, (content,)
 
     @contextmanager
@@ -43,7 +46,9 @@ class SerialisedModel:
             return
         with tempfile.TemporaryDirectory() as folder:
             for name, content in self.content.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
+            keep_bundled_models(Path(folder))
             yield Path(folder)
 
     def open(self, precision: str = "auto", asr: str | None = None) -> "JegalModel":

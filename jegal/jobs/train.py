@@ -17,6 +17,7 @@ from jegal.corpus.track import Track
 from jegal.errors import JegalError
 from jegal.evaluation.protocol import has_two_clips
 from jegal.evaluation.sync import plan_sync
+from jegal.hub import BUNDLED
 from jegal.jobs.curves import reporting_progress, send_curves
 from jegal.jobs.features import (
     backbone_folder,
@@ -121,6 +122,8 @@ def fit(
                 else:
                     build_model(folder, corpus, settings, init, backbone, origin, features)
                 copy_folder(Location.of(folder), run.start)
+                if init:  # an exported model may bring its encoders
+                    copy_folder(Location.of(init) / BUNDLED, run.start / BUNDLED)
             run.write("started", True)
         try:
             registry.set_status(run_id, "RUNNING")
@@ -133,6 +136,7 @@ def fit(
             raise
         if (run.start / BACKBONE).exists():
             (run.best / BACKBONE).write_bytes((run.start / BACKBONE).read_bytes())
+        copy_folder(run.start / BUNDLED, run.best / BUNDLED)
         described = json.loads((run.start / DESCRIPTION).read_bytes())
         described["skill"] = run.read("skill")
         (run.best / DESCRIPTION).write_bytes(json.dumps(described, indent=2).encode())

@@ -50,7 +50,8 @@ def _cached_commit(name: str, revision: str | None) -> Path | None:
     if not re.fullmatch("[0-9a-f]{40}", revision or ""):
         return None
     found = try_to_load_from_cache(name, _DESCRIPTION, revision=revision)
-    return Path(found).parent if isinstance(found, str) else None
+    folder = Path(found).parent if isinstance(found, str) else None
+    return folder if folder and (folder / _OTHER_FILES[0]).exists() else None
 
 
 def _download(name: str, revision: str | None) -> Path:

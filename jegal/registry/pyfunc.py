@@ -10,6 +10,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from jegal.errors import JegalError
+from jegal.hub import keep_bundled_models
 from jegal.inference.model import JegalModel, SyncModel, open_model
 from jegal.keypoints.options import layout_name
 from jegal.models.gestsync.rgb import FRAME_SHAPE
@@ -146,4 +147,5 @@ def _word(word: Any) -> Word:
 
 
 def _load_pyfunc(folder: str) -> Embedder:
+    keep_bundled_models(Path(folder))
     return Embedder(open_model(Path(folder)))

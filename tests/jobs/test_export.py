@@ -1,8 +1,12 @@
 """`jegal export`, and `hf://` against a server on this machine."""
 
 import json
+import pickle
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +14,7 @@ from huggingface_hub import ModelCard
 
 import jegal
 from jegal.jobs.runs import make_request
+from jegal.jobs.serialised import SerialisedModel
 from tests.hub_server import FIRST, NAME, SECOND, hub_server
 from tests.spotting.conversations import conversation
 
@@ -67,6 +72,12 @@ def test_an_export_holds_nothing_private_and_works_without_this_machines_folders
     shutil.rmtree(encoder)
     for name in (ADDRESS, "shared"):
         np.testing.assert_array_equal(jegal.embed(name, text="a big idea").content, wanted)
+    jegal.load(ADDRESS).save("saved")
+    with patch.dict(sys.modules, ray=SimpleNamespace(is_initialized=lambda: True)):
+        sent = pickle.loads(pickle.dumps(SerialisedModel.of(Path("saved"))))
+    shutil.rmtree(jegal.hub.cache_folder() / jegal.hub.BUNDLED)  # as on another node
+    with sent.unpacked() as folder:
+        np.testing.assert_array_equal(jegal.embed(folder, text="a big idea").content, wanted)
     assert "already exists" in cli("export", "model", "--out", "shared", status=2).err
 
 
