@@ -29,6 +29,7 @@ from jegal.search.format import Kind, weights_identity
 from jegal.search.reading import Filters, Hit, IndexReader
 from jegal.storage import Location
 from jegal.transcripts.languages import language_code
+from jegal.workspace import check_lasting
 
 
 @public
@@ -50,6 +51,7 @@ def add_to_index(
     What is there already is skipped. Words are gestured as in `spot`, with the same `threshold`.
     `words=False` reads and transcribes no speech; `keypoints=False` saves their space.
     """
+    check_lasting(Location.of(index), "--out")  # before a model is downloaded
     listed = source if isinstance(source, File) else str(source.root)
     if not isinstance(model, File):
         precision, asr = model._options(precision, asr)

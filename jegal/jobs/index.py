@@ -36,7 +36,7 @@ from jegal.search.format import Contents, is_own, weights_identity
 from jegal.search.writing import IndexedSource, IndexWriter, check_target
 from jegal.storage import Location
 from jegal.transcripts.languages import language_code
-from jegal.workspace import check_lasting, exclusively
+from jegal.workspace import exclusively
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ def index_sources(
     """As `jegal.add_to_index`."""
     if threshold is not None and not math.isfinite(threshold):
         raise JegalError(f"the threshold must be a number, not {threshold}")
-    check_lasting(root := Location.of(index), "--out")
+    root = Location.of(index)
     own = read_description(stored.folder).threshold
     options = _Options(threshold=threshold, words=words, keypoints=keypoints, model_threshold=own)
     summary = Indexed(threshold=options.used_threshold)

@@ -103,7 +103,7 @@ def test_the_networks_are_ready_to_use_with_the_released_quirks(networks):
     assert not any(network.training for network in networks)
     assert networks[0].settings == released_settings().model
     assert networks[0].settings.last_word_includes_end
-    assert networks[0].settings.window_frames == 500
+    assert networks[0].settings.window_frames == 250
 
 
 def test_swapped_files_are_recognised(files):
