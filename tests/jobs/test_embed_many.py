@@ -11,7 +11,7 @@ import pytest
 from jegal.errors import JegalError
 from jegal.jobs import embed, executor, recordings
 from jegal.recordings.sources import list_sources
-from tests.small import read_manifest, write_manifest
+from tests.small import ROOT, read_manifest, write_manifest
 
 
 @pytest.mark.parametrize("kind", ["manifest", "corpus"])
@@ -89,6 +89,7 @@ def test_one_gpu_and_eight_cpus_embed_videos_with_eight_trackers(
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 8, "GPU": 1, "memory": 3e10}')
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setenv("JEGAL_EXECUTOR", "ray")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))  # Ray's workers import this module
     (trackers := tmp_path / "trackers").mkdir()
     waiting = partial(embedder_that_waits_for_seven_others, trackers)
     monkeypatch.setattr(embed, "_source_embedder", waiting)
