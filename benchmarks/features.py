@@ -1,9 +1,10 @@
 """Each feature through each interface, on an input and on one ten times larger, in seconds.
 
-python benchmarks/features.py MODEL FOLDER [--clip VIDEO] [--rows spot:command:1 sync ...]
+    python benchmarks/features.py MODEL FOLDER [--clip VIDEO] [--rgb MODEL] [--rows spot:command:1]
 
-MODEL reads keypoints and has a sync head, as the demo's does. FOLDER keeps the inputs, which are
-synthetic but for VIDEO, a talk with sound. The floor is the time in the networks and the decoder.
+MODEL reads keypoints and has a sync head, as the demo's does, and --rgb is a model that reads
+pictures. FOLDER keeps the inputs, which are synthetic but for VIDEO, a talk with sound. The floor
+is the CPU time inside the networks and the decoders.
 """
 
 import argparse
@@ -14,14 +15,15 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from fnmatch import fnmatch
 from functools import cache, wraps
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from processes import JEGAL, Cost, cost, repeat_video
+from processes import JEGAL, cost, repeat_video
 
 import jegal
 
@@ -30,16 +32,9 @@ sys.path.insert(0, str(ROOT))  # for the tests' corpora and Ray head
 
 SIZES = (1, 10)
 QUERY = "a big round wave"
-TINY = ["training.epochs=1", "training.batch_size=12", "training.workers=1"]
-TOOLS = ("embed", "spot", "speaker", "sync", "index", "search", "evaluate", "embed-video")
-ROWS = [
-    *((tool, interface) for tool in TOOLS for interface in ("command", "python")),
-    ("embed", "pyfunc"),
-    *((tool, "command") for tool in ("embed-many", "index-many", "benchmark-video")),
-    *((job, way) for job in ("train", "pretrain") for way in ("command", "python", "submit")),
-    *((job, way) for job in ("preprocess-video", "sweep") for way in ("command", "submit")),
-    ("evaluate", "submit"),
-]
+EPOCH = ["training.epochs=1", "training.batch_size=12"]
+REGISTERED = "models:/jegal@champion"
+JOBS = ("preprocess-video", "pretrain", "train", "sweep", "evaluate")
 FLOOR = (
     "torch.nn:Module.__call__",
     "torch:Tensor.backward",
@@ -48,6 +43,8 @@ FLOOR = (
     "jegal.models.jegal:Jegal.embed_content",
     "jegal.diarisation.turns:voiced_spans",
     "ai_edge_litert.interpreter:Interpreter.invoke",
+    "onnxruntime:InferenceSession.run",
+    "numpy:load",
     "jegal.media.audio:_mono_blocks",
     "jegal.media.video:_on_the_clock",
 )
@@ -74,95 +71,107 @@ def write_inputs(model: str, size: int, clip: Path | None) -> None:
     if clip:
         repeat_video(clip, Path(f"video-{size}.mp4"), 3 * size)
         write_words(f"video-{size}.json", [word for word in words if word.end < 3 * size - 0.5])
-        (listed := Path(f"listed-{size}")).mkdir()
+        (videos := Path(f"listed-{size}")).mkdir()
         names = [f"video{number:06}" for number in range(3 * size)]
-        write_lists(listed, [(name, 0) for name in names])
+        write_lists(videos, [(name, 0) for name in names])
         for name in names:
-            repeat_video(clip, listed / f"{name}_0.000000-3.000000.mp4", 3)
+            repeat_video(clip, videos / f"{name}_0.000000-3.000000.mp4", 3)
     speakers = {"train": size, "validation": 1, "test": size}
     sources = synthetic.write_demo_sources(
         Path(f"sources-{size}").absolute(), 7002, False, speakers
     )
     ingest(sources, Path(f"corpus-{size}").absolute())
     jegal.add_to_index(model, f"{size}.npy", f"index-{size}")
+    jegal.track(f"{size}.npy", f"table-{size}.csv")
+    first_half = [g for g in jegal.annotate(f"{size}.npy").gestures if g.end < 15 * size]
+    rows = (f"{gesture.start},{gesture.end}\n" for gesture in first_half)
+    Path(f"labels-{size}.csv").write_text("start,end\n" + "".join(rows))
+    if not Path("workspace").exists():
+        jegal.train(f"corpus-{size}", preset="small", settings=EPOCH, workspace="workspace")
 
 
-def arguments(feature: str, model: str, size: int, out: str) -> list[object]:
+def commands(model: str, rgb: str, size: int, out: Path) -> dict[str, list[object]]:
     corpus, video = (Path(name).absolute() for name in (f"corpus-{size}", f"video-{size}.mp4"))
-    many, listed = f"sources-{size}/manifest.csv", f"listed-{size}"
-    training = [corpus, "--preset=small", *(f"--set={s}" for s in TINY), f"--workspace={out}"]
+    array, many, lists = f"{size}.npy", f"sources-{size}/manifest.csv", f"listed-{size}"
+    training = [corpus, "--preset=small", *(f"--set={s}" for s in EPOCH), f"--workspace={out}"]
+    table, vectors = f"--out={out}/out.csv", f"--out={out}/out.npz"
     return {
-        "embed": ["embed", model, f"{size}.npy", f"--out={out}/out.npz"],
-        "embed-video": ["embed", model, f"video-{size}.mp4", f"--out={out}/out.npz"],
-        "spot": ["spot", model, f"{size}.npy", f"--out={out}/out.csv"],
-        "speaker": ["speaker", model, f"{size}.npy", f"--out={out}/out.rttm"],
-        "sync": ["sync", model, f"{size}.npy", f"--audio={size}.wav"],
-        "index": ["index", model, f"{size}.npy", f"--out={out}/index"],
-        "search": ["search", model, f"index-{size}", QUERY],
-        "evaluate": ["evaluate", model, corpus],
+        "annotate": ["annotate", array, table],
+        "annotate-table": ["annotate", f"table-{size}.csv", table],
+        "annotate-labels": ["annotate", array, f"--labels=labels-{size}.csv", table],
+        "annotate-many": ["annotate", many, table],
+        "annotate-video": ["annotate", video, table],
+        "annotate-page-video": ["annotate", video, f"--out={out}/out.html"],
+        "track-video": ["track", video, table],
+        "embed": ["embed", model, array, vectors],
+        "embed-registered": ["embed", REGISTERED, array, vectors, "--workspace=workspace"],
         "embed-many": ["embed", model, many, f"--out={out}/out.parquet"],
+        "embed-video": ["embed", model, video, vectors],
+        "embed-rgb-video": ["embed", rgb, video, vectors],
+        "spot": ["spot", model, array, table],
+        "spot-video": ["spot", model, video, table],
+        "speaker": ["speaker", model, array, f"--out={out}/out.rttm"],
+        "speaker-video": ["speaker", model, video, f"--out={out}/out.rttm"],
+        "sync": ["sync", model, array],
+        "sync-many": ["sync", model, many, table],
+        "sync-video": ["sync", model, video],
+        "index": ["index", model, array, f"--out={out}/index"],
         "index-many": ["index", model, many, f"--out={out}/index"],
-        "benchmark-video": ["evaluate", model, f"--benchmark={listed}/ret.csv", "--videos", listed],
+        "search": ["search", model, f"index-{size}", QUERY],
         "preprocess-video": ["preprocess", video, f"--out={out}/corpus"],
-        "sweep": ["sweep", *training, "--trials=2"],
-        "train": ["train", *training],
+        "inspect": ["inspect", corpus, f"--out={out}/report.html"],
+        "convert": ["convert", corpus, f"--out={out}/corpus"],
         "pretrain": ["pretrain", *training],
-    }[feature]
-
-
-def calls(model: str, interface: str) -> dict[str, Callable[[int], object]]:
-    """The same work in Python. A model or an index is opened once."""
-    from jegal.cli import main
-
-    @cache
-    def loaded() -> Any:
-        if interface == "python":
-            return jegal.load(model)
-        from mlflow import pyfunc
-
-        saved = Path(tempfile.mkdtemp(dir="."), "model")
-        loader = "jegal.registry.pyfunc"
-        pyfunc.save_model(saved, loader_module=loader, data_path=model, pip_requirements=[])
-        return pyfunc.load_model(str(saved))
-
-    def embed(video: str, audio: str, words: str) -> object:
-        given = {"video": video, "audio": audio, "words": words}
-        return loaded().embed(**given) if interface == "python" else loaded().predict(given)
-
-    index = cache(lambda n: jegal.open_index(model, f"index-{n}"))
-    return {
-        "embed": lambda n: embed(f"{n}.npy", f"{n}.wav", f"{n}.json"),
-        "embed-video": lambda n: embed(f"video-{n}.mp4", f"video-{n}.mp4", f"video-{n}.json"),
-        "spot": lambda n: jegal.spot(loaded(), f"{n}.npy"),
-        "speaker": lambda n: jegal.who_speaks(model, f"{n}.npy"),
-        "sync": lambda n: loaded().sync(f"{n}.npy", f"{n}.wav"),
-        "index": lambda n: jegal.add_to_index(model, f"{n}.npy", tempfile.mkdtemp(dir=".")),
-        "search": lambda n: index(n).search(QUERY),
-        # These are here for their floors.
-        "evaluate": lambda n: main(["evaluate", model, f"corpus-{n}"]),
-        "train": lambda n: train_here(n, pretraining=False),
-        "pretrain": lambda n: train_here(n, pretraining=True),
+        "train": ["train", *training],
+        "train-two-workers": ["train", *training, "--set=training.workers=2"],
+        "sweep": ["sweep", *training, "--trials=2"],
+        "evaluate": ["evaluate", model, corpus],
+        "benchmark-video": ["evaluate", model, f"--benchmark={lists}/ret.csv", "--videos", lists],
+        "export": ["export", model, f"--out={out}/model"],
     }
 
 
-def train_here(size: int, pretraining: bool) -> None:
-    """An epoch and its validation, without Ray or MLflow."""
-    import torch
+def calls(model: str, rgb: str, out: Path) -> dict[str, Callable[[int], object]]:
+    """The same work in Python. A model or an index is opened once."""
 
-    from jegal.corpus.reading import Corpus
-    from jegal.evaluation.validation import validating_trainer
-    from jegal.models.folder import load_trainable, read_description
-    from jegal.settings import resolve_settings
-    from jegal.training.build import build_model, build_sync_model
+    @cache
+    def served() -> Any:
+        from mlflow import pyfunc
 
-    corpus, settings = Corpus(f"corpus-{size}"), resolve_settings("small", None, TINY)
-    folder = Path(tempfile.mkdtemp(dir="."))
-    if pretraining:
-        build_sync_model(folder, corpus, settings, None, {})
-    else:
-        build_model(folder, corpus, settings, None, None, {})
-    network = load_trainable(folder, read_description(folder))
-    list(validating_trainer(network, corpus, None, settings, torch.device("cpu"), []).run(1))
+        loader = "jegal.registry.pyfunc"
+        pyfunc.save_model(out / "saved", loader_module=loader, data_path=model, pip_requirements=[])
+        return pyfunc.load_model(str(out / "saved"))
+
+    def new_folder() -> str:
+        return tempfile.mkdtemp(dir=out)
+
+    def training(function: str) -> Callable[[int], object]:
+        return lambda n: getattr(jegal, function)(
+            f"corpus-{n}", preset="small", settings=EPOCH, workspace=new_folder()
+        )
+
+    load = cache(lambda name: jegal.load(name))
+    index = cache(lambda n: jegal.open_index(model, f"index-{n}"))
+    return {
+        "annotate": lambda n: jegal.annotate(f"{n}.npy"),
+        "annotate-video": lambda n: jegal.annotate(f"video-{n}.mp4"),
+        "track-video": lambda n: jegal.track(f"video-{n}.mp4", f"{new_folder()}/out.csv"),
+        "embed": lambda n: load(model).embed(f"{n}.npy", f"{n}.wav", f"{n}.json"),
+        "embed-pyfunc": lambda n: served().predict(
+            {"video": f"{n}.npy", "audio": f"{n}.wav", "words": f"{n}.json"}
+        ),
+        "embed-video": lambda n: load(model).embed(f"video-{n}.mp4", words=f"video-{n}.json"),
+        "embed-rgb-video": lambda n: load(rgb).embed(f"video-{n}.mp4", words=f"video-{n}.json"),
+        "spot": lambda n: load(model).spot(f"{n}.npy"),
+        "speaker": lambda n: load(model).who_speaks(f"{n}.npy"),
+        "sync": lambda n: load(model).sync(f"{n}.npy"),
+        "index": lambda n: jegal.add_to_index(load(model), f"{n}.npy", new_folder()),
+        "search": lambda n: index(n).search(QUERY),
+        "preprocess-video": lambda n: jegal.preprocess(f"video-{n}.mp4", new_folder()),
+        "pretrain": training("pretrain"),
+        "train": training("train"),
+        "evaluate": lambda n: jegal.evaluate(load(model), f"corpus-{n}"),
+    }
 
 
 class Floor:
@@ -193,15 +202,26 @@ class Floor:
         return counted
 
 
-def time_calls(model: str, feature: str, interface: str, report: Path) -> None:
-    call = calls(model, interface)[feature]
-    call(SIZES[0])
-    cells, floor = [f"first call {time.process_time():.1f} s"], Floor()
-    for size in SIZES:
-        began, floor.seconds = time.process_time(), 0
+def time_calls(call: Callable[[int], object]) -> str:
+    def seconds(size: int) -> float:
+        began = time.perf_counter()
         call(size)
-        cells.append(f"×{size} {time.process_time() - began:.3f} s, floor {floor.seconds:.3f} s")
-    report.write_text(" | ".join(cells))
+        return time.perf_counter() - began
+
+    def floor_seconds(size: int) -> float:
+        floor.seconds = 0
+        call(size)
+        return floor.seconds
+
+    first, again = seconds(SIZES[0]), list(map(seconds, SIZES))
+    os.environ["JEGAL_EXECUTOR"] = "process"  # the floor is counted in this process only
+    floor = Floor()
+    floors = list(map(floor_seconds, SIZES))
+    return f"first {first:.1f} s | again {listed(again, '.3g')} s | floor {listed(floors, '.3g')} s"
+
+
+def listed(figures: Iterable[float], form: str) -> str:
+    return ", ".join(format(figure, form) for figure in figures)
 
 
 @contextmanager
@@ -224,29 +244,24 @@ def ray_head(folder: Path) -> Iterator[tuple[int, dict[str, str]]]:
         shutil.rmtree(stack.ray_folder, ignore_errors=True)
 
 
-def time_command(model: str, feature: str, interface: str, size: int, out: Path) -> Cost:
-    name, *given = arguments(feature, model, size, str(out / "out"))
-    if interface == "command":
-        return cost([JEGAL, name, *given])
-    with ray_head(out / "head") as (head, environment):
-        job = ["python", ROOT / f"workflows/{name}.py", *given]
-        return cost(["ray", "job", "submit", "--", *job], head, env=environment)
-
-
-def row(model: str, feature: str, interface: str, sizes: list[int]) -> str:
-    cells = []
-    for size in sizes if interface in ("command", "submit") else sizes[:1]:
+def row(given: argparse.Namespace, feature: str, interface: str, sizes: Iterable[int]) -> str:
+    if interface == "python":
         with tempfile.TemporaryDirectory() as out:
-            if interface in ("command", "submit"):
-                used = time_command(model, feature, interface, size, Path(out))
-                times = f"{used.seconds:.1f} s, CPU {used.cpu_seconds:.1f} s"
-                cells.append(f"×{size} {times}, {used.mebibytes:.0f} MiB")
+            options = [given.model, ".", f"--rgb={given.rgb}", "--inside", feature, out]
+            cost([sys.executable, __file__, *options])
+            return Path(out, "report").read_text()
+    costs = []
+    for size in sizes:
+        with tempfile.TemporaryDirectory() as out, ExitStack() as stack:
+            name, *options = commands(given.model, given.rgb, size, Path(out, "out"))[feature]
+            if interface == "command":
+                costs.append(cost([JEGAL, name, *options]))
             else:
-                report = Path(out, "report")
-                inside = ["--inside", feature, interface, report]
-                used = cost([sys.executable, __file__, model, ".", *inside])
-                cells += [report.read_text(), f"{used.mebibytes:.0f} MiB"]
-    return f"| {feature} | {interface} | {' | '.join(cells)} |"
+                head, environment = stack.enter_context(ray_head(Path(out, "head")))
+                job = ["python", ROOT / f"workflows/{name}.py", *options]
+                costs.append(cost(["ray", "job", "submit", "--", *job], head, env=environment))
+    seconds, cpu, memory = zip(*costs, strict=True)
+    return f"{listed(seconds, '.1f')} s | CPU {listed(cpu, '.1f')} s | {listed(memory, '.0f')} MiB"
 
 
 def main() -> None:
@@ -254,24 +269,30 @@ def main() -> None:
     parser.add_argument("model", type=os.path.abspath)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--clip", type=lambda name: Path(name).absolute())
-    parser.add_argument("--rows", nargs="+", metavar="FEATURE[:INTERFACE[:SIZE]]")
-    parser.add_argument("--inside", nargs=3, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    options.folder.mkdir(parents=True, exist_ok=True)
-    os.chdir(options.folder)
+    parser.add_argument("--rgb", type=os.path.abspath)
+    parser.add_argument("--rows", nargs="+", default=["*"], metavar="FEATURE[:INTERFACE[:SIZE]]")
+    parser.add_argument("--inside", nargs=2, help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    given.folder.mkdir(parents=True, exist_ok=True)
+    os.chdir(given.folder)
     os.environ["OMP_NUM_THREADS"] = "1"
-    if options.inside:
-        feature, interface, report = options.inside
-        time_calls(options.model, feature, interface, Path(report))
+    if given.inside:
+        feature, out = given.inside[0], Path(given.inside[1])
+        (out / "report").write_text(time_calls(calls(given.model, given.rgb, out)[feature]))
         return
     for size in SIZES:
-        if not Path(f"index-{size}").exists():
-            write_inputs(options.model, size, options.clip)
-    for wanted in [name.split(":") for name in options.rows] if options.rows else [[]]:
-        for names in ROWS:
-            possible = not names[0].endswith("-video") or Path("video-1.mp4").exists()
-            if possible and all(a == b for a, b in zip(wanted, names, strict=False)):
-                print(row(options.model, *names, [*map(int, wanted[2:] or SIZES)]), flush=True)
+        if not Path(f"labels-{size}.csv").exists():
+            write_inputs(given.model, size, given.clip)
+    features = {"command": commands("", "", 1, Path()), "python": calls("", "", Path())}
+    rows = [(name, way) for way, names in (features | {"submit": JOBS}).items() for name in names]
+    for wanted in (pattern.split(":") for pattern in given.rows):
+        for feature, interface in rows:
+            lacking = ("video" in feature and not given.clip) or (
+                "rgb" in feature and not given.rgb
+            )
+            if not lacking and all(map(fnmatch, (feature, interface), wanted)):
+                cells = row(given, feature, interface, map(int, wanted[2:] or SIZES))
+                print(f"| {feature} | {interface} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

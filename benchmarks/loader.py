@@ -1,28 +1,23 @@
-"""Clips a second from a stored corpus to packed batches, beside commit f5dff15 and bare reads.
+"""Clips a second from a stored corpus to packed batches, beside bare reads of the same bytes.
 
 python benchmarks/loader.py [features] [s3] [pretrain] [memory]
 
-Each version reads its own format of the same synthetic tracks of 30 s. Local files are in the page
-cache, and S3 is SeaweedFS behind a proxy that adds 25 ms to each request. The CPU time includes
-the loader's processes, and the copy out of shared memory that pinning would make on a GPU host.
+The tracks are synthetic, and last 30 s. Local files are in the page cache, and S3 is SeaweedFS
+behind a proxy that adds 25 ms to each request. The CPU time includes the loader's processes, and
+the copy out of shared memory that pinning would make on a GPU host.
 """
 
 import argparse
-import io
-import json
 import os
-import subprocess
 import sys
-import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 import loader_data as data
 import psutil
@@ -47,7 +42,6 @@ from jegal.workspace import copy_folder
 REPOSITORY = Path(__file__).parents[1]
 PARTS = ("features", "s3", "pretrain", "memory")
 TRAINING = ["training.batch_size=64", "training.modality_drop=0.5"]
-Released = Callable[..., Any]
 
 
 def training_parts(root: Location) -> tuple[ClipDataset, Jegal]:
@@ -84,13 +78,12 @@ def bare_reads(root: Location, dataset: ClipDataset) -> Iterator[int]:
 
 def show(name: str, rate: float, baseline: float | None = None) -> None:
     print(
-        f"  {name:52} {rate:8.1f}" + (f" {rate / baseline:6.1f}×" if baseline else ""), flush=True
+        f"  {name:52} {rate:8.1f}" + (f" {rate / baseline:6.2f}×" if baseline else ""), flush=True
     )
 
 
-def features(root: Location, old_root: str, released: Released) -> None:
+def features(root: Location) -> None:
     dataset, network = training_parts(root)
-    old = released("train", old_root, TRAINING, 12)
     new = [data.rates(clips_of_steps(Batches(dataset, network, 0, n)), 120, 20) for n in (0, 1, 2)]
     (batch,), began = next(Batches(dataset, network)(0, 0)), time.process_time()
     for _ in range(5):
@@ -100,15 +93,15 @@ def features(root: Location, old_root: str, released: Released) -> None:
     ].sum() / len(dataset)
     mel_seconds = (time.process_time() - began) / 5 / len(batch.content.audio.rows) * frames_of_clip
     print("RGB features, clips for each second of CPU time")
-    show("f5dff15", old["cpu"])
-    show("in the trainer's process", new[0]["cpu"], old["cpu"])
-    show("in a loader process", new[1]["cpu"], old["cpu"])
+    bare = data.rates(bare_reads(root, dataset), 120)["cpu"]
+    show("bare reads", bare)
+    show("in the trainer's process", new[0]["cpu"], bare)
+    show("in a loader process", new[1]["cpu"], bare)
     show(
         "the same, with the device's log-mel done by a CPU",
         1 / (1 / new[1]["cpu"] + mel_seconds),
-        old["cpu"],
+        bare,
     )
-    show("bare reads", data.rates(bare_reads(root, dataset), 120)["cpu"], old["cpu"])
     print("RGB features, clips a second")
     show("one loader process", new[1]["wall"])
     show("two, which need a third core for the trainer's copy", new[2]["wall"], new[1]["wall"])
@@ -134,28 +127,24 @@ def side_by_side(batches: Batches, processes: int) -> float:
     return sum(clips[:]) / (time.perf_counter() - began)
 
 
-def s3(root: Location, old_root: str, released: Released) -> None:
+def s3(root: Location) -> None:
     bucket = Location.of("s3://jegal")
-    copy_folder(root, bucket / "new")
-    copy_folder(Location.of(old_root), bucket / "old")
-    old = released("train", str(bucket / "old"), TRAINING, 8)["wall"]
-    dataset, network = training_parts(bucket / "new")
+    copy_folder(root, bucket / "corpus")
+    dataset, network = training_parts(bucket / "corpus")
     print("S3 at 25 ms a request, clips a second")
-    show("f5dff15", old)
     for processes in (1, 2):
         rate = data.rates(clips_of_steps(Batches(dataset, network, 0, processes)), 30, 4)["wall"]
-        show(f"{processes} loader process(es), with no cache", rate, old)
+        show(f"{processes} loader process(es), with no cache", rate)
     assert isinstance(dataset.read, SampleReader)
     with dataset.read.caching(2**30):
         steps = clips_of_steps(Batches(dataset, network, 0, 1))
-        show("one, while the cache fills", data.rates(steps, len(dataset.batches), 0)["wall"], old)
-        show("one, in later epochs", data.rates(steps, 50)["wall"], old)
+        show("one, while the cache fills", data.rates(steps, len(dataset.batches), 0)["wall"])
+        show("one, in later epochs", data.rates(steps, 50)["wall"])
 
 
-def pretrain(root: Location, old_root: str, released: Released) -> None:
+def pretrain(root: Location) -> None:
     for kind in ("light", "paper"):
         assignments = [f"sync.network={kind}", "sync.input=rgb", "training.batch_size=2"]
-        old = released("pretrain", old_root, assignments, 6)["cpu"]
         settings = resolve_settings("keypoints", None, assignments)
         network = sync_network(settings.sync, None)
         batches = SyncBatches(
@@ -170,9 +159,8 @@ def pretrain(root: Location, old_root: str, released: Released) -> None:
         part.inputs(network, settings.sync)
         moved = (time.process_time() - began) / len(part.visual)
         print(f"RGB pretrain with the {kind} network, clips for each second of CPU time")
-        show("f5dff15", old)
-        show("in a loader process", new, old)
-        show("the same, with the device's work done by a CPU", 1 / (1 / new + moved), old)
+        show("in a loader process", new)
+        show("the same, with the device's work done by a CPU", 1 / (1 / new + moved))
 
 
 def memory(root: Location) -> None:
@@ -201,29 +189,6 @@ def _memory(root: Location) -> str:
 
 
 @contextmanager
-def released_version(folder: Path) -> Iterator[Released]:
-    archive = subprocess.check_output(["git", "archive", "f5dff15", "jegal"], cwd=REPOSITORY)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    command, pipe = (
-        [sys.executable, Path(__file__).with_name("loader_released.py")],
-        subprocess.PIPE,
-    )
-    environment = os.environ | {"PYTHONPATH": str(folder)}
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
-
-        def call(*request: Any) -> Any:
-            assert process.stdin and process.stdout
-            print(json.dumps(request), file=process.stdin, flush=True)
-            return json.loads(process.stdout.readline())
-
-        try:
-            yield call
-        finally:
-            process.kill()  # a forked loader process may hold its input open
-
-
-@contextmanager
 def slow_s3(folder: Path) -> Iterator[None]:
     sys.path.append(str(REPOSITORY))
     from infra.s3_proxy import s3_proxy
@@ -245,17 +210,13 @@ def main() -> None:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         folder = Path(scratch)
-        root, old_root = Location.of(folder / "new"), str(folder / "old")
+        root = Location.of(folder / "corpus")
         write_corpus(root, data.FEATURE_TRACKS, encode_frames(data.crop_frames()))
         if "s3" in parts:
             stack.enter_context(slow_s3(folder / "s3"))
-        if compared := [part for part in (features, pretrain, s3) if part.__name__ in parts]:
-            released = stack.enter_context(released_version(folder / "released"))
-            released("write", old_root)
-        for part in compared:
-            part(root, old_root, released)
-        if "memory" in parts:
-            memory(root)
+        for part in (features, pretrain, s3, memory):
+            if part.__name__ in parts:
+                part(root)
 
 
 if __name__ == "__main__":

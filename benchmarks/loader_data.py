@@ -1,4 +1,4 @@
-"""What loader.py gives both versions: the same synthetic tracks, and the same clock."""
+"""The loader benchmarks' synthetic tracks, and their clock."""
 
 import itertools
 import time
@@ -13,7 +13,7 @@ _SYLLABLES = ["a", "be", "con", "di", "er", "ing", "lo", "ment", "no", "pre", "s
 
 
 def track_row(number: int, crops: bytes | None = None) -> dict:
-    """The columns that both formats have. Its words follow Zipf's law, among 30,000."""
+    """A stored track, whose words follow Zipf's law, among 30,000."""
     rng = np.random.default_rng(number)
     ranks = np.exp(rng.uniform(0, np.log(30_000), len(SPANS))).astype(int)
     texts = ["".join(_SYLLABLES[int(digit, 13)] for digit in np.base_repr(r, 13)) for r in ranks]

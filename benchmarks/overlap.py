@@ -4,7 +4,7 @@ python benchmarks/overlap.py [--clips 24] [--megabits 1000] [--repeats 2]
 
 It needs root and iproute2. Each node is a network namespace with one worker on one thread, and `tc`
 limits the link between them. The same full-size forward and backward pass is timed without any
-reduction, with one reduction afterwards (as in release 0.2), and as training does it.
+reduction, with one reduction afterwards, and as training does it.
 """
 
 import argparse

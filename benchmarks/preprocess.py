@@ -1,4 +1,4 @@
-"""What Ray adds to preprocessing, and how it grows with the length and the number of files.
+"""Preprocessing beside a plain pool, and how it grows with the length and the number of files.
 
 python benchmarks/preprocess.py CLIP
 
@@ -7,6 +7,7 @@ baseline runs the same stages in a plain pool of two processes.
 """
 
 import argparse
+import json
 import os
 import sys
 import tempfile
@@ -14,8 +15,7 @@ from functools import cache
 from multiprocessing import Pool
 from pathlib import Path
 
-from embed_length import timed_words
-from processes import JEGAL, measure, repeat_video
+from processes import JEGAL, cost, repeat_video
 
 from jegal.corpus.cutting import plan_parts
 from jegal.corpus.groups import Group
@@ -29,7 +29,7 @@ from jegal.recordings.sources import list_sources
 from jegal.settings import PreprocessSettings
 from jegal.storage import Location
 
-INPUTS = {"2 × 30 s": (2, 30), "20 × 30 s": (20, 30), "2 × 300 s": (2, 300)}
+INPUTS = {"2 × 15 s": (2, 15), "20 × 15 s": (20, 15), "2 × 150 s": (2, 150)}
 
 
 @cache
@@ -40,6 +40,12 @@ def stages() -> Stages:
 def one_source(source: Source) -> None:
     probe = probe_for_corpus(source, PreprocessSettings(), MEDIAPIPE)
     stages().find_tracks(Group.of(plan_parts(source, identify(source).source, probe)))
+
+
+def write_words(video: Path, seconds: int) -> None:
+    starts = [0.4 * number for number in range(seconds * 5 // 2)]
+    words = [{"word": "big", "start": start, "end": start + 0.3} for start in starts]
+    video.with_suffix(".json").write_text(json.dumps({"segments": [{"words": words}]}))
 
 
 def main() -> None:
@@ -53,20 +59,12 @@ def main() -> None:
             for number in range(count):
                 if number:
                     os.link(first, folder / f"{number}.mp4")
-                timed_words(folder / f"{number}.mp4", seconds)
-            results[name] = measure([JEGAL, "preprocess", folder, "--out", f"{folder} corpus"])
-            growth = [
-                now / before for now, before in zip(results[name], results["2 × 30 s"], strict=True)
-            ]
-            print(
-                "{:10} {:6.1f} s {:6.0f} MiB: {:.2f}× and {:.2f}×".format(
-                    name, *results[name], *growth
-                ),
-                flush=True,
-            )
-        many = Path(scratch, "20 × 30 s")
-        plain, _ = measure([sys.executable, __file__, "--plain", many, Path(scratch, "plain")])
-    print(f"plain pool {plain:6.1f} s: Ray adds {100 * (results['20 × 30 s'][0] / plain - 1):.0f}%")
+                write_words(folder / f"{number}.mp4", seconds)
+            used = results[name] = cost([JEGAL, "preprocess", folder, "--out", f"{folder} corpus"])
+            print(f"{name:10} {used.seconds:6.1f} s {used.mebibytes:6.0f} MiB", flush=True)
+        many = Path(scratch, "20 × 15 s")
+        plain = cost([sys.executable, __file__, "--plain", many, Path(scratch, "plain")]).seconds
+    print(f"plain pool {plain:6.1f} s; jegal takes {results[many.name].seconds / plain:.2f}× that")
 
 
 if __name__ == "__main__":

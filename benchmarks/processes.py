@@ -21,7 +21,7 @@ class Cost(NamedTuple):
 
 
 def cost(command: list[object], server: int | None = None, **options: Any) -> Cost:
-    """Sampled twice a second. What the `server` process and its own do meanwhile counts too."""
+    """Sampled four times a second. The `server` process and its children count too."""
     roots = [psutil.Process(server)] if server else []
     cpu: dict[int, float] = {}
     peak = _sample(roots, cpu)
@@ -29,18 +29,12 @@ def cost(command: list[object], server: int | None = None, **options: Any) -> Co
     process = psutil.Popen(list(map(str, command)), **{"stdout": subprocess.DEVNULL} | options)
     while True:
         with suppress(psutil.TimeoutExpired):
-            if process.wait(0.5):
+            if process.wait(0.25):
                 raise SystemExit(f"{command} failed")
             # Samples miss each process's last moments, and the exact count misses orphans.
             used = max(sum(cpu.values()) - earlier, _reaped_seconds() - reaped)
             return Cost(time.perf_counter() - began, used, peak / 2**20)
         peak = max(peak, _sample([process, *roots], cpu))
-
-
-def measure(command: list[object]) -> tuple[float, float]:
-    """Seconds and peak MiB."""
-    found = cost(command)
-    return found.seconds, found.mebibytes
 
 
 def _sample(roots: list[psutil.Process], cpu: dict[int, float]) -> int:

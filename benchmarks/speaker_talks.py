@@ -7,17 +7,12 @@
 MODEL is a folder, trained on CORPUS. The rules were chosen on `--split validation`. `--videos`
 are filmed side by side and tracked as any meeting is. `--composed` conversations rearrange the
 tracks of the single clips, which is much quicker. FOLDER keeps the videos and the tracks for the
-next run. `--before COMMIT MODEL` adds the command as it was, with a model that it can open.
+next run.
 
 Speech is the frames inside a word. Cells are its shares that go to the right and a wrong person.
 """
 
 import argparse
-import json
-import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,16 +34,11 @@ from jegal.diarisation.results import DEFAULT_CONFIDENCE
 from jegal.diarisation.turns import attribute_speech
 from jegal.inference.synchrony import Synchrony, open_synchrony
 from jegal.keypoints.activity import gesture_speed
-from jegal.media.audio import read_audio, write_wav
-from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.media.audio import read_audio
+from jegal.media.clock import FRAME_RATE
 from jegal.recordings.tracks import PersonTrack
 
 UNNAMED = -1
-EARLIER_SPEAKER = """
-import json, pathlib, sys, jegal
-model = jegal.load(sys.argv[1])
-print(json.dumps([model.who_speaks(file).turns for file in sys.argv[2:]]))
-"""
 
 
 class Trial(NamedTuple):
@@ -90,24 +80,6 @@ def moves_most(trial: Trial) -> np.ndarray:
     return uniform_filter1d(speeds, 2 * FRAME_RATE, axis=1).argmax(0)
 
 
-def earlier_speaker(trials: list[Trial], commit: str, model: str) -> Iterator[np.ndarray]:
-    """`jegal speaker` as it was at `commit`, when it read nothing of a video but the keypoints."""
-    with tempfile.TemporaryDirectory() as folder:
-        archive = ["git", "-C", str(Path(__file__).parents[1]), "archive", commit, "jegal"]
-        subprocess.run(
-            ["tar", "-x"], input=subprocess.check_output(archive), cwd=folder, check=True
-        )
-        files = [Path(folder, f"{index}.npy") for index in range(len(trials))]
-        for trial, file in zip(trials, files, strict=True):
-            np.save(file, trial.keypoints())
-            write_wav(file.with_suffix(".wav"), trial.audio)
-        command = [sys.executable, "-c", EARLIER_SPEAKER, Path(model).absolute(), *files]
-        printed = subprocess.check_output(command, cwd=folder)
-    for turns in json.loads(printed):
-        panels = [int(t[2][-1]) - 1 if t[2].startswith("person") else UNNAMED for t in turns]
-        yield np.repeat(panels, [to_frames(end) - to_frames(start) for start, end, *_ in turns])
-
-
 def cell(trials: list[Trial], answers: list[np.ndarray]) -> str:
     said = np.concatenate([a[t.talk.in_word()] for t, a in zip(trials, answers, strict=True)])
     truth = np.concatenate([trial.talk.heard[trial.talk.in_word()] for trial in trials])
@@ -121,8 +93,6 @@ def report(title: str, talking: list[Trial], still: list[Trial], given: argparse
         for evidence in ("all", "gestures")
     }
     rows["whoever moves most"] = list(map(moves_most, trials))
-    if given.before:
-        rows[f"speaker at {given.before[0]}"] = list(earlier_speaker(trials, *given.before))
     seconds = sum(trial.talk.in_word().sum() for trial in trials) / FRAME_RATE
     print(
         f"\n{title} ({len(trials)}, {seconds:.0f} s of speech) | all | others talk | others still"
@@ -155,7 +125,6 @@ def main() -> None:
     parser.add_argument("--masked", type=int, default=0, help="videos with nose to chin black")
     parser.add_argument("--composed", type=int, default=20, help="for each kind of listener")
     parser.add_argument("--confidence", type=float, default=DEFAULT_CONFIDENCE)
-    parser.add_argument("--before", nargs=2, metavar=("COMMIT", "MODEL"))
     given = parser.parse_args()
     folder = given.folder
     folder.mkdir(parents=True, exist_ok=True)
