@@ -20,7 +20,7 @@ for command in json.loads(sys.argv[1]):
 pathlib.Path("imported.json").write_text(json.dumps(imported))
 """
 NOT_FOR_HELP = {"torch", "numpy", "pyarrow", "pydantic"}
-NOT_FOR_A_CLIP = {"ray", "mlflow", "matplotlib", "torchaudio"}
+NOT_FOR_A_CLIP = {"ray", "mlflow", "matplotlib", "torchaudio", "transformers", "sklearn"}
 
 
 def test_help_and_one_short_clip_import_only_what_they_need(
@@ -46,7 +46,5 @@ def test_help_and_one_short_clip_import_only_what_they_need(
     assert done.returncode == 0, done.stderr
     imported = json.loads((tmp_path / "imported.json").read_text())
     assert not NOT_FOR_HELP & {*imported["--help"]}
-    assert not {"transformers", "sklearn"} & {*imported["speaker"]}  # the first imports the second
-    assert "transformers" in imported["embed"]
     for command, packages in imported.items():
         assert not NOT_FOR_A_CLIP & {*packages}, command

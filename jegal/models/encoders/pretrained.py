@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -15,6 +15,8 @@ from jegal.hub import fetch_model, revision_of
 from jegal.models.seeding import own_random_state
 from jegal.plugins import Plugins
 from jegal.privacy import private_environment
+
+Part = TypeVar("Part")
 
 
 def is_pretrained(name: str | None, plugins: Plugins) -> bool:
@@ -48,14 +50,21 @@ class Pretrained:
     @private_environment()
     def load(self, auto_class: str, **options: Any) -> Any:
         """One of its parts, by the name of a class such as AutoConfig."""
-        import transformers  # slow to import, and gesture-only work never needs it
+        import transformers  # slow to import, and the usual encoders do without it
 
+        def reader(folder: Path) -> Any:
+            loader = getattr(transformers, auto_class)
+            return loader.from_pretrained(folder, trust_remote_code=False, **options)
+
+        with _quiet_transformers():
+            return self.read(reader)
+
+    def read(self, reader: Callable[..., Part], *arguments: Any) -> Part:
+        """One of its parts, by a function of its folder."""
         folder = self.folder
         try:
-            with _quiet_transformers():
-                loader = getattr(transformers, auto_class)
-                return loader.from_pretrained(folder, trust_remote_code=False, **options)
-        except (OSError, ValueError, ImportError) as error:
+            return reader(folder, *arguments)
+        except Exception as error:  # tokenizers raises the base class for a damaged file
             raise self.unusable(one_line(error)) from error
 
     def network(self, **options: Any) -> Any:

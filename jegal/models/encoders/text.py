@@ -3,11 +3,12 @@
 import string
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import Any
 
 import torch
-from torch import Tensor
+from tokenizers import Tokenizer
+from torch import Tensor, nn
 
+from jegal.models.encoders import bert
 from jegal.models.encoders.pretrained import Pretrained, move
 
 MAX_TOKENS = 512
@@ -28,12 +29,19 @@ class LanguageModel:
         self._known: dict[str, list[int]] = {}
 
     @cached_property
-    def width(self) -> int:
-        return int(self.source.load("AutoConfig").hidden_size)
+    def _bert_config(self) -> bert.BertConfig | None:
+        return self.source.read(bert.read_config)
 
     @cached_property
-    def _tokenizer(self) -> Any:
-        tokenizer = self.source.load("AutoTokenizer", add_prefix_space=True).backend_tokenizer
+    def width(self) -> int:
+        return int((self._bert_config or self.source.load("AutoConfig")).hidden_size)
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        config = self._bert_config
+        tokenizer = self.source.read(bert.read_tokenizer, config) if config else None
+        if tokenizer is None:
+            tokenizer = self.source.load("AutoTokenizer", add_prefix_space=True).backend_tokenizer
         tokenizer.no_padding()
         tokenizer.no_truncation()
         return tokenizer
@@ -46,7 +54,10 @@ class LanguageModel:
         return encoded.ids[: inside[0]], encoded.ids[inside[-1] + 1 :]
 
     @cached_property
-    def _network(self) -> Any:
+    def _network(self) -> bert.Bert | nn.Module:
+        plain = self._bert_config
+        if plain and (network := self.source.read(bert.read_network, plain, self.depth)):
+            return network
         config = self.source.load("AutoConfig")
         if self.depth is not None:
             config.num_hidden_layers = min(self.depth, config.num_hidden_layers)
@@ -77,6 +88,8 @@ class LanguageModel:
     @torch.no_grad()
     def __call__(self, tokens: Tensor, mask: Tensor) -> Tensor:
         """Padded tokens [N, L] → the last layer [N, L, width]."""
+        if isinstance(self._network, bert.Bert):
+            return self._network(tokens, mask)
         network = move(self._network, tokens.device)
         return network(input_ids=tokens, attention_mask=mask.long()).last_hidden_state
 
