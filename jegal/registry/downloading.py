@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tqdm import tqdm
+
 from jegal.errors import JegalError
 from jegal.hub import cache_folder
 
@@ -13,13 +15,17 @@ _TIMEOUT_SECONDS = 30  # of silence, not for the whole file
 
 def download(url: str, path: Path, check: Callable[[Path], object]) -> None:
     """Raises OSError or ValueError, which `failure_cause` explains."""
-    import pooch
+    import requests
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    fetch = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
     with TemporaryDirectory(dir=path.parent, prefix=PARTIAL) as scratch:
         partial = Path(scratch) / path.name
-        fetch(url, str(partial), None)
+        with requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+            response.raise_for_status()
+            size = int(response.headers.get("Content-Length", 0))
+            with partial.open("wb") as file, tqdm(total=size, unit="B", unit_scale=True) as bar:
+                for chunk in response.iter_content(2**16):
+                    bar.update(file.write(chunk))
         # No checksums are published, and a proxy's error page can arrive as a success.
         check(partial)
         partial.replace(path)
