@@ -5,12 +5,14 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
+from jegal.encoding import decode
 from jegal.errors import JegalError
 from jegal.plugins import AUDIO_ENCODERS, VISUAL_ENCODERS
 from jegal.settings.tree import Settings
@@ -38,10 +40,10 @@ def resolve_settings(
     preset = preset or "keypoints"
     if preset not in PRESETS:
         raise JegalError(f"unknown preset {preset!r}: choose from {', '.join(PRESETS)}")
-    values = _read(files("jegal.settings").joinpath(f"presets/{preset}.yaml").read_bytes(), preset)
+    values = _read(files("jegal.settings") / "presets" / f"{preset}.yaml")
     values.update(defaults or {})
     if config:
-        values.update(_read(Path(config).read_bytes(), str(config)))
+        values.update(_read(Path(config)))
     values.update(_by_dotted_key(assignments))
     visual = values.get("model.visual_encoder")
     if "/" in str(visual) or _names_a_folder("model.visual_encoder", visual):  # an image model
@@ -93,15 +95,27 @@ def _names_a_folder(key: str, value: Any) -> bool:
     )
 
 
-def _read(content: bytes, name: str) -> dict[str, Any]:
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML would keep only the last of two sections with one name."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise ValueError(f"{key.value} is given again in line {key.start_mark.line + 1}")
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _read(file: Traversable) -> dict[str, Any]:
     try:
-        tree = yaml.safe_load(content) or {}
-    except (
-        Exception
-    ) as error:  # an impossible date is a ValueError, a bad tag a KeyError, and so on
-        raise JegalError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from error
+        tree = yaml.load(decode(file.read_bytes()), _UniqueKeyLoader) or {}
+    except OSError as error:
+        raise JegalError(f"cannot read the settings in {file}: {error.strerror}") from error
+    except Exception as error:  # an impossible date is a ValueError, a bad tag a KeyError
+        raise JegalError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(tree, Mapping):
-        raise JegalError(f"{name} should hold sections of settings, such as `loss: {{beta: 0.3}}`")
+        raise JegalError(f"{file} should hold sections of settings, such as `loss: {{beta: 0.3}}`")
     values: dict[str, Any] = {}
     for key, entry in tree.items():
         if isinstance(entry, Mapping):
@@ -112,8 +126,8 @@ def _read(content: bytes, name: str) -> dict[str, Any]:
         values |= {f"{_EXTRA_LOSSES}.{k}": v for k, v in values.pop(_EXTRA_LOSSES).items()}
     # Aliases can make a list or a section endless, so neither is looked into.
     if nested := [key for key, value in values.items() if isinstance(value, Mapping | list)]:
-        raise JegalError(f"in {name}, {nested[0]} holds several values, and a setting takes one")
-    return values
+        raise JegalError(f"in {file}, {nested[0]} holds several values, and a setting takes one")
+    return {k: None if isinstance(v, str) and means_none(v) else v for k, v in values.items()}
 
 
 def _validate(values: Mapping[str, Any]) -> Settings:
@@ -138,11 +152,19 @@ def _validate(values: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        given = f"={values[key]}" if key in values else ""
-        cause = first["msg"].removeprefix("Value error, ")
-        raise JegalError(f"bad setting {key}{given}: {cause}") from error
+        raise JegalError(" ".join(_explain(error, values).split())) from error
+
+
+def _explain(error: ValidationError, values: Mapping[str, Any]) -> str:
+    """The first bad setting. One that takes several types has a complaint from each."""
+    causes: dict[str, list[str]] = {}
+    for each in error.errors():
+        place = ".".join(map(str, each["loc"]))
+        key = next((key for key in values if place.startswith(f"{key}.")), place)
+        causes.setdefault(key, []).append(each["msg"].removeprefix("Value error, "))
+    key = next(iter(causes))
+    given = f"={values[key]}" if key in values else ""
+    return f"bad setting {key}{given}: {'; or '.join(causes[key])}"
 
 
 def _nearest(key: str, known: list[str]) -> str:

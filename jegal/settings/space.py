@@ -2,6 +2,7 @@
 
 import math
 import random
+import sys
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -46,14 +47,13 @@ def search_space(specifications: Sequence[str], settings: Settings) -> dict[str,
     for specification in specifications or DEFAULT_SPACE:
         key, _, text = (part.strip() for part in specification.partition("="))
         if key.startswith(_FIXED):
-            raise JegalError(f"{key} cannot be swept: all trials share it")
+            raise JegalError(f"{key!r} cannot be swept: all trials share it")
         if "," in text:
             space[key] = Axis("choice", _typed(key, text.split(","), settings))
             continue
         ends = text.removeprefix("log:").split(":")
-        axis = Axis("log" if text.startswith("log:") else "linear", [])
-        if len(ends) == 2:
-            axis = axis._replace(values=_typed(key, ends, settings))
+        values = _typed(key, ends, settings) if len(ends) == 2 else []
+        axis = Axis("log" if text.startswith("log:") else "linear", values)
         if not _is_range(axis):
             raise JegalError(
                 f"--over takes KEY=LOW:HIGH, KEY=log:LOW:HIGH above 0, or KEY=A,B,C, "
@@ -99,4 +99,4 @@ def _is_range(axis: Axis) -> bool:
     if not axis.values or type(axis.values[0]) not in (int, float):
         return False
     low, high = axis.values
-    return bool(low < high and (axis.kind != "log" or low > 0))
+    return bool(low < high < sys.maxsize and (axis.kind != "log" or low > 0))
