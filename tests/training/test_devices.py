@@ -152,12 +152,23 @@ def test_the_stand_in_finds_each_kind_of_fault():
     assert (gpu.mistakes.total(), gpu.waits.total()) == (2, 8)
 
 
-@pytest.mark.parametrize("bfloat16", [True, False])
-def test_a_gpu_trains_in_bfloat16_or_else_in_float16_with_a_scaled_loss(bfloat16):
-    with pretend_cuda(bfloat16):
-        loop = Loop(torch.nn.Linear(2, 2), resolve_settings(None, None, []), CUDA)
-    assert loop.dtype == (torch.bfloat16 if bfloat16 else torch.float16)
-    assert loop.scaler.is_enabled() != bfloat16
+@pytest.mark.parametrize("have_bfloat16", [[True], [False], [True, True], [True, False, True]])
+def test_all_gpus_train_in_bfloat16_or_else_all_in_float16_with_a_scaled_loss(
+    have_bfloat16, monkeypatch
+):
+    def new_loop(bfloat16):
+        with pretend_cuda(bfloat16):
+            return Loop(torch.nn.Linear(2, 2), resolve_settings(), CUDA)
+
+    # The workers take turns: each first sends its message, and then receives everyone's.
+    sent = []
+    monkeypatch.setattr("jegal.training.loop.gather_equal", lambda own: sent.append(own) or own)
+    for bfloat16 in have_bfloat16:
+        new_loop(bfloat16)
+    monkeypatch.setattr("jegal.training.loop.gather_equal", lambda _: torch.stack(sent))
+    for loop in map(new_loop, have_bfloat16):
+        assert loop.dtype == (torch.bfloat16 if all(have_bfloat16) else torch.float16)
+        assert loop.scaler.is_enabled() != all(have_bfloat16)
 
 
 def test_every_tool_gives_what_it_gives_on_a_cpu(model_folder, manifest, corpus, tmp_path):
