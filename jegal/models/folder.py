@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, storage_fault
 from jegal.keypoints.layouts import implied_by
 from jegal.metrics.spotting import THRESHOLD as AUTHORS_THRESHOLD
 from jegal.models.encoders.base import FrozenVisualEncoder
@@ -56,7 +56,7 @@ class Description(BaseModel, frozen=True):
     @model_validator(mode="before")
     @classmethod
     def _from_older_formats(cls, stored: Any) -> Any:
-        with suppress(LookupError, TypeError):  # which validation then reports
+        with suppress(AttributeError, LookupError, TypeError):  # which validation then reports
             version, settings, inputs = (
                 stored[k] for k in ("format_version", "settings", "inputs")
             )
@@ -204,9 +204,14 @@ def backbone_identity(folder: Path) -> str:
 def load_weights(path: Path, network: nn.Module) -> None:
     try:
         network.load_state_dict(load_file(path))
-    except (FileNotFoundError, SafetensorError, RuntimeError) as error:
+    except (OSError, SafetensorError, RuntimeError) as error:
+        if storage_fault(error):
+            raise
         cause = " ".join(str(error).split())[:200]
         raise JegalError(f"{path} is missing, damaged or of another model: {cause}") from error
+    for name, parameter in network.named_parameters():
+        if parameter.detach().sum().isnan():
+            raise JegalError(f"{path} is damaged: {name} holds values that are not numbers")
 
 
 class _Version(BaseModel):

@@ -63,7 +63,7 @@ class Inputs(BaseModel, frozen=True):
     def _is_a_frame(self) -> Self:
         if self.visual != "rgb" and self.visual_shape[1:] not in ((), (3,)):
             raise ValueError("visual_shape is neither keypoints nor features")
-        if self.visual == "keypoints" and len(self.layout or ()) != self.visual_shape[0]:
+        if self.visual == "keypoints" and self.visual_shape != (len(self.layout or ()), 3):
             raise ValueError("layout does not name each point")
         return self
 

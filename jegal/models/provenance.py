@@ -18,4 +18,5 @@ PARENTS = ("initial_model", "backbone_model")
 
 def from_released(origin: Mapping[str, Any]) -> bool:
     """Whether any of the weights are the authors', or were trained on from theirs."""
-    return "released" in origin or any(from_released(origin[k]) for k in PARENTS if k in origin)
+    parents = (parent for key in PARENTS if isinstance(parent := origin.get(key), Mapping))
+    return "released" in origin or any(map(from_released, parents))

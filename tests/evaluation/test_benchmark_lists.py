@@ -1,4 +1,5 @@
 import csv
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,8 @@ def test_frames_are_inclusive_and_count_from_the_clip(lists):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_list_saved_again_by_a_spreadsheet_is_the_same_list(lists, tmp_path, encoding):
     for path in lists.values():
-        header, *rows = csv.reader(path.read_text(encoding="utf-8").splitlines())
+        text = unicodedata.normalize("NFD", path.read_text(encoding="utf-8"))  # as macOS may
+        header, *rows = csv.reader(text.splitlines())
         with (tmp_path / "saved.csv").open("w", encoding=encoding, newline="") as file:
             csv.writer(file, delimiter=";").writerows([header, *rows[::-1], []])
         saved, clean = read(tmp_path / "saved.csv"), read(path)

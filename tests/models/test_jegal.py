@@ -15,7 +15,7 @@ from jegal.inference.encoder import ArrayEncoder
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.models.encoders.audio import MaskedBatchNorm
 from jegal.models.encoders.motion import GestSyncEncoder
-from jegal.models.folder import load_network, read_description
+from jegal.models.folder import load_network, read_description, save_weights
 from jegal.models.inputs import pack_gestures
 from jegal.models.packing import round_length
 from jegal.models.transformer import Dropout
@@ -72,6 +72,12 @@ def test_bfloat16_is_close_to_float32_under_padding(corpus, text_encoder, sample
 def test_a_damaged_or_newer_folder_is_refused_with_its_cause(model_folder, tmp_path):
     folder = shutil.copytree(model_folder, tmp_path / "model")
     description = read_description(folder)
+    weights = load_network(folder, description).state_dict()
+    weights["text_output.bias"] = weights["text_output.bias"] * torch.nan
+    save_weights(tmp_path / "nan", weights)
+    (tmp_path / "nan").replace(folder / "weights.safetensors")
+    with pytest.raises(JegalError, match=r"text_output\.bias holds values that are not numbers"):
+        load_network(folder, description)
     (folder / "weights.safetensors").write_bytes(b"cut off")
     with pytest.raises(JegalError, match=r"weights\.safetensors is missing, damaged"):
         load_network(folder, description)

@@ -1,5 +1,6 @@
 """Opening benchmark lists. A list's columns say which benchmark it is of."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,7 +30,8 @@ def read_list(file: Location) -> BenchmarkList:
     if file.is_folder() or not file.exists():
         raise JegalError(f"{file} is not a file: give a benchmark's .csv list")
     try:
-        table = tables.read_table(decode(file.read_bytes()), lambda keys: bool(_benchmark(keys)))
+        text = unicodedata.normalize("NFC", decode(file.read_bytes()))
+        table = tables.read_table(text, lambda keys: bool(_benchmark(keys)))
         if table is None or not (benchmark := _benchmark(list(table.titles))):
             forms = "; ".join(f"{', '.join(each.columns)} ({each.name})" for each in BENCHMARKS)
             raise JegalError(f"it is not a benchmark list, which has the columns {forms}")

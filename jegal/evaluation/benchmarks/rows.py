@@ -111,7 +111,8 @@ def _parsed(row: tables.Row, column: str, convert: Callable[[Any], Any]) -> Any:
             return converted
     except (ArithmeticError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
         pass
-    raise row.error(f"{column} is not a list of the released form, with whole frames: {cell[:60]}")
+    shown = " ".join(cell[:60].split())
+    raise row.error(f"{column} is not a list of the released form, with whole frames: {shown}")
 
 
 def _text(row: tables.Row, column: str) -> str:
