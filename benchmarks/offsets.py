@@ -10,7 +10,7 @@ from scipy.signal import resample_poly
 
 from jegal.corpus.reading import Corpus
 from jegal.corpus.track import Track
-from jegal.corpus.track_data import read_track
+from jegal.corpus.track_data import TrackReader
 from jegal.inference.synchrony import Synchrony
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
 from jegal.sync.estimate import Cue, estimate_offset
@@ -33,7 +33,7 @@ def read_talks(
     """The tracks of 10 s or more. A corpus stores no jaw, so that is tracked in the `videos`."""
     talks = []
     for track in (track for track in tracks if track.frames >= 10 * FRAME_RATE):
-        keypoints, audio, _ = read_track(corpus.root, track)
+        keypoints, audio, _ = TrackReader(corpus.root).track(track)
         jaw = _jaw(videos / track.video, track, keypoints, cache) if videos else None
         whole = np.resize(audio, track.frames * SAMPLES_PER_FRAME)
         talks.append(Talk(synchrony.encode_motion(keypoints), jaw, whole))

@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 import torch
 
+from jegal.corpus.clips import draw_clips
 from jegal.corpus.reading import Corpus
 from jegal.jobs.preprocess import preprocess
 from jegal.recordings.synthetic import GESTURED, PLAIN
@@ -61,6 +62,11 @@ def ingest(source, out, settings=PreprocessSettings()):
     with patch.dict(os.environ, JEGAL_EXECUTOR="process"):
         preprocess(str(source), Location.of(out), settings)
     return Corpus(Location.of(out))
+
+
+def drawn_clips(tracks, rng):
+    """Of 2 to 10 s, track by track."""
+    return [clip for track in tracks for clip in draw_clips(track, rng, 50, 250)]
 
 
 def write_manifest(path, rows):

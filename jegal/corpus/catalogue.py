@@ -31,7 +31,9 @@ def read_catalogue(
     """
     columns = columns or format.CATALOGUE_SCHEMA.names
     is_format_1 = read_description(root)["format_version"] == 1
-    files = format_1.stored_files(root) if is_format_1 else format.parquet_files(root / "tracks")
+    files = (
+        format_1.stored_files(root) if is_format_1 else format.parquet_files(root / format.TRACKS)
+    )
     catalogued = set(map(format.name_of, format.parquet_files(root / format.CATALOGUE)))
 
     def read(tracks: Location) -> pa.Table:

@@ -1,13 +1,11 @@
-"""Clips of tracks, cut at word boundaries. Training draws its own in epochs.py."""
+"""Clips of one track at a time, cut at word boundaries. Training cuts many at once in epochs.py."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from jegal.corpus.track import Track
-from jegal.media.clock import to_frames
-from jegal.settings import TrainingSettings
 
 
 class Clip(NamedTuple):
@@ -59,11 +57,3 @@ def equal_clips(track: Track, frames: int) -> Iterator[Clip]:
             continue
         yield Clip(track, first, first + frames, slice(word, end))
         word = int(np.searchsorted(starts, first + frames))
-
-
-def training_clips(
-    tracks: Sequence[Track], settings: TrainingSettings, rng: np.random.Generator
-) -> list[Clip]:
-    """Track by track, which keeps a split's scored clips the same from release to release."""
-    limits = to_frames(settings.min_clip_seconds), to_frames(settings.max_clip_seconds)
-    return [clip for track in tracks for clip in draw_clips(track, rng, *limits)]

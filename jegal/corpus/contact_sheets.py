@@ -48,11 +48,8 @@ class Stills(NamedTuple):
 
 class ContactSheets:
     def __init__(self, corpus: Corpus) -> None:
-        self._root, self._reader, self._tracks = (
-            corpus.root,
-            TrackReader(corpus.root),
-            corpus.tracks(),
-        )
+        self._root, self._tracks = corpus.root, corpus.tracks()
+        self._reader = TrackReader(corpus.root)
         self._places = {source["source"]: source["place"] for source in corpus.sources()}
 
     def stills(self, track: dict[str, Any]) -> Stills | None:

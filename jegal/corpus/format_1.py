@@ -5,6 +5,8 @@ and a source that is no longer listed is moved to `unlisted/`.
 """
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import compress
 
 import pyarrow as pa
@@ -29,16 +31,18 @@ def stored_files(root: Location) -> list[Location]:
     return [*format.parquet_files(root / format.TRACKS), *format.parquet_files(root / _UNLISTED)]
 
 
-def bring_back(root: Location, listed: pa.ChunkedArray) -> None:
-    """Call this before the index is written, so that no index names a file that is moved aside."""
-    _move(root / _UNLISTED, root / format.TRACKS, listed)
+@contextmanager
+def moving_files(
+    root: Location, listed: pa.ChunkedArray, earlier: pa.ChunkedArray
+) -> Iterator[None]:
+    """Around the writing of a new index, so that no index names a file that is moved aside.
 
-
-def move_aside(root: Location, listed: pa.ChunkedArray, earlier: pa.ChunkedArray) -> None:
-    """The `earlier` keys that are no longer `listed`. Call this after the index is written."""
-    _move(
-        root / format.TRACKS, root / _UNLISTED, earlier.filter(pc.invert(pc.is_in(earlier, listed)))
-    )
+    The files of the `listed` keys come back first. Those of the other `earlier` keys then leave.
+    """
+    tracks, unlisted = root / format.TRACKS, root / _UNLISTED
+    _move(unlisted, tracks, listed)
+    yield
+    _move(tracks, unlisted, earlier.filter(pc.invert(pc.is_in(earlier, listed))))
 
 
 def _move(folder: Location, target: Location, keys: pa.ChunkedArray) -> None:

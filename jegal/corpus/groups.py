@@ -28,7 +28,7 @@ class Group(Generic[Item]):
 
 
 def grouped(
-    items: Iterable[Item], weigh: Callable[[Item], float], limit: float
+    items: Iterable[Item], weigh: Callable[[Item], float] = lambda _: 0, limit: float = 0
 ) -> Iterator[Group[Item]]:
     """Neighbours, up to a total weight of `limit`. A heavier item is a group of its own."""
     members: list[Item] = []

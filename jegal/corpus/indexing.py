@@ -1,16 +1,18 @@
-"""Writing a corpus's two tables, from its catalogue and from what is listed now."""
+"""Writing a corpus's tables, from its catalogue and from what is listed now."""
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from jegal.corpus import format
+from jegal.corpus import format, format_1
 from jegal.corpus.catalogue import read_catalogue, write_addresses
 from jegal.corpus.lookup import first_rows
+from jegal.corpus.reading import read_description
 from jegal.corpus.splits import MEMBER_SCHEMA, assign_splits
 from jegal.storage import Location
 
@@ -34,8 +36,8 @@ def with_other_origins(origin: str, listed: pa.Table, earlier: pa.Table) -> pa.T
 def write_index(
     root: Location,
     entries: pa.Table,
+    earlier_keys: pa.ChunkedArray,
     failures: Mapping[str, str],
-    format_version: int,
     check_lock: Callable[[], None],
 ) -> tuple[pa.Table, str]:
     """Returns the table of sources, and what the tracks were split by."""
@@ -46,7 +48,10 @@ def write_index(
     del catalogue  # it holds a second copy of every word
     _release_memory()
     check_lock()
-    if format_version > 1:
+    moving_files: AbstractContextManager[None] = nullcontext()
+    if read_description(root)["format_version"] == 1:
+        moving_files = format_1.moving_files(root, entries["source"], earlier_keys)
+    else:
         write_addresses(root, tracks)  # of unlisted ones too, so it serves the last index as well
     owners = pc.index_in(tracks.field("source"), entries["source"])
     ranks = pa.table({name: tracks.field(name) for name in ("video", "start", "source", "row")})
@@ -64,6 +69,7 @@ def write_index(
 
     schema = format.INDEX_SCHEMA.with_metadata({"split_by": unit})
     with (
+        moving_files,
         (root / format.INDEX).writing() as path,
         pq.ParquetWriter(path, schema, compression="zstd") as writer,
     ):

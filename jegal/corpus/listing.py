@@ -81,10 +81,9 @@ class Matcher:
 
     def _match(self, batch: list[Listed]) -> list[Entry]:
         entries = [entry for entry, _ in batch]
-        others = self._stored.has([entry.other_key or "" for entry in entries])
-        for i in np.flatnonzero(
-            others & ~self._stored.has([entry.source for entry in entries])
-        ).tolist():
+        has_other = self._stored.has([entry.other_key or "" for entry in entries])
+        has_own = self._stored.has([entry.source for entry in entries])
+        for i in np.flatnonzero(has_other & ~has_own).tolist():
             entries[i] = entries[i]._replace(source=str(entries[i].other_key))
         olds = _entries(self._by_key, [entry.source for entry in entries])
         # A key that is taken at another place belongs to a namesake, or its file has moved.
@@ -100,9 +99,9 @@ class Matcher:
             found = concurrently(self._distinct_key, [(entries[i], batch[i][1]) for i in unclear])
             for i, key, old in zip(unclear, found, _entries(self._by_key, found), strict=True):
                 entries[i], olds[i] = entries[i]._replace(source=key), old
-        edited = iter(
-            _entries(self._by_place, [e.place for e, old in zip(entries, olds) if not old])  # noqa: B905
-        )
+        # An edited file has a new key, and is known by its place.
+        places = [entry.place for entry, old in zip(entries, olds, strict=True) if not old]
+        edited = iter(_entries(self._by_place, places))
         return [
             _inheriting_labels(entry, old or next(edited), self._origin)
             for entry, old in zip(entries, olds, strict=True)

@@ -13,13 +13,13 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jegal.background import concurrently
 from jegal.corpus.identity import WHOLE_FILE, content_of, file_fingerprint
 from jegal.media.clock import to_frames
 
@@ -107,8 +107,7 @@ def _missing_contents(corpus: "Corpus", rows: pa.Table) -> dict[str, str]:
         if (start, end, face) != WHOLE_FILE:
             paths[key] = path
     files = sorted(set(paths.values()))
-    with ThreadPoolExecutor(16) as pool:  # on S3, each is a round trip
-        read = dict(zip(files, pool.map(file_fingerprint, files), strict=True))
+    read = dict(zip(files, concurrently(file_fingerprint, files), strict=True))
     # The path stands in for a file that has gone, so that its parts still match each other.
     return {
         key: read[path] or hashlib.sha256(path.encode()).hexdigest()[:16]

@@ -56,16 +56,12 @@ class SampleReader:
         self._reader = TrackReader(root)
         self._root, self._features, self._audio_encoder = root, features, audio_encoder
 
-    def __reduce__(self) -> tuple[type, tuple]:
-        """A DataLoader's worker starts with an empty cache."""
-        return type(self), (self._root, self._features, self._audio_encoder)
-
     @property
     def is_remote(self) -> bool:
         return not self._root.is_local
 
     def __call__(self, clips: Sequence[Clip]) -> list[Sample]:
-        if self._root.is_local:
+        if not self.is_remote:
             return list(map(self._sample, clips))
         return concurrently(self._sample, clips, _REMOTE_READS)
 

@@ -31,12 +31,18 @@ class NewSource(NamedTuple):
     source: Source
 
 
-class LongSource(NamedTuple):
+class Plan(NamedTuple):
+    """A checked source, and the parts in which it is worked on."""
+
     key: str
     parts: list[Part]
 
+    @property
+    def seconds(self) -> float:
+        return sum(part.seconds for part in self.parts)
 
-Item = TypeVar("Item", NewSource, Part, LongSource)
+
+Item = TypeVar("Item", NewSource, Part, Plan)
 
 
 @dataclass
@@ -100,13 +106,13 @@ class Stages:
         with _fetched(needed), self._writer() as writer:
             return _each(parts, partial(self._store, writer=writer))
 
-    def join(self, group: Group[LongSource]) -> Outcome:
+    def join(self, group: Group[Plan]) -> Outcome:
         items = group.items()
 
-        def files(item: LongSource) -> list[Location]:
+        def files(item: Plan) -> list[Location]:
             return [staging.part_file(self._root, part.key, part.first) for part in item.parts]
 
-        def join(item: LongSource) -> None:
+        def join(item: Plan) -> None:
             contents = chain.from_iterable(map(read_contents, files(item)))
             writer.add(item.key, main_file(item.parts[0].source).address, contents)
 

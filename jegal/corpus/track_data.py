@@ -161,11 +161,6 @@ class TrackReader:
         return contents
 
 
-def read_track(root: Location, track: Track, features: str | None = None) -> TrackData:
-    """One whole track. Keep a `TrackReader` to read many."""
-    return TrackReader(root).track(track, features)
-
-
 def _check_inside(track: Track, frames: range) -> None:
     """The bytes beyond a track are its neighbour's, and would pass for its own."""
     if frames and (frames.start < 0 or frames.stop > track.frames):

@@ -12,10 +12,12 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, Literal, Self, TypeVar, cast, get_args
 
+from jegal.background import repeating
 from jegal.cluster import machine
 from jegal.cluster.session import check_shared, is_configured, ray_session
 from jegal.errors import JegalError, StorageError
@@ -168,13 +170,15 @@ class Executor:
         if place == "ray":
             self._join_ray()
         run = {"process": self._in_process, "cores": self._on_cores, "ray": self._on_ray_data}
-        results = self._resources.enter_context(closing(run[place](work, pool)))
         total = sum(map(work.weight, range(len(work.items))))
-        with self._resources.enter_context(_Progress(work.title, total)) as progress:
+        # The executor ends the stage too, in case the caller leaves this generator unfinished.
+        with self._resources.enter_context(ExitStack()) as stage:
+            results = stage.enter_context(closing(run[place](work, pool)))
+            advance = stage.enter_context(_progress(work.title, total))
             for index, result in results:
                 if isinstance(result, Failure) and result.fatal:
                     raise (StorageError if result.storage else JegalError)(result.reason)
-                progress.update(work.weight(index))
+                advance(work.weight(index))
                 yield index, result
 
     def _in_process(self, work: Work[Any], _: Pool) -> _Results:
@@ -242,26 +246,14 @@ def _forced_place() -> Place | None:
     return cast(Place | None, forced)
 
 
-class _Progress:
+@contextmanager
+def _progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
     """A bar whose clock goes on while nothing finishes, as when nodes are still starting."""
+    bar, updating = progress_bar(title, total), threading.Lock()
 
-    def __init__(self, title: str, total: float) -> None:
-        self._bar = progress_bar(title, total)
-        self._updating, self._ended = threading.Lock(), threading.Event()
-        threading.Thread(target=self._tick, daemon=True).start()
+    def advance(amount: float) -> None:
+        with updating:
+            bar.update(amount)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._ended.set()
-        with self._updating:
-            self._bar.close()
-
-    def update(self, amount: float) -> None:
-        with self._updating:
-            self._bar.update(amount)
-
-    def _tick(self) -> None:
-        while not self._ended.wait(_TICK_SECONDS):
-            self.update(0)
+    with closing(bar), repeating(partial(advance, 0), _TICK_SECONDS):
+        yield advance

@@ -14,12 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jegal.corpus import format, format_1, staging
+from jegal.corpus import format, staging
 from jegal.corpus.groups import Group, grouped, items_of
 from jegal.corpus.identity import identify_each
 from jegal.corpus.indexing import report_losses, with_other_origins, write_index
 from jegal.corpus.listing import ENTRY_SCHEMA, Listed, Matcher, distinct_entries
-from jegal.corpus.reading import read_description
 from jegal.corpus.splits import explain_splits, straddling_speakers
 from jegal.corpus.stages import NewSource
 from jegal.corpus.writing import check_target, open_for_writing, remove_partial_files
@@ -78,14 +77,10 @@ def preprocess(
 
         entries = with_other_origins(origin.address, listing.entries, listing.earlier)
         report_losses(listing.earlier, entries, origin.address)
-        if (version := read_description(root)["format_version"]) == 1:
-            format_1.bring_back(root, entries["source"])
         keys, new_keys, coverage = listing.entries["source"], listing.new_keys, listing.coverage
         earlier_keys = listing.earlier["source"]
         del listing  # writing the index takes the most memory
-        sources, split_by = write_index(root, entries, failures, version, lock.check)
-        if version == 1:
-            format_1.move_aside(root, entries["source"], earlier_keys)
+        sources, split_by = write_index(root, entries, earlier_keys, failures, lock.check)
         staging.clear(root, keep=failures.keys())
         remove_partial_files(root)
 
@@ -132,7 +127,7 @@ def _list(source: str, reading: ReadingOptions, root: Location) -> _Listing:
     if coverage["listed"] > 1:
         log.info("Found %d of the %d listed sources.", coverage["found"], coverage["listed"])
     if not first[pending].all():
-        new = list(grouped(compress(items_of(new), first[pending]), lambda _: 0, 0))
+        new = list(grouped(compress(items_of(new), first[pending])))
     new_keys = everything["source"].filter(pending & first)
     return _Listing(entries, matcher.earlier, new, new_keys, coverage)
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from jegal.corpus.summary import list_tracks, summarise_corpus
-from jegal.corpus.track_data import read_track
+from jegal.corpus.track_data import TrackReader
 from jegal.errors import JegalError
 from jegal.media.audio import read_audio, write_wav
 from jegal.settings import PreprocessSettings
@@ -32,7 +32,7 @@ def test_a_stretch_keeps_the_files_own_times_and_values(rows, tmp_path):
     listing = write_manifest(tmp_path / "list.csv", [rows[0] | {"start": 10, "end": 20}])
     corpus = ingest(listing, tmp_path / "corpus")
     (track,), (listed,) = corpus.tracks(), list_tracks(corpus)
-    data = read_track(corpus.root, track)
+    data = TrackReader(corpus.root).track(track)
     assert (listed["start"], listed["end"]) == (10, 20)
     assert all(10 <= word["start"] < word["end"] <= 20 for word in listed["words"])
     np.testing.assert_array_equal(data.visual, np.load(rows[0]["keypoints"])[250:500])
@@ -48,7 +48,7 @@ def test_a_long_recording_is_cut_into_parts_and_rows_without_losing_a_word_or_a_
     timed(tmp_path / "long.json", [(f"w{n}", 0.4 * n, 0.4 * n + 0.35) for n in range(700)])
     write_wav(tmp_path / "long.wav", np.full(279 * 16_000, 999, np.int16))  # ends early
     corpus = ingest(tmp_path / "long.npy", tmp_path / "corpus")
-    data = [read_track(corpus.root, track) for track in corpus.tracks()]
+    data = [TrackReader(corpus.root).track(track) for track in corpus.tracks()]
     assert max(len(part.visual) for part in data) <= 775
     assert all(len(part.audio) == 640 * len(part.visual) for part in data)
     np.testing.assert_array_equal(np.concatenate([part.visual for part in data]), features)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from jegal.corpus import epochs
-from jegal.corpus.clips import training_clips
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.epochs import cut_tracks, draw_epoch, draw_sync_epoch
 from jegal.corpus.track import Track
 from jegal.settings import Settings, TrainingSettings
+from tests.small import drawn_clips
 
 
 def random_tracks(count, rng):
@@ -48,7 +48,7 @@ def test_cutting_all_tracks_at_once_gives_the_clips_of_each_alone(aim, monkeypat
     together = ClipDataset(tracks, None, settings).clips(
         cut_tracks(tracks, settings, FixedAims(aim))
     )
-    assert places(together) == places(training_clips(tracks, settings, FixedAims(aim)))
+    assert places(together) == places(drawn_clips(tracks, FixedAims(aim)))
     assert len(together) > 50
 
 

@@ -5,10 +5,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from jegal.corpus.clips import equal_clips, training_clips
+from jegal.corpus.clips import equal_clips
 from jegal.corpus.splits import MEMBER_SCHEMA
 from jegal.corpus.splits import assign_splits as assign
-from jegal.settings import TrainingSettings
+from tests.small import drawn_clips
 
 Member = namedtuple("Member", MEMBER_SCHEMA.names, defaults=[None, None])
 
@@ -101,7 +101,7 @@ def test_a_manifests_splits_stand_and_validation_comes_out_of_training():
 @pytest.mark.parametrize("seed", range(5))
 def test_clips_last_two_to_ten_seconds_and_are_cut_at_word_boundaries(corpus, seed):
     for track in corpus.tracks():
-        clips = training_clips([track], TrainingSettings(), np.random.default_rng(seed))
+        clips = drawn_clips([track], np.random.default_rng(seed))
         assert sum(clip.frames for clip in clips) > 0.8 * track.frames
         assert all(a.words.stop <= b.words.start for a, b in pairwise(clips))
         for clip in clips:

@@ -272,7 +272,7 @@ def test_format_1_can_be_read_after_a_run_that_unlists_a_source_is_stopped(old, 
     before = read_corpus("old")
     Path("talks/b.npy").unlink()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("jegal.jobs.preprocess.write_index", stop)
+        patch.setattr(pq, "ParquetWriter", lambda *_, **__: stop())
         ingest("talks", "old", old.settings)
     assert read_corpus("old") == before
 

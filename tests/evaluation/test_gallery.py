@@ -5,12 +5,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from jegal.corpus.clips import equal_clips, training_clips
+from jegal.corpus.clips import equal_clips
 from jegal.evaluation.embedding import ChunkResult
 from jegal.evaluation.groups import grouped
 from jegal.evaluation.protocol import has_two_clips, plan_chunks, summarise
 from jegal.metrics.ranking import accuracies_among, pairwise_accuracy, rank, within_rank
-from jegal.settings import TrainingSettings
+from tests.small import drawn_clips
 
 
 def results_of(rng, clips, matched, chunk=4, speakers=3):
@@ -71,7 +71,7 @@ def test_no_matrix_of_all_clips_is_held():
 @pytest.mark.parametrize("limit", [5, 5000])
 def test_the_sample_is_drawn_from_all_clips_in_the_tracks_order(corpus, limit):
     tracks, rng = corpus.tracks(), np.random.default_rng(0)
-    natural = training_clips(tracks, TrainingSettings(), rng)
+    natural = drawn_clips(tracks, rng)
     equal = [clip for track in tracks for clip in equal_clips(track, 75)]
     expected = [clips[i] for clips in (equal, natural) for i in rng.permutation(len(clips))[:limit]]
     assert [clip for chunk in plan_chunks(tracks, limit) for clip in chunk.clips] == expected

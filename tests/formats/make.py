@@ -17,7 +17,7 @@ from safetensors.torch import load_file, save_file
 
 import jegal
 from jegal.corpus.reading import Corpus
-from jegal.corpus.track_data import read_track
+from jegal.corpus.track_data import TrackReader
 from jegal.inference.synchrony import open_synchrony
 from jegal.recordings.synthetic import write_demo_sources
 from jegal.settings import resolve_settings
@@ -75,7 +75,7 @@ def make_index(folder):
 def first_track():
     corpus = Corpus(HERE / "corpus-1")
     row = corpus.rows("train").to_pylist()[0]
-    motion, audio, _ = read_track(corpus.root, corpus.tracks("train")[0])
+    motion, audio, _ = TrackReader(corpus.root).track(corpus.tracks("train")[0])
     return motion, audio, [jegal.Word(**word) for word in row["words"]]
 
 
@@ -87,7 +87,7 @@ def read_corpus(folder):
     corpus = Corpus(folder)
     tracks = []
     for track, row in zip(corpus.tracks(), corpus.index.to_pylist(), strict=True):
-        motion, audio, text = read_track(corpus.root, track)
+        motion, audio, text = TrackReader(corpus.root).track(track)
         where = [track.speaker, row["split"], track.first, track.frames, track.spans.tolist()]
         tracks.append([*where, text, list(motion.shape), digest(motion), digest(audio)])
     return {

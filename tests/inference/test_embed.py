@@ -216,13 +216,13 @@ def test_the_command_writes_what_python_gives(cli, model, model_folder, files):
 
 @pytest.mark.slow
 def test_a_real_video_is_seen_as_preprocessing_sees_it(model, shared, tmp_path):
-    from jegal.corpus.track_data import read_track
+    from jegal.corpus.track_data import TrackReader
     from tests.small import ingest
 
     video = shared / "data/cropped/sample2.avi"
     corpus = ingest(video, tmp_path / "corpus")
     (track,) = corpus.tracks()
-    stored = read_track(corpus.root, track).visual
+    stored = TrackReader(corpus.root).track(track).visual
     result = model.embed(video=video)
     assert result.visible.all()
     np.testing.assert_array_equal(result.gesture, model.embed(video=stored).gesture)

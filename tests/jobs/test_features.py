@@ -11,7 +11,7 @@ from torch import nn
 
 import jegal
 from jegal.corpus.reading import CROPS
-from jegal.corpus.track_data import TrackReader, read_track
+from jegal.corpus.track_data import TrackReader
 from jegal.evaluation.validation import validating_trainer
 from jegal.jobs.runs import Request
 from jegal.jobs.train import prepare
@@ -62,7 +62,7 @@ def test_pretrained_encoders_run_once_for_training_and_scores(
 
     model, track = jegal.load(folder), cropped.tracks("validation")[0]
     crops = np.stack(list(decode_frames(TrackReader(cropped.root).crops(track))))
-    kept, audio, _ = read_track(cropped.root, track, features)
+    kept, audio, _ = TrackReader(cropped.root).track(track, features)
     np.testing.assert_allclose(model.visual_features(crops), kept, atol=2e-3, rtol=2e-3)
     result = model.embed(crops, audio, [jegal.Word("big", 0.2, 0.6)], use=["video", "audio"])
     assert (result.gesture.shape, result.content.shape) == ((track.frames, 32), (1, 32))

@@ -8,7 +8,7 @@ import pytest
 
 from jegal.corpus.format import parquet_files, read_table
 from jegal.corpus.reading import Corpus
-from jegal.corpus.track_data import read_track
+from jegal.corpus.track_data import TrackReader
 from jegal.storage import Location
 from jegal.workspace import copy_folder
 from tests.servers import running, wait_for
@@ -40,7 +40,7 @@ def contents(root):
     folders = {file.parent.name for file in corpus.root.files() if file.parent != corpus.root}
     assert folders == {"tracks", "catalogue"}
     assert not [file for file in corpus.root.files() if file.name.endswith(".partial")]
-    data = [read_track(corpus.root, track).visual.tobytes() for track in corpus.tracks()]
+    data = [TrackReader(corpus.root).track(track).visual.tobytes() for track in corpus.tracks()]
     return corpus.index.drop_columns("source"), data
 
 

@@ -9,7 +9,7 @@ import torch
 import jegal
 from jegal.cluster.session import ray_session
 from jegal.corpus.reading import CROPS
-from jegal.corpus.track_data import read_track
+from jegal.corpus.track_data import TrackReader
 from jegal.evaluation.validation import validating_trainer
 from jegal.models.folder import load_network, load_trainable, read_description, save_model
 from jegal.settings import PreprocessSettings
@@ -89,7 +89,7 @@ def test_a_pretrained_model_is_a_backbone(corpus, sync_model_folder, text_encode
     model, moved = trained_on(sync_model_folder, corpus, None, settings, tmp_path)
     assert "video.first.weight" in moved if tuned else not moved
     track = corpus.tracks()[0]
-    keypoints = read_track(corpus.root, track).visual
+    keypoints = TrackReader(corpus.root).track(track).visual
     assert model.embed(keypoints[:30]).gesture.shape == (30, 32)
     if tuned:
         with pytest.raises(jegal.JegalError, match="cannot tell whether"):
@@ -109,7 +109,7 @@ def test_stored_crops_pretrain_and_then_tune_an_rgb_backbone(manifest, text_enco
     settings = small.tiny_settings(text_encoder, "training.epochs=1", "model.tune_backbone=true")
     model, moved = trained_on(backbone, corpus, CROPS, settings, tmp_path / "jegal")
     assert "picture.0.weight" in moved
-    frames = read_track(corpus.root, corpus.tracks()[0], CROPS).visual
+    frames = TrackReader(corpus.root).track(corpus.tracks()[0], CROPS).visual
     assert model.embed(frames[:30]).gesture.shape == (30, 32)
 
 

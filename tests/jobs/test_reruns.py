@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jegal.corpus.reading import Corpus
-from jegal.corpus.track_data import read_track
+from jegal.corpus.track_data import TrackReader
 from jegal.errors import JegalError
 from jegal.jobs.preprocess import preprocess
 from jegal.recordings import speech
@@ -112,7 +112,7 @@ def test_a_corpus_made_again_with_other_settings_is_read_afresh():
         shutil.rmtree("corpus", ignore_errors=True)
         run_preprocess("still.npy", **settings)
         track = Corpus("corpus").tracks()[0]
-        lengths.append(len(read_track(Location.of("corpus"), track).visual))
+        lengths.append(len(TrackReader(Location.of("corpus")).track(track).visual))
     assert lengths[0] < lengths[1] == 500
 
 
@@ -121,7 +121,7 @@ def test_a_damaged_file_of_tracks_is_named_with_a_way_out_that_works():
     (file,) = Path("corpus/tracks").iterdir()
     file.write_bytes(file.read_bytes()[:100])
     with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
-        read_track(Location.of("corpus"), Corpus("corpus").tracks()[0])
+        TrackReader(Location.of("corpus")).track(Corpus("corpus").tracks()[0])
     with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
         run_preprocess("talks/a.npy")
     file.unlink()

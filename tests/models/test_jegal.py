@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from jegal.corpus.clips import Clip, training_clips
+from jegal.corpus.clips import Clip
 from jegal.corpus.samples import SampleReader
 from jegal.errors import JegalError
 from jegal.evaluation.validation import validating_trainer
@@ -19,14 +19,14 @@ from jegal.models.folder import load_network, read_description, save_weights
 from jegal.models.inputs import pack_gestures
 from jegal.models.packing import round_length
 from jegal.models.transformer import Dropout
-from jegal.settings import ModelSettings, SyncSettings, TrainingSettings
+from jegal.settings import ModelSettings, SyncSettings
 from jegal.training.build import new_network
-from tests.small import tiny_settings
+from tests.small import drawn_clips, tiny_settings
 
 
 @pytest.fixture(scope="module")
 def samples(corpus):
-    clips = training_clips(corpus.tracks("test"), TrainingSettings(), np.random.default_rng(0))
+    clips = drawn_clips(corpus.tracks("test"), np.random.default_rng(0))
     first, second, third, *rest = SampleReader(corpus.root, None)(clips[:6])
     return [replace(first, text=None), second, replace(third, audio=None), *rest]
 

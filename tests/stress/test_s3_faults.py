@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jegal.corpus.reading import Corpus
-from jegal.corpus.track_data import read_track
+from jegal.corpus.track_data import TrackReader
 from jegal.storage import Location, leases
 from jegal.workspace import copy_folder
 from tests.small import JEGAL, read_manifest
@@ -51,7 +51,7 @@ def contents(root):
     corpus = Corpus(root)
     words = [list(track.text) for track in corpus.tracks()]
     assert sorted(words) == [[f"word{number}"] * 8 for number in range(SOURCES)]
-    data = [read_track(root, track).visual.tobytes() for track in corpus.tracks()]
+    data = [TrackReader(root).track(track).visual.tobytes() for track in corpus.tracks()]
     return corpus.identity(), words, data
 
 
