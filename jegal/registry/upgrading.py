@@ -11,7 +11,7 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, StorageError
 from jegal.registry.client import Registry, Version
 from jegal.registry.score_tables import score_table, table_keys
 from jegal.registry.store import SECONDS_TO_WAIT_FOR_A_WRITER, one_line_errors
@@ -27,7 +27,7 @@ def upgrade(registry: Registry, database: Path) -> None:
             registry.mark_as_training()
             _move_scores_to_tables(registry, database, version)
             registry.link_model(version)
-        except (JegalError, OSError) as error:  # a read-only workspace or a deleted run, say
+        except (JegalError, StorageError, OSError) as error:  # a read-only workspace, say
             failed.append(f"{version.uri}: {error}")
     if failed:
         log.warning("%d version(s) are shown as they were logged. %s", len(failed), failed[0])

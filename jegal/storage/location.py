@@ -17,7 +17,7 @@ from typing import cast
 import pyarrow as pa
 from pyarrow import fs
 
-from jegal.errors import JegalError, as_storage_errors, is_from_ffmpeg
+from jegal.errors import JegalError, StorageError, as_storage_errors, is_from_ffmpeg
 from jegal.storage import downloads, ranges, s3, walking
 
 _S3 = "s3://"
@@ -211,7 +211,7 @@ class Location:
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        """Yield a local path to fill, which replaces this file if the block ends without an error.
+        """Yield an empty local file, which replaces this one if the block ends without an error.
 
         For a file that a user named, use `jegal.backups.writing_output`.
         """
@@ -219,7 +219,7 @@ class Location:
         partial = folder / f".{uuid.uuid4().hex}.partial"
         try:
             with as_storage_errors("write", self):
-                folder.mkdir(parents=True, exist_ok=True)
+                _create(partial)
                 yield partial
                 if self.is_local:
                     partial.replace(self.path)
@@ -290,6 +290,15 @@ class Location:
                 bucket.delete([key for key, _, _ in bucket.listing(self._prefix)])
         elif not self.is_local or self.exists():
             delete_files([self])
+
+
+def _create(path: Path) -> None:
+    """A refusal is told here, as it could later pass for that of a recording that is being read."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    except PermissionError as error:
+        raise StorageError(f"cannot write in {path.parent}: permission is denied") from error
 
 
 def _read_through(path: Path) -> None:

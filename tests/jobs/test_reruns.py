@@ -1,5 +1,6 @@
 """What preprocessing does to a corpus and to the files around it, without Ray."""
 
+import errno
 import json
 import shutil
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 from jegal.corpus.reading import Corpus
 from jegal.corpus.track_data import TrackReader
-from jegal.errors import JegalError
+from jegal.errors import JegalError, StorageError
 from jegal.jobs.preprocess import preprocess
 from jegal.recordings import speech
 from jegal.recordings.synthetic import monologue, new_speaker
@@ -126,6 +127,18 @@ def test_a_damaged_file_of_tracks_is_named_with_a_way_out_that_works():
         run_preprocess("talks/a.npy")
     file.unlink()
     assert run_preprocess("talks/a.npy").processed == 1
+
+
+def test_a_folder_of_tracks_that_cannot_be_written_rejects_no_source(monkeypatch):
+    def refuse(path):  # the tests may run as root, whom no mode keeps out
+        if path.parent.name == "tracks":
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "touch", refuse)
+        with pytest.raises(StorageError, match=r"cannot write in \S+/tracks: permission is denied"):
+            run_preprocess("talks")
+    assert run_preprocess("talks").processed == 2
 
 
 def test_a_listed_folder_is_called_a_folder():
