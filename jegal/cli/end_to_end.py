@@ -117,7 +117,6 @@ def _end_to_end(source: str, request: "Request", json: bool, reading: Reading = 
     made_from = f"{origin} {settings.preprocess.model_dump_json()}"
     folder = request.workspace / f"corpora/{digest(made_from.encode())}"
 
-    from jegal.cluster.session import ray_session
     from jegal.corpus.reading import Corpus
     from jegal.jobs.end_to_end import check_models, train_and_score
     from jegal.jobs.preprocess import preprocess, report
@@ -126,7 +125,6 @@ def _end_to_end(source: str, request: "Request", json: bool, reading: Reading = 
     check_models(request)
     registry = Registry(request.workspace)
     heatmap = request.workspace / "heatmap.png"
-    with ray_session():
-        report(preprocess(source, folder, settings.preprocess, **reading.options()))
-        scores = train_and_score(Corpus(folder), request, "test", heatmap)
+    report(preprocess(source, folder, settings.preprocess, **reading.options()))
+    scores = train_and_score(Corpus(folder), request, "test", heatmap)
     print_scores(scores, json, corpus=str(folder), heatmap=str(heatmap), mlflow=registry.viewer)

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 CPU_NODES, GPU_NODES = "JEGAL_CPU_NODES", "JEGAL_GPU_NODES"
 GPU_LABEL = "jegal/gpu"  # "true" on a group of GPU nodes, for an autoscaler to see
+MAX_CPUS_PER_WORKER = 8
 _ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, do not build a second environment
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # a worker's report waits for the next check
@@ -55,7 +56,6 @@ _PASSED_ON = (
     "AWS_REGION",
 )
 _RAY_LOGGERS = ("ray", "ray.data", "ray.train", "ray.tune")
-_MAX_CPUS_PER_WORKER = 8
 _SECONDS_TO_EXIT = 1
 
 
@@ -70,10 +70,23 @@ class Placement(NamedTuple):
     cpus: float  # for each
     gpu: bool
 
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpus))
+
+    @property
+    def each(self) -> str:
+        return "a GPU" if self.gpu else f"{self.cpus:g} CPU(s)"
+
 
 def is_configured() -> bool:
     """Whether the user points at a cluster of their own, as a submitted job does."""
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+def is_open() -> bool:
+    """Whether this process has started or joined Ray. Asking does not import Ray."""
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
 @contextmanager
@@ -290,17 +303,21 @@ def _autoscaler_nodes() -> list[NodeSize]:
     return nodes
 
 
+def default_workers(cpus: int, gpus: int, most: int) -> int:
+    return max(1, min(most, gpus or min(4, cpus // 2)))
+
+
 def place_workers(wanted: int | None, most: int) -> Placement:
     """A GPU each where there are GPUs, and as many CPUs each as will fit on the nodes."""
     cpus, gpus = node_resources("CPU"), node_resources("GPU")
-    workers = wanted or max(1, min(most, sum(gpus) or min(4, sum(cpus) // 2)))
+    workers = wanted or default_workers(sum(cpus), sum(gpus), most)
 
     def workers_that_fit(each: float) -> int:
         fitting = [int(count // each) for count in cpus]
         return sum(map(min, fitting, gpus)) if any(gpus) else sum(fitting)
 
     # If nothing fits, the cluster may yet grow; a machine of our own cannot, so workers share.
-    sizes = [*range(_MAX_CPUS_PER_WORKER, 0, -1), *([] if is_configured() else [0.5, 0.25, 0.125])]
+    sizes = [*range(MAX_CPUS_PER_WORKER, 0, -1), *([] if is_configured() else [0.5, 0.25, 0.125])]
     each = next((size for size in sizes if workers_that_fit(size) >= workers), None)
     if each is None:
         kind = f"{sum(gpus)} GPUs" if any(gpus) else f"{sum(cpus)} CPUs"

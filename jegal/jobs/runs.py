@@ -19,6 +19,8 @@ from jegal.workspace import check_lasting, workspace_at
 
 log = logging.getLogger(__name__)
 
+STATE = "state.pt"  # the file of a checkpoint
+
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:10]
@@ -93,8 +95,17 @@ class RunFolder:
 
     @property
     def checkpoints(self) -> Location:
-        """Ray Train's folder."""
+        """Ray Train's folder, which has a dated folder for each checkpoint."""
         return self.root / "checkpoints"
+
+    @property
+    def own_checkpoint(self) -> Location:
+        """The checkpoint of a worker without Ray, which deletes Ray Train's as it writes this."""
+        return self.root / STATE
+
+    def last_checkpoint(self) -> Location | None:
+        files = [self.own_checkpoint, *self.checkpoints.files()]
+        return next((f for f in reversed(files) if f.name == STATE and f.exists()), None)
 
     @property
     def divergence(self) -> Location:

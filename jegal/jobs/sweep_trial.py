@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from jegal.cluster.session import Placement
@@ -62,10 +63,8 @@ def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
 
 
 def _train(run: RunFolder, values: dict[str, Any], sweep: Sweep) -> None:
-    from ray.tune.integration.ray_train import TuneReportCallback
-
     from jegal.jobs.train import fit
-    from jegal.jobs.train_cluster import Trial
+    from jegal.jobs.train_cluster import train_on_ray
 
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray shows this process GPUs that are the workers'
     if sweep.tracking_uri:
@@ -75,5 +74,5 @@ def _train(run: RunFolder, values: dict[str, Any], sweep: Sweep) -> None:
     with fetched(asked.init.name, asked.workspace) if asked.init else nullcontext() as init:
         settings = with_values(asked.settings, values)
         request = replace(asked, settings=settings, name=run.root.name, init=init)
-        trial = Trial(sweep.parent_run, sweep.placement, TuneReportCallback())
-        fit(Corpus(sweep.corpus), request, Registry(asked.workspace), trial)
+        run_workers = partial(train_on_ray, trial_place=sweep.placement)
+        fit(Corpus(sweep.corpus), request, Registry(asked.workspace), run_workers, sweep.parent_run)

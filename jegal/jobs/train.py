@@ -1,9 +1,9 @@
-"""Corpus → registered model, on Ray Train and MLflow."""
+"""Corpus → registered model, with its curves in MLflow."""
 
 import json
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,7 +29,9 @@ from jegal.jobs.features import (
 from jegal.jobs.recipes import settings_in_recipe
 from jegal.jobs.register import register_run
 from jegal.jobs.runs import Request, RunFolder, digest, unnamed_run
-from jegal.jobs.train_cluster import Trial, run_workers
+from jegal.jobs.train_cluster import train_on_ray
+from jegal.jobs.train_in_process import place_in_process, train_in_process
+from jegal.jobs.train_worker import TrainingJob
 from jegal.keypoints import skeleton
 from jegal.keypoints.layouts import is_named
 from jegal.losses.extra import check_losses
@@ -54,7 +56,14 @@ log = logging.getLogger(__name__)
 def train(corpus: Corpus, request: Request) -> str:
     """Returns the registered version. An interrupted run resumes; a finished one is reused."""
     registry = Registry(request.workspace)
-    run, run_id = fit(corpus, request, registry)
+
+    def run_workers(job: TrainingJob) -> None:
+        if place := place_in_process(corpus, request):
+            train_in_process(job, place)
+        else:
+            train_on_ray(job)
+
+    run, run_id = fit(corpus, request, registry, run_workers)
     with exclusively(run.root):  # or a second command could register it too
         return register_run(run, run_id, corpus, request.register_as, registry).uri
 
@@ -99,14 +108,18 @@ def prepare(
 
 
 def fit(
-    corpus: Corpus, request: Request, registry: Registry, trial: Trial | None = None
+    corpus: Corpus,
+    request: Request,
+    registry: Registry,
+    run_workers: Callable[[TrainingJob], None],
+    parent_run: str | None = None,
 ) -> tuple[RunFolder, str]:
     """Train to the end; returns the run's folder and its id in MLflow."""
     settings = request.settings
     with ExitStack() as stack:
         kind = "pretrain" if request.pretraining else "run"
         run, init, backbone, features = prepare(corpus, request, stack, kind, {})
-        parent = {"mlflow.parentRunId": trial.parent_run} if trial else {}
+        parent = {"mlflow.parentRunId": parent_run} if parent_run else {}
         run_id = mlflow_run(run, registry, corpus, request, parent)
         if run.finished:
             log.warning("%s has already finished. A new --name trains it again.", run.root.name)
@@ -125,11 +138,18 @@ def fit(
                 if init:  # an exported model may bring its encoders
                     copy_folder(Location.of(init) / BUNDLED, run.start / BUNDLED)
             run.write("started", True)
+        job = TrainingJob(
+            run=run,
+            corpus=corpus.root,
+            corpus_identity=corpus.identity(),
+            features=features,
+            seen=training_marks(corpus, trained_on(init, backbone)),
+            settings=settings,
+        )
         try:
             registry.set_status(run_id, "RUNNING")
             with reporting_progress(run, registry, run_id, settings.training.epochs):
-                seen = training_marks(corpus, trained_on(init, backbone))
-                run_workers(run, corpus, settings, features, seen, trial)
+                run_workers(job)
         except BaseException as error:
             with suppress(JegalError):
                 registry.set_status(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")

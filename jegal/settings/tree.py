@@ -187,7 +187,8 @@ class TrainingSettings(SettingsGroup):
     """Clips that a worker's networks see at once, to save memory. The gradient stays the same,
     batch norm aside. By default all, or 2 where crops or a `paper` GestSync network are trained."""
     workers: int | None = Field(default=None, ge=1)
-    """Ray Train workers. By default one for each GPU, or else one for each two CPUs, up to 4."""
+    """Processes that share each batch. By default one for each GPU, or else one for each two CPUs,
+    up to 4. A short run on this machine's CPUs has one, which starts sooner as it needs no Ray."""
     loader_processes: int | None = Field(default=None, ge=0, le=256)
     """Processes that read clips for each worker. They change no result. By default a GPU worker
     has two fewer than it has CPUs, from 1 to 8, and a CPU worker has none, or 1 for S3."""

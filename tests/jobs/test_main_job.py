@@ -88,9 +88,8 @@ def test_real_talks_give_a_scored_model_with_no_connection_beyond_loopback(share
     trace = tmp_path / "trace"
     offline = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     traced = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect", "-o", trace]
-    done = jegal(
-        "run", listing, *options, "--set", "training.epochs=2", "--json", prefix=offline + traced
-    )
+    options += ["--set=training.epochs=2", "--set=training.workers=2"]  # so that Ray is traced too
+    done = jegal("run", listing, *options, "--json", prefix=offline + traced)
     result = json.loads(done.stdout)
     assert result["model"] == "models:/jegal/1"
     assert result["coverage"] == {"found": 4, "listed": 5}
