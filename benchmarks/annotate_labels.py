@@ -17,7 +17,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from jegal.annotation.labels import frames_of, read_own_labels
+from jegal.annotation.labels import read_own_labels
+from jegal.annotation.measures import frames_of
 from jegal.annotation.observation import observe
 from jegal.keypoints.activity import true_runs
 from jegal.media.clock import FRAME_RATE

@@ -4,12 +4,11 @@ import logging
 import re
 from bisect import bisect_left
 from dataclasses import replace
-from typing import NamedTuple
 
-from jegal.annotation.annotate import annotation_of
-from jegal.annotation.measures import measure
+from jegal.annotation.annotate import annotation_of, gestures_by_rules
+from jegal.annotation.measures import GivenGesture, Measurer
 from jegal.annotation.observation import Observation
-from jegal.annotation.phases import Hand, extents, find_gestures, phases_of
+from jegal.annotation.phases import Hand
 from jegal.annotation.results import Annotation, Gesture
 from jegal.annotation.review.returned import (
     CORRECTED,
@@ -19,9 +18,7 @@ from jegal.annotation.review.returned import (
     is_marked,
     read_span,
 )
-from jegal.annotation.units import Activity
-from jegal.annotation.wrists import Wrists
-from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.media.clock import FRAME_RATE
 from jegal.tables import Row
 from jegal.transcripts.word import Word
 
@@ -34,41 +31,18 @@ _TIMES = ("start", "end", "stroke_start", "stroke_end", "apex")
 _UNSEEN_GESTURES, _UNSEEN_SECONDS = 10, 60
 
 
-class CorrectedGesture(NamedTuple):
-    """A gesture as the file has it. What is None is measured."""
-
-    start: float
-    end: float
-    stroke_start: float | None
-    stroke_end: float | None
-    apex: float | None
-    person: str | None
-    hand: Hand | None
-    label: str | None
-    is_marked: bool
-
-
-def as_labels(corrections: list[CorrectedGesture]) -> list[Word]:
-    labels = (Word(each.label or "gesture", each.start, each.end) for each in corrections)
-    return sorted(labels, key=lambda label: label.start)
-
-
 def with_corrections(
-    seen: Observation, found: Annotation, corrections: list[CorrectedGesture]
+    seen: Observation, found: Annotation, corrections: list[GivenGesture]
 ) -> Annotation:
     """A gesture counts as corrected if the file marks it so, or if the rules find another."""
     first, last = seen.frames.start / FRAME_RATE, seen.frames.stop / FRAME_RATE
-    by_rules = sorted(
-        (measure(w, phases, person) for person, w in seen.tracks for phases in find_gestures(w)),
-        key=lambda gesture: gesture.start,
-    )
+    by_rules = sorted(gestures_by_rules(seen), key=lambda gesture: gesture.start)
     starts = [gesture.start for gesture in by_rules]
-    activities: dict[Wrists, Activity] = {}
-    gestures = _beyond(found, corrections)
+    measurer, gestures = Measurer(seen), _beyond(found, corrections)
     for given in (each for each in corrections if first < each.end and each.start < last):
         near = slice(*(bisect_left(starts, given.start + s) for s in (-SAME_SECONDS, SAME_SECONDS)))
         same = next((each for each in by_rules[near] if _is_same(each, given)), None)
-        gesture = same or measure_given(seen, given, activities)
+        gesture = same or measurer.measure(given)
         gestures.append(replace(gesture, label=given.label, corrected=given.is_marked or not same))
     remade = annotation_of(seen, gestures)
     for gesture in gestures:  # someone who was never tracked still gets tiers
@@ -76,7 +50,7 @@ def with_corrections(
     return replace(remade, method=found.method)
 
 
-def _beyond(found: Annotation, corrections: list[CorrectedGesture]) -> list[Gesture]:
+def _beyond(found: Annotation, corrections: list[GivenGesture]) -> list[Gesture]:
     """The gestures in a long start or end that the file omits. A short omission is a deletion."""
     if not corrections:
         return []
@@ -95,7 +69,7 @@ def _beyond(found: Annotation, corrections: list[CorrectedGesture]) -> list[Gest
     return kept
 
 
-def _is_same(gesture: Gesture, given: CorrectedGesture) -> bool:
+def _is_same(gesture: Gesture, given: GivenGesture) -> bool:
     times = ((getattr(gesture, name), getattr(given, name)) for name in _TIMES)
     return (
         given.person in (None, gesture.person)
@@ -104,41 +78,7 @@ def _is_same(gesture: Gesture, given: CorrectedGesture) -> bool:
     )
 
 
-def measure_given(
-    seen: Observation, given: CorrectedGesture, activities: dict[Wrists, Activity]
-) -> Gesture:
-    start, end = given.start, given.end
-    frames = range(to_frames(start), max(to_frames(end), to_frames(start) + 1))
-    is_tracked = any(person == given.person for person, _ in seen.tracks)  # or it is a user's name
-    candidates = [
-        (person, wrists, rows)
-        for person, wrists in seen.tracks
-        if (person == given.person or not is_tracked)
-        and wrists.seen[rows := wrists.rows(frames)].any()
-    ]
-    if candidates:
-        person, wrists, rows = max(candidates, key=lambda each: extents(*each[1:]).max())
-        activity = activities.get(wrists) or activities.setdefault(wrists, Activity.of(wrists))
-        (phases,) = phases_of(wrists, activity, rows, split=False)
-        phases = phases._replace(hand=given.hand or phases.hand)
-        gesture = measure(wrists, phases, given.person or person)
-    else:  # the person saw hands that the tracker did not
-        gesture = Gesture(
-            person=given.person or seen.tracks[0].person, hand=given.hand or "both", start=start,
-            end=end, stroke_start=start, stroke_end=end, apex=(start + end) / 2, duration=0,
-        )  # fmt: skip
-
-    def inside(name: str) -> float:
-        time = getattr(given, name)
-        return min(max(getattr(gesture, name) if time is None else time, start), end)
-
-    return replace(
-        gesture, start=start, end=end, duration=round(end - start, 3), apex=inside("apex"),
-        stroke_start=inside("stroke_start"), stroke_end=inside("stroke_end"),
-    )  # fmt: skip
-
-
-def _from_row(row: Row) -> CorrectedGesture | None:
+def _from_row(row: Row) -> GivenGesture | None:
     """A row without times only says that the file covers its recording."""
     span, hand = read_span(row, "start", "end"), (row.get("hand") or "").lower()
     if hand and hand not in _HANDS:
@@ -147,20 +87,18 @@ def _from_row(row: Row) -> CorrectedGesture | None:
     person = row.get("person")
     if number := re.fullmatch(r"(?:person\s*)?(\d+)", person or "", re.IGNORECASE):
         person = f"person {number[1]}"
-    return span and CorrectedGesture(
+    return span and GivenGesture(
         *span, stroke_start, stroke_end, row.seconds("apex"), person,
         _HANDS.get(hand), row.get("label"), is_marked(row),
     )  # fmt: skip
 
 
-def _from_tiers(
-    person: str, tiers: PersonTiers, _threshold: float | None
-) -> list[CorrectedGesture]:
+def _from_tiers(person: str, tiers: PersonTiers, _threshold: float | None) -> list[GivenGesture]:
     """A gesture's text is its hand, or else the user's own label."""
     gestures = tiers["gestures"]
     strokes, apexes, marks = (_within(gestures, tiers[k]) for k in ("strokes", "apexes", CORRECTED))
     return [
-        CorrectedGesture(
+        GivenGesture(
             start, end, stroke and stroke.start, stroke and stroke.end, apex and apex.start, person,
             hand := _HANDS.get(text.lower()), None if hand else text or None, mark is not None,
         )

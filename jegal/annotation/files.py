@@ -7,6 +7,7 @@ from typing import Any
 
 from jegal.annotation.page import write_annotation_page
 from jegal.annotation.results import COLUMNS, Annotation
+from jegal.annotation.review.returned import CORRECTED
 from jegal.backups import write_output
 from jegal.errors import JegalError
 from jegal.media.clock import FRAME_RATE
@@ -67,11 +68,11 @@ def gesture_tiers(annotation: Annotation) -> Tiers:
     A fourth marks the gestures that were corrected, if there are any.
     """
     tiers: dict[str, list[tuple[float, float, str]]] = {}
-    for person in sorted(annotation.in_view, key=lambda name: (len(name), name)):
+    for person in annotation.people:
         own = [gesture for gesture in annotation.gestures if gesture.person == person]
         tiers[f"{person} gestures"] = [(g.start, g.end, g.hand) for g in own]
         tiers[f"{person} strokes"] = [(g.stroke_start, g.stroke_end, "stroke") for g in own]
         tiers[f"{person} apexes"] = [(g.apex, g.apex + 1 / FRAME_RATE, "apex") for g in own]
-        if marked := [(g.start, g.end, "corrected") for g in own if g.corrected]:
-            tiers[f"{person} corrected"] = marked
+        if marked := [(g.start, g.end, CORRECTED) for g in own if g.corrected]:
+            tiers[f"{person} {CORRECTED}"] = marked
     return tiers

@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jegal.annotation.corrections import CorrectedGesture, measure_given
+from jegal.annotation.measures import GivenGesture, Measurer, frames_of
 from jegal.annotation.observation import Observation
-from jegal.annotation.phases import extents
 from jegal.annotation.results import Gesture
-from jegal.annotation.units import Activity, find_units
-from jegal.annotation.wrists import Wrists
+from jegal.annotation.units import find_units
 from jegal.keypoints.activity import true_runs
-from jegal.media.clock import FRAME_RATE, to_frames
+from jegal.media.clock import FRAME_RATE
 from jegal.metrics.agreement import flags_of
 from jegal.storage import Location
 from jegal.transcripts.labels import CANNOT_TELL, NOT_VISIBLE, read_tier
@@ -39,7 +37,7 @@ _PERSON_SHARE = 0.5  # of the best match between a person's movement and the lab
 class Labels(NamedTuple):
     """What a file holds."""
 
-    gestures: Sequence[CorrectedGesture]
+    gestures: Sequence[GivenGesture]
     others: Sequence[Word] = ()  # rests, and the labels that --label-value leaves out
 
 
@@ -77,21 +75,16 @@ def place_labels(seen: Observation, labels: Labels) -> Labelled:
     if outside := len(labels.gestures) - len(given):
         problem = "%d labels of %s are left out, as they are not between %g and %g s."
         log.warning(problem, outside, seen.source.name, first, last)
-    activities = {wrists: Activity.of(wrists) for _, wrists in seen.tracks}
+    measurer = Measurer(seen)
     moving = {person: np.zeros(seen.frames.stop, bool) for person, _ in seen.tracks}
     for person, wrists in seen.tracks:
-        moving[person][wrists.first :][: len(wrists)] |= find_units(activities[wrists])
+        moving[person][wrists.first :][: len(wrists)] |= find_units(measurer.activity(wrists))
     marked = flags_of(list(map(frames_of, given)), seen.frames.stop)
     people = {each.person for each in given if each.person} or _labelled_people(moving, marked)
     theirs = np.any([flags & (person in people) for person, flags in moving.items()], axis=0)
-    gestures = [_measured(seen, each, people, activities) for each in given]
+    gestures = [_measured(measurer, each, people) for each in given]
     covered = _covered(seen.frames, marked, labels.others, theirs)
     return Labelled(seen, gestures, covered, sorted(people))
-
-
-def frames_of(span: Word | CorrectedGesture | Gesture) -> range:
-    first = to_frames(span.start)
-    return range(first, max(to_frames(span.end), first + 1))
 
 
 def _covered(
@@ -138,21 +131,15 @@ def _labelled_people(moving: dict[str, np.ndarray], marked: np.ndarray) -> set[s
     return {person for person, share in hits.items() if share >= needed}
 
 
-def _measured(
-    seen: Observation, given: CorrectedGesture, people: set[str], activities: dict[Wrists, Activity]
-) -> Gesture:
+def _measured(measurer: Measurer, given: GivenGesture, people: set[str]) -> Gesture:
     """It goes to whichever of the annotated `people` moves most in it."""
-    movers = [
-        (extents(wrists, rows).max(), person)
-        for person, wrists in seen.tracks
-        if person in people and wrists.seen[rows := wrists.rows(frames_of(given))].any()
-    ]
-    given = given._replace(person=given.person or (max(movers)[1] if movers else None))
-    gesture = measure_given(seen, given, activities)
+    if not given.person and (track := measurer.busiest(given, people)):
+        given = given._replace(person=track.person)
+    gesture = measurer.measure(given)
     if given.apex is None and given.stroke_start is not None:
         stroke = given._replace(start=gesture.stroke_start, end=gesture.stroke_end)
-        gesture = replace(gesture, apex=measure_given(seen, stroke, activities).apex)
-    return replace(gesture, label=given.label or None)
+        gesture = replace(gesture, apex=measurer.measure(stroke).apex)
+    return gesture
 
 
 def _phase(label: Word) -> str | None:
@@ -176,15 +163,13 @@ def _grouped(phases: list[Word]) -> list[list[Word]]:
     return groups
 
 
-def _from_phases(phases: list[Word]) -> CorrectedGesture:
+def _from_phases(phases: list[Word]) -> GivenGesture:
     text, end = ", ".join(label.text for label in phases), max(label.end for label in phases)
     stroke = next((label for label in phases if _phase(label) == "stroke"), None)
     return _given(Word(text, phases[0].start, end), stroke)
 
 
-def _given(label: Word, stroke: Word | None = None) -> CorrectedGesture:
+def _given(label: Word, stroke: Word | None = None) -> GivenGesture:
     stroke = label if stroke is None and _phase(label) == "stroke" else stroke
-    return CorrectedGesture(
-        label.start, label.end, stroke.start if stroke else None, stroke.end if stroke else None,
-        apex=None, person=None, hand=None, label=label.text, is_marked=False,
-    )  # fmt: skip
+    during = (stroke.start, stroke.end) if stroke else (None, None)
+    return GivenGesture(label.start, label.end, *during, label=label.text or None)

@@ -8,8 +8,8 @@ import numpy as np
 
 from jegal.annotation.annotate import annotation_of
 from jegal.annotation.classifier import Classifier, Features, decide
-from jegal.annotation.labels import Labelled, frames_of
-from jegal.annotation.measures import measure
+from jegal.annotation.labels import Labelled
+from jegal.annotation.measures import frames_of, measure
 from jegal.annotation.observation import Observation
 from jegal.annotation.phases import phases_of
 from jegal.annotation.results import Annotation

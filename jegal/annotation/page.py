@@ -54,7 +54,7 @@ def write_annotation_page(
             name=name,
             open=found.recording,
             stretches=[range(to_frames(found.source.start or 0), to_frames(found.seconds))],
-            people=sorted(found.in_view, key=lambda person: (len(person), person)),
+            people=found.people,
             items=list(map(_item, found.gestures)),
         )
         for name, found in zip(names, annotations, strict=True)

@@ -61,14 +61,14 @@ def phases_of(wrists: Wrists, activity: Activity, unit: range, split: bool = Tru
             _in_file(wrists, rows),
             _in_file(wrists, stroke),
             wrists.first + _apex(wrists, stroke),
-            hand_of(wrists, rows),
+            _hand_of(wrists, rows),
             tuple(_in_file(wrists, hold) for hold in raised if hold[len(hold) // 2] in rows),
         )
         for rows, (_, stroke) in zip(spans, found, strict=True)
     ]
 
 
-def hand_of(wrists: Wrists, rows: range) -> Hand:
+def _hand_of(wrists: Wrists, rows: range) -> Hand:
     left, right = extents(wrists, rows)
     if min(left, right) >= _BOTH_SHARE * max(left, right):
         return "both"

@@ -56,6 +56,11 @@ class Annotation:
     array: np.ndarray | None = field(default=None, repr=False, compare=False)  # if not from a file
     method: str = "jegal's rules"  # what found the gestures
 
+    @property
+    def people(self) -> list[str]:
+        """In order of their numbers."""
+        return sorted(self.in_view, key=lambda person: (len(person), person))
+
     def recording(self) -> Recording:
         return Recording(self.source, array=self.array, needs_sound=False)
 

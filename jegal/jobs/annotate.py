@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from jegal.annotation.annotate import find_all, measure_intervals
-from jegal.annotation.corrections import CorrectedGesture, read_corrections, with_corrections
+from jegal.annotation.corrections import read_corrections, with_corrections
 from jegal.annotation.files import FORMATS, annotation_document, save_annotation
 from jegal.annotation.labels import Labels, place_labels, read_own_labels
 from jegal.annotation.learning import Convention, learn
+from jegal.annotation.measures import GivenGesture
 from jegal.annotation.observation import Observation, observe
 from jegal.annotation.results import Annotation
 from jegal.errors import JegalError
@@ -98,7 +99,7 @@ def annotate_all(options: AnnotateOptions) -> Annotated:
 
 def observer(asr: str | None, no_words: bool) -> Callable[..., Observation]:
     """Speech without a transcript is transcribed only if `asr` names a model for that."""
-    transcribe = bool(asr) and not means_none(str(asr))
+    transcribe = _names_a_model(asr)
     transcriber = None if no_words else Transcriber(str(asr) if transcribe else DEFAULT_ASR)
     view = View()
 
@@ -107,6 +108,10 @@ def observer(asr: str | None, no_words: bool) -> Callable[..., Observation]:
         return replace(observe(recording, transcriber, transcribe), array=array)
 
     return observed
+
+
+def _names_a_model(asr: str | None) -> bool:
+    return bool(asr) and not means_none(str(asr))
 
 
 def _plan(options: AnnotateOptions) -> dict[str, Source]:
@@ -163,7 +168,7 @@ def _learn_each(
 
 def _read_labels(
     pattern: str, named: dict[str, Source], options: AnnotateOptions
-) -> tuple[dict[str, Labels], dict[str, list[CorrectedGesture]]]:
+) -> tuple[dict[str, Labels], dict[str, list[GivenGesture]]]:
     """The labels of the recordings that have any, and those that are jegal's files, corrected."""
     files = {name: file_of(pattern, name) for name in named}
     present = {name: file for name, file in files.items() if file.exists()}
@@ -200,7 +205,7 @@ def _observe_each(
     sources = list(named.values())
     seconds, light = list(map(likely_seconds, sources)), all(map(is_light, sources))
     worker = partial(_worker, options.asr, options.no_words)
-    gpu = bool(options.asr) and not means_none(str(options.asr))
+    gpu = _names_a_model(options.asr)
     work = Work(
         "Annotating", worker, list(named.items()), seconds, gpu=gpu, light=light, tracks=True
     )

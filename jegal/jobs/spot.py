@@ -27,10 +27,9 @@ from jegal.recordings.source import Source
 from jegal.recordings.speech import transcript_file
 from jegal.spotting.clips import cut_clips
 from jegal.spotting.corrections import CorrectedWord, as_labels, read_corrections, with_corrections
-from jegal.spotting.files import FORMATS, save_spotting
+from jegal.spotting.files import FORMATS, save_spotting, spot_document
 from jegal.spotting.labels import Fit, fit_threshold
 from jegal.spotting.results import Spotting
-from jegal.spotting.tables import spot_document
 from jegal.storage import Location
 from jegal.transcripts.labels import read_labels
 from jegal.transcripts.word import Word

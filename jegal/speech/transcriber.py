@@ -26,8 +26,6 @@ if TYPE_CHECKING:
     from jegal.speech.aligner import Aligner
     from jegal.speech.recogniser import Recogniser
 
-__all__ = ["Transcriber", "check_language", "fetch_speech_models", "speech_seconds"]
-
 # One sound already keeps a CPU busy, so a batch there would only take more memory.
 _BATCH_SIZES = {"cuda": 8, "cpu": 1}
 

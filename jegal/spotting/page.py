@@ -9,8 +9,7 @@ from jegal.annotation.review.returned import CORRECTED
 from jegal.media.clock import FRAME_RATE
 from jegal.recordings.source import distinct_names
 from jegal.spotting.clips import word_frames
-from jegal.spotting.results import SpottedWord, Spotting
-from jegal.spotting.tables import CSV_COLUMNS
+from jegal.spotting.results import CSV_COLUMNS, SpottedWord, Spotting
 from jegal.storage import Location
 from jegal.transcripts.formats.tiers import PROVENANCE_TIER
 from jegal.transcripts.labels import GESTURED, VERDICTS
@@ -49,8 +48,6 @@ def write_spotting_page(
 
 def _reviewed(found: Spotting, name: str) -> Reviewed:
     above, below = found.at(-math.inf), found.at(math.inf)
-    people = {word.person for word in found.words} or {None}
-    ordered = sorted(people, key=lambda person: (person is None, len(person or ""), person))
     return Reviewed(
         source=found.source,
         name=name,
@@ -59,7 +56,7 @@ def _reviewed(found: Spotting, name: str) -> Reviewed:
             range(max(0, frames.start - _MARGIN_FRAMES), frames.stop + _MARGIN_FRAMES)
             for frames in map(word_frames, above.words)
         ),
-        people=[person or "unknown" for person in ordered],
+        people=[person or "unknown" for person in found.people],
         items=list(map(_item, found.words, above.words, below.words)),
         cells={"model": found.model},
     )

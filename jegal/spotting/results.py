@@ -15,6 +15,7 @@ COLUMNS = (
     "text", "start", "end", "person", "verdict", "score",
     "gesture_start", "gesture_end", "stroke", "reason", "corrected",
 )  # fmt: skip
+CSV_COLUMNS = ("video", *COLUMNS, "model", "threshold")
 
 
 class Match(NamedTuple):
@@ -99,6 +100,12 @@ class Spotting:
     def with_verdicts(self, threshold: float) -> "Spotting":
         """The verdicts at another threshold, with the model believed no more than before."""
         return replace(self, words=[word.at(threshold) for word in self.words], threshold=threshold)
+
+    @property
+    def people(self) -> list[str | None]:
+        """In order of their numbers. None comes last, for words that are nobody's."""
+        people = {word.person for word in self.words} or {None}
+        return sorted(people, key=lambda name: (name is None, len(name or ""), name))
 
     @property
     def doubts(self) -> list[str]:

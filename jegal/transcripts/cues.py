@@ -26,7 +26,7 @@ class Cue(NamedTuple):
     speaker: str | None = None
 
 
-Tiers = dict[str, list[Cue]]
+CuesByTier = dict[str, list[Cue]]
 
 
 class NotATranscriptError(JegalError):
@@ -62,9 +62,9 @@ class Transcript:
         return cls(None, cues, language, _has_speakers(entries))
 
 
-def named_tiers(tiers: Iterable[tuple[str, list[Cue]]]) -> Tiers:
+def named_tiers(tiers: Iterable[tuple[str, list[Cue]]]) -> CuesByTier:
     """Tiers may share a name. The second then gets a `+` after it."""
-    named: Tiers = {}
+    named: CuesByTier = {}
     for name, cues in tiers:
         while name in named:
             name += "+"

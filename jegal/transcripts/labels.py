@@ -12,7 +12,7 @@ from jegal.encoding import decode
 from jegal.errors import JegalError
 from jegal.storage import Location
 from jegal.tables import read_table
-from jegal.transcripts.cues import Cue, Tiers, checked
+from jegal.transcripts.cues import Cue, CuesByTier, checked
 from jegal.transcripts.formats.eaf import elan_tiers
 from jegal.transcripts.formats.praat import textgrid_tiers
 from jegal.transcripts.formats.table import find_columns, read_cue
@@ -127,7 +127,7 @@ def _timed(cues: list[Cue]) -> list[Word]:
     return [Word(cue.text.strip(), *span) for cue, span in zip(cues, spans, strict=True)]
 
 
-def _table_tiers(text: str) -> tuple[Tiers, bool]:
+def _table_tiers(text: str) -> tuple[CuesByTier, bool]:
     """A table without a `tier` column has one tier, with no name."""
     table = read_table(text, lambda keys: None not in find_columns(keys)[1:])
     if table is None:
@@ -136,7 +136,7 @@ def _table_tiers(text: str) -> tuple[Tiers, bool]:
         )
     if len({row.get("video") for row in table.rows}) > 1:
         raise JegalError("it labels several videos: give each its own file")
-    tiers: Tiers = {}
+    tiers: CuesByTier = {}
     columns = [name or "" for name in find_columns(list(table.titles))]
     if "verdict" not in table.titles:
         fallback = columns[0] or next(filter(_VALUE_TITLE.search, table.titles), "")

@@ -7,7 +7,7 @@ from pathlib import Path
 from jegal import calls
 from jegal.encoding import decode
 from jegal.errors import JegalError
-from jegal.transcripts.cues import Cue, NotATranscriptError, Transcript
+from jegal.transcripts.cues import NotATranscriptError, Transcript
 from jegal.transcripts.formats.eaf import elan_tiers
 from jegal.transcripts.formats.lrs import is_lrs, read_lrs
 from jegal.transcripts.formats.plain import read_plain
@@ -18,8 +18,6 @@ from jegal.transcripts.formats.tiers import read_tier
 from jegal.transcripts.formats.whisper import read_json
 from jegal.transcripts.languages import language_code
 from jegal.transcripts.word import Word
-
-__all__ = ["TRANSCRIPT_SUFFIXES", "Cue", "Transcript", "read_transcript", "read_words"]
 
 # In order of preference, where one recording has several: the likeliest to have word times first.
 TRANSCRIPT_SUFFIXES = (".textgrid", ".json", ".eaf", ".csv", ".vtt", ".srt", ".tsv", ".txt")

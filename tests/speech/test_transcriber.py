@@ -11,9 +11,14 @@ import pytest
 from jegal import JegalError, read_words
 from jegal.media.audio import read_audio
 from jegal.speech import whisper_folder
-from jegal.speech.transcriber import Transcriber, check_language, fetch_speech_models
+from jegal.speech.transcriber import Transcriber, fetch_speech_models
 from jegal.transcripts.cues import Cue
-from jegal.transcripts.languages import ALIGNED_LANGUAGES, language_code, likeliest_language
+from jegal.transcripts.languages import (
+    ALIGNED_LANGUAGES,
+    check_language,
+    language_code,
+    likeliest_language,
+)
 
 SECOND = 16_000
 
@@ -190,6 +195,7 @@ class TestNetworks:
         assert (np.diff(stretches.ravel()) >= 0).all()
 
 
+@pytest.mark.slow
 def test_loading_whisper_leaves_every_module_safe_to_inspect():
     import jegal.speech.recogniser as recogniser
 

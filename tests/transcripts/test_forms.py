@@ -7,8 +7,9 @@ from pympi.Elan import Eaf
 
 from jegal import JegalError, read_labels, read_words
 from jegal.storage import Location
+from jegal.transcripts.cues import Cue
 from jegal.transcripts.elan import write_elan
-from jegal.transcripts.reading import Cue, read_transcript
+from jegal.transcripts.reading import read_transcript
 
 HEADER = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n'
 

@@ -6,7 +6,8 @@ from pympi.Elan import Eaf
 
 import jegal
 from jegal import JegalError
-from jegal.transcripts.reading import Cue, read_transcript, read_words
+from jegal.transcripts.cues import Cue
+from jegal.transcripts.reading import read_transcript, read_words
 
 WORDS = [("Déjà", 0.5, 0.875), ("vu,", 1.125, 1.5), ("$43,000", 2.0, 2.25)]
 TEXTGRID = (

@@ -14,7 +14,7 @@ from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source
 from jegal.storage import Location
 from jegal.tables import Row, as_text, read_table
-from jegal.transcripts.cues import Tiers, checked
+from jegal.transcripts.cues import CuesByTier, checked
 from jegal.transcripts.formats.eaf import elan_tiers
 from jegal.transcripts.formats.praat import textgrid_tiers
 from jegal.transcripts.tiers import printable
@@ -122,7 +122,7 @@ def read_span(row: Row, start: str, end: str) -> tuple[float, float] | None:
     return first, last
 
 
-def _read_tiers(file: Location) -> Tiers:
+def _read_tiers(file: Location) -> CuesByTier:
     if suffix(file) == ".eaf":
         with file.local_copy() as path:
             return elan_tiers(path)

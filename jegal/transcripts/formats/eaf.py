@@ -7,12 +7,12 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from jegal.errors import JegalError
-from jegal.transcripts.cues import Cue, Tiers, named_tiers
+from jegal.transcripts.cues import Cue, CuesByTier, named_tiers
 
 _Span = tuple[float | None, float | None]
 
 
-def elan_tiers(path: Path) -> Tiers:
+def elan_tiers(path: Path) -> CuesByTier:
     """Times are on the video's clock, and None where a subdivision was never aligned."""
     try:
         root = ElementTree.fromstring(path.read_bytes().lstrip())

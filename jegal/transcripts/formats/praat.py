@@ -8,7 +8,7 @@ from typing import Any
 
 from jegal.encoding import decode
 from jegal.errors import JegalError
-from jegal.transcripts.cues import Cue, Tiers, named_tiers
+from jegal.transcripts.cues import Cue, CuesByTier, named_tiers
 
 _BINARY = b"ooBinaryFile\x08TextGrid"
 _TEXT_HEADER = re.compile(r'\s*(?:File type = "ooTextFile|"Praat chronological TextGrid)')
@@ -29,7 +29,7 @@ def is_textgrid(text: str) -> bool:
     return _TEXT_HEADER.match(text) is not None
 
 
-def textgrid_tiers(content: bytes) -> Tiers:
+def textgrid_tiers(content: bytes) -> CuesByTier:
     """The interval tiers. Tiers of points are left out."""
     text = None if content.startswith(_BINARY) else decode(content)
     try:

@@ -6,7 +6,7 @@ from statistics import median
 
 from jegal.errors import JegalError
 from jegal.tables import DELIMITERS, Row, Table, column_key, read_table
-from jegal.transcripts.cues import Cue, NotATranscriptError, Tiers, Transcript, are_words
+from jegal.transcripts.cues import Cue, CuesByTier, NotATranscriptError, Transcript, are_words
 from jegal.transcripts.formats.tiers import CHOOSE_TIER, SPOT_OUTPUT, speech_tiers
 from jegal.transcripts.speakers import spoken_by, with_speakers
 from jegal.transcripts.vocabulary import are_codes
@@ -117,7 +117,7 @@ def _rejoin_word(keys: list[str], cells: list[str]) -> list[str]:
 def _rows_of_tier(table: Table, word: str, tier: str | None) -> list[Row]:
     if "tier" not in table.titles:
         return table.rows
-    tiers: Tiers = {}
+    tiers: CuesByTier = {}
     for row in table.rows:
         tiers.setdefault(row.cells.get("tier", ""), []).append(Cue(row.cells.get(word, "")))
     if tier is None and len(tiers) <= 1:

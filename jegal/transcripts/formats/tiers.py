@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from jegal.errors import JegalError
-from jegal.transcripts.cues import NotATranscriptError, Tiers, Transcript, are_words
+from jegal.transcripts.cues import CuesByTier, NotATranscriptError, Transcript, are_words
 from jegal.transcripts.speakers import with_speakers
 from jegal.transcripts.vocabulary import are_codes
 
@@ -33,7 +33,7 @@ CHOOSE_TIER = "choose one with `tier`, which is a column of a manifest"
 SPOT_OUTPUT = "it holds the results of `jegal spot`"
 
 
-def read_tier(tiers: Tiers, name: str | None) -> Transcript:
+def read_tier(tiers: CuesByTier, name: str | None) -> Transcript:
     tiers = {
         key: [cue for cue in cues if cue.text.strip() and not _NO_WORD.fullmatch(cue.text.strip())]
         for key, cues in tiers.items()
@@ -59,7 +59,7 @@ def read_tier(tiers: Tiers, name: str | None) -> Transcript:
     return replace(transcript, has_tiers=True, doubt=doubt)
 
 
-def speech_tiers(tiers: Tiers) -> list[str]:
+def speech_tiers(tiers: CuesByTier) -> list[str]:
     """Those that may hold speech, by their names and their texts."""
     return [
         name
@@ -79,12 +79,12 @@ def _may_be_speech(name_parts: set[str], texts: list[str]) -> bool:
     return not any(map(_UNLIKELY_NAMES.fullmatch, name_parts)) and not are_codes(texts)
 
 
-def _spotted_tiers(tiers: Tiers) -> set[str]:
+def _spotted_tiers(tiers: CuesByTier) -> set[str]:
     matches = list(filter(None, map(_SPOTTED.fullmatch, tiers)))
     return {match[0] for match in matches if f"{match[1]} verdicts" in tiers}
 
 
-def _plain_choice(spoken: list[str], tiers: Tiers) -> str:
+def _plain_choice(spoken: list[str], tiers: CuesByTier) -> str:
     if not any(tiers.values()):
         raise NotATranscriptError("none of its tiers holds any text")
     if not spoken:
@@ -107,5 +107,5 @@ def _name_parts(name: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _listed(tiers: Tiers) -> str:
+def _listed(tiers: CuesByTier) -> str:
     return ", ".join(map(repr, tiers))
