@@ -11,6 +11,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 def decode(content: bytes) -> str:
     """The text of a file, with Unix line ends and no byte-order mark."""
+    if bytes(4) in content:  # a crash or an unfinished copy leaves zeros in place of the rest
+        raise JegalError("it has a run of zero bytes, so it is damaged or is not text")
     return _text(content).replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -142,7 +142,7 @@ def read_table(
 ) -> Table | None:
     """The rows below the first one whose keys satisfy `is_header`; None if there is no such row.
 
-    `mend(keys, cells)` may repair a row that has more cells than the header.
+    `mend(keys, cells)` may repair a row that commas split into more cells than the header.
     """
     table = read_long_table(text, is_header, mend)
     return Table(table.titles, list(table.rows), table.delimiter) if table else None
@@ -173,7 +173,7 @@ def read_long_table(
         for line, cells in split_rows(text, delimiter, skip_lines=header_line):
             if cells == titles:  # files were joined, each with its header
                 continue
-            if len(cells) > len(keys) and mend:
+            if len(cells) > len(keys) and mend and delimiter == ",":
                 cells = mend(keys, cells)
             if any(cells[len(keys) :]):
                 raise JegalError(

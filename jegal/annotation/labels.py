@@ -16,7 +16,7 @@ from jegal.keypoints.activity import true_runs
 from jegal.media.clock import FRAME_RATE
 from jegal.metrics.agreement import flags_of
 from jegal.storage import Location
-from jegal.transcripts.labels import CANNOT_TELL, NOT_VISIBLE, read_tier
+from jegal.transcripts.labels import CANNOT_TELL, NOT_VISIBLE, label_key, read_any_labels
 from jegal.transcripts.vocabulary import is_rest
 from jegal.transcripts.word import Word
 
@@ -61,11 +61,11 @@ class Labelled:
 
 def read_own_labels(file: Location, tier: str | None, values: Collection[str]) -> Labels:
     """Phases are joined into gestures."""
-    chosen, others = read_tier(file, tier, values)
+    chosen = read_any_labels(file, tier, values)
     phases = {_phase(label) for label in chosen} - {None}
     if "stroke" in phases and len(phases) > 1:
-        return Labels(list(map(_from_phases, _grouped(chosen))), others)
-    return Labels([_given(label) for label in chosen], others)
+        return Labels(list(map(_from_phases, _grouped(chosen))), chosen.others)
+    return Labels([_given(label) for label in chosen], chosen.others)
 
 
 def place_labels(seen: Observation, labels: Labels) -> Labelled:
@@ -109,7 +109,7 @@ def _covered(
             covered[gap] = movement <= max(_SKIPPED_FRAMES, _SKIPPED_RATIO * usual)
         else:
             covered[gap] = length <= _MAX_EDGE_FRAMES and movement <= _SLIP_FRAMES
-    unknown = [frames_of(x) for x in others if x.text.casefold() in (CANNOT_TELL, NOT_VISIBLE)]
+    unknown = [frames_of(x) for x in others if label_key(x.text) in (CANNOT_TELL, NOT_VISIBLE)]
     return covered & (gestures | ~flags_of(unknown, frames.stop))
 
 
@@ -143,7 +143,7 @@ def _measured(measurer: Measurer, given: GivenGesture, people: set[str]) -> Gest
 
 
 def _phase(label: Word) -> str | None:
-    match = _PHASE.fullmatch(label.text.casefold())
+    match = _PHASE.fullmatch(label_key(label.text))
     return match.lastgroup if match else None
 
 
@@ -171,5 +171,5 @@ def _from_phases(phases: list[Word]) -> GivenGesture:
 
 def _given(label: Word, stroke: Word | None = None) -> GivenGesture:
     stroke = label if stroke is None and _phase(label) == "stroke" else stroke
-    during = (stroke.start, stroke.end) if stroke else (None, None)
-    return GivenGesture(label.start, label.end, *during, label=label.text or None)
+    given = GivenGesture(label.start, label.end, label=label.text or None)
+    return given._replace(stroke_start=stroke.start, stroke_end=stroke.end) if stroke else given

@@ -17,7 +17,6 @@ from jegal.annotation.review.returned import (
     is_marked,
     read_span,
 )
-from jegal.errors import JegalError
 from jegal.spotting.results import Match, SpottedWord, Spotting
 from jegal.tables import Row
 from jegal.transcripts.labels import (
@@ -25,15 +24,14 @@ from jegal.transcripts.labels import (
     GESTURED,
     NOT_GESTURED,
     NOT_VISIBLE,
-    VERDICTS,
     GestureLabels,
+    as_verdict,
 )
 from jegal.transcripts.mentions import bare
 from jegal.transcripts.word import Word
 
 log = logging.getLogger(__name__)
 
-_LISTED = ", ".join(map(repr, VERDICTS))
 _SAME_SCORE = 0.05  # scores differ a little between machines
 _REACH_SECONDS = 15  # between the starts of a word and its gesture, at most
 
@@ -174,11 +172,10 @@ def _word_distance(given: CorrectedWord, word: SpottedWord) -> float | None:
 
 
 def _from_row(row: Row) -> CorrectedWord:
-    span, verdict = read_span(row, "start", "end"), _plain(row.cells.get("verdict", ""))
+    span = read_span(row, "start", "end")
     if span is None:
         raise row.error("it needs a start and an end")
-    if verdict not in VERDICTS:
-        raise row.error(f"the verdict {verdict!r} is none of {_LISTED}")
+    verdict = as_verdict(row.cells.get("verdict", ""), f"row {row.line}")
     return CorrectedWord(
         row.cells.get("text", ""), *span, verdict, read_span(row, "gesture_start", "gesture_end"),
         is_marked(row), row.seconds("stroke"), row.number("score"), row.number("threshold"),
@@ -186,10 +183,10 @@ def _from_row(row: Row) -> CorrectedWord:
 
 
 def _from_tiers(person: str, tiers: PersonTiers, threshold: float | None) -> list[CorrectedWord]:
-    verdicts = [each._replace(text=_plain(each.text)) for each in tiers["verdicts"]]
-    for text, start, _ in verdicts:
-        if text not in VERDICTS:
-            raise JegalError(f"{text!r}, at {start:g} s on {person} verdicts, is none of {_LISTED}")
+    verdicts = [
+        Word(as_verdict(text, f"{person} verdicts, at {start:g} s"), start, end)
+        for text, start, end in tiers["verdicts"]
+    ]
     spoken, scores, marks = (
         {n: tiers[kind][m] for n, m in _paired(verdicts, tiers[kind], _time_distance).items()}
         for kind in ("words", "scores", CORRECTED)
@@ -213,10 +210,6 @@ def _gesture_distance(word: CorrectedWord, gesture: Word) -> float | None:
     if gap < (_REACH_SECONDS if is_gestured else 1) and _is_same_text(word.text, gesture.text):
         return gap + (0 if is_gestured else 2)
     return gap + (2 if is_gestured else 3) * _REACH_SECONDS if gap < 0 else None
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.lower().replace("_", " ").split())
 
 
 read_corrections = Reader(

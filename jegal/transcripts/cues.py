@@ -11,6 +11,7 @@ from typing import NamedTuple
 from jegal.errors import JegalError
 from jegal.media.clock import MAX_SECONDS
 from jegal.transcripts.text import is_spoken, is_unspaced, split_words
+from jegal.transcripts.tiers import printable
 from jegal.transcripts.word import Word
 
 # How long an untimed word at either end is taken to be, at most.
@@ -120,14 +121,22 @@ def _share(tokens: list[str], start: float, end: float) -> list[Word]:
     return [*words, Word(tokens[-1], start, end)]
 
 
+def without_copies(entries: Iterable[Cue]) -> list[Cue]:
+    """A row that was pasted twice counts once. Entries that take no time may well be repeats."""
+    kept: dict[object, Cue] = {}
+    for place, entry in enumerate(entries):
+        lasts = entry.start is not None and entry.end is not None and entry.start < entry.end
+        kept.setdefault(entry if lasts else place, entry)
+    return list(kept.values())
+
+
 def _spoken(entries: Iterable[Cue]) -> list[Cue]:
-    spoken = []
-    for entry in entries:
-        text = " ".join(unicodedata.normalize("NFC", entry.text).split())
-        if not is_spoken(text):
-            continue
-        spoken.append(checked(entry._replace(text=text)))
-    return spoken
+    tidied = (entry._replace(text=_tidy(entry.text)) for entry in entries)
+    return without_copies(checked(entry) for entry in tidied if is_spoken(entry.text))
+
+
+def _tidy(text: str) -> str:
+    return " ".join(printable(unicodedata.normalize("NFC", text)).split())
 
 
 def checked(cue: Cue) -> Cue:

@@ -17,7 +17,7 @@ from xml.etree.ElementTree import Element, SubElement
 from jegal.backups import write_output
 from jegal.errors import JegalError
 from jegal.storage import Location, real_path
-from jegal.transcripts.formats.eaf import time_origin
+from jegal.transcripts.formats.eaf import parse_elan, refusing_damage, time_origin
 from jegal.transcripts.tiers import Lane, Tiers, lanes, printable
 
 _TYPE = "jegal"
@@ -59,18 +59,14 @@ def read_own(own: Location, out: Location, media: Sequence[Location]) -> tuple[E
     if real_path(own) == real_path(out):
         raise JegalError(f"tiers are added to a copy of {own.name}: give --out another name")
     try:
-        parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
-        root = ElementTree.fromstring(own.read_bytes(), parser)
-    except ElementTree.ParseError as error:
-        raise JegalError(f"{own.name} is damaged, or is not an ELAN file") from error
-    if root.find("HEADER") is None or root.find("TIME_ORDER") is None:
-        raise JegalError(f"{own.name} is not an ELAN file")
-    _mend(root)
-    linked = [item.attrib for item in root.iterfind("HEADER/MEDIA_DESCRIPTOR")]
-    try:
-        return root, time_origin(linked, Path(media[0].name).stem if media else "")
+        with refusing_damage():
+            root = parse_elan(own.read_bytes(), keep_comments=True)
+            if root.find("HEADER") is None or root.find("TIME_ORDER") is None:
+                raise ValueError("a part that the schema requires is missing")
+            _mend(root)
+            return root, time_origin(root, Path(media[0].name).stem if media else "")
     except JegalError as error:
-        raise JegalError(f"{own.name}: {error}") from error
+        raise JegalError(f"cannot add to {own.name}: {error}") from error
 
 
 def _mend(root: Element) -> None:
@@ -162,5 +158,5 @@ def _add_tiers(root: Element, tiers: dict[str, Lane]) -> None:
 
 def _numbers(root: Element, key: str) -> Iterator[int]:
     """Numbers above those in any of the document's ids of this kind."""
-    used = (int(re.sub(r"\D", "", item.get(key, "")) or 0) for item in root.iter())
+    used = (int(re.sub(r"\D", "", item.get(key, ""))[:18] or 0) for item in root.iter())
     return count(max(used) + 1)

@@ -2,7 +2,9 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,10 @@ from jegal.encoding import decode
 from jegal.errors import JegalError
 from jegal.storage import Location
 from jegal.tables import read_table
-from jegal.transcripts.cues import Cue, CuesByTier, checked
+from jegal.transcripts.cues import Cue, CuesByTier, checked, without_copies
 from jegal.transcripts.formats.eaf import elan_tiers
 from jegal.transcripts.formats.praat import textgrid_tiers
-from jegal.transcripts.formats.table import find_columns, read_cue
+from jegal.transcripts.formats.table import check_whole, find_columns, read_cue
 from jegal.transcripts.vocabulary import are_codes, is_rest
 from jegal.transcripts.word import Word
 
@@ -48,36 +50,68 @@ def read_labels(
     Labels such as "rest" and "NoGesture" are left out. With `values`, exactly those labels count.
     """
     location = file if isinstance(file, Location) else Location.of(file)
-    labels, others = read_tier(location, tier, values)
+    labels = read_any_labels(location, tier, values)
     if not labels:
-        present = f": its labels are {_listed(label.text for label in others)}" if others else ""
+        others = _listed(label.text for label in labels.others)
+        present = f": its labels are {others}" if others else ""
         raise JegalError(f"{location.name} labels no gesture{present}")
-    return GestureLabels(labels, others)
+    return labels
 
 
-def read_tier(
-    location: Location, tier: str | None, values: str | Collection[str] | None
-) -> tuple[list[Word], list[Word]]:
-    """The labels that are gestures, in order of time, and the others. Either may be empty."""
-    try:
-        with location.local_copy() as path:
-            marked, are_words = _read(path, tier)
-    except OSError as error:
-        raise JegalError(f"cannot read the labels {location}: {error.strerror}") from error
-    except JegalError as error:
-        raise JegalError(f"cannot read the labels {location.name}: {error}") from error
+def read_any_labels(
+    file: Location, tier: str | None, values: str | Collection[str] | None
+) -> GestureLabels:
+    """As `read_labels`, but a file may have no gestures. They come in order of time."""
+    with naming_labels(file):
+        marked, are_words = _read(file, tier)
     if values:
-        wanted = {v.strip().casefold() for v in ([values] if isinstance(values, str) else values)}
-        labels = [label for label in marked if label.text.casefold() in wanted]
-        if labels and (absent := wanted - {label.text.casefold() for label in labels}):
-            log.warning("%s has no label %s.", location.name, _listed(sorted(absent)))
+        wanted = set(map(label_key, [values] if isinstance(values, str) else values))
+        labels = [label for label in marked if label_key(label.text) in wanted]
+        if labels and (absent := wanted - {label_key(label.text) for label in labels}):
+            log.warning("%s has no label %s.", file.name, _listed(sorted(absent)))
     elif are_words:
         labels = [label for label in marked if label.text not in set(VERDICTS) - {GESTURED}]
     else:
-        labels = _without_rests(marked, location.name)
+        labels = _without_rests(marked, file.name)
     texts = {label.text for label in labels}
     others = [label for label in marked if label.text not in texts]
-    return sorted(labels, key=lambda label: label.start), others
+    return GestureLabels(sorted(labels, key=lambda label: label.start), others)
+
+
+@contextmanager
+def naming_labels(file: Location) -> Iterator[None]:
+    """Within the block, an error names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise JegalError(f"cannot read the labels {file}: {error.strerror}") from error
+    except JegalError as error:
+        raise JegalError(f"cannot read the labels {file.name}: {error}") from error
+
+
+def has_tiers(file: Location) -> bool:
+    """Any other file of labels is a table."""
+    return file.name.lower().endswith((".eaf", ".textgrid"))
+
+
+def read_tiers(file: Location) -> CuesByTier:
+    with file.local_copy() as path:
+        if path.suffix.lower() == ".eaf":
+            return elan_tiers(path)
+        tiers = textgrid_tiers(path.read_bytes())  # here, an interval without text is a gap
+    return {name: [cue for cue in cues if cue.text.strip()] for name, cues in tiers.items()}
+
+
+def label_key(text: str) -> str:
+    """The same for a label however it was typed: in capitals, say, or with a full stop after it."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
+def as_verdict(text: str, place: str) -> str:
+    verdict = label_key(text.replace("_", " "))
+    if verdict not in VERDICTS:
+        raise JegalError(f"{place}: the verdict {text[:40]!r} is none of {_listed(VERDICTS)}")
+    return verdict
 
 
 def _without_rests(labels: list[Word], name: str) -> list[Word]:
@@ -94,16 +128,13 @@ def _listed(texts: Iterable[str]) -> str:
     return ", ".join(map(repr, list(dict.fromkeys(texts))[:12]))
 
 
-def _read(path: Path, tier: str | None) -> tuple[list[Word], bool]:
+def _read(file: Location, tier: str | None) -> tuple[list[Word], bool]:
     """The labels, and whether their texts are the words that were gestured."""
-    are_words = False
-    if path.suffix.lower() == ".eaf":
-        tiers = elan_tiers(path)
-    elif path.suffix.lower() == ".textgrid":  # here, an interval without text is a gap
-        tiers = textgrid_tiers(path.read_bytes())
-        tiers = {name: [cue for cue in cues if cue.text.strip()] for name, cues in tiers.items()}
+    if has_tiers(file):
+        tiers, are_words = read_tiers(file), False
     else:
-        tiers, are_words = _table_tiers(decode(path.read_bytes()))
+        with file.local_copy() as path:
+            tiers, are_words = _table_tiers(decode(path.read_bytes()))
         tier = None if tiers.keys() == {""} else tier
     used = [name for name, cues in tiers.items() if cues]
     if not used:
@@ -112,7 +143,7 @@ def _read(path: Path, tier: str | None) -> tuple[list[Word], bool]:
         (tier,) = used
     if tier not in tiers:
         raise JegalError(f"name the gestures' tier with --label-tier: {', '.join(map(repr, used))}")
-    return _timed(tiers[tier]), are_words
+    return _timed(without_copies(tiers[tier])), are_words
 
 
 def _timed(cues: list[Cue]) -> list[Word]:
@@ -134,6 +165,7 @@ def _table_tiers(text: str) -> tuple[CuesByTier, bool]:
         raise JegalError(
             "it must be an .eaf, a .TextGrid, or a table with start and end in seconds"
         )
+    check_whole(table, text)
     if len({row.get("video") for row in table.rows}) > 1:
         raise JegalError("it labels several videos: give each its own file")
     tiers: CuesByTier = {}
@@ -145,9 +177,8 @@ def _table_tiers(text: str) -> tuple[CuesByTier, bool]:
         cue = read_cue(row, *columns)
         if cue.start is None or cue.end is None:
             raise row.error("it needs a start and an end")
-        verdict = (row.get("verdict") or "").lower() if "verdict" in table.titles else GESTURED
-        if verdict not in VERDICTS:
-            raise row.error(f"the verdict {verdict!r} is not {GESTURED!r} or {NOT_GESTURED!r}")
+        typed = row.cells.get("verdict", "") if "verdict" in table.titles else GESTURED
+        verdict = as_verdict(typed, f"row {row.line}")
         marked = cue if verdict == GESTURED else Cue(verdict, cue.start, cue.end)
         tiers.setdefault(row.get("tier") or "", []).append(marked)
     return tiers, "verdict" in table.titles or columns[0] == "word"

@@ -11,7 +11,7 @@ from jegal.transcripts.text import is_spoken
 
 # A name is held between two private-use characters, so that it survives other edits of the text.
 _MARK = re.compile("\ue002([^\ue002\ue003]*)\ue003")
-_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?[ \t]([^<>\n]*)>|</v>")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?[^\S\n]([^<>\n]*)>|</v>")
 _STYLE = r"(?:[ \t]|</?[a-zA-Z][^<>\n]{0,80}>|\{[^{}\n]{0,80}\})*+"
 _TURN = r"(?:(?:>|&gt;){2,}+|[-\u2013\u2014])"
 _NUMBERED = r"(?i:speaker|spk)[ _]?(?:\d{1,4}|[A-Z])"

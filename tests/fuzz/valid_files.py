@@ -6,16 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
+from jegal.annotation.corrections import read_corrections as read_gestures
 from jegal.corpus.identity import identify
 from jegal.corpus.reading import Corpus
 from jegal.evaluation.benchmarks.reading import read_list
 from jegal.keypoints.reading import open_motion
 from jegal.media.clock import to_frames
 from jegal.models.folder import load_trainable, read_description
+from jegal.recordings.source import Source
 from jegal.recordings.sources import list_sources
 from jegal.search.reading import IndexReader
 from jegal.settings import resolve_settings
+from jegal.spotting.corrections import read_corrections as read_verdicts
 from jegal.storage import Location
+from jegal.transcripts.elan import write_elan
 from jegal.transcripts.labels import read_labels
 from jegal.transcripts.reading import read_transcript
 from tests.keypoints import bodies
@@ -42,6 +46,27 @@ def transcript(path):
 
 def labels(path):
     return timed(read_labels(path))
+
+
+def corrections(read):
+    def given(path):
+        found = read({"a": Location.of(path)}, {"a": Source(name="a")}, None).get("a", [])
+        usable([], [time for each in found for time in (each.start, each.end)])
+        return found
+
+    return given
+
+
+def added_to(path):
+    write_elan(Location.of(path.with_stem("b")), {"G": [(0, 1, "beat")]}, own=Location.of(path))
+    return True
+
+
+def elan_with(**texts):
+    """`ELAN`, with these tiers of person 1 in place of its own."""
+    tier = ELAN[ELAN.index("<TIER") : ELAN.index("</ANNOTATION_DOCUMENT")]
+    own = (tier.replace("words", f"person 1 {k}").replace("big", v) for k, v in texts.items())
+    return ELAN.replace(tier, "".join(own))
 
 
 def listing(path):
@@ -215,6 +240,20 @@ VALID = {
     "labels/a.csv": (labels, "Word;Start (s);End (s);Verdict\nbig;1,5;2,25;Gestured\n"),
     "labels/a.eaf": (labels, ELAN),
     "labels/a.TextGrid": (labels, TEXTGRID),
+    "annotated/a.csv": (
+        corrections(read_gestures),
+        "person,hand,start,end,stroke_start,stroke_end,apex\nperson 1,left,1,2,1.2,1.6,1.5\n",
+    ),
+    "annotated/a.eaf": (corrections(read_gestures), elan_with(gestures="left", apexes="apex")),
+    "spotted/a.csv": (
+        corrections(read_verdicts),
+        "text,start,end,verdict,score,gesture_start,gesture_end\nbig,1,2,gestured,2.5,0.5,2\n",
+    ),
+    "spotted/a.eaf": (
+        corrections(read_verdicts),
+        elan_with(words="big", verdicts="gestured", scores="2.5", gestures="big"),
+    ),
+    "add-to/a.eaf": (added_to, ELAN),
     "settings/a.yaml": (
         settings,
         "loss: {beta: 0.3}\nmodel:\n  text_encoder: a/b\n  width: &w 64\ntraining.epochs: *w\n",

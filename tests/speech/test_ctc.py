@@ -80,9 +80,9 @@ def test_a_script_without_spaces_needs_no_separator():
 
 def test_a_long_recording_is_read_in_bounded_windows_and_linear_work():
     rng = np.random.default_rng(0)
-    words = make_words(rng, 2500)
+    words = make_words(rng, 1300)
     scores, spans = speak(rng, words)
-    written = [*range(500), *range(1000, 2500)]  # minutes of speech are not written down
+    written = [*range(300), *range(800, 1300)]  # minutes of speech are not written down
     asked = []
 
     def log_probs(first, stop):

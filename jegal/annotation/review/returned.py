@@ -1,6 +1,7 @@
 """Reading jegal's own CSV and ELAN files, when they come back with a person's corrections."""
 
 import logging
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -10,13 +11,13 @@ from typing import Generic, TypeVar
 
 from jegal.encoding import decode
 from jegal.errors import JegalError
-from jegal.recordings.sidecars import suffix
 from jegal.recordings.source import Source
 from jegal.storage import Location
 from jegal.tables import Row, as_text, read_table
-from jegal.transcripts.cues import CuesByTier, checked
-from jegal.transcripts.formats.eaf import elan_tiers
-from jegal.transcripts.formats.praat import textgrid_tiers
+from jegal.transcripts.cues import CuesByTier, checked, without_copies
+from jegal.transcripts.formats.table import check_whole
+from jegal.transcripts.formats.tiers import OWN_KINDS
+from jegal.transcripts.labels import has_tiers, naming_labels, read_tiers
 from jegal.transcripts.tiers import printable
 from jegal.transcripts.word import Word
 
@@ -56,21 +57,19 @@ class Reader(Generic[T]):
         for file, named in sharing.items():
             if not file.exists() or file.is_folder():
                 continue
-            try:
-                if suffix(file) not in (".eaf", ".textgrid"):
+            with naming_labels(file):
+                if not has_tiers(file):
                     found |= self._table(file, named)
                 elif len(named) == 1 and (tier is None or _PERSON.match(tier)):
                     found |= self._tiers(file, *named)
-            except OSError as error:
-                raise JegalError(f"cannot read the labels {file}: {error.strerror}") from error
-            except JegalError as error:
-                raise JegalError(f"cannot read the labels {file.name}: {error}") from error
         return found
 
     def _table(self, file: Location, named: dict[str, Source]) -> dict[str, list[T]]:
-        table = read_table(decode(file.read_bytes()), set(self.columns).issubset)
+        text = decode(file.read_bytes())
+        table = read_table(text, set(self.columns).issubset)
         if table is None:
             return {}
+        check_whole(table, text)
         by_video: dict[str, list[T]] = {}
         # A row that was added in a spreadsheet may leave its video to the row above.
         video = next(filter(None, (row.cells.get("video") for row in table.rows)), "")
@@ -79,35 +78,35 @@ class Reader(Generic[T]):
             if (correction := self.from_row(row)) is not None:
                 own.append(correction)
         videos = _videos_of(named, list(by_video), file)
-        return {name: by_video[video] for name, video in videos.items()}
+        # A row that was pasted twice counts once.
+        return {name: list(dict.fromkeys(by_video[video])) for name, video in videos.items()}
 
     def _tiers(self, file: Location, name: str) -> dict[str, list[T]]:
-        people: dict[str, PersonTiers] = defaultdict(lambda: defaultdict(list))
+        people: dict[str, CuesByTier] = defaultdict(lambda: defaultdict(list))
         threshold = None
-        for title, cues in _read_tiers(file).items():
+        for title, cues in read_tiers(file).items():
             if title.startswith("jegal ") and cues:  # it names the model and the threshold
-                threshold = as_number(cues[0].text.rpartition(" threshold ")[2])
+                threshold = as_number(cues[0].text.rpartition("threshold")[2])
             elif match := _TIER.fullmatch(title):
-                people[match[1]][match[2]] += [
-                    Word(cue.text.strip(), cue.start, cue.end)
-                    for cue in map(checked, cues)
-                    if cue.start is not None and cue.end is not None
-                ]
+                people[match[1]][match[2]] += cues
         whole = {person for person, tiers in people.items() if tiers.keys() >= set(self.kinds)}
         if not any(map(_PERSON.fullmatch, whole)):
             return {}
         # The user may have renamed a person's tiers, and may have added others.
-        people = {who: own for who, own in people.items() if who in whole or _PERSON.fullmatch(who)}
-        return {name: [each for own in people.items() for each in self.from_tiers(*own, threshold)]}
+        corrections: list[T] = []
+        for who, tiers in people.items():
+            if who in whole or _PERSON.fullmatch(who):
+                corrections += self.from_tiers(who, _person_tiers(who, tiers), threshold)
+        return {name: corrections}
 
 
 def is_marked(row: Row) -> bool:
     return (row.get(CORRECTED) or "").casefold() in _YES
 
 
-def as_number(text: str | None) -> float | None:
+def as_number(text: str) -> float | None:
     try:
-        return float(text or "")
+        return number if math.isfinite(number := float(text)) else None
     except ValueError:
         return None
 
@@ -122,12 +121,15 @@ def read_span(row: Row, start: str, end: str) -> tuple[float, float] | None:
     return first, last
 
 
-def _read_tiers(file: Location) -> CuesByTier:
-    if suffix(file) == ".eaf":
-        with file.local_copy() as path:
-            return elan_tiers(path)
-    tiers = textgrid_tiers(file.read_bytes())  # here, an interval without text is a gap
-    return {name: [cue for cue in cues if cue.text.strip()] for name, cues in tiers.items()}
+def _person_tiers(person: str, tiers: CuesByTier) -> PersonTiers:
+    """Only the kinds that jegal writes, since the user's own may have unaligned parts."""
+    timed: PersonTiers = {kind: [] for kind in OWN_KINDS}
+    for kind, words in timed.items():
+        for text, start, end, _ in map(checked, without_copies(tiers.get(kind, []))):
+            if start is None or end is None:
+                raise JegalError(f"{text[:40]!r} on the tier {person} {kind} has lost its times")
+            words.append(Word(text.strip(), start, end))
+    return timed
 
 
 def _videos_of(named: dict[str, Source], videos: list[str], file: Location) -> dict[str, str]:

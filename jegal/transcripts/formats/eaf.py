@@ -1,6 +1,8 @@
 """ELAN's files, also as scripts write them: with ids missing or repeated, or decimal times."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
@@ -14,23 +16,35 @@ _Span = tuple[float | None, float | None]
 
 def elan_tiers(path: Path) -> CuesByTier:
     """Times are on the video's clock, and None where a subdivision was never aligned."""
-    try:
-        root = ElementTree.fromstring(path.read_bytes().lstrip())
-        if root.tag != "ANNOTATION_DOCUMENT":
-            raise ValueError("another kind of XML")
-        media = [item.attrib for item in root.iterfind("HEADER/MEDIA_DESCRIPTOR")]
-        document = _Document(root, time_origin(media, path.stem))
+    with refusing_damage():
+        root = parse_elan(path.read_bytes())
+        document = _Document(root, time_origin(root, path.stem))
         return named_tiers(
             (tier.get("TIER_ID", ""), document.cues(tier)) for tier in root.iter("TIER")
         )
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    try:
+        yield
     except JegalError:
         raise
     except (ElementTree.ParseError, ValueError, LookupError, RecursionError) as error:
         raise JegalError("it is damaged, or is not an ELAN file") from error
 
 
-def time_origin(media: list[dict[str, str]], stem: str) -> int:
+def parse_elan(content: bytes, keep_comments: bool = False) -> Element:
+    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=keep_comments))
+    root = ElementTree.fromstring(content.lstrip(), parser)
+    if root.tag != "ANNOTATION_DOCUMENT":
+        raise ValueError("another kind of XML")
+    return root
+
+
+def time_origin(root: Element, stem: str) -> int:
     """ELAN counts from an offset into the video when several recordings were synchronised."""
+    media = [item.attrib for item in root.iterfind("HEADER/MEDIA_DESCRIPTOR")]
     videos = [item for item in media if not item.get("MIME_TYPE", "").startswith("audio")] or media
     namesakes = [item for item in videos if PurePosixPath(item.get("MEDIA_URL", "")).stem == stem]
     written = [item.get("TIME_ORIGIN", "0") for item in namesakes or videos]

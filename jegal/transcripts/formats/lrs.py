@@ -12,6 +12,7 @@ _FIELD = re.compile(r"^[ \t]*(text|lang|conf|ref)[ \t]*:(.*)$", re.IGNORECASE | 
 _HEADER = re.compile(r"\s*word[\s,]+start[\s,]+end\b.*", re.IGNORECASE)
 _NUMBER = r"-?\d+(?:\.\d*)?(?:e-?\d+)?"
 _NO_TIME = r"nan|none"
+_EXTRA_TIME = re.compile(r" \d+\.\d+$")  # left over after a word, by a row with a cell too many
 _NOISE = re.compile(r"\{\w+\}")  # {LG} is laughter, {NS} noise
 
 
@@ -49,7 +50,7 @@ def _fields(text: str) -> dict[str, str]:
 
 
 def _read_row(line: str, number: int, timed: re.Pattern[str]) -> Cue:
-    if match := timed.fullmatch(line):
+    if (match := timed.fullmatch(line)) and not _EXTRA_TIME.search(match[1]):
         word, *times = match.groups()
         start, end = (None if time.isalpha() else float(time) for time in times)
         return Cue(_NOISE.sub("", word), start, end)

@@ -21,6 +21,7 @@ _TOKEN = re.compile(
     re.MULTILINE,
 )
 _INTERVALS, _POINTS = "IntervalTier", "TextTier"
+_OVERHANG_SECONDS = 1.0  # scripts are careless about where a tier ends
 
 _Tier = tuple[str, str, list[Cue]]  # class, name and intervals
 
@@ -34,6 +35,10 @@ def textgrid_tiers(content: bytes) -> CuesByTier:
     text = None if content.startswith(_BINARY) else decode(content)
     try:
         tiers = _binary_tiers(content) if text is None else _text_tiers(_Tokens(text))
+        if not {kind for kind, _, _ in tiers} <= {_INTERVALS, _POINTS}:
+            raise ValueError("an unknown class of tier")
+    except JegalError:
+        raise
     except (ValueError, LookupError, OverflowError, struct.error):
         raise JegalError("it is damaged, or is not a TextGrid") from None
     return named_tiers((name, cues) for kind, name, cues in tiers if kind == _INTERVALS)
@@ -41,6 +46,7 @@ def textgrid_tiers(content: bytes) -> CuesByTier:
 
 class _Tokens:
     def __init__(self, text: str) -> None:
+        self.has_no_tiers = text.rstrip().endswith("<absent>")
         self._left: deque[str | float] = deque(
             float(token[kind].replace(",", "."))
             if kind == "number"
@@ -76,7 +82,7 @@ def _text_tiers(tokens: _Tokens) -> list[_Tier]:
     if tokens.take(str) != ["TextGrid"]:
         raise ValueError("another kind of Praat object")
     tokens.take(float, float)
-    (tier_count,) = tokens.take(float) if tokens else (0,)
+    (tier_count,) = (0,) if tokens.has_no_tiers else tokens.take(float)
     tiers: list[_Tier] = []
     while tokens or len(tiers) < tier_count:
         kind, name, start, end, count = tokens.take(str, str, float, float, float)
@@ -87,8 +93,19 @@ def _text_tiers(tokens: _Tokens) -> list[_Tier]:
             cues.append(tokens.entry(kind))
         if len(cues) < count and not tokens and not (cues and cues[-1].end == end):
             raise ValueError("the file is cut short")
+        _check_inside(name, cues, start, end)
         tiers.append((kind, name, cues))
     return tiers
+
+
+def _check_inside(tier: str, cues: list[Cue], start: float, end: float) -> None:
+    for text, first, last, _ in cues:
+        assert first is not None and last is not None
+        if first < start - _OVERHANG_SECONDS or last > end + _OVERHANG_SECONDS:
+            raise JegalError(
+                f"{text[:40]!r} lasts from {first:g} to {last:g} s, but its tier {tier[:40]!r} "
+                f"only from {start:g} to {end:g} s"
+            )
 
 
 def _chronological_tiers(tokens: _Tokens) -> list[_Tier]:

@@ -11,10 +11,17 @@ from jegal.transcripts.speakers import mark_speakers, split_at_marks, spoken_by
 
 _TIME = r"(?:\d{1,8}:)?\d{1,8}:\d\d[.,]\d+"
 _TIMING_LINE = re.compile(rf"[ \t]*{_TIME}[ \t]*-+>[ \t]*{_TIME}")
+_BROKEN_TIMING = re.compile(rf"^[\d:.,]+\s*-->|-->\s*{_TIME}")
+_CUT_SHORT = re.compile(  # in a cue's times, or in a tag
+    r"(?:\n\n(?:(?!.*-->).+\n)?\d\d:[\d:.,]*[ -]*|<(?:/?[a-z]|\d\d:)[^<>\n]*)\Z"
+)
 _INLINE_TIME = re.compile(r"<(?:(\d{1,8}):)?(\d\d):(\d\d\.\d+)>")
 # pysubs2 would take two inline times for a cue's timing, so they are swapped for marks.
 _MARKED_TIME = re.compile("\ue000(\\d+\\.\\d+)\ue001")
-_VTT_COMMENT = re.compile(r"(?<=\n\n)(?:NOTE|STYLE|REGION)\b(?:(?!.*-->).+\n)*")
+# Comments, and the header of a second file that was joined to the first.
+_VTT_COMMENT = re.compile(
+    r"(?:(?<=\n\n)(?:NOTE|STYLE|REGION)|(?<=\n)\ufeff?WEBVTT)\b.*\n(?:(?!.*-->).+\n)*"
+)
 _VTT_IDENTIFIER = re.compile(r"(?<=\n\n)(?!.*-->).+\n(?=.*-->)")
 _UNDERLINED = re.compile(r"<u>((?:(?!<u>).)*?)</u>", re.DOTALL)
 # Styling, and descriptions of sounds such as [Music] or (laughs).
@@ -50,14 +57,11 @@ def read_subtitles(text: str, speaker: str | None) -> Transcript:
 def _parse(text: str) -> list[Cue]:
     import pysubs2
 
-    for number, line in enumerate(text.split("\n"), start=1):
-        # pysubs2 would read such a line as speech.
-        if re.match(r"\s*[\d:.,]+\s*-->", line) and not _TIMING_LINE.match(line):
-            raise JegalError(f"line {number} has a time that cannot be read: {line.strip()!r}")
+    _check_times(text)
     text = re.sub(r"\n{3,}", "\n\n", text)  # pysubs2's time grows by the square of a blank stretch
     webvtt = text.lstrip().startswith("WEBVTT")
     if webvtt:
-        text = _VTT_IDENTIFIER.sub("", _VTT_COMMENT.sub("", text + "\n"))
+        text = _VTT_IDENTIFIER.sub("", _VTT_COMMENT.sub("", text.lstrip() + "\n"))
     text = _INLINE_TIME.sub(_mark_time, text)
     # SubRip's reader takes either decimal mark, but needs the hours.
     text = re.sub(r"(?m)(^[ \t]*|->[ \t]*)(?=\d\d?:\d\d[.,]\d)", r"\g<1>00:", text)
@@ -67,6 +71,25 @@ def _parse(text: str) -> list[Cue]:
     if not events and not webvtt:
         raise JegalError("it holds no subtitles")
     return [Cue(e.text.replace("\\N", "\n"), e.start / 1000, e.end / 1000) for e in events]
+
+
+def _check_times(text: str) -> None:
+    """pysubs2 would add a cue without readable times to the speech of the cue above it."""
+    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    next_index, padded = None, [(0, ""), *lines, (0, "")]
+    for (above_number, above), (number, line), (_, below) in zip(
+        padded, lines, padded[2:], strict=False
+    ):
+        # The same number twice is a cue that says it, and then the index.
+        is_index = line == next_index and number > above_number + 1 and line != below
+        if _TIMING_LINE.match(line):
+            next_index = str(int(above) + 1) if re.fullmatch(r"\d{1,9}", above) else None
+        elif _BROKEN_TIMING.search(line):
+            raise JegalError(f"line {number} has a time that cannot be read: {line[:60]!r}")
+        elif is_index and "-->" not in below and len(re.findall(_TIME, below)) < 2:
+            raise JegalError(f"line {number} starts the cue {line}, which has no times")
+    if _CUT_SHORT.search(text):
+        raise JegalError("it is cut short, inside its last cue")
 
 
 def _mark_time(time: re.Match[str]) -> str:

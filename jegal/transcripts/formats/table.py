@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import median
 
 from jegal.errors import JegalError
-from jegal.tables import DELIMITERS, Row, Table, column_key, read_table
+from jegal.tables import DELIMITERS, Row, Table, column_key, read_table, split_rows
 from jegal.transcripts.cues import Cue, CuesByTier, NotATranscriptError, Transcript, are_words
 from jegal.transcripts.formats.tiers import CHOOSE_TIER, SPOT_OUTPUT, speech_tiers
 from jegal.transcripts.speakers import spoken_by, with_speakers
@@ -15,9 +15,11 @@ _UNIT = r"(_?time)?(_(s|sec|secs|seconds|ms|msec|milliseconds|ss_msec|hh_mm_ss_m
 _START = re.compile(rf"(word_)?(start|begin|onset|tmin|xmin|from){_UNIT}")
 _END = re.compile(rf"(word_)?(end|stop|offset|tmax|xmax|to){_UNIT}")
 _MILLISECONDS = re.compile(r".*(?<!_ss)_(ms|msec|milliseconds)")
-_AUDACITY_LABEL = re.compile(r"\d+[.,]\d+\t\d+[.,]\d+\t[^\t\n]*(\n|$)")
-_TWO_TIMES = re.compile(r"\d[.,:]\d+[\s,;|>-]+\d+[.,:]\d")
+_DECIMAL = r"\d+[.,]\d+(?:[eE][-+]?\d+)?"
+_AUDACITY_LABEL = re.compile(rf'("?){_DECIMAL}\1\t\1{_DECIMAL}\1\t[^\t\n]*\t*(\n|$)')
+_TWO_TIMES = re.compile(r'\d[.,:]\d+(?:[eE][-+]?\d+)?[\s",;|>-]+\d+[.,:]\d')
 _NUMBER = re.compile(r"[-+]?[\d.: ]+(?:e[-+]?\d+)?|nan", re.IGNORECASE)
+_TIME = re.compile(r"(?:\d+:)*\d+(?:[.,]\d+)?")
 _GESTURE_COLUMN = re.compile(r"gestur|stroke|apex|^hand$")
 _SAMPLED_CHARACTERS = 200_000
 _WORD_COLUMNS = ("word", "words", "token")
@@ -36,6 +38,7 @@ def read_csv(text: str, tier: str | None) -> Transcript | None:
     rows = _rows_of_tier(table, word, tier)
     doubt = _doubt(table, word, rows, tier)
     try:
+        check_whole(table, text)
         entries = _entries(table, rows, word, start, end)
     except JegalError as error:
         raise (NotATranscriptError if doubt else JegalError)(str(error)) from None
@@ -45,6 +48,39 @@ def read_csv(text: str, tier: str | None) -> Transcript | None:
     entries = spoken_by(entries, None if has_tiers else tier)
     transcript = Transcript.of_words(entries) if by_word else Transcript.of_cues(entries)
     return replace(transcript, has_tiers=has_tiers or transcript.has_tiers, doubt=doubt)
+
+
+def check_whole(table: Table, text: str) -> None:
+    """Refuse a table with a start and an end column if it shows that rows or cells were lost."""
+    _check_above_header(table, text)
+    # Some programs leave out a row's last cells if they are empty, so a short row may be sound.
+    last = list(table.titles)[-1]
+    short = [row for row in table.rows if last not in row.cells]
+    if len(short) != 1:
+        return
+    (row,) = short
+    is_cut = row is table.rows[-1] and not text.endswith("\n")
+    lacks_one = len(table.rows) > 1 and len(row.cells) == len(table.titles) - 1
+    if is_cut or (lacks_one and last not in _TEXT_COLUMNS):
+        raise row.error(
+            f"it has {len(row.cells)} of the {len(table.titles)} cells, so some may be lost: "
+            "write them all, even if they are empty"
+        )
+
+
+def _check_above_header(table: Table, text: str) -> None:
+    """A spreadsheet sorts the header down with the rows, unless it is told not to."""
+    above = []
+    for _, cells in split_rows(text, table.delimiter, strict=False):
+        keys = list(map(column_key, cells))
+        if table.titles.keys() <= set(keys):
+            break
+        above.append(cells)
+    edges = find_columns(keys)[1:]
+    for cells in above:
+        times = [cell for key, cell in zip(keys, cells, strict=False) if key in edges]
+        if len(times) == 2 and all(map(_TIME.fullmatch, times)):
+            raise JegalError("rows with times lie above its header: move the header to the top")
 
 
 def may_hold_speech(text: str) -> bool:

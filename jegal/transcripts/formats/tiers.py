@@ -22,9 +22,9 @@ _UNLIKELY_NAMES = re.compile(
     r"(?:arm|head|face|body|torso|eyebrow|posture|movement|motion|phase|beat|nod|lh|rh|meaning"
     r"|function|type|form|shape|referent|description|comment|note|language|silence|event|trial)s?"
 )
-_SPOTTED = re.compile(
-    r"(person \d+|unknown) (words|verdicts|scores|gestures|strokes|apexes|corrected)( \(\d+\))?"
-)
+# The tiers that `annotate` and `spot` write for a person, as in `person 1 words`.
+OWN_KINDS = ("words", "verdicts", "scores", "gestures", "strokes", "apexes", "corrected")
+_SPOTTED = re.compile(rf"(person \d+|unknown) ({'|'.join(OWN_KINDS)})( \(\d+\))?")
 # What aligners and annotators write for a pause or a noise.
 _NO_WORD = re.compile(r"sil|sp|spn|<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}")
 

@@ -127,4 +127,4 @@ def _seconds(entry: dict[str, Any], key: str) -> float | None:
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
-        raise JegalError(f"`{key}` is {value!r}, which is not a number of seconds") from None
+        raise JegalError(f"`{key}` is {value!r:.40}, which is not a number of seconds") from None
