@@ -92,7 +92,7 @@ def costs(
         own = embedded(count, settings.model.width, device)
 
         def work(own: Embedded = own) -> None:
-            total = jegal_loss(own, global_batch(own), settings.loss, loop.dtype).total
+            total = jegal_loss(own, global_batch(own), settings.loss, loop.dtype)["loss"]
             torch.autograd.grad(total, [own.frames, own.words])
 
         loss = cost(work, device, warm=device.type == "cuda" or count <= 64)

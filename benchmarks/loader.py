@@ -147,13 +147,9 @@ def pretrain(root: Location) -> None:
         assignments = [f"sync.network={kind}", "sync.input=rgb", "training.batch_size=2"]
         settings = resolve_settings("keypoints", None, assignments)
         network = sync_network(settings.sync, None)
-        batches = SyncBatches(
-            tracks=Corpus(root).tracks()[: data.CROP_TRACKS],
-            read=SampleReader(root, CROPS),
-            network=network,
-            settings=settings,
-            processes=1,
-        )
+        tracks, read = Corpus(root).tracks()[: data.CROP_TRACKS], SampleReader(root, CROPS)
+        dataset = ClipDataset(tracks, read, settings.training, augment=True)
+        batches = SyncBatches(dataset, network, settings, processes=1)
         new = data.rates((len(parts[0].visual) for parts in batches(0, 0)), 12, 4)["cpu"]
         (part,), began = next(batches(0, 0)), time.process_time()
         part.inputs(network, settings.sync)

@@ -9,6 +9,7 @@ from the gestures, and with --videos, which tracks them again, from the jaw as w
 
 import argparse
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 from folds import development_recordings, host_folds, jegal
@@ -27,6 +28,14 @@ def report(title: str, outcomes: sync.Outcomes) -> None:
     print(title)
     for name, (low, high) in sorted(intervals.items()):
         print(f"  {name}: {metrics[name]:.1f} ({low:.0f} to {high:.0f}), {len(outcomes[name][0])}")
+
+
+def without(recordings: Collection[str], outcomes: sync.Outcomes) -> sync.Outcomes:
+    kept = {}
+    for name, (hits, tracks) in outcomes.items():
+        if places := [i for i, t in enumerate(tracks) if t.labels["recording"] not in recordings]:
+            kept[name] = hits[places], [tracks[place] for place in places]
+    return kept
 
 
 def main() -> None:
@@ -57,8 +66,7 @@ def main() -> None:
         print(f"{host}: sync_100 {sync.sync_metrics(results[-1])['sync_100']:.1f}", flush=True)
     outcomes = sync.joined(results)
     report("All held-out recordings", outcomes)
-    untouched = [t for t in talks.tracks() if t.labels["recording"] not in development]
-    report("Those that no setting was chosen on", sync.of_tracks(outcomes, untouched))
+    report("Those that no setting was chosen on", without(development, outcomes))
     for (title, evidence), count in counts.items():
         print(f"jegal sync, {title}, {evidence}:", dict(count))
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from jegal.corpus.cutting import Cutter
+from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.samples import Sample
 from jegal.corpus.track import Track
 from jegal.evaluation import sync
@@ -88,6 +89,12 @@ class Speakers:
             for clip in clips
         ]
 
+    def batches(self, network, settings, rank=0, workers=1, processes=0, read=None):
+        clips = ClipDataset(
+            self.tracks, read or self, settings.training, augment=True, workers=workers
+        )
+        return SyncBatches(clips, network, settings, rank, processes)
+
 
 def sync_settings(*assignments):
     return resolve_settings("small", None, [*QUICK, *assignments])
@@ -97,7 +104,7 @@ def pretrained(speakers, *assignments):
     settings = sync_settings(*assignments)
     torch.manual_seed(0)
     network = sync_network(settings.sync, MEDIAPIPE)
-    batches = SyncBatches(tracks=speakers.tracks, read=speakers, network=network, settings=settings)
+    batches = speakers.batches(network, settings)
     list(Loop(network, settings, CPU, sync_gradients).run(batches, lambda _: {SCORE: 0.0}))
     return network.eval()
 

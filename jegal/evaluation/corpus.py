@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from jegal.corpus.reading import Corpus
 from jegal.corpus.splits import explain_splits, straddling_speakers
-from jegal.corpus.track import Tracks
+from jegal.corpus.track import Track, Tracks
 from jegal.errors import JegalError
 from jegal.evaluation import sync
 from jegal.evaluation.embedding import ChunkResult, ClipChunk
-from jegal.evaluation.groups import grouped
 from jegal.evaluation.protocol import count_clips, plan_chunks, summarise
 from jegal.evaluation.scores import (
     CONTROLS,
@@ -31,6 +32,7 @@ from jegal.settings import EvaluationSettings
 
 log = logging.getLogger(__name__)
 
+_MAX_GROUPS = 100
 _TAGGED = ("retrieval_r10", "retrieval_r10_matched", "spotting", "speaker_2", "sync_100", "sync_25")
 _MAIN_TITLES = {
     "retrieval_r10": "Retrieval, R@10",
@@ -123,6 +125,27 @@ def _unseen_tracks(corpus: Corpus, split: str, description: Description) -> Trac
                 f"the model was trained on all of the {split} split: give it other recordings"
             )
     return unseen if held_out else corpus.tracks(split)
+
+
+def grouped(tracks: Tracks, column: str) -> dict[str, Tracks]:
+    """By the values of a manifest's column. Tracks with an empty cell are a group of their own."""
+    names = {name for track in tracks for name, value in _labels(track).items() if value}
+    if not (found := [name for name in names if name.casefold() == column.strip().casefold()]):
+        raise JegalError(
+            f"no track has a value for {column!r}: --by takes {', '.join(sorted(names))}"
+        )
+    numbers: dict[str, int] = {}
+    values = (_labels(track).get(found[0]) or "(none)" for track in tracks)
+    members = np.fromiter((numbers.setdefault(value, len(numbers)) for value in values), int)
+    if len(numbers) > _MAX_GROUPS:
+        raise JegalError(
+            f"{column!r} has {len(numbers)} values, and --by takes up to {_MAX_GROUPS}"
+        )
+    return {value: tracks.where(members == numbers[value]) for value in sorted(numbers)}
+
+
+def _labels(track: Track) -> dict[str, str | None]:
+    return {**track.labels, "speaker": track.speaker, "video": track.video}
 
 
 def _score_tasks(

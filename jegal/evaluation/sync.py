@@ -78,8 +78,8 @@ def try_chunk(
                     (_in_time(clip, sound, first), track)
                     for clip, first in zip(vectors, firsts, strict=True)
                 ]
-        for first in range(0, track.frames - _VOICE_FRAMES + 1, _VOICE_FRAMES):
-            if not chunk.quick:
+        if not chunk.quick:
+            for first in range(0, track.frames - _VOICE_FRAMES + 1, _VOICE_FRAMES):
                 span = slice(first, first + _VOICE_FRAMES)
                 excerpts.append((track, synchrony.encode_motion(visual[span]), sounds[index][span]))
     outcomes = {
@@ -131,14 +131,6 @@ def sync_intervals(outcomes: Outcomes) -> dict[str, tuple[float, float]]:
         if len(set(recordings)) > 1:
             intervals[name] = bootstrap_interval(100 * hits, recordings)
     return intervals
-
-
-def of_tracks(outcomes: Outcomes, wanted: Iterable[Track]) -> Outcomes:
-    keys, chosen = {(track.source, track.row) for track in wanted}, {}
-    for name, (hits, tracks) in outcomes.items():
-        if places := [i for i, track in enumerate(tracks) if (track.source, track.row) in keys]:
-            chosen[name] = hits[places], [tracks[place] for place in places]
-    return chosen
 
 
 def sync_validation_score(metrics: dict[str, float]) -> float:

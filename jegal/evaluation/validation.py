@@ -8,10 +8,10 @@ import torch
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.reading import Corpus
 from jegal.corpus.samples import SampleReader
+from jegal.evaluation import sync
 from jegal.evaluation.embedding import ClipChunk, embed_chunk
 from jegal.evaluation.protocol import plan_chunks, summarise, validation_score
 from jegal.evaluation.skill import measure_skill
-from jegal.evaluation.sync import joined, plan_sync, sync_metrics, sync_validation_score, try_chunk
 from jegal.inference.encoder import ArrayEncoder
 from jegal.inference.synchrony import Synchrony
 from jegal.models.gestsync.base import SyncNetwork
@@ -43,10 +43,8 @@ def validating_trainer(
     fingerprints `seen` were trained on before, so they do not validate.
     """
     audio = network.audio_encoder.stored_as if isinstance(network, Jegal) else None
-    read, dtype = (
-        SampleReader(corpus.root, features, audio),
-        training_dtype(settings.training.precision, device),
-    )
+    read = SampleReader(corpus.root, features, audio)
+    dtype = training_dtype(settings.training.precision, device)
     held_out = corpus.tracks("validation", without=seen)
     limit = settings.evaluation.max_validation_clips
     if isinstance(network, Jegal):
@@ -54,7 +52,7 @@ def validating_trainer(
         validate = partial(_score_jegal, chunks, read, device, dtype)
     else:
         shape = (len(network.layout), 3) if network.layout else FRAME_SHAPE
-        trials = plan_sync(held_out, limit, quick=True)
+        trials = sync.plan_sync(held_out, limit, quick=True)
         validate = partial(_score_gestsync, trials, read, shape, device, dtype)
     clips = ClipDataset(corpus.tracks("train"), read, settings.training)
     return Trainer(network, clips, validate, settings, device)
@@ -87,7 +85,7 @@ def _score_jegal(
 
 
 def _score_gestsync(
-    chunks: list,
+    chunks: list[sync.SyncChunk],
     read: SampleReader,
     frame_shape: tuple[int, ...],
     device: torch.device,
@@ -95,8 +93,9 @@ def _score_gestsync(
     network: SyncNetwork,
 ) -> dict[str, float]:
     synchrony = Synchrony(network, frame_shape, device, dtype)
-    metrics = sync_metrics(joined(try_chunk(synchrony, read, chunk) for chunk in chunks))
-    return _history_row(sync_validation_score(metrics), metrics)
+    outcomes = sync.joined(sync.try_chunk(synchrony, read, chunk) for chunk in chunks)
+    metrics = sync.sync_metrics(outcomes)
+    return _history_row(sync.sync_validation_score(metrics), metrics)
 
 
 def _history_row(score: float, metrics: dict[str, float]) -> dict[str, float]:

@@ -1,25 +1,29 @@
-"""Scores as tables for the terminal, as JSON and CSV, and as MLflow's tags.
+"""Scores as tables for the terminal, as JSON, CSV and HTML, and as MLflow's tags.
 
-Each form takes the scores of one or more models on the same data. page.py makes the HTML page.
+Each form takes the scores of one or more models on the same data.
 """
 
+import base64
 import csv
 import io
 import json
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from jinja2 import Environment, PackageLoader
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from jegal.backups import write_output
 from jegal.errors import JegalError
-from jegal.evaluation.page import scores_page
+from jegal.evaluation.benchmarks.evidence import Case
 from jegal.evaluation.scores import Score, Scores, ScoreSection, ScoreTable, figures
 from jegal.storage import Location
 from jegal.tables import as_text
+from jegal.transcripts.word import word_spans
 
 _CORPUS_COLUMNS = ("metric", "percent", "data", "low", "high", "group", "measure")
 _BENCHMARK_COLUMNS = (
@@ -134,6 +138,25 @@ def spreadsheet(results: Sequence[Scores]) -> str:
                     figure = {"value": value, "percent": value, "low": low, "high": high}
                     writer.writerow({"metric": name, **figure, **labels})
     return text.getvalue()
+
+
+def scores_page(results: Sequence[Scores]) -> str:
+    """One page that needs no other file."""
+    templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True)
+    return templates.get_template("page.html").render(results=results, heatmap=_heatmap)
+
+
+def _heatmap(case: Case) -> str:
+    from jegal.spotting.heatmap import draw_heatmap  # Matplotlib is slow to import
+
+    assert case.probabilities is not None
+    row = case.row
+    labels = [word.text + " *" * (index == row.target) for index, word in enumerate(row.words)]
+    title = "Boxes: when each word is spoken. *: the gestured word"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "heatmap.png")
+        draw_heatmap(path, case.probabilities, labels, word_spans(row.words), title)
+        return base64.b64encode(path.read_bytes()).decode()
 
 
 def main_figures(section: ScoreSection) -> tuple[list[str], dict[str, float]]:

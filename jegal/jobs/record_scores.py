@@ -5,9 +5,8 @@ import tempfile
 from pathlib import Path
 
 from jegal.errors import JegalError
-from jegal.evaluation.page import scores_page
 from jegal.evaluation.scores import Scores
-from jegal.evaluation.writing import main_figures, mlflow_tags, spreadsheet
+from jegal.evaluation.writing import main_figures, mlflow_tags, scores_page, spreadsheet
 from jegal.registry.client import Registry
 from jegal.registry.loading import StoredModel
 from jegal.registry.score_tables import score_table

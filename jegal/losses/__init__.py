@@ -2,14 +2,6 @@
 
 from jegal.losses.coupling import coupling_loss
 from jegal.losses.extra import Loss, named_losses
-from jegal.losses.objective import Embedded, Losses, global_batch, jegal_loss
+from jegal.losses.objective import Embedded, global_batch, jegal_loss
 
-__all__ = [
-    "Embedded",
-    "Loss",
-    "Losses",
-    "coupling_loss",
-    "global_batch",
-    "jegal_loss",
-    "named_losses",
-]
+__all__ = ["Embedded", "Loss", "coupling_loss", "global_batch", "jegal_loss", "named_losses"]

@@ -10,6 +10,7 @@ from jegal.errors import JegalError
 from jegal.losses.gather import GlobalBatch, gather_rows
 from jegal.losses.objective import Embedded, jegal_loss
 from jegal.models.packing import Packing, upload
+from jegal.models.seeding import own_random_state
 from jegal.plugins import LOSSES
 from jegal.settings import LossSettings
 
@@ -28,15 +29,8 @@ class Loss(Protocol):
 def named_losses(
     own: Embedded, batch: GlobalBatch, settings: LossSettings, dtype: torch.dtype = torch.float32
 ) -> dict[str, Tensor]:
-    """This worker's share of each term before weighting, and of their weighted sum, `loss`."""
-    built_in = jegal_loss(own, batch, settings, dtype)
-    losses = {
-        "loss": built_in.total,
-        "phrase_loss": built_in.phrase,
-        "coupling_loss": built_in.coupling,
-    }
-    if own.sync is not None:
-        losses["sync_loss"] = built_in.sync
+    """`jegal_loss`, with a term for each loss in `settings.extra`."""
+    losses = jegal_loss(own, batch, settings, dtype)
     workers = len(batch.shares)
     whole = _whole_batch(own, batch) if workers > 1 and any(settings.extra.values()) else own
     for name, weight in settings.extra.items():
@@ -79,8 +73,7 @@ def _evaluate(name: str, batch: Embedded, settings: LossSettings) -> Tensor:
 
 @cache
 def _instance(cls: type) -> Loss:
-    with torch.random.fork_rng(devices=[]):  # a resumed run makes it at another step
-        torch.default_generator.manual_seed(0)
+    with own_random_state():  # a resumed run makes it at another step
         loss = cls()
     if isinstance(loss, nn.Module) and any(p.requires_grad for p in loss.parameters()):
         raise JegalError(

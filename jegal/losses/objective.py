@@ -27,23 +27,18 @@ class Embedded(NamedTuple):
     sync: Tensor | None = None  # [n], each clip's frame-level loss
 
 
-class Losses(NamedTuple):
-    """One worker's share: the sum over workers is the mean over the whole batch."""
-
-    total: Tensor
-    phrase: Tensor
-    coupling: Tensor
-    sync: Tensor
-
-
 def global_batch(own: Embedded) -> GlobalBatch:
     return GlobalBatch.gather(own.clips.counts, own.sentences.counts, own.origins, own.spans)
 
 
 def jegal_loss(
     own: Embedded, batch: GlobalBatch, settings: LossSettings, dtype: torch.dtype = torch.float32
-) -> Losses:
-    """This worker's gestures against every worker's content. `dtype` is the networks'."""
+) -> dict[str, Tensor]:
+    """This worker's gestures against every worker's content. `dtype` is the networks'.
+
+    Returns its share of each term before weighting, and of their weighted sum, `loss`. The sum of
+    the shares over the workers is the mean over the whole batch.
+    """
     words = gather_rows(own.words, batch.by_worker(batch.word_counts))
     scores = {}
     if settings.beta > 0:
@@ -64,9 +59,12 @@ def jegal_loss(
     # A term without weight is not computed, and is reported as 0.
     terms, zero = dict(zip(scores, values, strict=True)), words.new_zeros(())
     phrase, coupling = terms.get("phrase", zero), terms.get("coupling", zero)
-    sync = zero if own.sync is None else own.sync.sum() / len(batch.origins)
-    total = settings.beta * phrase + (1 - settings.beta) * coupling + settings.sync_weight * sync
-    return Losses(total, phrase, coupling, sync)
+    total = settings.beta * phrase + (1 - settings.beta) * coupling
+    losses = {"loss": total, "phrase_loss": phrase, "coupling_loss": coupling}
+    if own.sync is not None:
+        losses["sync_loss"] = own.sync.sum() / len(batch.origins)
+        losses["loss"] = total + settings.sync_weight * losses["sync_loss"]
+    return losses
 
 
 def _overlapping(own: Tensor, everyone: Tensor, first: int) -> Tensor:

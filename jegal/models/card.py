@@ -55,10 +55,8 @@ def model_card(description: Description, best_epoch: Mapping[str, float] | None 
 def hub_card(description: Description, licence: str | None) -> str:
     """The README.md of an exported model, with the metadata that the Hub reads."""
     if from_released(description.origin):
-        licence, terms = (
-            "other",
-            f"This model holds or builds on released weights. {RELEASED_TERMS}",
-        )
+        licence = "other"
+        terms = f"This model holds or builds on released weights. {RELEASED_TERMS}"
     elif licence:
         terms = f"The weights are offered under the licence `{licence}`."
     else:

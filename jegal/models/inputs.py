@@ -131,11 +131,9 @@ def _prepare_audio(audio: np.ndarray, encoder: AudioEncoder) -> Tensor:
 
 def _no_rows(encoder: AudioEncoder) -> Tensor:
     """Of the right shape, for an encoder that is called even without sound."""
-    return (
-        _prepare_audio(np.zeros(0, np.int16), encoder)[:0]
-        if encoder.joins_workers
-        else torch.zeros(0)
-    )
+    if encoder.joins_workers:
+        return _prepare_audio(np.zeros(0, np.int16), encoder)[:0]
+    return torch.zeros(0)
 
 
 def to_device(batch: Any, device: torch.device) -> Any:

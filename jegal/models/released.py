@@ -134,7 +134,8 @@ def _fill(network: nn.Module, path: Path, kind: str, names: Mapping[str, str]) -
         hint = f"; it looks like the {other[0]} one, so are the files swapped?" if other else ""
         raise JegalError(f"{path} is not the {kind} checkpoint: it lacks {missing[0]}{more}{hint}")
     for name, parts in sources.items():
-        for source, target in zip(parts, _split(ours[name], len(parts)), strict=True):
+        targets = torch.atleast_1d(ours[name]).chunk(len(parts))
+        for source, target in zip(parts, targets, strict=True):
             tensor = theirs[source]
             # They store a few tensors with extra axes of length one.
             if tensor.squeeze().shape != target.squeeze().shape:
@@ -156,7 +157,3 @@ def _their_names(name: str, names: Mapping[str, str]) -> list[str]:
     if "query_key_value" in name:
         return [name.replace("query_key_value", f"self_attn.linears.{part}") for part in range(3)]
     return [name]
-
-
-def _split(tensor: Tensor, count: int) -> tuple[Tensor, ...]:
-    return tensor.chunk(count) if count > 1 else (tensor,)

@@ -27,6 +27,8 @@ def collate(network: Jegal, samples: Sequence[Sample]) -> Batch:
 
 
 class Batches:
+    """Called with an epoch and its first step, it yields each step's micro-batches."""
+
     def __init__(
         self,
         dataset: ClipDataset,
@@ -39,18 +41,15 @@ class Batches:
         self.steps = 0  # of the epoch that was asked for last
         self._pairwise = network.settings.fusion.startswith("pairwise")
         network.language_model.tokenize([["a"]])  # loaded here, the processes share one tokenizer
-        self._load = partial(_load, dataset, network)
-        self.loader = Loader(self._load, most_passes(dataset), processes, pinned)
+        self.loader = Loader(
+            partial(_load, dataset, network), most_passes(dataset), processes, pinned
+        )
 
     def __call__(self, epoch: int, first_step: int) -> Iterator[list[Batch]]:
         dataset = self._dataset.for_epoch(epoch)
         self.steps = len(dataset.batches)
         steps = enumerate(dataset.batches[first_step:], first_step)
         return self.loader(self._tasks(batch, dataset, step) for step, batch in steps)
-
-    def share(self, batch: Sequence[int], dataset: ClipDataset, step: int = 0) -> list[Batch]:
-        """This worker's micro-batches of one global batch, read here and now."""
-        return list(map(self._load, self._tasks(batch, dataset, step)))
 
     def _tasks(self, batch: Sequence[int], dataset: ClipDataset, step: int) -> list[np.ndarray]:
         parts = micro_batches(batch, dataset.settings, self._rank, dataset.workers)

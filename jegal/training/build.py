@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import BaseModel
 
 from jegal.background import concurrently
 from jegal.corpus.dataset import ClipDataset
@@ -52,10 +53,13 @@ def check_fine_tuning(init: Path, settings: Settings, corpus: Corpus) -> None:
     if before.kind != "jegal":
         raise JegalError("--init takes a JEGAL model: give a GestSync model as model.backbone")
     check_fits(before, corpus, tuned=before.settings.model.tune_backbone)
-    shapes = [
-        s.model.model_dump(exclude=_FREE_WHEN_FINE_TUNING) for s in (before.settings, settings)
-    ]
-    if changed := differences(*({"model": shape} for shape in shapes)):
+    shape = ModelSettings.model_fields.keys() - _FREE_WHEN_FINE_TUNING
+    _check_same_shape("model", shape, before.settings.model, settings.model)
+
+
+def _check_same_shape(section: str, names: set[str], before: BaseModel, now: BaseModel) -> None:
+    shapes = ({section: settings.model_dump(include=names)} for settings in (before, now))
+    if changed := differences(*shapes):
         raise JegalError(f"--init fixes the model's shape, but {changed}")
 
 
@@ -109,9 +113,7 @@ def build_sync_model(
     if init:
         check_fits(before := read_description(init), corpus, tuned=True)
         earlier = load_sync_network(init, before)
-        shapes = (s.model_dump(include=SYNC_SHAPE) for s in (earlier.settings, settings.sync))
-        if changed := differences(*({"sync": shape} for shape in shapes)):
-            raise JegalError(f"--init fixes the model's shape, but {changed}")
+        _check_same_shape("sync", SYNC_SHAPE, earlier.settings, settings.sync)
     inputs = _inputs(corpus, settings.sync.input == "rgb", earlier.layout if init else None)
     with own_random_state(settings.training.seed):
         network = sync_network(settings.sync, inputs.layout)

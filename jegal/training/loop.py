@@ -27,6 +27,7 @@ from jegal.training.step import StepContext, StepResult, compute_gradients
 
 Gradients = Callable[[Replica, Any, Settings, StepContext], StepResult]
 Validate = Callable[[Any], dict[str, float]]
+_STATEFUL = ("network", "optimizer", "schedule")
 
 
 class Diverged(JegalError):
@@ -245,10 +246,7 @@ class Loop:
         if scaler := state.get("scaler"):  # a run may go on with another kind of GPU
             self.scaler.load_state_dict(scaler)
         self.progress = progress = Progress(**state["progress"])
-        for weights in (progress.average, progress.best_weights):
-            if isinstance(self.network, Jegal):
-                rename_old_tensors(weights)
+        if isinstance(self.network, Jegal):
+            rename_old_tensors(progress.average)
+            rename_old_tensors(progress.best_weights)
         progress.average = {name: t.to(self.device) for name, t in progress.average.items()}
-
-
-_STATEFUL = ("network", "optimizer", "schedule")

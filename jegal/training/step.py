@@ -140,10 +140,8 @@ def _frame_losses(network: Jegal, part: Batch, frames: Tensor, audio_frames: Ten
     assert network.sync is not None
     clips, first = part.gestures.frames, part.content.audio.first
     rows = (first[clips.owner] + clips.position).clamp(0, len(audio_frames) - 1)
-    motion, audio = (
-        network.sync.encode_motion(frames),
-        network.sync.encode_audio(audio_frames.index_select(0, rows).float()),
-    )
+    motion = network.sync.encode_motion(frames)
+    audio = network.sync.encode_audio(audio_frames.index_select(0, rows).float())
     centres = torch.arange(max(clips.mask.shape[1], _MARGIN + 1), device=frames.device)
     centres = centres[_MARGIN::_STRIDE]
     present = (centres < clips.counts[:, None] - _MARGIN) & (first[:, None] >= 0)

@@ -1,6 +1,6 @@
 """GestSync's batches and step."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,11 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from jegal.corpus.clips import Clip
 from jegal.corpus.dataset import ClipDataset
 from jegal.corpus.epochs import draw_sync_epoch
-from jegal.corpus.samples import Sample
-from jegal.corpus.track import Track
 from jegal.losses.sync import sync_losses, window_scores
 from jegal.models.gestsync.augmentation import Augmentation, augment, draw_augmentation
 from jegal.models.gestsync.base import SyncNetwork, around
@@ -38,25 +35,21 @@ class SyncBatch(NamedTuple):
 
 
 class SyncBatches:
-    """GestSync needs no words, so it cuts clips of its own from the tracks."""
+    """Like `Batches`, but GestSync needs no words, so it cuts clips of its own from the tracks."""
 
     def __init__(
         self,
-        *,
-        tracks: Sequence[Track],
-        read: Callable[[Sequence[Clip]], list[Sample]],
+        dataset: ClipDataset,
         network: SyncNetwork,
         settings: Settings,
         rank: int = 0,
-        workers: int = 1,
         processes: int = 0,
         pinned: bool = False,
     ) -> None:
-        self._dataset = ClipDataset(tracks, read, settings.training, augment=True, workers=workers)
-        self._settings, self._rank = settings, rank
+        self._dataset, self._settings, self._rank = dataset, settings, rank
         self.steps = 0  # of the epoch that was asked for last
-        self._load = partial(_load, self._dataset, network, settings.sync)
-        self.loader = Loader(self._load, most_passes(self._dataset), processes, pinned)
+        load = partial(_load, dataset, network, settings.sync)
+        self.loader = Loader(load, most_passes(dataset), processes, pinned)
 
     def __call__(self, epoch: int, first_step: int) -> Iterator[list[SyncBatch]]:
         tracks, workers = self._dataset.columns, self._dataset.workers

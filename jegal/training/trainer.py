@@ -52,16 +52,7 @@ class Trainer:
             self._batches = Batches(clips, network, rank, processes, pinned)
         else:
             assert isinstance(network, SyncNetwork)
-            self._batches = SyncBatches(
-                tracks=clips.tracks,
-                read=clips.read,
-                network=network,
-                settings=settings,
-                rank=rank,
-                workers=workers,
-                processes=processes,
-                pinned=pinned,
-            )
+            self._batches = SyncBatches(clips, network, settings, rank, processes, pinned)
         read, limit = self._remote_reader, int(settings.training.cache_gib * 2**30)
         with (
             read.caching(limit) if read and limit else nullcontext(),

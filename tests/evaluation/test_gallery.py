@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from jegal.corpus.clips import equal_clips
+from jegal.evaluation.corpus import grouped
 from jegal.evaluation.embedding import ChunkResult
-from jegal.evaluation.groups import grouped
 from jegal.evaluation.protocol import has_two_clips, plan_chunks, summarise
 from jegal.metrics.ranking import accuracies_among, pairwise_accuracy, rank, within_rank
 from tests.small import drawn_clips

@@ -7,8 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from jegal.cli.options import show
 from jegal.evaluation.benchmarks.reading import read_lists
-from jegal.evaluation.page import scores_page
-from jegal.evaluation.writing import main_figures, mlflow_tags, printed, spreadsheet
+from jegal.evaluation.writing import main_figures, mlflow_tags, printed, scores_page, spreadsheet
 from tests.benchmark_lists import MODALITIES, evidence_of, noise, perfect, result_of, write_lists
 from tests.servers import need
 

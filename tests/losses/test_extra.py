@@ -28,7 +28,7 @@ def test_a_loss_is_reported_unweighted_and_added_with_its_weight(batch):
     losses = named_losses(batch, global_batch(batch), LossSettings(extra={"two": 0.25}))
     assert list(losses) == ["loss", "phrase_loss", "coupling_loss", "two_loss"]
     assert losses["two_loss"] == 2
-    assert losses["loss"] == jegal_loss(batch, global_batch(batch), LossSettings()).total + 0.5
+    assert losses["loss"] == jegal_loss(batch, global_batch(batch), LossSettings())["loss"] + 0.5
 
 
 def test_a_value_for_each_clip_is_refused(batch):

@@ -117,10 +117,12 @@ def test_values_and_gradients_match_the_equations(form, seed, monkeypatch):
         pooling=form, beta=0.3, padding_frames=3 * seed, temperature=0.1, symmetric=seed == 2
     )
     ours, wanted = jegal_loss(packed(clips), settings), written_out(clips, settings)
-    torch.testing.assert_close(torch.stack(ours[:3]), torch.stack(wanted), atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(
+        torch.stack([*ours.values()]), torch.stack(wanted), atol=1e-5, rtol=1e-5
+    )
 
     leaves = [tensor for clip in clips for tensor in clip[:2]]
-    gradients = (torch.autograd.grad(loss, leaves) for loss in (ours.total, wanted[0]))
+    gradients = (torch.autograd.grad(loss, leaves) for loss in (ours["loss"], wanted[0]))
     for leaf, *pair in zip(leaves, *gradients, strict=True):
         # The network's outputs have unit length, so only the gradient along the sphere counts.
         a, b = (g - (g * leaf).sum(1, keepdim=True) * leaf for g in pair)
@@ -146,7 +148,8 @@ def test_candidate_scores_do_not_depend_on_the_tiles(padding, monkeypatch):
 def test_the_loss_in_bfloat16_is_close_to_float32():
     own = packed(noise(0, clips=24, width=64))
     exact, reduced = (
-        jegal_loss(own, LossSettings(), dtype).coupling for dtype in (torch.float32, torch.bfloat16)
+        jegal_loss(own, LossSettings(), dtype)["coupling_loss"]
+        for dtype in (torch.float32, torch.bfloat16)
     )
     assert reduced.item() == pytest.approx(exact.item(), abs=0.005)
     gradients = [torch.autograd.grad(loss, own.frames)[0].flatten() for loss in (exact, reduced)]
@@ -174,7 +177,7 @@ def test_coupling_loss_ignores_padding_and_scale(seed):
 
 
 def test_coupling_loss_passes_nan_on():
-    words = torch.randn(3, 4, 8)
+    words = torch.ones(3, 4, 8)
     words[0, 0] = torch.nan
     loss = jegal.losses.coupling_loss(words.requires_grad_(), words, [4, 2, 3], 0.07)
     loss.backward()
@@ -184,7 +187,7 @@ def test_coupling_loss_passes_nan_on():
 def test_the_default_pooling_stays_at_chance_on_noise_and_the_literal_one_does_not():
     def mean_loss(settings):
         batches = (packed(noise(seed, clips=32, width=64)) for seed in range(5))
-        return sum(jegal_loss(batch, settings).coupling.item() for batch in batches) / 5
+        return sum(jegal_loss(batch, settings)["coupling_loss"].item() for batch in batches) / 5
 
     assert mean_loss(LossSettings()) >= math.log(32) - 0.05
     assert mean_loss(LossSettings(pooling="literal")) < math.log(32) - 1
@@ -192,5 +195,5 @@ def test_the_default_pooling_stays_at_chance_on_noise_and_the_literal_one_does_n
 
 def test_two_clips_of_one_moment_are_not_each_others_negatives():
     twice = noise(0, clips=1) * 2
-    assert jegal_loss(packed(twice, files=[7, 7]), LossSettings()).total == 0
-    assert jegal_loss(packed(twice), LossSettings()).total.item() == pytest.approx(math.log(2))
+    assert jegal_loss(packed(twice, files=[7, 7]), LossSettings())["loss"] == 0
+    assert jegal_loss(packed(twice), LossSettings())["loss"].item() == pytest.approx(math.log(2))

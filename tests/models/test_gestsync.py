@@ -66,7 +66,8 @@ def plain_tokens(network, frames):
 def test_a_training_step_reaches_every_layer_of_both_branches():
     torch.manual_seed(0)
     network = GestSync()
-    video, audio = network(torch.from_numpy(clip([110] * 25))[None], torch.randn(2, 100, 80))
+    video = network.embed_video(torch.from_numpy(clip([110] * 25))[None])
+    audio = network.embed_audio(torch.randn(2, 100, 80))
     assert (video.shape, audio.shape) == ((1, 1024), (2, 1024))
     (network.similarity_scale * torch.cosine_similarity(video, audio)).sum().backward()
     weights = {name: value for name, value in network.named_parameters() if "bias" not in name}

@@ -21,7 +21,7 @@ from jegal.settings import resolve_settings
 from jegal.training.batches import collate
 from jegal.training.build import build_sync_model
 from jegal.training.loop import Loop
-from jegal.training.sync import SyncBatches, sync_gradients
+from jegal.training.sync import sync_gradients
 from tests.pretend_cuda import CUDA, pinned, pretend_cuda
 from tests.pretrained import write_image_encoder, write_speech_encoder
 from tests.small import ROOT, read_manifest, tiny_assignments
@@ -88,14 +88,7 @@ def sync_step(settings, rank, workers):
         crops = np.full((settings.sync.clip_frames, *FRAME_SHAPE), 99, np.uint8)
         return [Sample(visual=crops if rgb else s.visual, audio=s.audio) for s in speakers(clips)]
 
-    batches = SyncBatches(
-        tracks=speakers.tracks,
-        read=read,
-        network=network,
-        settings=settings,
-        rank=rank,
-        workers=workers,
-    )
+    batches = speakers.batches(network, settings, rank, workers, read=read)
     return partial(Loop, network, settings, CUDA, sync_gradients), next(batches(0, 0))
 
 

@@ -16,12 +16,12 @@ from jegal.models.folder import load_network, read_description
 from jegal.models.gestsync.networks import sync_network
 from jegal.plugins import LOSSES, register_loss
 from jegal.settings import with_values
-from jegal.training.batches import Batches
+from jegal.training.batches import collate, micro_batches
 from jegal.training.build import build_model
 from jegal.training.loop import Loop
 from jegal.training.replica import Replica
 from jegal.training.step import compute_gradients
-from jegal.training.sync import SyncBatches, sync_gradients
+from jegal.training.sync import sync_gradients
 from jegal.training.trainer import Trainer
 from tests.small import tiny_settings
 from tests.syncing import Speakers, sync_settings
@@ -65,7 +65,8 @@ def gradient(root, folder, rank=0, workers=1, micro=None, frozen_statistics=Fals
     # With three workers, the first has no text at all and the second no sound.
     places = torch.arange(len(batch)).numpy()
     clips.plan["text"][batch], clips.plan["audio"][batch] = places % 3 != 0, places % 3 != 1
-    parts = Batches(clips, network, rank).share(batch, clips)
+    own = micro_batches(batch, settings, rank, workers)
+    parts = [collate(network, clips.__getitems__(indices)) for indices in own]
     shares = compute_gradients(Replica(network), parts, description.settings).losses
     losses = gather_equal(torch.stack([*shares.values()])).sum(0)
     gradients = (p.grad.flatten() for p in network.parameters() if p.requires_grad)
@@ -81,14 +82,7 @@ def sync_steps(network_kind, rank=0, workers=1):
     torch.manual_seed(0)
     network = sync_network(settings.sync, MEDIAPIPE).train(network_kind == "paper")  # no dropout
     speakers = Speakers(range(1), 125)  # five clips in two groups, so a third worker has none
-    batches = SyncBatches(
-        tracks=speakers.tracks,
-        read=speakers,
-        network=network,
-        settings=settings,
-        rank=rank,
-        workers=workers,
-    )
+    batches = speakers.batches(network, settings, rank, workers)
     loop = Loop(network, settings, torch.device("cpu"), sync_gradients)
     loop.step(next(iter(batches(0, 0))))
     assert loop.progress.clips == 5

@@ -14,7 +14,6 @@ from jegal.models.gestsync.networks import sync_network
 from jegal.training.batches import Batches
 from jegal.training.history import SCORE
 from jegal.training.loader import Loader, _Flat, default_processes
-from jegal.training.sync import SyncBatches
 from jegal.training.trainer import Trainer
 from jegal.workspace import copy_folder
 from tests.syncing import Speakers, sync_settings
@@ -79,11 +78,8 @@ def test_neither_processes_nor_a_resume_change_the_batches(corpus, model_folder)
 
 def test_nor_do_they_change_gestsyncs():
     speakers, settings = Speakers(range(2), 250), sync_settings("sync.mirror=true", "sync.shift=.3")
-    given = {"network": sync_network(settings.sync, MEDIAPIPE), "settings": settings}
-    here, there = (
-        SyncBatches(tracks=speakers.tracks, read=speakers, processes=count, **given)
-        for count in (0, 2)
-    )
+    network = sync_network(settings.sync, MEDIAPIPE)
+    here, there = (speakers.batches(network, settings, processes=count) for count in (0, 2))
     same(list(islice(here(3, 0), 1, None)), list(there(3, 1)))
 
 

@@ -10,7 +10,7 @@ from jegal.losses.sync import sync_losses, window_scores
 from jegal.models.gestsync.networks import sync_network
 from jegal.training.replica import Replica
 from jegal.training.step import StepContext
-from jegal.training.sync import SyncBatches, sync_gradients
+from jegal.training.sync import sync_gradients
 from tests.syncing import Speakers, pretrained, scores, sync_settings
 
 CHANCE = 100 * 5 / 21
@@ -47,14 +47,7 @@ def test_the_gradient_is_the_same_however_the_batch_is_shared_out():
         chosen = sync_settings(
             "sync.mirror=true", "sync.shift=.3", f"training.micro_batch_size={micro}"
         )
-        batches = SyncBatches(
-            tracks=speakers.tracks,
-            read=speakers,
-            network=network,
-            settings=chosen,
-            rank=rank,
-            workers=workers,
-        )
+        batches = speakers.batches(network, chosen, rank, workers)
         sync_gradients(Replica(network), next(batches(0, 0)), chosen, StepContext())
         return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
 

@@ -49,15 +49,14 @@ def score_retrieval(evidence: Evidence) -> Findings:
 def _matched(
     evidence: Evidence, task: str, title: str, modality: str, matrices: list[np.ndarray]
 ) -> Iterator[Score]:
-    lengths = {
-        (f"{task}_r{k}_matched", f"{title}, R@{k}, one length"): partial(
-            ranking.within_rank, rank=k
-        )
+    """In galleries of the clips that share a length, and of those that share a video."""
+    of_one_length = [
+        (f"r{k}_matched", f"R@{k}, one length", partial(ranking.within_rank, rank=k))
         for k in _MATCHED_RANKS
-    }
-    speakers = {(f"{task}_same_speaker", f"{title}, of 2, one speaker"): ranking.pairwise_accuracy}
-    kinds: list[tuple[str, dict]] = [("frames", lengths), ("video_id", speakers)]
-    for shared, tasks in kinds:
+    ]
+    of_one_video = [("same_speaker", "of 2, one speaker", ranking.pairwise_accuracy)]
+    galleries: dict[str, list] = {"frames": of_one_length, "video_id": of_one_video}
+    for shared, measures in galleries.items():
         keys = np.array([getattr(row.clip, shared) for row in evidence.rows])
         negatives = keys[:, None] == keys
         asked = negatives.sum(1) > 1
@@ -65,8 +64,9 @@ def _matched(
         listed = sum(size for size in sizes if size > 1)
         rows = [row for row, kept in zip(evidence.rows, asked, strict=True) if kept]
         ranked = [tuple(n[asked] for n in ranking.rank(m, negatives)) for m in matrices]
-        for (name, label), outcome in tasks.items() if rows else ():
-            yield score_of(name, label, modality, rows, listed, list(map(outcome, ranked)))
+        for name, label, measure in measures if rows else ():
+            outcomes = list(map(measure, ranked))
+            yield score_of(f"{task}_{name}", f"{title}, {label}", modality, rows, listed, outcomes)
 
 
 def _cases(rows: Sequence[ListedRow], cosines: np.ndarray) -> list[Case]:

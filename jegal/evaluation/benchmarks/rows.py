@@ -24,10 +24,8 @@ def retrieval_row(row: tables.Row, **more: Any) -> ListedRow:
 
 
 def spotting_row(row: tables.Row) -> ListedRow:
-    words, target = (
-        retrieval_row(row).words,
-        _parsed(row, "target_word_boundary", lambda w: _word(*w)),
-    )
+    words = retrieval_row(row).words
+    target = _parsed(row, "target_word_boundary", lambda word: _word(*word))
     if target not in words:
         raise row.error("target_word_boundary is not one of word_boundaries")
     labels = {column: tables.column_key(row.get(column) or "") for column in SPOTTING_LABELS}

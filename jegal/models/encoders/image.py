@@ -77,9 +77,7 @@ class ImageFeatures:
     @cached_property
     def _network(self) -> Any:
         network = self._source.network()
-        network = getattr(
-            network, "vision_model", network
-        )  # CLIP and its kin also have a text side
+        network = getattr(network, "vision_model", network)  # CLIP also has a text side
         if "pixel_values" not in inspect.signature(network.forward).parameters:
             raise self._source.unusable("it does not read pictures")
         return network

@@ -82,8 +82,7 @@ def _other_side(count: int) -> np.ndarray:
 
 def _random_move(settings: SyncSettings, rng: np.random.Generator) -> np.ndarray:
     angle = math.radians(settings.rotation_degrees) * rng.uniform(-1, 1)
-    cos, sin = (1 + settings.scaling * rng.uniform(-1, 1)) * np.array(
-        [np.cos(angle), np.sin(angle)]
-    )
+    scale = 1 + settings.scaling * rng.uniform(-1, 1)
+    cos, sin = scale * np.cos(angle), scale * np.sin(angle)
     x, y = settings.shift * rng.uniform(-1, 1, 2)
     return np.array([[cos, -sin, x], [sin, cos, y]])

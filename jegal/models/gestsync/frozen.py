@@ -24,6 +24,7 @@ from jegal.models.gestsync.rgb import (
     GestSync,
 )
 from jegal.models.inputs import as_tensor
+from jegal.models.packing import upload
 
 # A processor is fastest while the activations fit its cache. A GPU needs enough work in each
 # step to hide the cost of launching it.
@@ -67,7 +68,8 @@ class VisualFeatures:
         # so the other 8 are repeats of a token.
         frame_repeats = STACKED_FRAMES - 1
         token_repeats = WINDOW_FRAMES // 2 - frame_repeats
-        frames = _overlap(map(self._upload, chunks), STACKED_FRAMES, frame_repeats)
+        uploaded = (upload(as_tensor(chunk), self._device) for chunk in chunks)
+        frames = _overlap(uploaded, STACKED_FRAMES, frame_repeats)
         tokens = self._each(self._tokens, frames)
         return self._each(self._features, _overlap(tokens, TOKENS, token_repeats))
 
@@ -76,12 +78,6 @@ class VisualFeatures:
             with _stated_precision(self._device):  # never held while the caller's code runs
                 result = step(chunk)
             yield result
-
-    def _upload(self, chunk: np.ndarray) -> Tensor:
-        frames = as_tensor(chunk)
-        if self._device.type == "cuda":  # from pinned memory, the copy does not wait for the GPU
-            return frames.pin_memory().to(self._device, non_blocking=True)
-        return frames.to(self._device)
 
 
 def _holds_pixels(array: object, leading_axes: int) -> bool:

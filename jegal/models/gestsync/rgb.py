@@ -68,9 +68,6 @@ class GestSync(AudioBranch):
         self.video_output = nn.Linear(width, 2 * width)
         self.add_audio_layers(width)
 
-    def forward(self, windows: Tensor, mel: Tensor) -> tuple[Tensor, Tensor]:
-        return self.embed_video(windows), self.embed_audio(mel)
-
     def embed_video(self, windows: Tensor) -> Tensor:
         """Masked uint8 RGB `windows` [N, 25, 270, 480, 3] → [N, 1024]."""
         return self.window_vectors(self.frame_tokens(windows))
