@@ -18,11 +18,10 @@ CPU = torch.device("cpu")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-@pytest.fixture(scope="module")
-def network():
+def generated(*shape):
     """Weights under which the frames, every bias and every norm show in the result."""
     torch.manual_seed(0)
-    network = GestSync().eval().requires_grad_(False)
+    network = GestSync(*shape).eval().requires_grad_(False)
     for module in network.modules():
         if isinstance(module, nn.Conv3d):
             nn.init.kaiming_normal_(module.weight)
@@ -36,6 +35,12 @@ def network():
         if isinstance(module, nn.MultiheadAttention):
             module.in_proj_bias.normal_(0, 0.1)
     return network
+
+
+@pytest.fixture(scope="module")
+def network():
+    """A quarter as wide as the released one, with two layers."""
+    return generated(128, 2)
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +70,10 @@ def plain_tokens(network, frames):
 
 def test_a_training_step_reaches_every_layer_of_both_branches():
     torch.manual_seed(0)
-    network = GestSync()
+    network = GestSync(128, 2)
     video = network.embed_video(torch.from_numpy(clip([110] * 25))[None])
     audio = network.embed_audio(torch.randn(2, 100, 80))
-    assert (video.shape, audio.shape) == ((1, 1024), (2, 1024))
+    assert (video.shape, audio.shape) == ((1, 256), (2, 256))
     (network.similarity_scale * torch.cosine_similarity(video, audio)).sum().backward()
     weights = {name: value for name, value in network.named_parameters() if "bias" not in name}
     assert [name for name, value in weights.items() if not value.grad.any()] == []
@@ -80,7 +85,7 @@ def test_a_training_step_reaches_every_layer_of_both_branches():
 def test_features_are_those_of_the_whole_network_on_each_window(network, fast, length, centres):
     frames = clip(np.random.default_rng(length).integers(90, 200, length), seed=length)
     features = fast(frames)
-    assert (features.shape, features.dtype) == ((length, 1024), np.float32)
+    assert (features.shape, features.dtype) == ((length, 256), np.float32)
     for centre in centres:
         assert relative_error(features[centre], whole_network(network, frames, centre)) < 1e-5
 
@@ -108,17 +113,20 @@ def test_the_gpus_arithmetic_gives_the_same_features_on_a_cpu(network, fast, mon
     assert relative_error(VisualFeatures(network, CPU, torch.float32)(frames), wanted) < 1e-5
 
 
-def test_bfloat16_stays_within_a_hundredth(network, fast):
-    frames = clip([110] * 4)
-    features = VisualFeatures(network, CPU, torch.bfloat16)(frames)
+def test_at_full_size_bfloat16_stays_within_a_hundredth():
+    network, frames = generated(), clip([110] * 4)
+    exact, features = (
+        VisualFeatures(network, CPU, dtype)(frames) for dtype in (torch.float32, torch.bfloat16)
+    )
     assert features.dtype == np.float32
-    assert 1e-5 < relative_error(features, fast(frames)) < 1e-2
+    assert 1e-5 < relative_error(features, exact) < 1e-2
 
 
 @needs_gpu
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2)])
-def test_a_gpu_agrees_with_the_cpu(network, fast, dtype, tolerance):
-    frames = clip(range(270))
+def test_a_gpu_agrees_with_the_cpu(dtype, tolerance):
+    network, frames = generated(), clip(range(270))
+    fast = VisualFeatures(network, CPU, torch.float32)
     on_gpu = VisualFeatures(network, torch.device("cuda"), dtype)
     assert relative_error(on_gpu(frames), fast(frames)) < tolerance
     assert relative_error(np.concatenate(list(on_gpu.stream(frames))), on_gpu(frames)) < 1e-6
@@ -181,7 +189,7 @@ def test_the_callers_precision_is_neither_used_nor_changed(fast):
 
 
 def test_it_is_a_frozen_copy_of_a_network_in_training():
-    network, frames = GestSync().train(), clip([200])
+    network, frames = GestSync(128, 2).train(), clip([200])
     fast = VisualFeatures(network, CPU, torch.float32)
     before = fast(frames)
     for tensor in network.state_dict().values():

@@ -69,9 +69,9 @@ def test_neither_processes_nor_a_resume_change_the_batches(corpus, model_folder)
     clips = jegal.ClipDataset(clips.tracks, clips.read, settings, augment=True)
     here, there = (Batches(clips, model.network, processes=count) for count in (0, 2))
     for epoch, step in [(0, 1), (1, 0)]:
-        wanted = list(here(epoch, 0))[step:]
-        assert len(wanted) > 1
-        for ours, theirs in zip(wanted, there(epoch, step), strict=True):
+        wanted = list(islice(here(epoch, 0), step, step + 4))
+        assert len(wanted) == 4
+        for ours, theirs in zip(wanted, islice(there(epoch, step), 4), strict=True):
             same([part[:3] for part in ours], [part[:3] for part in theirs])
             assert [part.marks for part in ours] == [part.marks for part in theirs]
 

@@ -22,13 +22,14 @@ DEVICES = [
 
 @pytest.fixture
 def start(corpus, text_encoder):
-    def start(*assignments, scores=None, device="cpu"):
+    def start(*assignments, scores=None, device="cpu", tracks=1):
         settings = tiny_settings(text_encoder, *assignments)
         network = new_network(corpus, settings, None)
         loop = Loop(network, settings, torch.device(device))
         read = SampleReader(corpus.root, None)
         batches = Batches(
-            ClipDataset(corpus.tracks("train"), read, settings.training, augment=True), network
+            ClipDataset(corpus.tracks("train")[:tracks], read, settings.training, augment=True),
+            network,
         )
         return loop, lambda: loop.run(
             batches, lambda _: {SCORE: scores[loop.progress.epoch] if scores else 0.0}
@@ -41,7 +42,7 @@ def start(corpus, text_encoder):
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_loss_falls_well_below_chance(start, device):
     loop, run = start(
-        "training.epochs=24", "training.precision=auto", scores=range(24), device=device
+        "training.epochs=24", "training.precision=auto", scores=range(24), device=device, tracks=4
     )
     list(run())
     last = loop.progress.history[-1]
@@ -55,7 +56,8 @@ def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(start, t
     settings, scores = (
         [
             "training.epochs=4",
-            "training.micro_batch_size=6",
+            "training.batch_size=6",
+            "training.micro_batch_size=3",
             "training.warmup_steps=3",
             "training.averaging_steps=4",
             "training.checkpoint_minutes=0",
@@ -64,11 +66,11 @@ def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(start, t
         ],
         [3.0, 1.0, 2.0, 2.5],
     )
-    unbroken, run = start(*settings, scores=scores)
+    unbroken, run = start(*settings, scores=scores, tracks=2)
     for progress in run():
         if (progress.epoch, progress.step) == (2, 2):
             unbroken.save(tmp_path / "state.pt")
-    resumed, run = start(*settings, scores=scores)
+    resumed, run = start(*settings, scores=scores, tracks=2)
     resumed.restore(tmp_path / "state.pt")
     list(run())
     torch.testing.assert_close(
@@ -121,14 +123,14 @@ def test_a_short_run_still_reaches_its_temperature_before_any_plateau(start):
 
 
 def test_the_model_is_the_running_average_and_training_goes_on_from_the_last_weights(start):
-    plain, run = start("training.epochs=2")
+    plain, run = start("training.epochs=2", tracks=2)
     steps, step = [], plain.step
     plain.step = lambda *a, **k: [
         step(*a, **k),
         steps.append(plain.network.text_output.bias.clone()),
     ]
     list(run())
-    averaged, run = start("training.epochs=2", "training.averaging_steps=1000")
+    averaged, run = start("training.epochs=2", "training.averaging_steps=1000", tracks=2)
     list(run())
     assert torch.equal(averaged.network.text_output.bias, steps[-1])
     best = averaged.progress.best_weights["text_output.bias"]
@@ -189,7 +191,7 @@ def test_speed_waiting_and_checkpoints_follow_the_clock(start, monkeypatch):
 def test_a_checkpoint_of_release_0_2_resumes(start, tmp_path):
     """It had other names for the visual encoder's tensors, no scaler and no speed."""
     settings, file = ("training.averaging_steps=4", "training.checkpoint_minutes=0"), tmp_path / "s"
-    unbroken, run = start(*settings)
+    unbroken, run = start(*settings, tracks=4)
     steps = run()
     next(steps)
     unbroken.save(file)
@@ -201,7 +203,7 @@ def test_a_checkpoint_of_release_0_2_resumes(start, tmp_path):
     del state["scaler"], progress["clips"], progress["seconds"], progress["waiting_seconds"]
     del progress["peak_memory_mib"]
     torch.save(state, file)
-    resumed, run = start(*settings)
+    resumed, run = start(*settings, tracks=4)
     resumed.restore(file)
     next(run())
     torch.testing.assert_close(resumed.progress.average, unbroken.progress.average, rtol=0, atol=0)

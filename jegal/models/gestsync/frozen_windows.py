@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from jegal.models.gestsync.rgb import HEADS, TOKENS, WIDTH, GestSync
+from jegal.models.gestsync.rgb import HEADS, TOKENS, GestSync
 
 
 class WindowFeatures:
@@ -49,9 +49,10 @@ class _Layer:
         """`states` [N, 21, 512], and their queries, keys and values [N, 21, 1536]."""
         query, key, value = projected.unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        states = F.layer_norm(states + self._merge(attended), [WIDTH], *self._norms[0])
+        width = states.shape[2:]
+        states = F.layer_norm(states + self._merge(attended), width, *self._norms[0])
         changes = self._narrow(self._widen(states))
-        return F.layer_norm(states + changes, [WIDTH], *self._norms[1])
+        return F.layer_norm(states + changes, width, *self._norms[1])
 
 
 class _Linear:
