@@ -1,11 +1,9 @@
 """BVH motion capture: a skeleton, and its joints' rotations in each frame."""
 
+import math
 import re
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import dataclass, field
 
-import bvhio
 import numpy as np
 
 from jegal.encoding import decode
@@ -14,74 +12,110 @@ from jegal.keypoints.options import MAX_RATE, MIN_RATE
 from jegal.keypoints.samples import Recogniser, Samples
 from jegal.storage import Location
 
-_FRAME_TIME = re.compile(r"^[ \t]*Frame[ \t]+Time[ \t]*:(.*)$", re.MULTILINE | re.IGNORECASE)
-_JOINT_LINE = re.compile(r"^[ \t]*(ROOT|JOINT)[ \t]+(.*)$", re.MULTILINE)
+_MOTION = re.compile(r"MOTION\s+Frames\s*:\s*(\d{1,12})\s+Frame\s+Time\s*:(.*)", re.IGNORECASE)
 _CHANNEL = re.compile(r"[xyz](?:position|rotation)")
 _FRAMES_AT_ONCE = 4096
+_MAX_DEPTH = 100
+
+
+@dataclass
+class _Joint:
+    name: str
+    parent: int | None
+    offset: np.ndarray | None = None
+    channels: dict[int, str] = field(default_factory=dict)  # by their column in a frame
 
 
 def read_bvh(file: Location, recognise: Recogniser) -> Samples:
     text = decode(file.read_bytes())
-    frame_time = _FRAME_TIME.search(text)
-    if not frame_time:
-        raise JegalError("it is not a BVH file, or is cut off: it has no Frame Time")
-    header = _read_header(f"{text[: frame_time.start()]}Frame Time: {frame_time[1]}\n")
-    joints = list(_walk(header.Root))
-    lines = [line for line in text[frame_time.end() :].split("\n") if line.strip()]
-    if not lines or len(lines) < header.FrameCount - 1:  # some programs count one too many
-        raise JegalError(f"it is cut off, with {len(lines)} of its {header.FrameCount} frames")
-    if not 1 / MAX_RATE <= header.FrameTime <= 1 / MIN_RATE:
-        raise JegalError(f"its Frame Time is {header.FrameTime:g}, which is no frame's seconds")
-    layout = recognise([name for joint in joints for name in _names(joint)])
+    motion = _MOTION.search(text)
+    if not motion:
+        raise JegalError("it is not a BVH file, or is cut off: it has no Frames and Frame Time")
+    joints, stated = _skeleton(text[: motion.start()]), int(motion[1])
+    lines = [line for line in text[motion.end() :].split("\n") if line.strip()]
+    # Some programs miscount by one, and those that record live may leave the count at 0.
+    if not lines or len(lines) < stated - 1:
+        raise JegalError(f"it is cut off, with {len(lines)} of its {stated} frames")
+    if stated and len(lines) > stated + 1:
+        raise JegalError(f"it says Frames: {stated}, but has {len(lines)}: correct one of them")
+    rate = _rate(motion[2].strip())
+    layout = recognise([joint.name for joint in joints])
     wanted = [place for place, name in enumerate(layout) if name]
-    channels = sum(len(joint.Channels) for joint in joints)
+    channels = sum(len(joint.channels) for joint in joints)
     positions = [
-        _positions(header.Root, _numbers(lines[first : first + _FRAMES_AT_ONCE], channels))[
-            :, None, wanted
-        ]
+        _positions(joints, wanted, _numbers(lines[first : first + _FRAMES_AT_ONCE], channels))
         for first in range(0, len(lines), _FRAMES_AT_ONCE)
     ]
     return Samples(
-        np.concatenate(positions),
+        np.concatenate(positions)[:, None],
         joints=tuple(layout[place] for place in wanted),
         coordinates="xyz",
-        times=np.arange(len(lines)) / _rate(header.FrameTime, frame_time[1]),
+        times=np.arange(len(lines)) / rate,
         usual_up="y",
     )
 
 
-def _read_header(header: str) -> bvhio.BvhContainer:
-    """Only the header goes to bvhio, which would make an object of each joint in each frame."""
-    # It cuts a name at its first space, and opens files in the system's encoding.
-    header = _JOINT_LINE.sub(lambda line: f"{line[1]} {'_'.join(line[2].split())}", header)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "header.bvh")
-        path.write_bytes(header.replace("{", "\n{\n").encode("ascii", "replace"))
-        try:
-            return bvhio.readAsBvh(str(path), loadKeyFrames=False)
-        except (SyntaxError, IndexError, TypeError, ValueError, RecursionError) as error:
-            raise JegalError(f"its skeleton is damaged: {str(error.args[0])[:100]}") from error
+def _skeleton(header: str) -> list[_Joint]:
+    """The joints in the file's order, so parents come first. The end of NAME is NAME_end."""
+    joints: list[_Joint] = []
+    path: list[int] = []  # from the root to the joint whose braces are open
+    columns, needs_brace = 0, False
+    for number, line in enumerate(header.split("\n"), start=1):
+        for statement in filter(str.strip, re.split("([{}])", line)):
+            keyword, *words = statement.split()
+            joint = joints[path[-1]] if path else None
+            if needs_brace != (keyword == "{") or len(path) > _MAX_DEPTH:
+                raise _damaged(number, statement)
+            needs_brace = keyword in ("ROOT", "JOINT", "End")
+            if keyword == "{":
+                path.append(len(joints) - 1)
+            elif keyword == "ROOT" and words and not joints:
+                joints.append(_Joint("_".join(words), None))
+            elif keyword in ("JOINT", "End") and words and joint and joint.offset is not None:
+                name = "_".join(words) if keyword == "JOINT" else f"{joint.name}_end"
+                joints.append(_Joint(name, path[-1]))
+            elif keyword == "OFFSET" and joint and len(offset := _finite(words)) == 3:
+                joint.offset = np.array(offset, np.float32)
+            elif keyword == "CHANNELS" and joint and not joint.channels and _are_channels(words):
+                joint.channels = dict(enumerate(map(str.lower, words[1:]), start=columns))
+                columns += len(joint.channels)
+            elif keyword == "}" and joint and joint.offset is not None:
+                path.pop()
+            elif keyword != "HIERARCHY":
+                raise _damaged(number, statement)
+    if path or needs_brace or not joints:
+        raise JegalError("its skeleton is damaged: it has no ROOT, or a brace is not closed")
+    return joints
 
 
-def _rate(frame_time: float, written: str) -> float:
-    """0.0083 means 120 frames/s. Taken as written, it would drift by 14 s in an hour."""
-    decimals = len(written.strip().partition(".")[2])
-    whole = round(1 / frame_time)
+def _damaged(line: int, statement: str) -> JegalError:
+    return JegalError(f"its skeleton is damaged at line {line}: {statement.strip()[:80]!r}")
+
+
+def _finite(words: list[str]) -> list[float]:
+    """Their values, or none if one of them is not a finite number."""
+    try:
+        numbers = [float(word) for word in words]
+    except ValueError:
+        return []
+    return numbers if all(map(math.isfinite, numbers)) else []
+
+
+def _are_channels(words: list[str]) -> bool:
+    """Whether they are a count, and that many channels."""
+    names = [word.lower() for word in words[1:]]
+    return words[:1] == [str(len(names))] and all(map(_CHANNEL.fullmatch, names))
+
+
+def _rate(written: str) -> float:
+    """A Frame Time of 0.0083 means 120 frames/s. As written, it would drift by 14 s in an hour."""
+    (seconds,) = _finite([written]) or [0.0]
+    if not 1 / MAX_RATE <= seconds <= 1 / MIN_RATE:
+        raise JegalError(f"its Frame Time is {written[:40]!r}, which is no frame's seconds")
+    decimals = len(written.partition(".")[2])
     usual = [rate for rate in (24, 25, 30, 50, 60, 90, 100, 120, 240) if decimals >= 3]
-    fitting = (rate for rate in (*usual, whole) if abs(1 / rate - frame_time) < 0.7 * 0.1**decimals)
-    return next(fitting, 1 / frame_time)
-
-
-def _walk(joint: bvhio.BvhJoint) -> Iterator[bvhio.BvhJoint]:
-    if odd := [channel for channel in joint.Channels if not _CHANNEL.fullmatch(channel.lower())]:
-        raise JegalError(f"its joint {joint.Name[:40]} has the unknown channel {odd[0][:40]!r}")
-    yield joint
-    for child in joint.Children:
-        yield from _walk(child)
-
-
-def _names(joint: bvhio.BvhJoint) -> list[str]:
-    return [joint.Name] if joint.Children else [joint.Name, f"{joint.Name}_end"]
+    rates = (*usual, round(1 / seconds))
+    return next((r for r in rates if abs(1 / r - seconds) < 0.7 * 0.1**decimals), 1 / seconds)
 
 
 def _numbers(lines: list[str], channels: int) -> np.ndarray:
@@ -95,29 +129,33 @@ def _numbers(lines: list[str], channels: int) -> np.ndarray:
     return numbers
 
 
-def _positions(root: bvhio.BvhJoint, frames: np.ndarray) -> np.ndarray:
-    """Forward kinematics, from channels [T, C] to points [T, K, 3] in the order of `_names`."""
-    columns = iter(frames.T)
-    points = []
+def _positions(joints: list[_Joint], wanted: list[int], frames: np.ndarray) -> np.ndarray:
+    """Forward kinematics, from channels [T, C] to the points [T, K, 3] of the `wanted` joints."""
+    world = np.repeat(np.eye(3, dtype=np.float32)[:, None], len(frames), axis=1)
+    poses: dict[int | None, tuple[np.ndarray, np.ndarray]] = {
+        None: (np.zeros((len(frames), 3), np.float32), world)
+    }
 
-    def place(joint: bvhio.BvhJoint, origin: np.ndarray, parent_axes: np.ndarray) -> None:
-        offset = np.tile(np.array(joint.Offset, np.float32), (len(frames), 1))
-        axes = parent_axes.copy()  # [3 local axes, T, 3]
-        for channel in joint.Channels:
-            axis, values = "xyz".index(channel[0].lower()), next(columns)
-            if channel.lower().endswith("position"):
+    def pose(place: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """A joint's position [T, 3], and its own axes [3, T, 3]."""
+        if place is None or place in poses:
+            return poses[place]
+        joint = joints[place]
+        origin, parent_axes = pose(joint.parent)
+        offset, axes = np.full((len(frames), 3), joint.offset), parent_axes.copy()
+        for column, channel in joint.channels.items():
+            axis, values = "xyz".index(channel[0]), frames[:, column]
+            if channel.endswith("position"):
                 offset[:, axis] = values
                 continue
             cos, sin = np.cos(np.radians(values))[:, None], np.sin(np.radians(values))[:, None]
             a, b = (axis + 1) % 3, (axis + 2) % 3
             axes[a], axes[b] = cos * axes[a] + sin * axes[b], cos * axes[b] - sin * axes[a]
-        position = origin + np.einsum("ta,atc->tc", offset, parent_axes)
-        points.append(position)
-        for child in joint.Children:
-            place(child, position, axes)
-        if not joint.Children:
-            points.append(position + np.tensordot(np.array(joint.EndSite, np.float32), axes, 1))
+        poses[place] = origin + np.einsum("ta,atc->tc", offset, parent_axes), axes
+        return poses[place]
 
-    world = np.repeat(np.eye(3, dtype=np.float32)[:, None], len(frames), axis=1)
-    place(root, np.zeros((len(frames), 3), np.float32), world)
-    return np.stack(points, axis=1)
+    points = np.empty((len(frames), len(wanted), 3), np.float32)
+    for column, place in enumerate(wanted):
+        points[:, column] = pose(place)[0]
+    poses.clear()  # `pose` refers to itself, so they would wait for the garbage collector
+    return points
