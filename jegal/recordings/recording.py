@@ -36,6 +36,9 @@ log = logging.getLogger(__name__)
 
 CHUNK_FRAMES = 3000
 _ENDLESS = 2**40
+_ASSUMED_RATE = (
+    f"A .npy file without sound is taken to have {FRAME_RATE} frames/s: give --fps if it has not."
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class Recording:
         self.expected_frames: int | None = None  # exact for motion; a video's header can be wrong
         self.has_audio = False
         self._masked = array if array is not None and _holds_pictures(array) else None
-        self._cropped, self._needs_sound = cropped, needs_sound
+        self._cropped, self._needs_sound, self._is_file = cropped, needs_sound, array is None
         self._open_motion(array)
         self._open_sound(max(slack_frames, lengths.SLACK_FRAMES))
 
@@ -166,6 +169,8 @@ class Recording:
         """The chunk, and the frame at which its margin or the recording ends."""
         widened = range(max(0, frames.start - margin), frames.stop + margin)
         if self.motion is not None:
+            if self._rate_is_assumed and not self.has_audio and self._is_file:
+                note_once(_ASSUMED_RATE)
             found = keypoint_tracks(self.motion, widened)
         elif self._masked is not None or self._cropped:
             found = self._cropped_track(widened)

@@ -77,7 +77,8 @@ def test_lost_labels_and_unlisted_sources_are_pointed_out_and_an_edit_is_not(cap
     listed(both)
     record("talks/a.npy", word="edited")
     listed(both)
-    assert not [entry for entry in caplog.records if entry.levelname == "WARNING"]
+    warnings = [entry.message for entry in caplog.records if entry.levelname == "WARNING"]
+    assert all("give --fps" in warning for warning in warnings)  # these arrays have no sound
     listed("features,split\ntalks/a.npy,test\n")
     assert "no longer lists: 1 of its sources, such as talks/b.npy" in caplog.text
     run_preprocess("talks")

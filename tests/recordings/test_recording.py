@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -186,6 +187,18 @@ def test_work_that_needs_no_sound_goes_on_without_a_bad_one(
 
 def test_work_that_needs_no_sound_still_refuses_an_array_at_another_rate(cli, tmp_path):
     assert "--fps 30" in cli("annotate", with_sound(tmp_path, 90, 75), status=2).err
+
+
+def test_a_rate_that_no_sound_confirms_is_said_to_be_assumed(tmp_path, caplog):
+    note_once.cache_clear()
+    heard = one_source(with_sound(tmp_path, 30, 30))
+    for source in (heard, replace(heard, audio=None, fps=25)):
+        list(Recording(source).chunks())
+    assert not caplog.messages
+    for _ in range(2):
+        list(Recording(replace(heard, audio=None)).chunks())
+    (note,) = caplog.messages
+    assert "25 frames/s: give --fps" in note
 
 
 def test_a_lost_point_that_is_given_a_depth_is_still_lost():
