@@ -71,11 +71,11 @@ class Row:
         if grouped := _GROUPED.fullmatch(cell):
             cell = cell.replace(grouped[1] or grouped[2], "")
         try:
-            value = float(cell.replace(",", "."))
+            value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
-            raise self.error(f"{column} is {self.cells[column]!r}, which is not a number")
+            raise self.error(f"{column} is {self.cells[column][:40]!r}, which is not a number")
         return value
 
 
@@ -230,7 +230,8 @@ def _lines(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):
         stop = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
-        yield from io.StringIO(text[start:stop])
+        # With its line end, a last row that is cut off inside quotes shows that they are open.
+        yield from io.StringIO(text[start:stop].removesuffix("\n") + "\n")
         start = stop
 
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from tokenize import TokenError
 
 import numpy as np
+from numpy.lib import format as npy
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, as_storage_errors
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.keypoints.samples import MAX_PEOPLE, Samples, StatedTrack, StatedTurn
 from jegal.media.clock import FRAME_RATE
@@ -15,6 +16,8 @@ from jegal.storage import Location
 MAX_VALUES_PER_FRAME = 16_384
 # `jegal track` lists its tracks after the array's last byte, where NumPy does not read.
 _TRAILER = b"\njegal tracks: "
+# A header is Python source, so NumPy raises whatever parsing it does.
+_BAD_HEADER = (ValueError, TypeError, SyntaxError, TokenError, OverflowError)
 
 
 def read_array(source: Location | np.ndarray) -> Samples:
@@ -42,6 +45,17 @@ def read_array(source: Location | np.ndarray) -> Samples:
     return Samples(values, MEDIAPIPE, "xyc", times, tracks=tracks, turns=turns)
 
 
+def holds_points(file: Location) -> bool:
+    """Whether a `.npy` file has the axes of keypoints, by its header. False for a damaged one."""
+    try:
+        with as_storage_errors("read", file), file.open() as content:
+            major, _ = npy.read_magic(content)
+            read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+            return len(read_header(content)[0]) in (3, 4)
+    except (OSError, *_BAD_HEADER):
+        return False
+
+
 def tracks_trailer(tracks: Sequence[StatedTrack], turns: Sequence[StatedTurn]) -> bytes:
     return _TRAILER + json.dumps({"tracks": tracks, "turns": turns}).encode()
 
@@ -50,7 +64,7 @@ def _read_trailer(
     trailer: bytes, shape: tuple[int, ...]
 ) -> tuple[tuple[StatedTrack, ...], tuple[StatedTurn, ...]]:
     try:
-        lists = json.loads(trailer)
+        lists = json.loads(trailer.removeprefix(_TRAILER))
         tracks = tuple(StatedTrack(*map(int, row)) for row in lists["tracks"])
         turns = tuple(StatedTurn(int(p), int(a), int(b), bool(s)) for p, a, b, s in lists["turns"])
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
@@ -66,9 +80,15 @@ def _map(file: Location) -> tuple[np.ndarray, bytes]:
     """The array, and the list of tracks that follows it, if there is one."""
     with file.local_copy() as path:  # a mapping outlives its file
         try:
-            array = np.lib.format.open_memmap(path, mode="r")
-        except (ValueError, SyntaxError, TokenError, OverflowError) as error:
+            array = npy.open_memmap(path, mode="r")
+        except _BAD_HEADER as error:
             raise JegalError("not a .npy array of numbers, or cut off") from error
         with path.open("rb") as content:
             content.seek(array.offset + array.nbytes)
-            return array, content.read() if content.read(len(_TRAILER)) == _TRAILER else b""
+            mark = content.read(len(_TRAILER))
+            if mark not in (b"", _TRAILER):
+                raise JegalError(
+                    f"it goes on after its array of {list(array.shape)}: it is damaged, or several "
+                    "arrays were saved into one file"
+                )
+            return array, mark + content.read()

@@ -23,6 +23,7 @@ _SAME_PLACE = {
 _CLEARLY = 0.75  # a cosine that only one axis can reach
 _TURN_SECONDS = 0.5  # the view follows a turn, but not the twist within a gesture
 _METRE_SHOULDERS = (0.2, 0.6)
+_FARTHEST = 1e9  # in any unit. Some tools mark a lost point with the largest float.
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Decoder:
         if not self.hands_have_confidence:
             points[..., places >= skeleton.POSE_POINTS, -1] = 1
         # A tracker's lost point stays at x = y = 0 even if it is given a depth.
-        seen = is_placed(points[..., :2]) & np.isfinite(points[..., -2]) & (columns >= 0)
+        seen = is_placed(points[..., :2]) & (np.abs(points[..., -2]) < _FARTHEST) & (columns >= 0)
         seen &= (points[..., -1] > 0) & (points[..., -1] < np.inf)
         if len(places) == skeleton.POINTS:
             for hand in (skeleton.LEFT_HAND, skeleton.RIGHT_HAND):
@@ -70,9 +71,10 @@ class Decoder:
 
 
 def is_placed(positions: np.ndarray) -> np.ndarray:
-    """Which of `positions` [..., D] are finite, and not the origin that marks a lost point."""
-    axes = np.moveaxis(positions, -1, 0)  # NumPy reduces a short last axis slowly
-    return np.all([np.isfinite(axis) for axis in axes], 0) & np.any([axis != 0 for axis in axes], 0)
+    """Which of `positions` [..., D] are not NaN, huge or the origin, which mark a lost point."""
+    axes = np.abs(np.moveaxis(positions, -1, 0), dtype=np.float32)
+    # NumPy reduces a short last axis slowly.
+    return np.all([axis < _FARTHEST for axis in axes], 0) & np.any([axis != 0 for axis in axes], 0)
 
 
 def choose_decoder(sample: np.ndarray, joints: Layout, coordinates: str | None) -> Decoder:
@@ -105,9 +107,18 @@ def choose_decoder(sample: np.ndarray, joints: Layout, coordinates: str | None) 
         joints,
         dimensions,
         confidence_column=count - 1,
-        confidence_scale=high if high > 1.5 else 1,  # heat maps peak a little over 1
+        confidence_scale=_full_confidence(read),
         hands_have_confidence=count == 3 or not hands.any() or bool(confidence[:, hands].any()),
     )
+
+
+def _full_confidence(confidences: np.ndarray) -> float:
+    """The top of their scale. A few wrong values must not make all the others look low."""
+    positive = confidences[confidences > 0]
+    usual = np.quantile(positive, 0.9) if len(positive) else 0
+    if usual <= 1.5:  # heat maps peak a little over 1
+        return 1
+    return float(positive[positive <= 2 * usual].max())
 
 
 def scale_fractions(

@@ -150,5 +150,14 @@ def recognise_mapped(names: Sequence[str], mapping: list[tuple[str, str]]) -> La
     )
 
 
+def warn_of_unused(mapping: list[tuple[str, str]], names: Sequence[str]) -> None:
+    """A joint whose line is misspelt, or the wrong way round, would be left out unnoticed."""
+    present = set(map(_plain, names))
+    absent = (row for row in mapping if _plain(row[0]) not in present)
+    if unused := [row[0] for row in absent if any(recognise(row))]:
+        listed = ", ".join(repr(name[:40]) for name in unused[:4])
+        log.warning("The layout maps joints that the keypoints do not have: %s.", listed)
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())

@@ -11,7 +11,13 @@ from jegal.errors import JegalError
 from jegal.keypoints import skeleton
 from jegal.keypoints.arrays import read_array
 from jegal.keypoints.bodies import Bodies
-from jegal.keypoints.joint_names import read_joint_names, recognise, recognise_mapped
+from jegal.keypoints.bvh import read_bvh
+from jegal.keypoints.joint_names import (
+    read_joint_names,
+    recognise,
+    recognise_mapped,
+    warn_of_unused,
+)
 from jegal.keypoints.known_layouts import KNOWN_LAYOUTS, layouts_of, likely_layout
 from jegal.keypoints.layouts import MEDIAPIPE, Layout, unnamed
 from jegal.keypoints.openpose import frame_files, read_openpose
@@ -36,6 +42,8 @@ log = logging.getLogger(__name__)
 _FRAMES_AT_ONCE = 500
 _DAY = 24 * 3600
 _MAX_SECONDS = 7 * _DAY
+# A last sample is a stray if it comes this long after the others, and ten times their length.
+_STRAY_SECONDS = 60
 
 
 class Motion:
@@ -87,7 +95,8 @@ class Motion:
         frames = np.empty((max(stop - first, 0), self.people, *shape), np.float32)
         for start in range(first, stop, _FRAMES_AT_ONCE):
             end = min(start + _FRAMES_AT_ONCE, stop)
-            frames[start - first : end - first] = self._frames(start, end)
+            with np.errstate(over="ignore", invalid="ignore"):  # such numbers become missing points
+                frames[start - first : end - first] = self._frames(start, end)
         return frames
 
     def cuts(self, person: int, first: int, stop: int) -> list[int]:
@@ -181,8 +190,6 @@ def _open_file(file: Location, options: Options, _versions: object) -> Motion:
     if file.is_folder():
         samples = read_openpose(file)
     elif file.name.lower().endswith(".bvh"):
-        from jegal.keypoints.bvh import read_bvh  # its library is slow to import
-
         samples = read_bvh(file, recogniser)
     elif file.name.lower().endswith(TABLE_SUFFIXES):
         samples = read_keypoint_table(file, recogniser)
@@ -194,8 +201,10 @@ def _open_file(file: Location, options: Options, _versions: object) -> Motion:
 def _recognise(names: Sequence[str], layout: str | Location | None) -> Layout:
     """Our names for the joints of a table or a rig: by their names, or else by their order."""
     rows = read_joint_names(layout) if isinstance(layout, Location) else []
-    joints = recognise_mapped(names, [row for row in rows if row[0]])
+    mapping = [row for row in rows if row[0]]
+    joints = recognise_mapped(names, mapping)
     if "left_shoulder" in joints or "right_shoulder" in joints:
+        warn_of_unused(mapping, names)
         return joints
     if isinstance(layout, str) and len(fitting := layouts_of(layout, len(names))) == 1:
         return fitting[0]
@@ -250,8 +259,15 @@ def _times(name: str, samples: Samples, fps: float | None) -> np.ndarray:
             f"its times give {rate:.3g} frames/s: a column called time must hold seconds; call "
             "it time_ms for milliseconds, or call it frame and give --fps"
         )
-    if not 0 <= times[-1] <= _MAX_SECONDS:
-        raise JegalError(f"its times end at {times[-1]:g} s, which is not within a recording")
+    if not (times[0] >= -_DAY and 0 <= times[-1] <= _MAX_SECONDS):
+        raise JegalError(
+            f"its times run from {times[0]:g} to {times[-1]:g} s, which is not within a recording"
+        )
+    if len(times) > 2 and times[-1] - times[-2] > max(_STRAY_SECONDS, 10 * (times[-2] - times[0])):
+        raise JegalError(
+            f"it has one frame at {times[-1]:g} s, and all others end at {times[-2]:g} s: "
+            "correct or remove that one"
+        )
     if samples.times is not None and fps and abs(rate / fps - 1) > 0.1:
         log.warning("%s has its own times, at %.3g frames/s, so --fps is not used.", name, rate)
     return times

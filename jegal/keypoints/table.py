@@ -1,13 +1,15 @@
 """A table of keypoints: a row for each moment, and columns such as `left_wrist_x`."""
 
+import logging
 import re
 import tempfile
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -30,9 +32,12 @@ from jegal.keypoints.samples import (
 from jegal.storage import Location
 from jegal.tables import DELIMITERS, Row, column_key, make_rows, split_rows
 
+log = logging.getLogger(__name__)
+
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 TRACK_COLUMN = "person_track"  # beside `person`, it says where each track starts and ends
 ROLE_COLUMN, SPEAKER, MAIN = "role", "speaker", "main"
+ROLES = ("other", MAIN, SPEAKER)
 _TOP_BYTES = 2**17  # holds the header of MediaPipe Holistic's 2,172 columns, also in UTF-16
 _LINES_ABOVE_HEADER = 30
 _VALUE = r"x|y|z|c|v|p|conf|confidence|score|vis|visibility|likelihood|prob|probability"
@@ -89,6 +94,8 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
     if header is None:
         raise JegalError("it has no header with columns such as left_wrist_x and left_wrist_y")
     layout = recognise(list(header.joints))
+    if halves := _half_joints(header.titles):
+        log.warning("%s: %s is not read, as it lacks an x or a y column.", file.name, halves[0])
     joints = {name: at for name, at in zip(layout, header.joints.values(), strict=True) if name}
     seconds, milliseconds = header.column(_SECONDS), header.column(_MILLISECONDS)
     time = seconds if seconds is not None else milliseconds
@@ -97,6 +104,9 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
     track = header.column(_TRACK) if person is not None else None
     role = header.column(re.compile(ROLE_COLUMN)) if track is not None else None
     used = {place for columns in joints.values() for place in columns.values()}
+    if twice := [title for at in used if header.titles.count(title := header.titles[at]) > 1]:
+        raise JegalError(f"row {header.line}: two columns are called {twice[0]!r}")
+    _check_quotes(text, header)
     text = text.split("\n", header.line)[-1] if "\n" in text else ""
     top = text[: text.rfind("\n", 0, _TOP_BYTES) + 1] or text
     # An hour of tracking is over 150 MB, so the text waits on disk while it is parsed.
@@ -104,7 +114,7 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
         content.write(text.encode())
         del text
         content.seek(0)
-        body = _Body(top, content, header, used | {clock, person, track, role}, clock)
+        body = _Body(top, content, header, used | {clock, person, track, role}, clock, person)
 
     has_depth = all("z" in columns for columns in joints.values())
     has_confidence = any("c" in columns for columns in joints.values())
@@ -115,10 +125,10 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
             values[:] = body.numbers(columns[coordinate]) if coordinate in columns else 1
         body.free(columns.values())
 
-    people = body.labels(person) if person is not None else np.zeros(body.rows, int)
+    names, people = body.labels(person)
     if clock is None and people.any():
         raise JegalError("it lists several people, so it needs a column called time or frame")
-    runs = people if track is None else body.labels(track)
+    runs = people if track is None else body.labels(track)[1]
     timestamps = (
         np.arange(body.rows, dtype=float) if clock is None else body.timestamps(clock, runs)
     )
@@ -126,9 +136,8 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
         timestamps = timestamps / 1000
     tracks: tuple[StatedTrack, ...] = ()
     turns: tuple[StatedTurn, ...] = ()
-    if person is not None and track is not None:
-        roles = np.array([""] * body.rows if role is None else body.texts(role))
-        tracks, turns, people = _stated(timestamps, body.texts(person), body.texts(track), roles)
+    if track is not None:
+        tracks, turns, people = _stated(timestamps, names, people, runs, body.roles(role))
     timestamps, values, has_identities = _by_timestamp(
         timestamps, people, points.transpose(2, 0, 1)
     )
@@ -145,13 +154,17 @@ def read_keypoint_table(file: Location, recognise: Recogniser) -> Samples:
 
 
 def _stated(
-    timestamps: np.ndarray, people: list[str], tracks: list[str], roles: np.ndarray
+    timestamps: np.ndarray,
+    names: list[str],
+    people: np.ndarray,
+    tracks: np.ndarray,
+    roles: np.ndarray,
 ) -> tuple[tuple[StatedTrack, ...], tuple[StatedTurn, ...], np.ndarray]:
     """The tracks, turns and each row's column. A row without a person only marks its moment."""
     samples, rows_of = np.unique(timestamps, return_inverse=True)[1], defaultdict(list)
-    for row, key in enumerate(zip(people, tracks, strict=True)):
-        if key[0]:
-            rows_of[key].append(row)
+    for row, (person, run) in enumerate(zip(people.tolist(), tracks.tolist(), strict=True)):
+        if names[person]:
+            rows_of[names[person], run].append(row)
     numbered = {name: _NUMBERED_PERSON.fullmatch(name) for name, _ in rows_of}
     index = {name: int(match[1]) - 1 for name, match in numbered.items() if match}
     if len(set(index.values())) < len(numbered):  # the user has named them
@@ -173,13 +186,19 @@ def _stated(
     return tuple(stated), tuple(turns), columns
 
 
+def _check_quotes(text: str, header: _Header) -> None:
+    """Arrow lets a quote that is never closed swallow the rows below it."""
+    if '"' in text and any(line.count('"') % 2 for line in text.split("\n")):
+        deque(split_rows(text, header.delimiter, skip_lines=header.line), maxlen=0)
+
+
 def _find_header(top: str) -> _Header | None:
     for line, text in enumerate(top.split("\n", _LINES_ABOVE_HEADER)[:-1] or [top], start=1):
         delimiter = max(DELIMITERS, key=text.count)
         if text.count(delimiter) < 3:
             continue
         for _, titles in split_rows(text, delimiter, strict=False):
-            joints = _joint_columns(titles)
+            joints = {j: at for j, at in _joint_columns(titles).items() if {"x", "y"} <= at.keys()}
             # A manifest has face_x and face_y, and may have another such pair.
             if len(joints) > 3 or sum(map(bool, recognise(list(joints)))) > 1:
                 return _Header(line, delimiter, titles, joints)
@@ -201,7 +220,13 @@ def _joint_columns(titles: list[str]) -> dict[str, dict[str, int]]:
             continue
         joint = _UNIT.sub("", joint.strip(" _.-:"))
         joints[joint].setdefault(value if value in "xyz" else "c", place)
-    return {joint: columns for joint, columns in joints.items() if {"x", "y"} <= columns.keys()}
+    return joints
+
+
+def _half_joints(titles: list[str]) -> list[str]:
+    """The known joints that have an x or a y, but not both."""
+    halves = [j for j, at in _joint_columns(titles).items() if ("x" in at) != ("y" in at)]
+    return [joint for joint, known in zip(halves, recognise(halves), strict=True) if known]
 
 
 class _Body:
@@ -214,6 +239,7 @@ class _Body:
         header: _Header,
         used: set[int | None],
         clock: int | None,
+        person: int | None,
     ):
         self._header = header
         first_rows = list(islice(split_rows(top, header.delimiter, strict=False), 50))
@@ -238,7 +264,8 @@ class _Body:
         key = clock if clock is not None else int(wanted[0])
         # Files that were joined repeat their header.
         others = pa.array([*_SUMMARIES, header.titles[key].lower()])
-        keep &= ~pc.is_in(pc.utf8_lower(table[str(key)]), others).to_numpy()
+        for place in {key, person} - {None}:
+            keep &= ~pc.is_in(pc.utf8_lower(table[str(place)]), others).to_numpy()
         self._table = table if keep.all() else table.filter(keep)
         self._lines = header.line + 1 + np.flatnonzero(keep)
         self.rows = len(self._lines)
@@ -298,19 +325,35 @@ class _Body:
         self._table = self._table.drop_columns([str(place) for place in places])
         pa.default_memory_pool().release_unused()
 
-    def labels(self, place: int) -> np.ndarray:
-        """Each row's person as a number, in order of appearance."""
-        cells = pc.utf8_trim_whitespace(self._table[str(place)]).combine_chunks()
-        return cells.dictionary_encode().indices.to_numpy()
+    def labels(self, place: int | None) -> tuple[list[str], np.ndarray]:
+        """A column's distinct values in order of appearance, and each row's place among them.
 
-    def texts(self, place: int) -> list[str]:
-        cells = pc.utf8_trim_whitespace(self._table[str(place)])
-        return pc.if_else(pc.is_in(cells, pa.array(_EMPTY)), "", cells).to_pylist()
+        They are in lower case, with plain spaces. A missing one is empty.
+        """
+        if place is None:
+            return [""], np.zeros(self.rows, int)
+        cells = self._table[str(place)].combine_chunks().dictionary_encode()
+        typed = (" ".join(normalize("NFKC", cell).split()) for cell in cells.dictionary.to_pylist())
+        places: dict[str, int] = {}
+        found = [places.setdefault("" if t in _EMPTY else t.lower(), len(places)) for t in typed]
+        return list(places), np.array(found)[cells.indices.to_numpy()]
+
+    def roles(self, place: int | None) -> np.ndarray:
+        roles, rows = self.labels(place)
+        for number, role in enumerate(roles):
+            if role and role not in ROLES:
+                raise JegalError(
+                    f"row {self._lines[rows == number][0]}: role is {role[:40]!r}, "
+                    "but must be speaker, main or other"
+                )
+        return np.array(roles)[rows]
 
     def timestamps(self, place: int, people: np.ndarray) -> np.ndarray:
         timestamps, title = self.numbers(place, are_times=True), self._header.titles[place]
         if (untimed := ~np.isfinite(timestamps)).any():
-            raise JegalError(f"row {self._lines[untimed][0]}: {title} is not given")
+            raise JegalError(
+                f"row {self._lines[untimed][0]}: {title} is not given, or is no finite number"
+            )
         # Rows may be sorted in any way, but a clock that restarts means several recordings.
         restarts = np.flatnonzero((np.diff(timestamps) < -1) & (np.diff(people) == 0))
         if 0 < len(restarts) < self.rows / 20:

@@ -12,10 +12,9 @@ from jegal.keypoints import skeleton
 from jegal.keypoints.arrays import tracks_trailer
 from jegal.keypoints.layouts import MEDIAPIPE
 from jegal.keypoints.samples import MAX_PEOPLE, Span, StatedTrack, StatedTurn, in_free_columns
-from jegal.keypoints.table import MAIN, ROLE_COLUMN, SPEAKER, TRACK_COLUMN
+from jegal.keypoints.table import ROLE_COLUMN, ROLES, TRACK_COLUMN
 from jegal.media.clock import FRAME_RATE
 
-ROLES = ("other", MAIN, SPEAKER)
 _WRITTEN = np.delete(np.arange(skeleton.POINTS), skeleton.MOUTH)
 _VALUES = [
     f"{MEDIAPIPE[point]}_{value}" for point in _WRITTEN for value in ("x", "y", "confidence")

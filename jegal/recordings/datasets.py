@@ -79,7 +79,8 @@ def _pats_source(row: Row, downloads: _Downloads) -> Source:
 
 def _pats_stretch(row: Row) -> tuple[float | None, float | None]:
     # Times follow a date that means nothing, or "0 days".
-    times = {key: row.cells.get(f"{key}_time", "").rpartition(" ")[2] for key in ("start", "end")}
+    cells = {key: row.cells.get(f"{key}_time", "") for key in ("start", "end")}
+    times = {key: re.split("[ T]", cell)[-1] for key, cell in cells.items()}
     if any(time.count(":") != 2 for time in times.values()):
         raise row.error("start_time and end_time must end in hours:minutes:seconds")
     return read_stretch(replace(row, cells=times))
@@ -96,7 +97,9 @@ def avspeech_rows(text: str) -> PackedRows | None:
 
 
 def _is_heading(cells: list[str]) -> bool:
-    return sum(cell[:1].isdigit() for cell in cells) < 3
+    """A first row that has lost some of its numbers is no heading."""
+    numbers = sum(cell[:1].isdigit() for cell in cells)
+    return numbers < (1 if re.fullmatch(_YOUTUBE_ID, cells[0]) else 3)
 
 
 def read_avspeech(rows: PackedRows, listing: Location) -> Iterator[Source]:
@@ -110,8 +113,8 @@ def read_avspeech(rows: PackedRows, listing: Location) -> Iterator[Source]:
             if (match := _AVSPEECH_CLIP.fullmatch(name))
         }
         for row in rows:
-            recording, (start, end) = row.cells["id"], read_stretch(row)
-            if start is None or end is None or not re.fullmatch(_YOUTUBE_ID, recording):
+            recording, (start, end), face = row.cells["id"], read_stretch(row), read_face(row)
+            if start is None or end is None or not (face and re.fullmatch(_YOUTUBE_ID, recording)):
                 raise row.error("it needs a YouTube id, a start, an end, and the face's x and y")
             clip = downloads.video(clips.get((recording, round(start, 2), round(end, 2))))
             whole = None if clip else downloads.video(recording)
@@ -123,7 +126,7 @@ def read_avspeech(rows: PackedRows, listing: Location) -> Iterator[Source]:
                 split=split,
                 start=start if whole else None,
                 end=end if whole else None,
-                face=read_face(row),
+                face=face,
             )
             if (own := hash(source)) not in seen:
                 seen.add(own)

@@ -7,11 +7,11 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from numpy.lib import format as npy
 
 from jegal.background import concurrently
 from jegal.encoding import decode
-from jegal.errors import JegalError, as_storage_errors
+from jegal.errors import JegalError
+from jegal.keypoints.arrays import holds_points
 from jegal.keypoints.openpose import frame_files
 from jegal.keypoints.table import TABLE_SUFFIXES, is_keypoint_table
 from jegal.progress import counted
@@ -82,7 +82,7 @@ def with_kind(source: Source) -> Source:
     """Read the header of a .npy file, if it is not known to hold keypoints or features."""
     if not source.kind_unknown:
         return source
-    if _dimensions(file := main_file(source)) in (3, 4):
+    if holds_points(file := main_file(source)):
         return replace(source, keypoints=file, features=None, kind_unknown=False)
     return replace(source, kind_unknown=False)
 
@@ -117,17 +117,6 @@ def _source_of(file: Location) -> Source:
     if suffix(file) == ".npy":
         return with_kind(Source(name=file.name, features=file, kind_unknown=True))
     return Source(name=file.name, video=file)
-
-
-def _dimensions(array: Location) -> int | None:
-    """From the header alone. None for a damaged file, which preprocessing then rejects."""
-    try:
-        with as_storage_errors("read", array), array.open() as file:
-            major, _ = npy.read_magic(file)
-            read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-            return len(read_header(file)[0])
-    except (OSError, ValueError):
-        return None
 
 
 def _order(source: Source) -> tuple[object, ...]:

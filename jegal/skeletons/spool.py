@@ -13,8 +13,8 @@ from jegal.errors import JegalError
 from jegal.keypoints import skeleton
 from jegal.keypoints.activity import true_runs
 from jegal.keypoints.samples import Span, StatedTurn
-from jegal.keypoints.table import MAIN, SPEAKER
-from jegal.keypoints.writing import ROLES, Block
+from jegal.keypoints.table import MAIN, ROLES, SPEAKER
+from jegal.keypoints.writing import Block
 from jegal.media.clock import FRAME_RATE
 from jegal.recordings.recording import Recording
 from jegal.recordings.speakers import find_speakers, main_person

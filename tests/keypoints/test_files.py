@@ -27,6 +27,9 @@ TIMES = np.arange(100) / 25
 CLEAN = at_rate(25)
 TABLE = table(TIMES, CLEAN)
 HEADER, *ROWS = TABLE.splitlines()
+TRACKED = "\n".join(
+    [f"person,person_track,role,{HEADER}", *(f"person 1,1,speaker,{row}" for row in ROWS)]
+)
 
 
 def saved(folder, text, name="talk.csv", encoding="utf-8"):
@@ -111,7 +114,8 @@ def test_irregular_times_and_a_hole_in_them(tmp_path, seed):
 def test_a_table_of_several_people(tmp_path):
     other = table(TIMES, CLEAN + np.float32([500, 0, 0])).splitlines()[1:]
     rows = [f"ann,{row}" for row in ROWS] + [f"bo,{row}" for row in other[20:]]
-    people = everyone(saved(tmp_path, "\n".join([f"person,{HEADER}", *rows])))
+    total = "Total,20" + ",9000" * 18
+    people = everyone(saved(tmp_path, "\n".join([f"person,{HEADER}", *rows, total])))
     assert shows_the_arms(people[:, 0])
     assert people[:, 1, 11, 0].tolist() == [0] * 20 + [1200] * 80
 
@@ -127,12 +131,35 @@ def test_a_table_of_several_people(tmp_path):
         ("\n".join([HEADER, *np.repeat(ROWS, 2)]), "column called person"),
         (TABLE.replace("shoulder", "acromion"), "--layout"),
         (HEADER, "no rows"),
+        (TABLE + ROWS[-1].replace("3.96", "198"), "one frame at 198 s"),
+        (TABLE.replace("right_wrist", "left_wrist"), "two columns are called 'left_wrist_"),
+        (TABLE.replace("\n", ",\n").replace(",\n0.4,", ',"oh\n0.4,'), "row 11 opens a quote"),
+        (TRACKED.replace("speaker", "speeker"), "row 2: role is 'speeker'"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_an_unclear_table_gets_one_line(tmp_path, text, reason):
     with pytest.raises(JegalError, match=f"^talk.csv: .*{reason}"):
         opened(saved(tmp_path, text))
+
+
+def test_people_and_roles_as_a_spreadsheet_retypes_them(tmp_path):
+    text = TRACKED.replace("person 1,1,speaker", "Person\xa01,1,Speaker ", 3)
+    assert opened(saved(tmp_path, text)).turns == [(0, 0, 100, True)]
+
+
+def test_one_wrong_confidence_does_not_set_the_scale_of_the_others(tmp_path):
+    for scale in (1, 100):
+        points = CLEAN * [1, 1, scale]
+        points[5, 15, 2] *= 1000
+        assert whole(saved(tmp_path, table(TIMES, points), f"{scale}.csv"))[:, ARMS, 2].min() > 0.8
+
+
+def test_a_joint_that_would_be_lost_is_pointed_out(tmp_path, caplog):
+    names = saved(tmp_path, "left_elbow,left_elbow\nLWX,left_wrist\n", "names.txt")
+    opened(saved(tmp_path, TABLE.replace("right_wrist_y", "right_wrist_u")), layout=names)
+    assert "'LWX'" in caplog.messages[0]
+    assert "right_wrist is not read" in caplog.messages[1]
 
 
 def test_other_names_are_mapped_and_a_changed_file_is_read_again(tmp_path):
@@ -205,12 +232,27 @@ def test_a_bvh_file_that_is_cut_off_is_refused(tmp_path, length):
         opened(saved(tmp_path, bvh()[:length], "take.bvh"))
 
 
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (bvh()[bvh().index("Frame Time") :], "not a BVH file"),
+        (bvh().replace("Frames: 8", "Frames: 4"), "says Frames: 4, but has 8"),
+        (bvh().replace("OFFSET 5 50", "OFFSET nan 50"), "at line 8: 'OFFSET nan 50 0'"),
+        (bvh().replace("}\n", "", 1), "brace is not closed"),
+    ],
+    ids=range(4),
+)
+def test_a_damaged_bvh_file_gets_one_line(tmp_path, text, reason):
+    with pytest.raises(JegalError, match=reason):
+        opened(saved(tmp_path, text, "take.bvh"))
+
+
 def test_an_unknown_rig_is_read_with_a_mapping(tmp_path):
     file = saved(tmp_path, re.sub("Arm|Shoulder", "Bras", bvh()), "take.bvh")
     with pytest.raises(JegalError, match="--layout"):
         opened(file)
-    file = saved(tmp_path, bvh(("{S}", "a b c d e f g", "h")), "take.bvh")
-    lines = [f"{s}{ours}" for s in "LR" for ours in (f"b,{s}Shoulder", f"d,{s}Wrist")]
+    file = saved(tmp_path, bvh(("{S}", "a 腕 c 手首 e f g", "h")), "take.bvh")
+    lines = [f"{s}{ours}" for s in "LR" for ours in (f"腕,{s}Shoulder", f"手首,{s}Wrist")]
     read = whole(file, layout=saved(tmp_path, "\n".join(lines), "rig.txt"))[0]
     assert np.allclose(read[15] - read[11], [30, -25, 0], atol=1e-3)
 

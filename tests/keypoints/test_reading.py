@@ -41,7 +41,7 @@ def test_a_clean_array_is_read_bit_for_bit_but_for_its_mouth(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "mark", [[np.nan, 5, 1], [5, np.inf, 1], [5, 5, 0], [0, 0, 1], [5, 5, np.nan]]
+    "mark", [[np.nan, 5, 1], [5, np.inf, 1], [5, 5, 0], [0, 0, 1], [5, 5, np.nan], [3e38, 5, 1]]
 )
 def test_every_mark_of_a_missing_point_gives_zeros(mark):
     points, expected = CLEAN.copy(), CLEAN.copy()
@@ -260,6 +260,13 @@ def test_turning_round_is_no_cut():
     points = CLEAN.copy()
     points[..., 0] = 600 + (points[..., 0] - 600) * np.cos(np.linspace(0, 16, 100))[:, None]
     assert opened(points).cuts(0, 0, 100) == []
+
+
+def test_arrays_that_were_saved_into_one_file_are_not_read_as_the_first(tmp_path):
+    with (tmp_path / "talk.npy").open("wb") as file:
+        np.save(file, CLEAN[:50])
+        np.save(file, CLEAN[50:])
+    assert "goes on after its array of [50, 75, 3]" in refusal(tmp_path / "talk.npy")
 
 
 def test_a_long_array_is_never_held_in_memory(tmp_path):

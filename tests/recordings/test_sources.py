@@ -184,6 +184,9 @@ def test_the_order_of_rows_does_not_matter(tmp_path, seed):
         ("video,keypoints\na.mp4,a.npy\n", "row 2: it gives both video and keypoints"),
         ("video,text\na.mp4,well, yes\n", "row 2 has 3 cells"),
         ('video,text\na.mp4,"well\nb.mp4,yes\n', "row 2 opens a quote"),
+        ('video,text\na.mp4,"well, it is cut o', "row 2 opens a quote"),
+        ("aaaaaaaaaaa,1.5\nbbbbbbbbbbb,2,6,0.1,0.2\n", "row 1: it needs a YouTube id"),
+        ("aaaaaaaaaaa,1.5,4,0.25,0.5\nbbbbbbbbbbb,2,6", "row 2: it needs a YouTube id"),
         ("video,start\na.mp4,soon\n", "row 2: start is 'soon'"),
         ('video,start\na.mp4,"1,250"\n', "row 2: start is '1,250'.*1.250 or 1250"),
         ("video;start;end\na.mp4;0,5;1.250\n", "row 2: end is '1.250'.*1,250 or 1250"),
@@ -264,7 +267,7 @@ def test_pats_intervals_find_clips_or_whole_videos_and_drop_mirrored_copies(tmp_
         tmp_path,
         "dataset,end_time,interval_id,speaker,start_time,video_link\n"
         f"train,0 days 00:00:09,101,oliver,0 days 00:00:01,{link}\n"
-        f"dev,2019-09-26 00:01:09.5,102,oliver,2019-09-26 00:01:01,{link}\n"
+        f"dev,2019-09-26T00:01:09.5,102,oliver,2019-09-26 00:01:01,{link}\n"
         f"dev,2019-09-26 00:01:09.5,102|mirror,oliver|mirror,2019-09-26 00:01:01,{link}\n",
     )
     assert (clip.video.name, clip.start, clip.recording) == ("101.mp4", None, "aaaaaaaaaaa")
