@@ -1,4 +1,4 @@
-"""Tables as people type them and spreadsheets save them: manifests and CSV transcripts."""
+"""Tables as people type them and spreadsheets save them."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ from jegal.errors import JegalError
 from jegal.media.clock import MAX_SECONDS
 
 DELIMITERS = ",;\t|"
-_LINES_ABOVE_HEADER = 30
+LINES_ABOVE_HEADER = 30
 _PACKED_ROWS = 1000
 _BLOCK_CHARACTERS = 2**16
 # How R, pandas, databases and spreadsheets write an empty cell.
@@ -101,7 +101,7 @@ class PackedRows:
             if "." not in marks:
                 marks |= _decimal_marks({cell for _, cells in batch for cell in cells})
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        self._mark = "," if marks == {","} or (delimiter == ";" and not marks) else "."
+        self.decimal_mark = "," if marks == {","} or (delimiter == ";" and not marks) else "."
         if last and self._count > 2:
             self._count -= 1
             if not _is_total(self._row(*last), self):
@@ -120,7 +120,7 @@ class PackedRows:
     def _row(self, line: int, cells: list[str]) -> Row:
         named = dict(zip(self.keys, cells, strict=False))
         named.pop("", None)
-        return Row(line, named, self._mark)
+        return Row(line, named, self.decimal_mark)
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def read_long_table(
     mend: Callable[[list[str], list[str]], list[str]] | None = None,
 ) -> LongTable | None:
     """As `read_table`, for one that may have a million rows."""
-    top = "\n".join(text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER])
+    top = "\n".join(text.split("\n", LINES_ABOVE_HEADER)[:LINES_ABOVE_HEADER])
     found = [
         (-sum(map(bool, cells)), line, delimiter, cells)
         for delimiter in DELIMITERS
@@ -184,10 +184,6 @@ def read_long_table(
 
     named = {key: title for key, title in zip(keys, titles, strict=True) if key}
     return LongTable(named, PackedRows(keys, body(), delimiter), delimiter)
-
-
-def make_rows(keys: Sequence[str], body: list[tuple[int, list[str]]], delimiter: str) -> list[Row]:
-    return list(PackedRows(keys, body, delimiter))
 
 
 def _decimal_marks(cells: Iterable[str]) -> set[str]:

@@ -1,8 +1,10 @@
 """Open any source of keypoints or features as one `Motion` at 25 frames/s."""
 
 import logging
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +34,7 @@ from jegal.keypoints.options import (
     parse_up,
 )
 from jegal.keypoints.resampling import Resampler
-from jegal.keypoints.samples import Samples, StatedTurn
+from jegal.keypoints.samples import Samples, StatedTrack, StatedTurn
 from jegal.keypoints.table import TABLE_SUFFIXES, read_keypoint_table
 from jegal.media.clock import FRAME_RATE
 from jegal.storage import Location
@@ -56,7 +58,9 @@ class Motion:
         self.rate_stated = options.fps is not None or samples.times is not None
         self._values = samples.values
         self._bodies: Bodies | None = None
-        self._tracks = sorted(samples.tracks, key=lambda track: track.first)
+        self._tracks: list[list[StatedTrack]] = [[] for _ in range(self.people)]  # by column
+        for track in sorted(samples.tracks, key=attrgetter("first")):
+            self._tracks[track.column].append(track)
 
         is_plain_array = samples.coordinates is None and options.layout is None
         points = samples.values.shape[2]
@@ -107,9 +111,9 @@ class Motion:
     def person(self, column: int, frame: int) -> int:
         """Who is in a column, from 0. In a file that states its tracks, people may share one."""
         sample = self._clock.times.searchsorted((frame + 0.5) / FRAME_RATE)
-        own = [track for track in self._tracks if track.column == column]
-        begun = [track for track in own if track.first < sample] or own[:1]
-        return begun[-1].person if begun else column
+        own = self._tracks[column]
+        begun = bisect_left(own, sample, key=attrgetter("first"))
+        return own[max(begun - 1, 0)].person if own else column
 
     def _frames(self, first: int, stop: int) -> np.ndarray:
         if self._clock.changes_nothing:

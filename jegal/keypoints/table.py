@@ -30,7 +30,7 @@ from jegal.keypoints.samples import (
     in_free_columns,
 )
 from jegal.storage import Location
-from jegal.tables import DELIMITERS, Row, column_key, make_rows, split_rows
+from jegal.tables import DELIMITERS, LINES_ABOVE_HEADER, PackedRows, Row, column_key, split_rows
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,6 @@ TRACK_COLUMN = "person_track"  # beside `person`, it says where each track start
 ROLE_COLUMN, SPEAKER, MAIN = "role", "speaker", "main"
 ROLES = ("other", MAIN, SPEAKER)
 _TOP_BYTES = 2**17  # holds the header of MediaPipe Holistic's 2,172 columns, also in UTF-16
-_LINES_ABOVE_HEADER = 30
 _VALUE = r"x|y|z|c|v|p|conf|confidence|score|vis|visibility|likelihood|prob|probability"
 _UNIT = re.compile(r"[ _.]*[(\[].{0,12}[)\]]$|[ _.](?:px|mm|cm|m|pos|position)$", re.IGNORECASE)
 _SECONDS = re.compile(r"(?:time|time_?stamp|t)(?:_?(?:in_)?(?:s|secs?|seconds))?|secs?|seconds")
@@ -193,7 +192,7 @@ def _check_quotes(text: str, header: _Header) -> None:
 
 
 def _find_header(top: str) -> _Header | None:
-    for line, text in enumerate(top.split("\n", _LINES_ABOVE_HEADER)[:-1] or [top], start=1):
+    for line, text in enumerate(top.split("\n", LINES_ABOVE_HEADER)[:-1] or [top], start=1):
         delimiter = max(DELIMITERS, key=text.count)
         if text.count(delimiter) < 3:
             continue
@@ -245,7 +244,7 @@ class _Body:
         first_rows = list(islice(split_rows(top, header.delimiter, strict=False), 50))
         if not first_rows:
             raise JegalError("it has no rows below its header")
-        self._decimal_mark = make_rows([], first_rows, header.delimiter)[0].decimal_mark
+        self._decimal_mark = PackedRows([], first_rows, header.delimiter).decimal_mark
         names = [str(place) for place in range(len(header.titles))]
         if len(cells := first_rows[0][1]) == len(names) + 1:
             # R's write.table gives row names no title; other programs end each row with a comma.

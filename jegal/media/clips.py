@@ -10,6 +10,8 @@ from av.video.reformatter import VideoReformatter
 from jegal.media.clock import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME
 from jegal.media.container import open_media
 
+_AUDIO_BIT_RATE = 32_000
+
 SoundedFrame = tuple[np.ndarray, np.ndarray]  # uint8 RGB [H, W, 3], and the int16 sound under it
 
 
@@ -26,7 +28,7 @@ def write_clip(
     content: Iterable[SoundedFrame],
     max_side: int | None = None,
     crf: int = 20,
-    audio_bit_rate: int = 32_000,
+    audio_bit_rate: int = _AUDIO_BIT_RATE,
 ) -> int:
     """The size is the first frame's, or at most `max_side`. A higher `crf` gives a smaller file.
 
@@ -57,12 +59,14 @@ def write_clip(
     return written
 
 
-def write_sound(path: Path, blocks: Iterable[np.ndarray], bit_rate: int = 32_000) -> int:
+def write_sound(path: Path, blocks: Iterable[np.ndarray]) -> int:
     """int16 samples as AAC in an MP4. Returns the number of whole frames that they last."""
     written = 0
     with av.open(str(path), "w", "mp4", container_options={"movflags": "faststart"}) as container:
         options = {"aac_coder": "fast"}
-        audio = container.add_stream("aac", SAMPLE_RATE, options, layout="mono", bit_rate=bit_rate)
+        audio = container.add_stream(
+            "aac", SAMPLE_RATE, options, layout="mono", bit_rate=_AUDIO_BIT_RATE
+        )
         for samples in filter(len, blocks):
             sound = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
             sound.sample_rate, sound.pts = SAMPLE_RATE, written

@@ -19,6 +19,7 @@ def keypoint_tracks(motion: Motion, frames: range) -> Chunk:
     values = motion.read(start, frames.stop + _MAX_GAP_FRAMES + 1)
     frames = range(frames.start, max(frames.start, min(frames.stop, motion.frames)))
     tracks, covered = [], np.zeros(len(frames), bool)
+    nearby = [t for t in motion.turns if t.first < frames.stop and t.stop > frames.start]
     for index in range(motion.people):
         own = values[:, index]
         present = np.ones(len(own), bool) if motion.layout is None else own[..., 2].max(axis=1) > 0
@@ -28,7 +29,7 @@ def keypoint_tracks(motion: Motion, frames: range) -> Chunk:
             if first < stop:
                 covered[first - frames.start : stop - frames.start] = True
                 person = motion.person(index, first)
-                turns = (t for t in motion.turns if t.person == person and t.stop > first)
+                turns = (t for t in nearby if t.person == person and t.stop > first)
                 tracks.append(
                     PersonTrack(
                         person=person_label(person),

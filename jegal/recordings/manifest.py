@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from jegal.errors import JegalError
-from jegal.keypoints import options
-from jegal.recordings.file_index import FileIndex, with_size_and_date
+from jegal.recordings.file_index import FileIndex
+from jegal.recordings.options import PARSERS, parse_listed_layout
 from jegal.recordings.sidecars import families_of, look_up_sidecars
 from jegal.recordings.source import SPLITS, Source, main_file
 from jegal.storage import Location
@@ -27,8 +27,7 @@ MAIN_COLUMNS = ("video", "keypoints", "features")
 _FILE_COLUMNS = (*MAIN_COLUMNS, "audio", "transcript")
 _COLUMNS = {
     *_FILE_COLUMNS, "text", "speaker", "recording", "language", "split", "tier",
-    "start", "end", "face_x", "face_y", "fps", "layout", "frame_size", "coordinates", "up",
-    "channel",
+    "start", "end", "face_x", "face_y", *PARSERS,
 }  # fmt: skip
 _OTHER_NAMES = {
     "lang": "language",
@@ -232,19 +231,7 @@ def _name(row: Row, column: str) -> str | None:
 
 def _option_parsers(table: LongTable, folder: Location) -> dict[str, Callable[[str], Any]]:
     """For the columns that it has. Rows repeat their values, so each is parsed once."""
-
-    def parse_layout(cell: str) -> str | Location:
-        layout = options.parse_layout(cell, folder)
-        return with_size_and_date(layout) if isinstance(layout, Location) else layout
-
-    parsers: dict[str, Callable[[str], Any]] = {
-        "channel": options.parse_channel,
-        "fps": options.parse_fps,
-        "layout": parse_layout,
-        "frame_size": options.parse_frame_size,
-        "coordinates": options.parse_coordinates,
-        "up": options.parse_up,
-    }
+    parsers = PARSERS | {"layout": partial(parse_listed_layout, folder=folder)}
     return {key: lru_cache(1024)(parse) for key, parse in parsers.items() if key in table.titles}
 
 

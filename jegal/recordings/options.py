@@ -18,14 +18,21 @@ from jegal.recordings.file_index import with_size_and_date
 from jegal.recordings.source import Source
 from jegal.storage import Location
 
-_PARSERS: dict[str, Callable[[Any], Any]] = {
+
+def parse_listed_layout(value: str | Path, folder: Location | None = None) -> str | Location:
+    """Many sources share a file of joint names, so its size and date are looked up once."""
+    layout = parse_layout(value, folder)
+    return with_size_and_date(layout) if isinstance(layout, Location) else layout
+
+
+# For each option that is also a column of a manifest.
+PARSERS: dict[str, Callable[[Any], Any]] = {
     "fps": parse_fps,
-    "layout": parse_layout,
+    "layout": parse_listed_layout,
     "frame_size": parse_frame_size,
     "coordinates": parse_coordinates,
     "up": parse_up,
     "channel": parse_channel,
-    "cropped": bool,
 }
 
 
@@ -51,13 +58,12 @@ def with_options(sources: Iterable[Source], options: FormatOptions) -> list[Sour
 
 def iter_with_options(sources: Iterable[Source], options: FormatOptions) -> Iterator[Source]:
     """The lazy form of `with_options`. An option that suits no source is refused at the end."""
-    if unknown := options.keys() - _PARSERS.keys():
+    parsers: dict[str, Callable[[Any], Any]] = PARSERS | {"cropped": bool}
+    if unknown := options.keys() - parsers.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    given = {name: _PARSERS[name](value) for name, value in options.items() if value is not None}
+    given = {name: parsers[name](value) for name, value in options.items() if value is not None}
     if not given.get("cropped"):  # which must not change a source's key
         given.pop("cropped", None)
-    if isinstance(given.get("layout"), Location):
-        given["layout"] = with_size_and_date(given["layout"])
     of_video = given.keys() & {"channel", "cropped"}
     only_videos = True
     for source in sources:

@@ -61,33 +61,8 @@ def table(times, points, joints=ARMS, title="{joint}_{value}", clock="time"):
 
 
 # Where OpenPose's BODY_25 has MediaPipe's points. Its neck, mid-hip and small toes get the nose.
-BODY_25 = [
-    0,
-    0,
-    12,
-    14,
-    16,
-    11,
-    13,
-    15,
-    0,
-    24,
-    26,
-    28,
-    23,
-    25,
-    27,
-    5,
-    2,
-    8,
-    7,
-    31,
-    0,
-    29,
-    32,
-    0,
-    30,
-]
+BODY_25 = [0, 0, 12, 14, 16, 11, 13, 15, 0, 24, 26, 28, 23, 25, 27, 5, 2, 8, 7]
+BODY_25 += [31, 0, 29, 32, 0, 30]  # the feet
 
 
 def write_openpose(folder, frames, video="talk"):

@@ -90,7 +90,12 @@ def new_model(folder, corpus, text_encoder, encoders):
 
 @pytest.mark.parametrize(
     ("given", "encoders"),
-    [("talk.npy", None), ("talk.mp4", None), ("talk.mp4", "gestsync"), ("talk.mp4", "pretrained")],
+    [
+        ("talk.npy", None),
+        ("talk.mp4", None),
+        pytest.param("talk.mp4", "gestsync", marks=pytest.mark.slow),
+        pytest.param("talk.mp4", "pretrained", marks=pytest.mark.slow),
+    ],
 )
 def test_all_commands_agree(clip, text_encoder, cli, tmp_path, monkeypatch, given, encoders):
     monkeypatch.setenv("JEGAL_EXECUTOR", "process")
