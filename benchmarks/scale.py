@@ -128,7 +128,7 @@ def rerun(scratch: Path, count: int) -> None:
     add(0)
     subprocess.run([JEGAL, "preprocess", talks, "--out", root.path], check=True)
     ((tracks,), (catalogue,)) = (root / format.TRACKS).files(), (root / format.CATALOGUE).files()
-    template = format.read_table(catalogue)
+    template = format.read_table(catalogue, format.CATALOGUE_SCHEMA)
     (row,) = template.to_pylist()
     for number in range(1, count):
         add(number)

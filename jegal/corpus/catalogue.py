@@ -1,21 +1,23 @@
 """The catalogue: every stored source, with its tracks' words and addresses.
 
-It grows by one small file for each file of tracks, and a missing one is made again from its tracks.
+It grows by one small file for each file of tracks, and one that is missing or damaged is made
+again from its tracks.
 """
 
 import json
 import math
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from jegal.background import concurrently
 from jegal.corpus import format, format_1
 from jegal.corpus.lookup import first_rows
 from jegal.corpus.reading import read_description
+from jegal.errors import JegalError
 from jegal.media.clock import SAMPLES_PER_FRAME, to_frames
 from jegal.storage import Location
 
@@ -27,7 +29,7 @@ def read_catalogue(
 ) -> pa.Table:
     """A row for each stored source, whether or not it is still listed.
 
-    With `repair`, which needs the corpus's lock, a missing file of the catalogue is written.
+    With `repair`, which needs the corpus's lock, a file that had to be made again is stored.
     """
     columns = columns or format.CATALOGUE_SCHEMA.names
     is_format_1 = read_description(root)["format_version"] == 1
@@ -40,14 +42,16 @@ def read_catalogue(
         if is_format_1:
             return format_1.describe(tracks).select(columns)
         file = format.catalogue_file(root, format.name_of(tracks))
-        if format.name_of(tracks) in catalogued:
-            part = format.read_table(file, columns)
-        else:  # its writer was killed between the two
-            part = _describe_stored(tracks)
-            if repair:
-                format.write_table(file, part)
-        if int(part.schema.metadata[b"tracks_bytes"]) != tracks.info().size:
-            raise format.damaged(tracks)
+        if format.name_of(tracks) in catalogued:  # its writer may have been killed between the two
+            with suppress(JegalError), format.reading(file):
+                part = format.read_table(file, format.CATALOGUE_SCHEMA, columns)
+                if int(part.schema.metadata[b"tracks_bytes"]) == tracks.info().size:
+                    return part.select(columns).replace_schema_metadata()
+        with format.reading(tracks), tracks.local_copy() as path:
+            format.open_parquet(path).scan_contents()  # or damage would be catalogued as sound
+            part = describe(path, format.name_of(tracks))
+        if repair:
+            format.write_table(file, part)
         return part.select(columns).replace_schema_metadata()
 
     parts = concurrently(read, files, 1 if root.is_local else _REMOTE_READS)
@@ -59,19 +63,24 @@ def read_catalogue(
 
 def write_addresses(root: Location, tracks: pa.StructArray) -> None:
     """Where each of the catalogue's `tracks` is stored, in one file for readers to open."""
-    columns = {name: tracks.field(name) for name in ("source", "row", *format.ADDRESS)}
+    columns = {name: tracks.field(name) for name in format.ADDRESS_SCHEMA.names}
     format.write_table(root / format.ADDRESSES, pa.table(columns))
 
 
 def describe(tracks: Path, name: str) -> pa.Table:
     """The catalogue's rows for a local file of tracks, which is or will be stored as `name`."""
-    parquet = pq.ParquetFile(tracks)
-    footer, rows = parquet.metadata, parquet.read(list(format.SMALL_COLUMNS), use_threads=False)
+    parquet, size, small = (
+        format.open_parquet(tracks),
+        tracks.stat().st_size,
+        [*format.SMALL_COLUMNS],
+    )
+    rows = format.check_columns(parquet.read(small, use_threads=False), format.TRACK_SCHEMA, small)
+    footer, ends = parquet.metadata, format.chunk_bounds(parquet.metadata, size)[..., 1]
     leaves = [footer.schema.column(i).path.partition(".")[0] for i in range(footer.num_columns)]
     crops_bytes = json.loads(footer.metadata[b"crops_bytes"])
 
-    def offset(row_group: int, column: str, size: int | None) -> int | None:
-        return format.chunk_end(footer, row_group, leaves.index(column)) - size if size else None
+    def offset(row_group: int, column: str, length: int | None) -> int | None:
+        return int(ends[row_group, leaves.index(column)]) - length if length else None
 
     of_source: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for place, row in enumerate(rows.to_pylist()):
@@ -97,13 +106,5 @@ def describe(tracks: Path, name: str) -> pa.Table:
         }
         for key, (path, dropped) in json.loads(footer.metadata[b"sources"]).items()
     ]
-    schema = format.CATALOGUE_SCHEMA.with_metadata({"tracks_bytes": str(tracks.stat().st_size)})
+    schema = format.CATALOGUE_SCHEMA.with_metadata({"tracks_bytes": str(size)})
     return pa.Table.from_pylist(sources, schema)
-
-
-def _describe_stored(tracks: Location) -> pa.Table:
-    with tracks.local_copy() as path:
-        try:
-            return describe(path, format.name_of(tracks))
-        except (pa.ArrowInvalid, KeyError, TypeError) as error:  # cut short, or not jegal's
-            raise format.damaged(tracks) from error

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from jegal.background import concurrently
 from jegal.corpus import format
@@ -23,6 +22,7 @@ from jegal.storage import Location
 SCHEMA = pa.schema({"features": pa.binary(), "width": pa.int32()})
 FEATURE_TYPE = np.dtype("<f2")
 _GESTSYNC_WIDTH = 1024
+_MAX_HEADER_BYTES = 64  # of a chunk, before its values
 
 
 class StoredFeatures(NamedTuple):
@@ -34,7 +34,8 @@ class StoredFeatures(NamedTuple):
 class _Part(NamedTuple):
     file: Location
     row_groups: np.ndarray  # of the tracks' file, ascending
-    ends: np.ndarray  # the byte after each one's features, or 0 if it has none
+    bounds: np.ndarray  # [N, 2], the bytes of each one's chunk, whose last are its features
+    absent: set[int]  # the places of those that lack what the encoder reads
     width: int
 
 
@@ -42,7 +43,7 @@ class FeatureFiles:
     """Finds tracks' features. The folder is listed once, and each footer is read once."""
 
     def __init__(self, root: Location, encoder: str) -> None:
-        self._folder = root / f"features/{encoder}"
+        self._folder = root / format.FEATURES / encoder
         self._files: dict[str, list[Location]] = defaultdict(list)
         for file in format.parquet_files(self._folder):
             self._files[file.name.partition(".")[0]].append(file)
@@ -64,8 +65,11 @@ class FeatureFiles:
         for part in self._parts_of(track.address.file):
             place = part.row_groups.searchsorted(wanted)
             if place < len(part.row_groups) and part.row_groups[place] == wanted:
-                size, end = track.frames * part.width * FEATURE_TYPE.itemsize, int(part.ends[place])
-                return StoredFeatures(part.file, end - size, part.width) if end else None
+                (first, end), absent = part.bounds[place].tolist(), place in part.absent
+                size = 0 if absent else track.frames * part.width * FEATURE_TYPE.itemsize
+                if not 0 < end - first - size <= _MAX_HEADER_BYTES:
+                    raise format.damaged(part.file)
+                return None if absent else StoredFeatures(part.file, end - size, part.width)
         return None
 
     def _parts_of(self, name: str) -> list[_Part]:
@@ -88,10 +92,10 @@ def write_features(
     """Store the features [T, D] of tracks of one file, which come in the order of that file."""
     name, groups = tracks[0].address.file, json.dumps([t.address.row_group for t in tracks])
     if name != tracks[0].source:  # in format 1 a file is one source, which is encoded whole
-        name += f".{hashlib.sha256(groups.encode()).hexdigest()[:8]}"
+        name += f".{_part_name(groups.encode())}"
     width, absent = 0, []
     with (
-        (root / f"features/{encoder}/{name}.parquet").writing() as path,
+        (root / f"{format.FEATURES}/{encoder}/{name}.parquet").writing() as path,
         format.row_writer(path, SCHEMA) as writer,
     ):
         for place, (track, values) in enumerate(zip(tracks, features, strict=True)):
@@ -107,12 +111,17 @@ def write_features(
         writer.add_key_value_metadata(stated)
 
 
+def _part_name(row_groups: bytes) -> str:
+    return hashlib.sha256(row_groups).hexdigest()[:8]
+
+
 def _read_part(file: Location) -> _Part:
-    with format.opened(file) as stream:
-        parquet = pq.ParquetFile(stream)
-        footer, stated = parquet.metadata, parquet.metadata.metadata or {}
-        groups, width, absent = list(range(footer.num_row_groups)), _GESTSYNC_WIDTH, []
-        if b"width" in stated:
+    with format.reading(file), file.open() as stream:
+        parquet = format.open_parquet(stream)
+        bounds = format.chunk_bounds(parquet.metadata, stream.size())[:, 0]
+        stated, part = parquet.metadata.metadata or {}, format.name_of(file).partition(".")[2]
+        groups, width, absent = list(range(len(bounds))), _GESTSYNC_WIDTH, []
+        if part or b"width" in stated:
             groups, width, absent = (
                 json.loads(stated[k]) for k in (b"row_groups", b"width", b"absent")
             )
@@ -122,6 +131,6 @@ def _read_part(file: Location) -> _Part:
                 pc.max(widths).as_py() or 0,
                 pc.indices_nonzero(widths.is_null()).to_pylist(),
             )
-    ends = np.array([format.chunk_end(footer, place, 0) for place in range(len(groups))], np.int64)
-    ends[absent] = 0
-    return _Part(file, np.array(groups, np.int32), ends, width)
+        if len(groups) != len(bounds) or (part and part != _part_name(stated[b"row_groups"])):
+            raise format.damaged(file)
+        return _Part(file, np.array(groups, np.int32), bounds.copy(), set(absent), int(width))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jegal.errors import JegalError
+from jegal.errors import JegalError, as_storage_errors
 from jegal.storage import Location
 
 FORMAT_VERSION = 2
@@ -20,6 +21,7 @@ SOURCES = "sources.parquet"
 ADDRESSES = "addresses.parquet"
 TRACKS = "tracks"
 CATALOGUE = "catalogue"
+FEATURES = "features"
 
 WORD = pa.struct({"text": pa.string(), "start": pa.float64(), "end": pa.float64()})
 DROPPED = pa.struct({"start": pa.float64(), "end": pa.float64(), "reason": pa.string()})
@@ -53,6 +55,7 @@ ADDRESS = {
     "crops_bytes": pa.int64(),
 }
 INDEX_SCHEMA = pa.schema(SMALL_COLUMNS | LABELS)
+ADDRESS_SCHEMA = pa.schema({"source": pa.string(), "row": pa.int32()} | ADDRESS)
 TRACK_SCHEMA = pa.schema(
     {
         **SMALL_COLUMNS,
@@ -102,7 +105,7 @@ def parquet_files(folder: Location) -> list[Location]:
     return [file for file in folder.files() if file.name.endswith(".parquet")]
 
 
-def row_writer(path: Any, schema: pa.Schema, **options: Any) -> pq.ParquetWriter:
+def row_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     """For files of large rows. Each write is a row group, whose values can be read as bytes."""
     # Without compression and in one page, a column's values are the last bytes of its chunk.
     return pq.ParquetWriter(
@@ -112,37 +115,86 @@ def row_writer(path: Any, schema: pa.Schema, **options: Any) -> pq.ParquetWriter
         use_dictionary=False,
         write_statistics=False,
         data_page_size=2**31 - 1,
-        **options,
+        write_page_checksum=True,
     )
 
 
-def chunk_end(footer: pq.FileMetaData, row_group: int, column: int) -> int:
-    """The byte after a column's last value, in a file of `row_writer`."""
-    chunk = footer.row_group(row_group).column(column)
-    return chunk.data_page_offset + chunk.total_compressed_size
+def chunk_bounds(footer: pq.FileMetaData, file_bytes: int) -> np.ndarray:
+    """[row groups, columns, 2]: each chunk's first byte and its end, in a file of `row_writer`.
+
+    A footer has no checksum, so this refuses one whose chunks overlap or do not fit in the file.
+    """
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    chunks = (group.column(column) for group in groups for column in range(footer.num_columns))
+    stated = [
+        (c.data_page_offset, c.total_compressed_size, c.total_uncompressed_size) for c in chunks
+    ]
+    first, size, plain_size = np.array(stated, np.int64).reshape(-1, 3).T
+    bounds = np.stack([first, first + size], axis=1)
+    # The file starts with 4 bytes of its own, and has 8 after its footer.
+    edges = [4, *bounds.ravel(), file_bytes - footer.serialized_size - 8]
+    if (size != plain_size).any() or (np.diff(edges) < 0).any():
+        raise ValueError("the footer does not describe the file")
+    return bounds.reshape(-1, footer.num_columns, 2)
 
 
 def damaged(file: Location) -> JegalError:
-    return JegalError(f"{file} is damaged: delete it and preprocess again")
+    return JegalError(f"{file} is damaged: delete it, and {_remedy(file)}")
+
+
+def missing(file: Location) -> JegalError:
+    return JegalError(f"{file} is missing: {_remedy(file)}")
+
+
+def _remedy(file: Location) -> str:
+    if file.parent.parent.name == FEATURES:
+        return "run the command again"
+    return "preprocess each of the corpus's folders and manifests again"
 
 
 @contextmanager
-def opened(file: Location) -> Iterator[pa.NativeFile]:
-    with file.open() as stream:
-        try:
-            yield stream
-        except pa.ArrowInvalid as error:
-            raise damaged(file) from error
-
-
-def read_table(file: Location, columns: list[str] | None = None) -> pa.Table:
-    content = file.path if file.is_local else pa.BufferReader(file.read_bytes())  # one request
+def reading(file: Location) -> Iterator[None]:
+    """Within the block, a failure to find or understand `file` becomes one line that names it."""
     try:
-        return pq.ParquetFile(content).read(columns, use_threads=False)
-    except pa.ArrowInvalid as error:
+        with as_storage_errors("read", file):
+            yield
+    except FileNotFoundError as error:
+        raise missing(file) from error
+    except (JegalError, MemoryError):
+        raise
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        if getattr(error, "errno", None):  # the system's refusal; Arrow's own OSErrors have none
+            raise
         raise damaged(file) from error
 
 
+def open_parquet(content: Any, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
+    return pq.ParquetFile(content, metadata=footer, page_checksum_verification=True)
+
+
+def check_columns(table: pa.Table, schema: pa.Schema, columns: list[str]) -> pa.Table:
+    """`table`, if it is sound and has these columns of `schema`. For use within `reading`."""
+    table.validate(full=True)
+    if any(table.field(name) != schema.field(name) for name in columns):
+        raise ValueError("a column has another type")
+    return table
+
+
+def read_table(file: Location, schema: pa.Schema, columns: list[str] | None = None) -> pa.Table:
+    columns = columns or schema.names
+    with reading(file):
+        content = file.path if file.is_local else pa.BufferReader(file.read_bytes())  # one request
+        parquet = open_parquet(content)
+        table = parquet.read(columns, use_threads=False)
+        if len(table) != parquet.metadata.num_rows:
+            raise damaged(file)
+        return check_columns(table, schema, columns)
+
+
+def table_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True)
+
+
 def write_table(file: Location, table: pa.Table) -> None:
-    with file.writing() as path:
-        pq.write_table(table, path, compression="zstd")
+    with file.writing() as path, table_writer(path, table.schema) as writer:
+        writer.write_table(table)

@@ -11,7 +11,6 @@ from itertools import compress
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from jegal.background import concurrently
 from jegal.corpus import format
@@ -53,13 +52,14 @@ def _move(folder: Location, target: Location, keys: pa.ChunkedArray) -> None:
 
 def describe(file: Location) -> pa.Table:
     """What the catalogue would hold about this file."""
-    with format.opened(file) as stream:
-        parquet = pq.ParquetFile(stream)
-        tracks = with_addresses(parquet.read(list(format.SMALL_COLUMNS))).to_pylist()
-    source = {
-        "source": format.name_of(file),
-        "fingerprint": tracks[0]["fingerprint"] if tracks else None,
-        "dropped": list(map(tuple, json.loads(parquet.metadata.metadata[b"dropped"]))),
-        "tracks": tracks,
-    }
-    return pa.Table.from_pylist([source], format.CATALOGUE_SCHEMA)
+    columns = list(format.SMALL_COLUMNS)
+    with format.reading(file), file.open() as stream:
+        parquet = format.open_parquet(stream)
+        rows = format.check_columns(parquet.read(columns), format.TRACK_SCHEMA, columns)
+        source = {
+            "source": format.name_of(file),
+            "fingerprint": rows["fingerprint"][0].as_py() if len(rows) else None,
+            "dropped": list(map(tuple, json.loads(parquet.metadata.metadata[b"dropped"]))),
+            "tracks": with_addresses(rows).to_pylist(),
+        }
+        return pa.Table.from_pylist([source], format.CATALOGUE_SCHEMA)

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from jegal.corpus import format, format_1
 from jegal.corpus.catalogue import read_catalogue, write_addresses
@@ -71,7 +70,7 @@ def write_index(
     with (
         moving_files,
         (root / format.INDEX).writing() as path,
-        pq.ParquetWriter(path, schema, compression="zstd") as writer,
+        format.table_writer(path, schema) as writer,
     ):
         for first in range(0, len(order), _ROWS_AT_ONCE):
             rows = pa.Table.from_struct_array(tracks.take(order[first : first + _ROWS_AT_ONCE]))
@@ -90,6 +89,7 @@ def _sources(entries: pa.Table, catalogue: pa.Table, failures: Mapping[str, str]
     reasons = dict(failures) | {
         row["source"]: max(row["dropped"], key=lambda part: part["end"] - part["start"])["reason"]
         for row in empty.to_pylist()
+        if row["dropped"]
     }
     failed = pc.index_in(entries["source"], pa.array(reasons, pa.string()))
     reason = pc.coalesce(entries["reason"], pa.array(reasons.values(), pa.string()).take(failed))

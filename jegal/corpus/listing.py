@@ -54,9 +54,7 @@ class Matcher:
         self.earlier = ENTRY_SCHEMA.empty_table()  # what the corpus listed after its last run
         stored = format.CATALOGUE_SCHEMA.empty_table()
         if (root / format.SOURCES).exists():
-            self.earlier = format.read_table(
-                root / format.SOURCES, ENTRY_SCHEMA.names
-            ).combine_chunks()
+            self.earlier = format.read_table(root / format.SOURCES, ENTRY_SCHEMA).combine_chunks()
         if (root / format.DESCRIPTION).exists():
             stored = read_catalogue(root, ["source", "path", "fingerprint"])
         self._by_key, self._by_place = Lookup(self.earlier, "source"), Lookup(self.earlier, "place")

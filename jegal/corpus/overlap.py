@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jegal.background import concurrently
+from jegal.corpus import format
 from jegal.corpus.identity import WHOLE_FILE, content_of, file_fingerprint
 from jegal.media.clock import to_frames
 
@@ -102,10 +103,11 @@ def _missing_contents(corpus: "Corpus", rows: pa.Table) -> dict[str, str]:
         return {}
     sources = sources.filter(pc.is_in(sources["source"], pc.unique(short)))
     paths = {}
-    for key, place in zip(*sources.to_pydict().values(), strict=True):
-        path, start, end, _, face = json.loads(place)
-        if (start, end, face) != WHOLE_FILE:
-            paths[key] = path
+    with format.reading(corpus.root / format.SOURCES):
+        for key, place in zip(*sources.to_pydict().values(), strict=True):
+            path, start, end, _, face = json.loads(place)
+            if (start, end, face) != WHOLE_FILE:
+                paths[key] = path
     files = sorted(set(paths.values()))
     read = dict(zip(files, concurrently(file_fingerprint, files), strict=True))
     # The path stands in for a file that has gone, so that its parts still match each other.

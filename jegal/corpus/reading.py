@@ -22,6 +22,7 @@ from jegal.storage import Location
 
 CROPS = "crops"  # given instead of an encoder's key, to read the crops themselves
 _ROWS_AT_ONCE = 8192
+_DAY = 24 * 3600
 
 
 def read_description(root: Location) -> dict[str, Any]:
@@ -33,10 +34,16 @@ def read_description(root: Location) -> dict[str, Any]:
         version = int(description["format_version"])
         if version <= format.FORMAT_VERSION:
             PreprocessSettings(**description["settings"]["preprocess"])
+            # No release stores another layout, and a misspelt joint would pass for an absent one.
+            layout = tuple(description.get("layout") or ())
+            if version < 1 or layout != implied_by(len(layout)):
+                raise ValueError("no jegal wrote this")
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise JegalError(f"{root / format.DESCRIPTION} is damaged, or not jegal's") from error
     if version > format.FORMAT_VERSION:
-        raise JegalError(f"{root} has corpus format {version}: upgrade jegal to open it")
+        raise JegalError(
+            f"{root / format.DESCRIPTION} has corpus format {version}: upgrade jegal to open it"
+        )
     return description
 
 
@@ -57,22 +64,30 @@ class Corpus:
         self.settings = PreprocessSettings(**description["settings"]["preprocess"])
         self.format_version = int(description["format_version"])
         if not (self.root / format.SOURCES).exists():
-            raise JegalError(f"{self.root} is unfinished: run its `jegal preprocess` command again")
-        self.index = format.read_table(self.root / format.INDEX)
-        self.split_by = self.index.schema.metadata[b"split_by"].decode()
+            raise self._unfinished(f"it has no {format.SOURCES}")
+        self.index = format.read_table(self.root / format.INDEX, format.INDEX_SCHEMA)
+        with format.reading(self.root / format.INDEX):
+            self.split_by = self.index.schema.metadata[b"split_by"].decode()
+            seconds = self.index["end"].to_numpy() - self.index["start"].to_numpy()
+            if not ((seconds >= 0) & (seconds < _DAY)).all():  # an older index has no checksums
+                raise ValueError("no track has this length")
         self._identities: dict[str, str] = {}
         self._tracks: dict[str, Tracks] = {}
 
     def sources(self) -> list[dict[str, Any]]:
-        return format.read_table(self.root / format.SOURCES).to_pylist()
+        return self.source_table().to_pylist()
+
+    def source_table(self, *columns: str) -> pa.Table:
+        """These columns, or all, with a row for each listed source."""
+        return format.read_table(self.root / format.SOURCES, format.SOURCE_SCHEMA, [*columns])
 
     def source_column(self, name: str) -> pa.ChunkedArray:
-        return format.read_table(self.root / format.SOURCES, [name])[name]
+        return self.source_table(name)[name]
 
     @cached_property
     def partial_sources(self) -> pa.Table:
         """The `source` and `place` of those that name a stretch, a tier or a face of their file."""
-        sources = format.read_table(self.root / format.SOURCES, ["source", "place"])
+        sources = self.source_table("source", "place")
         return sources.filter(
             pc.invert(pc.ends_with(sources["place"], ", null, null, null, null]"))
         )
@@ -142,14 +157,17 @@ class Corpus:
     def _with_addresses(self, rows: pa.Table) -> pa.Table:
         if self.format_version == 1:
             return format_1.with_addresses(rows)
-        addresses = format.read_table(self.root / format.ADDRESSES)
+        addresses = format.read_table(self.root / format.ADDRESSES, format.ADDRESS_SCHEMA)
         # A source's tracks follow each other there, in the order of their `row`.
         places = pc.add(pc.index_in(rows["source"], addresses["source"]), rows["row"])
         if places.null_count:
-            raise JegalError(f"{self.root} is unfinished: run its `jegal preprocess` command again")
+            raise self._unfinished(f"{format.ADDRESSES} does not match {format.INDEX}")
         for name in format.ADDRESS:
             rows = rows.append_column(name, addresses[name].take(places))
         return rows
+
+    def _unfinished(self, cause: str) -> JegalError:
+        return JegalError(f"{self.root} is unfinished, as {cause}: preprocess its sources again")
 
 
 def _json_pieces(settings: PreprocessSettings, rows: pa.Table) -> Iterator[str]:

@@ -72,4 +72,5 @@ def _write(root: Location, kind: str, notes: pa.Table) -> None:
 def _read(root: Location, kind: str) -> pa.Table:
     files = [file for file in staged_files(root) if file.parent.name == kind]
     whole = [file for file in files if file.name.endswith(".parquet")]
-    return pa.concat_tables([_NOTE_SCHEMA.empty_table(), *concurrently(format.read_table, whole)])
+    tables = concurrently(lambda file: format.read_table(file, _NOTE_SCHEMA), whole)
+    return pa.concat_tables([_NOTE_SCHEMA.empty_table(), *tables])

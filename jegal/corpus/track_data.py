@@ -87,11 +87,12 @@ class TrackReader:
         if audio and track.has_audio:
             wanted["audio"] = address.audio_offset, SAMPLES_PER_FRAME, format.AUDIO_TYPE
         columns = [_Column(at or 0, count * kind.itemsize) for at, count, kind in wanted.values()]
-        contents: Sequence[Any]
+        contents: list[Any]
         if address.motion_offset is None:
-            stored = (self._whole_column(track, name) for name in wanted)
-            ranges = (column.range_of(frames) for column in columns)
-            contents = [data[at : at + n] for data, (at, n) in zip(stored, ranges, strict=True)]
+            contents = []
+            for name, column in zip(wanted, columns, strict=True):
+                at, length = column.range_of(frames)
+                contents.append(self._whole_column(track, name, column.frame_bytes)[at:][:length])
         else:
             contents = self._frames(self._tracks_file(address.file), columns, frames, track.frames)
         arrays = {
@@ -126,15 +127,22 @@ class TrackReader:
     def row(self, track: Track, columns: list[str]) -> dict[str, pa.Scalar]:
         """Whole columns, found through the file's footer, which is slower."""
         file = self._tracks_file(track.address.file)
-        with format.opened(file) as stream:
-            parquet = pq.ParquetFile(stream, metadata=_footer(file, stream.size()))
+        with format.reading(file), file.open() as stream:
+            parquet = format.open_parquet(stream, _footer(file, stream.size()))
             table = parquet.read_row_group(track.address.row_group, columns, use_threads=False)
-        return {name: table[name][0] for name in columns}
+            format.check_columns(table, format.TRACK_SCHEMA, columns)
+            return {name: table[name][0] for name in columns}
 
-    def _read_column(self, track: Track, name: str) -> memoryview:
-        value = self.row(track, [name])[name]
-        values = value.values.to_numpy() if name == "motion" else value.as_buffer()
-        return memoryview(values).cast("B")
+    def _read_column(self, track: Track, name: str, frame_bytes: int) -> memoryview:
+        file = self._tracks_file(track.address.file)
+        if not (value := self.row(track, [name])[name]).is_valid:
+            raise format.damaged(file)
+        values = (
+            value.values.to_numpy(zero_copy_only=False) if name == "motion" else value.as_buffer()
+        )
+        if len(content := memoryview(values).cast("B")) != track.frames * frame_bytes:
+            raise format.damaged(file)
+        return content
 
     def _frames(
         self, file: Location, columns: list[_Column], frames: range, track_frames: int
@@ -155,7 +163,10 @@ class TrackReader:
         return self._read(file, [column.range_of(frames) for column in columns])
 
     def _read(self, file: Location, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-        contents = file.read_ranges(ranges) if ranges else []
+        try:
+            contents = file.read_ranges(ranges) if ranges else []
+        except FileNotFoundError as error:
+            raise format.missing(file) from error
         if any(len(data) != length for data, (_, length) in zip(contents, ranges, strict=True)):
             raise format.damaged(file)
         return contents

@@ -38,7 +38,8 @@ def check_target(root: Location) -> None:
     if root.is_folder() and (root / format.DESCRIPTION).exists():
         read_description(root)  # another program's file may have this name
     elif root.exists() and (not root.is_folder() or _visible_files(root)):
-        raise JegalError(f"{root} exists and is not a corpus: choose a new or empty folder")
+        cause = f"it has no {format.DESCRIPTION}" if root.is_folder() else "it is a file"
+        raise JegalError(f"{root} is not a corpus, as {cause}: choose a new or empty folder")
 
 
 def open_for_writing(root: Location, settings: PreprocessSettings) -> None:
@@ -81,7 +82,8 @@ def stored_layout(root: Location) -> Layout:
         return tuple(layout)
     # An older corpus names none. It may be unfinished, so its tracks are read and not its index.
     for file in format.parquet_files(root / format.TRACKS):
-        if shapes := format.read_table(file, ["motion_shape"])["motion_shape"].to_pylist():
+        table = format.read_table(file, format.TRACK_SCHEMA, ["motion_shape"])
+        if shapes := table["motion_shape"].to_pylist():
             return layout_of(root, shapes[0]) or layouts.MEDIAPIPE
     return layouts.MEDIAPIPE
 
@@ -160,18 +162,19 @@ def write_tracks(file: Location, contents: Contents) -> None:
 
 def read_contents(file: Location) -> Contents:
     """What `write_tracks` was given."""
-    with file.local_copy() as path, format.opened(Location.of(path)) as stream:
-        parquet = pq.ParquetFile(stream)
+    with format.reading(file), file.local_copy() as path, format.open_parquet(path) as parquet:
         yield from map(Dropped._make, json.loads(parquet.metadata.metadata[b"dropped"]))
-        for row_group in range(parquet.num_row_groups):
-            yield read_row(parquet, row_group)
+        yield from read_rows(file, parquet, range(parquet.num_row_groups))
 
 
-def read_row(parquet: pq.ParquetFile, row_group: int) -> dict[str, Any]:
-    """A stored track, as it can be written again."""
-    table = parquet.read_row_group(row_group, use_threads=False)
-    motion = table["motion"][0].values.to_numpy()
-    return table.drop_columns("motion").to_pylist()[0] | {"motion": motion}
+def read_rows(file: Location, parquet: pq.ParquetFile, row_groups: Iterable[int]) -> Contents:
+    """Stored tracks of the opened `file`, as they can be written again."""
+    with format.reading(file):
+        for row_group in row_groups:
+            table = parquet.read_row_group(row_group, use_threads=False)
+            format.check_columns(table, format.TRACK_SCHEMA, format.TRACK_SCHEMA.names)
+            motion = table["motion"][0].values.to_numpy()
+            yield table.drop_columns("motion").to_pylist()[0] | {"motion": motion}
 
 
 def _write_rows(

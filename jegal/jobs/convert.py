@@ -2,14 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from jegal.background import concurrently
 from jegal.corpus import format
@@ -23,7 +21,7 @@ from jegal.corpus.writing import (
     Dropped,
     TrackWriter,
     check_target,
-    read_row,
+    read_rows,
     remove_partial_files,
     stored_layout,
 )
@@ -70,8 +68,8 @@ def convert(corpus: Corpus, target: Location) -> Converted:
         write_addresses(target, pc.list_flatten(tracks).combine_chunks())
         format.write_table(target / format.INDEX, corpus.index)
         copy_folder(corpus.root / "backbones", target / "backbones")
-        format.write_table(target / format.SOURCES, format.read_table(corpus.root / format.SOURCES))
-        for encoder in {file.parent.name for file in (corpus.root / "features").files()}:
+        format.write_table(target / format.SOURCES, corpus.source_table())
+        for encoder in {file.parent.name for file in (corpus.root / format.FEATURES).files()}:
             files = list(_uncopied_features(corpus, Corpus(target), encoder))
             copy = partial(_copy_features, TrackReader(corpus.root), target, encoder)
             _run("Copying features", copy, files, corpus, target)
@@ -99,7 +97,7 @@ def _run(
 
 
 def _uncopied(corpus: Corpus, target: Location) -> Iterator[_Stored]:
-    listed = format.read_table(corpus.root / format.SOURCES, ["source"])["source"]
+    listed = corpus.source_column("source")
     catalogue, copied = read_catalogue(corpus.root), read_catalogue(target, ["source"])["source"]
     keys = catalogue["source"]
     if not pc.all(pc.is_in(corpus.index["source"], keys), min_count=0).as_py():
@@ -123,12 +121,15 @@ def _copy_sources(root: Location, target: Location, group: Group[_Stored]) -> No
     files = {s.file: format.tracks_file(root, s.file) for s in sources if s.file}
     with prefetched(files.values()), TrackWriter(target) as writer:
         for name, neighbours in groupby(sources, lambda source: source.file):
-            with ExitStack() as stack:
-                if name:
-                    path = stack.enter_context(files[name].local_copy())
-                    parquet = stack.enter_context(pq.ParquetFile(path))
+            if name is None:
                 for source in neighbours:
-                    rows = (read_row(parquet, place) for place in source.row_groups)
+                    writer.add(source.key, source.path, source.dropped)
+                continue
+            with files[name].local_copy() as path:
+                with format.reading(files[name]):
+                    parquet = format.open_parquet(path)
+                for source in neighbours:
+                    rows = read_rows(files[name], parquet, source.row_groups)
                     writer.add(source.key, source.path, chain(source.dropped, rows))
 
 

@@ -107,7 +107,9 @@ def report(result: Preprocessed) -> None:
         raise error
     warn_rejected(*result.rejected[:_LISTED_REJECTIONS])
     counts = result.processed, result.skipped, len(result.rejected)
-    index = format.read_table(Location(result.corpus) / format.INDEX, ["speaker", "split"])
+    index = format.read_table(
+        Location(result.corpus) / format.INDEX, format.INDEX_SCHEMA, ["speaker", "split"]
+    )
     rule = explain_splits(result.split_by, straddling_speakers(index))
     log.info("Processed %d, skipped %d as already done, rejected %d. %s", *counts, rule)
 

@@ -104,9 +104,10 @@ def test_a_crash_a_hang_or_a_kill_costs_one_item_and_a_warning_comes_once(
 ):
     monkeypatch.setattr(executor, "_TIMEOUT_SECONDS", 0)
     items = ["hang", "note", "crash", "note", "memory", "bad", "fine"]
-    results = dict(execute(work(items, seconds=[0.2] + [40] * 6)))
+    limit = 4 if os.environ["JEGAL_EXECUTOR"] == "ray" else 1  # beyond Ray's own
+    results = dict(execute(work(items, seconds=[limit / 20] + [40] * 6)))
     assert {item: r.reason for item, r in results.items() if isinstance(r, Failure)} == {
-        "hang": "its worker was stopped after 4 s without an answer",
+        "hang": f"its worker was stopped after {limit} s without an answer",
         "crash": "its worker crashed (Segmentation fault)",
         "memory": "its worker was killed, most likely for lack of memory",
         "bad": "a true reason",

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from jegal.corpus.format import parquet_files, read_table
+from jegal.corpus.format import TRACK_SCHEMA, parquet_files, read_table
 from jegal.corpus.reading import Corpus
 from jegal.corpus.track_data import TrackReader
 from jegal.storage import Location
@@ -46,7 +46,7 @@ def contents(root):
 
 def stored_count(root):
     files = parquet_files(Location.of(root) / "tracks")
-    tables = (read_table(file, ["source"]) for file in files)
+    tables = (read_table(file, TRACK_SCHEMA, ["source"]) for file in files)
     return len({key for table in tables for key in table["source"].to_pylist()})
 
 
