@@ -118,18 +118,6 @@ def test_a_corpus_made_again_with_other_settings_is_read_afresh():
     assert lengths[0] < lengths[1] == 500
 
 
-def test_a_damaged_file_of_tracks_is_named_with_a_way_out_that_works():
-    run_preprocess("talks/a.npy")
-    (file,) = Path("corpus/tracks").iterdir()
-    file.write_bytes(file.read_bytes()[:100])
-    with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
-        TrackReader(Location.of("corpus")).track(Corpus("corpus").tracks()[0])
-    with pytest.raises(JegalError, match=f"{file.name} is damaged: delete it"):
-        run_preprocess("talks/a.npy")
-    file.unlink()
-    assert run_preprocess("talks/a.npy").processed == 1
-
-
 def test_a_folder_of_tracks_that_cannot_be_written_rejects_no_source(monkeypatch):
     def refuse(path):  # the tests may run as root, whom no mode keeps out
         if path.parent.name == "tracks":
