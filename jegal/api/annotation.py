@@ -7,7 +7,8 @@ from typing import Unpack
 import numpy as np
 
 from jegal.annotation.annotate import find_all, measure_intervals
-from jegal.annotation.labels import place_labels, read_own_labels
+from jegal.annotation.corrections import read_corrections, with_corrections
+from jegal.annotation.labels import Labels, place_labels, read_own_labels
 from jegal.annotation.learning import learn
 from jegal.annotation.results import Annotation
 from jegal.calls import Array, File, public, without_tensor
@@ -51,9 +52,18 @@ def annotate(
     (source,) = with_options([replace(source, tier=tier, start=start, end=end)], options)
     if isinstance(intervals, File):
         intervals = read_labels(intervals, label_tier, label_value)
-    own = None if labels is None else read_own_labels(Location.of(labels), label_tier, label_value)
+    own, corrections = None, None
+    if labels is not None:
+        file, name = Location.of(labels), source.name
+        corrections = read_corrections({name: file}, {name: source}, label_tier).get(name)
+        if corrections is None:
+            own = read_own_labels(file, label_tier, label_value)
+        else:
+            own = Labels(corrections)
     seen = observer(asr, no_words)(source, video if isinstance(video, np.ndarray) else None)
     if own is not None:
         placed = place_labels(seen, own)
-        return learn([placed]).annotate(seen, placed)
+        if corrections is None:
+            return learn([placed]).annotate(seen, placed)
+        return with_corrections(seen, learn([placed]).annotate(seen), corrections)
     return find_all(seen) if intervals is None else measure_intervals(seen, intervals)

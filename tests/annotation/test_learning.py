@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import jegal
 from jegal.annotation import learning
 from jegal.annotation.units import CONTEXT_FRAMES
 from jegal.metrics.agreement import flags_of, kappa
@@ -168,6 +169,8 @@ def test_jegals_own_file_comes_back_as_labels(cli, kind):
     gestures, report = run(cli, "a.npy", f"--labels=found.{kind}")
     assert gestures == first
     assert (report["used"], report["held_out"]["rules"]["kappa"]) == ("rules", 1)
+    in_python = jegal.annotate("a.npy", labels=f"found.{kind}")
+    assert in_python.gestures == jegal.annotate("a.npy").gestures
 
 
 def test_mistakes_are_refused_before_the_work(cli):
