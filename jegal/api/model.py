@@ -267,8 +267,6 @@ class Model:
             with self._files() as stored:
                 yield open_model(stored.folder, precision, self._device, asr)
             return
-        if self._trained_on:  # so its skill was measured on other weights
-            self._opened.description = self.description.model_copy(update={"skill": None})
         modules = () if isinstance(self._opened, SyncModel) else self.network.modules()
         training = [module for module in modules if module.training]
         for module in training:

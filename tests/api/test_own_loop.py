@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader
 import jegal
 from jegal.models.folder import save_model
 from jegal.models.skill import Skill
+from jegal.spotting.doubt import NEVER_SCORED
 from jegal.training.batches import Batches
 from tests.api.pages import blocks
 from tests.small import tiny_assignments
@@ -128,3 +129,12 @@ def test_other_samples_are_refused(model):
         model.collate([jegal.Sample(visual=np.zeros((50, 1024)))])
     with pytest.raises(jegal.JegalError, match=r"jegal\.Sample"):
         model.collate([np.zeros((50, 75, 3))])
+
+
+def test_a_skill_measured_after_training_is_used(corpus, model, manifest):
+    one_step(model, corpus.clips("train"))
+    clip = min(manifest.parent.glob("*.npy"))
+    assert model.spot(clip).doubts == [NEVER_SCORED]
+    skill = model.measure_skill(corpus)
+    assert model.spot(clip).threshold == skill.threshold
+    assert model.description.skill == skill
