@@ -15,6 +15,7 @@ A mistake that you can correct raises JegalError. Each name is imported on first
 `import jegal` is instant.
 """
 
+import gc as _gc
 import importlib as _importlib
 
 # __init__.pyi lists the same names, and a test keeps the two equal.
@@ -63,10 +64,21 @@ __all__ = sorted([*_MODULES, "losses"])
 
 def __getattr__(name: str) -> object:
     if name == "losses":
-        return _importlib.import_module("jegal.losses")
+        return _import("jegal.losses")
     if name in _MODULES:
-        return getattr(_importlib.import_module(_MODULES[name]), name)
+        return getattr(_import(_MODULES[name]), name)
     raise AttributeError(f"module 'jegal' has no attribute {name!r}")
+
+
+def _import(module: str) -> object:
+    """Importing torch makes many objects and no garbage, and a third of its time is collecting."""
+    collects = _gc.isenabled()
+    _gc.disable()
+    try:
+        return _importlib.import_module(module)
+    finally:
+        if collects:
+            _gc.enable()
 
 
 def __dir__() -> list[str]:

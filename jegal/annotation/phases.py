@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.ndimage import grey_closing
-from scipy.signal import find_peaks
 
 from jegal.annotation.units import RAISED, Activity, find_units
 from jegal.annotation.wrists import Wrists
 from jegal.keypoints.activity import true_runs
 from jegal.media.clock import FRAME_RATE
+from jegal.media.peaks import prominent_peaks
 
 Hand = Literal["left", "right", "both"]
 
@@ -83,14 +83,14 @@ def extents(wrists: Wrists, rows: range) -> np.ndarray:
 def submovements(wrists: Wrists, rows: range) -> list[range]:
     """`rows`, cut wherever the busier hand's speed dips. A dip is the last row of its part."""
     speed = wrists.speed[rows, extents(wrists, rows).argmax()]
-    dips = find_peaks(-speed, prominence=_DIP_SHARE * speed.max() + 1e-9)[0] + rows.start + 1
+    dips = prominent_peaks(-speed, _DIP_SHARE * speed.max() + 1e-9) + rows.start + 1
     return [range(*part) for part in pairwise([rows.start, *dips.tolist(), rows.stop])]
 
 
 def _excursions(activity: Activity, unit: range) -> list[range]:
     distance = activity.from_rest[unit]
     outline = grey_closing(distance, _REPEAT_FRAMES)
-    lows = find_peaks(-outline, prominence=_SINKING_SHARE * distance.max() + 1e-9)[0].tolist()
+    lows = prominent_peaks(-outline, _SINKING_SHARE * distance.max() + 1e-9).tolist()
     return [unit[first:stop] for first, stop in pairwise([0, *lows, len(unit)])]
 
 

@@ -8,9 +8,7 @@ import numpy as np
 
 from jegal.api.opening import for_inference
 from jegal.calls import Array, File, ModelOrName, Precision, public, without_tensor
-from jegal.diarisation.files import turns_target, write_turns
 from jegal.diarisation.results import DEFAULT_CONFIDENCE, Evidence, Speaking, check_confidence
-from jegal.diarisation.turns import find_turns
 from jegal.inference.embedding import MODALITIES, Embedding
 from jegal.inference.model import with_words
 from jegal.recordings.options import FormatOptions, ReadingOptions, with_options
@@ -111,6 +109,9 @@ def who_speaks(
     of the head. A person is named where their probability is at least `confidence`, and no less
     than that of "unknown". Each of `out` is written as its extension says.
     """
+    from jegal.diarisation.files import turns_target, write_turns  # `load` need not wait for these
+    from jegal.diarisation.turns import find_turns
+
     check_confidence(confidence)
     (source,) = with_options([one_source(without_tensor(video), audio)], options)
     targets = [turns_target(file, source) for file in ([out] if isinstance(out, File) else out)]

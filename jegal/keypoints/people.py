@@ -1,8 +1,8 @@
 """Follow several people by their place, and find the cuts in each one's keypoints."""
 
 import numpy as np
+import scipy  # so that scipy.optimize, which is slow to import, waits until it is used
 from scipy.ndimage import median_filter
-from scipy.optimize import linear_sum_assignment
 
 # Distances are in body sizes, which are about a shoulder width.
 _STAYING_BONUS = 0.25  # keeps two people who cross in their own columns
@@ -35,12 +35,12 @@ def follow(places: np.ndarray, has_identities: bool) -> np.ndarray | None:
         cost = np.sqrt(np.square(last_places[:, None] - places[sample]).sum(axis=-1))
         cost = np.where(np.isnan(cost), _NEW_PERSON, np.minimum(cost, _FAR))
         cost[people, columns] -= _STAYING_BONUS
-        orders[change + 1] = linear_sum_assignment(cost * present[sample])[1]
+        orders[change + 1] = scipy.optimize.linear_sum_assignment(cost * present[sample])[1]
     order = orders[np.searchsorted(changes, np.arange(len(places)), side="right")]
     # People are numbered by the column that they were in most.
     seen = np.take_along_axis(present, order, axis=1)
     visits = [np.bincount(order[seen[:, one], one], minlength=count) for one in people]
-    return order[:, linear_sum_assignment(np.transpose(visits), maximize=True)[1]]
+    return order[:, scipy.optimize.linear_sum_assignment(np.transpose(visits), maximize=True)[1]]
 
 
 def _columns_trade_places(places: np.ndarray, present: np.ndarray) -> bool:

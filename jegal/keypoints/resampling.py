@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import sparse
+import scipy  # so that scipy.sparse, which is slow to import, waits until it is used
 
 from jegal.media.clock import FRAME_RATE
 
@@ -74,7 +74,7 @@ class Resampler:
         columns, weights = _cubic(times, taps)
         rows = np.broadcast_to(np.arange(len(at))[:, None, None], columns.shape)
         weights = weights * self._kernel[:, None]
-        matrix = sparse.csr_array(
+        matrix = scipy.sparse.csr_array(
             (weights.ravel(), (rows.ravel(), columns.ravel())), shape=(len(at), len(times))
         )
         smooth = (matrix @ values.reshape(len(times), -1)).reshape(linear.shape)

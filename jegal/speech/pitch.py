@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import binary_opening, median_filter
-from scipy.signal import find_peaks
 
 from jegal.media.clock import SAMPLE_RATE
+from jegal.media.peaks import prominent_peaks
 from jegal.privacy import private_environment
 
 _LOWEST_HZ, _HIGHEST_HZ = 60, 600
@@ -34,7 +34,7 @@ def pitch_peaks(samples: np.ndarray) -> list[PitchPeak]:
     if not voiced.any():
         return []
     times, hz = found.timestamps[voiced], median_filter(found.pitch_hz[voiced], 3, mode="nearest")
-    peaks = set(find_peaks(12 * np.log2(hz), prominence=_MIN_RISE_SEMITONES)[0].tolist())
+    peaks = set(prominent_peaks(12 * np.log2(hz), _MIN_RISE_SEMITONES).tolist())
     if _EDGE_SECONDS < times[hz.argmax()] < len(samples) / SAMPLE_RATE - _EDGE_SECONDS:
         peaks.add(int(hz.argmax()))
     return [PitchPeak(float(times[n]), float(hz[n])) for n in sorted(peaks)]

@@ -1,7 +1,7 @@
 """Filling in the frames between a shot's measurements, to make tracks."""
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
+import scipy  # so that scipy.interpolate, which is slow to import, waits until it is used
 
 from jegal.keypoints import skeleton
 from jegal.tracking.anatomy import chin_row, head_box, head_centre, head_size
@@ -57,7 +57,7 @@ def _interpolated(measured: dict[int, np.ndarray], frames: np.ndarray) -> np.nda
     values = np.stack(list(measured.values()))
     if len(values) == 1:
         return values.repeat(len(frames), axis=0)
-    return PchipInterpolator(list(measured), values)(frames)
+    return scipy.interpolate.PchipInterpolator(list(measured), values)(frames)
 
 
 def _hand(measured: dict[int, np.ndarray], frames: np.ndarray) -> np.ndarray:

@@ -8,33 +8,46 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-# One process for all, as importing torch takes seconds.
+# One process for all, as importing torch takes seconds. So the lightest commands come first.
 RUN_EACH = """
 import json, pathlib, sys
+import jegal
 from jegal.cli import main
 
 imported = {}
-for command in json.loads(sys.argv[1]):
-    assert main(command) == 0, command
-    imported[command[0]] = sorted({name.partition(".")[0] for name in sys.modules})
+for name, *given in json.loads(sys.argv[1]):
+    if name == "load":
+        jegal.load(given[0]).embed(given[1], text="a big wave")
+    else:
+        assert main([name, *given]) == 0, name
+    imported[name] = list(sys.modules)
 pathlib.Path("imported.json").write_text(json.dumps(imported))
 """
-NOT_FOR_HELP = {"torch", "numpy", "pyarrow", "pydantic"}
-NOT_FOR_A_CLIP = {"ray", "mlflow", "matplotlib", "torchaudio", "transformers", "sklearn"}
+# Each command here, and every one before it, does without these. "evaluate" is the last.
+UNNEEDED = {
+    "track": {"pydantic"},
+    "annotate": {"torch"},
+    "spot": {"pandas", "scipy.linalg", "scipy.sparse"},
+    "evaluate": {
+        *("ray", "mlflow", "transformers", "sklearn", "matplotlib", "torchaudio"),
+        *("torch._dynamo", "sympy", "scipy.signal", "scipy.stats"),
+    },
+}
 
 
-def test_help_and_one_short_clip_import_only_what_they_need(
-    model_folder, manifest, corpus, tmp_path
-):
+def test_one_short_clip_imports_only_what_it_needs(model_folder, manifest, corpus, tmp_path):
     clip = min(manifest.parent.glob("*.npy"))
     commands = [
-        ["--help"],
+        ["track", clip, "--out", "tracked.npy"],
+        ["annotate", clip],
         ["sync", model_folder, clip, "--audio", clip.with_suffix(".wav")],
-        ["speaker", model_folder, clip],
         ["embed", model_folder, clip, "--out", "clip.npz"],
+        ["load", model_folder, clip],
         ["spot", model_folder, clip],
+        ["speaker", model_folder, clip],
         ["index", model_folder, clip, "--out", "index"],
         ["search", model_folder, "index", "a big wave"],
+        ["inspect", corpus.root],
         ["evaluate", model_folder, corpus.root],
     ]
     done = subprocess.run(
@@ -45,6 +58,6 @@ def test_help_and_one_short_clip_import_only_what_they_need(
     )
     assert done.returncode == 0, done.stderr
     imported = json.loads((tmp_path / "imported.json").read_text())
-    assert not NOT_FOR_HELP & {*imported["--help"]}
-    for command, packages in imported.items():
-        assert not NOT_FOR_A_CLIP & {*packages}, command
+    assert {name: UNNEEDED[name] & {*imported[name]} for name in UNNEEDED} == {
+        name: set() for name in UNNEEDED
+    }

@@ -89,7 +89,7 @@ def test_help_imports_nothing_heavy():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
-    assert not {"torch", "ray", "mlflow", "numpy", "pyarrow"} & set(loaded.stdout.split())
+    assert not {"torch", "ray", "mlflow", "numpy", "pyarrow", "pydantic"} & {*loaded.stdout.split()}
 
 
 def test_one_stretch_attributed_to_two_speakers(cli, manifest):
