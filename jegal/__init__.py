@@ -15,7 +15,6 @@ A mistake that you can correct raises JegalError. Each name is imported on first
 `import jegal` is instant.
 """
 
-import gc as _gc
 import importlib as _importlib
 
 # __init__.pyi lists the same names, and a test keeps the two equal.
@@ -72,13 +71,15 @@ def __getattr__(name: str) -> object:
 
 def _import(module: str) -> object:
     """Importing torch makes many objects and no garbage, and a third of its time is collecting."""
-    collects = _gc.isenabled()
-    _gc.disable()
+    import gc
+
+    collects = gc.isenabled()
+    gc.disable()
     try:
         return _importlib.import_module(module)
     finally:
         if collects:
-            _gc.enable()
+            gc.enable()
 
 
 def __dir__() -> list[str]:

@@ -101,6 +101,11 @@ def checked(function: Function) -> Function:
     return cast(Function, call)
 
 
+def as_paths(files: File | Iterable[File]) -> tuple[str, ...]:
+    """An argument that takes one file or several."""
+    return (str(files),) if isinstance(files, File) else tuple(map(str, files))
+
+
 def without_tensor(argument: "File | Array | None") -> Any:
     """Tell mypy what `checked` has made sure of."""
     return argument

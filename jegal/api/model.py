@@ -197,7 +197,7 @@ class Model:
         self.save(folder := Path(scratch.name))
         description = read_description(folder)
         held_out = open_corpus(corpus).tracks(split, without=description.training_fingerprints)
-        with self._inference("auto", None) as opened:
+        with self._inference() as opened:
             skill = measure_skill(with_words(opened).encoder, read, held_out)
         if skill is None:
             raise JegalError(f"the {split} split has fewer than two held-out clips with word times")
@@ -255,17 +255,12 @@ class Model:
         changed.description = self._changed()
         return changed, f"{self.name}, changed since"
 
-    def _options(self, precision: Precision, asr: str | None) -> tuple[Precision, str | None]:
-        """A call's options, or where it gives none, those that the model was loaded with."""
-        return self._precision if precision == "auto" else precision, asr or self._asr
-
     @contextmanager
-    def _inference(self, precision: Precision, asr: str | None) -> Iterator[JegalModel | SyncModel]:
-        """The model without dropout. Other options than its own open a copy."""
-        precision, asr = self._options(precision, asr)
-        if (precision, asr) != (self._precision, self._asr):
+    def _inference(self, precision: Precision = "auto") -> Iterator[JegalModel | SyncModel]:
+        """The model without dropout. Another precision than its own opens a copy."""
+        if precision not in ("auto", self._precision):
             with self._files() as stored:
-                yield open_model(stored.folder, precision, self._device, asr)
+                yield open_model(stored.folder, precision, self._device, self._asr)
             return
         modules = () if isinstance(self._opened, SyncModel) else self.network.modules()
         training = [module for module in modules if module.training]

@@ -17,6 +17,15 @@ def model_files(model: ModelOrName, workspace: File | None) -> AbstractContextMa
     return fetched(model, workspace_at(workspace)) if isinstance(model, File) else model._files()
 
 
+def model_options(
+    model: ModelOrName, precision: Precision, asr: str | None
+) -> tuple[Precision, str | None]:
+    """A call's options, or where it gives none, those that the model was loaded with."""
+    if isinstance(model, File):
+        return precision, asr
+    return model._precision if precision == "auto" else precision, asr or model._asr
+
+
 @contextmanager
 def for_inference(
     model: ModelOrName, precision: Precision, workspace: File | None
@@ -28,5 +37,5 @@ def for_inference(
         with model_files(model, workspace) as stored:
             yield open_model(stored.folder, precision)
     else:
-        with model._inference(precision, None) as opened:
+        with model._inference(precision) as opened:
             yield opened

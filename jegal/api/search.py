@@ -6,7 +6,7 @@ from typing import Unpack
 
 import numpy as np
 
-from jegal.api.opening import model_files
+from jegal.api.opening import model_files, model_options
 from jegal.calls import (
     Array,
     CorpusOrFolder,
@@ -53,8 +53,7 @@ def add_to_index(
     """
     check_lasting(Location.of(index), "--out")  # before a model is downloaded
     listed = source if isinstance(source, File) else str(source.root)
-    if not isinstance(model, File):
-        precision, asr = model._options(precision, asr)
+    precision, asr = model_options(model, precision, asr)
     with model_files(model, workspace) as stored:
         return index_sources(
             stored, listed, index, threshold, words, keypoints, asr, precision, options
@@ -71,9 +70,8 @@ def open_index(
     workspace: File | None = None,
 ) -> "Index":
     """Open what `add_to_index` made. Any `model` but the one that made it is refused."""
-    device = None
-    if not isinstance(model, File):
-        (precision, asr), device = model._options(precision, asr), model._device
+    precision, asr = model_options(model, precision, asr)
+    device = None if isinstance(model, File) else model._device
     with model_files(model, workspace) as stored:
         reader = IndexReader(Location.of(index), weights_identity(stored.folder))
         # Its own copy, so that training the model further cannot change the queries' vectors.

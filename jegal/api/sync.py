@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Unpack
 
-from jegal.api.opening import for_inference, model_files
-from jegal.calls import Array, File, ModelOrName, Precision, public, without_tensor
+from jegal.api.opening import for_inference, model_files, model_options
+from jegal.calls import Array, File, ModelOrName, Precision, as_paths, public, without_tensor
 from jegal.jobs.serialised import SerialisedModel
 from jegal.jobs.sync import SyncOptions, apply_to_all, find_all, plan
 from jegal.recordings.options import ReadingOptions
@@ -57,13 +57,13 @@ def find_offsets(
     name. A recording whose offset cannot be told gets no copy, and its `out` is None.
     """
     chosen = SyncOptions(
-        sources=_paths(source), out=_paths(out), audio=str(audio) if audio else None,
+        sources=as_paths(source), out=as_paths(out), audio=str(audio) if audio else None,
         reach_frames=reach_frames, evidence=evidence, reading=options,
-        precision=precision if isinstance(model, File) else model._options(precision, None)[0],
+        precision=model_options(model, precision, None)[0],
     )  # fmt: skip
     planned = plan(chosen)
     with model_files(model, workspace) as stored:
-        offsets = find_all(SerialisedModel.of(stored.folder), chosen, planned)
+        offsets = find_all(SerialisedModel(stored.folder), chosen, planned)
     return replace(offsets, model=stored.name)
 
 
@@ -73,8 +73,4 @@ def apply_offset(source: File | Iterable[File], frames: int, out: File | Iterabl
 
     It needs no model. `source` and `out` are as in `find_offsets`.
     """
-    return apply_to_all(frames, SyncOptions(sources=_paths(source), out=_paths(out)))
-
-
-def _paths(files: File | Iterable[File]) -> tuple[str, ...]:
-    return (str(files),) if isinstance(files, File) else tuple(map(str, files))
+    return apply_to_all(frames, SyncOptions(sources=as_paths(source), out=as_paths(out)))

@@ -7,7 +7,7 @@ from typing import Annotated, Unpack
 import numpy as np
 
 from jegal.api.opening import for_inference
-from jegal.calls import Array, File, ModelOrName, Precision, public, without_tensor
+from jegal.calls import Array, File, ModelOrName, Precision, as_paths, public, without_tensor
 from jegal.diarisation.results import DEFAULT_CONFIDENCE, Evidence, Speaking, check_confidence
 from jegal.inference.embedding import MODALITIES, Embedding
 from jegal.inference.model import with_words
@@ -114,7 +114,7 @@ def who_speaks(
 
     check_confidence(confidence)
     (source,) = with_options([one_source(without_tensor(video), audio)], options)
-    targets = [turns_target(file, source) for file in ([out] if isinstance(out, File) else out)]
+    targets = [turns_target(file, source) for file in as_paths(out)]
     with for_inference(model, precision, workspace) as opened:
         array = video if isinstance(video, np.ndarray) else None
         recording = opened.synchrony.visual.open(source, array)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Unpack
 
-from jegal.calls import File, public
+from jegal.calls import File, as_paths, public
 from jegal.jobs.track import Tracking, TrackOptions, track_all
 from jegal.recordings.options import ReadingOptions
 
@@ -26,11 +26,7 @@ def track(
     """
     return track_all(
         TrackOptions(
-            sources=_paths(source), out=_paths(out), show_faces=show_faces,
+            sources=as_paths(source), out=as_paths(out), show_faces=show_faces,
             audio=str(audio) if audio else None, start=start, end=end, reading=options,
         )
     )  # fmt: skip
-
-
-def _paths(files: File | Iterable[File]) -> tuple[str, ...]:
-    return (str(files),) if isinstance(files, File) else tuple(map(str, files))

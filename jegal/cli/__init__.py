@@ -7,7 +7,6 @@ import logging
 import re
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 from jegal.cli.interrupts import interruptible
 from jegal.errors import (
@@ -20,10 +19,6 @@ from jegal.errors import (
 )
 from jegal.privacy import turn_off_telemetry
 
-if TYPE_CHECKING:
-    from cyclopts import App
-
-app: "App"  # imported on first use
 # These commands resume after an interruption. The others keep nothing until they finish.
 _RESUMING = (
     *("demo", "run", "preprocess", "pretrain", "train", "sweep"),
@@ -92,11 +87,3 @@ def _reach_buckets(arguments: Sequence[str]) -> None:
 def _end(message: str, status: int) -> int:
     print(f"jegal: {' '.join(message.split())}", file=sys.stderr)
     return status
-
-
-def __getattr__(name: str) -> Any:
-    if name != "app":
-        raise AttributeError(f"module 'jegal.cli' has no attribute {name!r}")
-    from jegal.cli.commands import app
-
-    return app

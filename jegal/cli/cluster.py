@@ -104,7 +104,7 @@ def submit(
 
 def _check(command: tuple[str, ...]) -> None:
     """A mistake shows here, and not minutes later in a new cluster."""
-    from jegal.cli import app
+    from jegal.cli.commands import app
 
     if command[0] == "submit" or command[0].startswith("-"):
         raise JegalError(f"{command[0]} is no command for a job: see `jegal submit --help`")
@@ -208,6 +208,3 @@ def evaluate_new(*, workspace: Workspace = None, json: Json = False) -> None:
         raise JegalError(
             f"could not score {', '.join(failed)}. To leave a version out, tag it test_skipped"
         )
-
-
-COMMANDS = (submit, evaluate_new)

@@ -127,4 +127,4 @@ def _end_to_end(source: str, request: "Request", json: bool, reading: Reading = 
     heatmap = request.workspace / "heatmap.png"
     report(preprocess(source, folder, settings.preprocess, **reading.options()))
     scores = train_and_score(Corpus(folder), request, "test", heatmap)
-    print_scores(scores, json, corpus=str(folder), heatmap=str(heatmap), mlflow=registry.viewer)
+    print_scores([scores], json, corpus=str(folder), heatmap=str(heatmap), mlflow=registry.viewer)

@@ -4,9 +4,20 @@ import logging
 import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from jegal.cli.options import Asr, Choices, Json, Reading, Workspace, output_file, print_json, show
+from jegal.cli.options import (
+    Asr,
+    Choices,
+    Json,
+    Model,
+    Precision,
+    Reading,
+    Workspace,
+    output_file,
+    print_json,
+    show,
+)
 from jegal.errors import JegalError, rejection, warn_rejected
 
 if TYPE_CHECKING:
@@ -17,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def embed(
-    model: str,
+    model: Model,
     source: str | None = None,
     /,
     *,
@@ -29,7 +40,7 @@ def embed(
     language: str | None = None,
     reading: Reading = Reading(),
     asr: Asr = None,
-    precision: Literal["auto", "float32"] = "auto",
+    precision: Precision = "auto",
     workspace: Workspace = None,
     json: Json = False,
 ) -> None:
@@ -37,8 +48,6 @@ def embed(
 
     Parameters
     ----------
-    model
-        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     source
         A video, keypoints, a folder, a manifest or a corpus.
     out
@@ -53,13 +62,11 @@ def embed(
         Which of video, audio and text to use, where they exist.
     language
         The language spoken. By default it is detected.
-    precision
-        auto is bfloat16 where the hardware has it.
     """
     from jegal.backups import writing_output
     from jegal.corpus.format import INDEX, SOURCES
     from jegal.inference.writing import EMBEDDING_SUFFIXES, write_npz, write_parquet
-    from jegal.jobs.embed import Given, embed_input
+    from jegal.jobs.embed import EmbedOptions, embed_input
     from jegal.recordings.outputs import OutputGuard
     from jegal.registry.loading import fetched
     from jegal.storage import Location
@@ -68,7 +75,7 @@ def embed(
     target, suffix = output_file(out, EMBEDDING_SUFFIXES)
     tables = [Location.of(source) / name for name in (INDEX, SOURCES)] if source else []
     OutputGuard("embed", [], [table for table in tables if table.exists()]).check(target)
-    given = Given(
+    given = EmbedOptions(
         source=source,
         audio=audio,
         words=words,
@@ -101,12 +108,13 @@ def _counted(
             summary["embedded"] += 1
             yield name, result
     if not summary["embedded"]:
-        raise JegalError(f"nothing could be embedded. {rejection(summary['rejected'][0])}")
+        cause = rejection(summary["rejected"][0]) if summary["rejected"] else "It has no tracks"
+        raise JegalError(f"nothing could be embedded. {cause}")
     warn_rejected(*summary["rejected"])
 
 
 def export(
-    model: str,
+    model: Model,
     /,
     *,
     out: str,
@@ -118,8 +126,6 @@ def export(
 
     Parameters
     ----------
-    model
-        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     out
         A new or empty folder. It gets no path of this machine and nothing about your recordings.
     license

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from cyclopts import Parameter
 
@@ -16,6 +16,15 @@ if TYPE_CHECKING:
     from jegal.storage import Location
 
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
+Model = Annotated[
+    str,
+    Parameter(
+        help="released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion."
+    ),
+]
+Precision = Annotated[
+    Literal["auto", "float32"], Parameter(help="auto is bfloat16 where the hardware has it.")
+]
 Workspace = Annotated[
     str | None, Parameter(help="Where runs and the registry are kept. [default: jegal-workspace]")
 ]
@@ -83,15 +92,17 @@ class RunOptions:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
-def output_file(out: str, suffixes: Collection[str]) -> tuple["Location", str]:
+def output_file(
+    out: str, suffixes: Collection[str], option: str = "--out"
+) -> tuple["Location", str]:
     """Check the output's name before the work starts."""
     from jegal.storage import Location
     from jegal.workspace import check_lasting
 
     location, suffix = Location.of(out), Path(out).suffix.lower()
     if suffix not in suffixes:
-        raise JegalError(f"--out must end in {' or '.join(suffixes)}, not {out!r}")
-    check_lasting(location, "--out")
+        raise JegalError(f"{option} must end in {' or '.join(suffixes)}, not {out!r}")
+    check_lasting(location, option)
     return location, suffix
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import jegal
-from jegal.cli.options import Choices, Json, Workspace, output_file, print_json, show
+from jegal.cli.options import Choices, Json, Model, Workspace, output_file, print_json, show
 from jegal.errors import JegalError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ _FAILURES_SHOWN = 10
 
 
 def evaluate(
-    model: str,
+    model: Model,
     /,
     *corpus_or_models: str,
     benchmark: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
@@ -33,8 +33,6 @@ def evaluate(
 
     Parameters
     ----------
-    model
-        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     corpus_or_models
         A folder that `jegal preprocess` wrote. With --benchmark, any more models instead.
     benchmark
@@ -69,7 +67,7 @@ def evaluate(
         split, given = split or "test", choices.keywords()
         results = [jegal.evaluate(model, corpus, split, by=by, workspace=workspace, **given)]
     # Printed first, so that a file that cannot be written does not cost hours of work.
-    _print_results(results, json)
+    print_scores(results, json)
     for name in out:
         write_scores(name, results)
 
@@ -84,11 +82,7 @@ def _check_outputs(out: Iterable[str], inputs: Iterable[str]) -> None:
         guard.check(output_file(name, SUFFIXES)[0])
 
 
-def print_scores(scores: "Scores", json: bool, **more: str) -> None:
-    _print_results([scores], json, **more)
-
-
-def _print_results(results: list["Scores"], json: bool, **more: str) -> None:
+def print_scores(results: list["Scores"], json: bool, **more: str) -> None:
     from jegal.evaluation.writing import document, printed
 
     if json:
@@ -129,6 +123,3 @@ def fetch_benchmark(
         *("{clip}: {reason}".format(**failure) for failure in done.failed[:_FAILURES_SHOWN]),
         *([f"All failures are in {folder / FAILURES}."] if done.failed else []),
     )
-
-
-COMMANDS = (evaluate, fetch_benchmark)

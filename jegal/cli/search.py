@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from jegal.cli.options import Asr, Json, Reading, Workspace, print_json, show
+from jegal.cli.options import (
+    Asr,
+    Json,
+    Model,
+    Precision,
+    Reading,
+    Workspace,
+    output_file,
+    print_json,
+    show,
+)
 from jegal.errors import JegalError, rejection, warn_rejected
 
 if TYPE_CHECKING:
@@ -17,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def index(
-    model: str,
+    model: Model,
     source: str,
     /,
     *,
@@ -27,7 +37,7 @@ def index(
     no_keypoints: bool = False,
     reading: Reading = Reading(),
     asr: Asr = None,
-    precision: Literal["auto", "float32"] = "auto",
+    precision: Precision = "auto",
     workspace: Workspace = None,
     json: Json = False,
 ) -> None:
@@ -35,8 +45,6 @@ def index(
 
     Parameters
     ----------
-    model
-        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     source
         A video, keypoints, a folder, a manifest or a corpus.
     out
@@ -47,8 +55,6 @@ def index(
         Index clips alone, and read or transcribe no speech.
     no_keypoints
         Save the space that keypoints take, about 80 MB an hour.
-    precision
-        auto is bfloat16 where the hardware has it.
     """
     from jegal.api.search import add_to_index
     from jegal.registry.loading import pinned
@@ -96,7 +102,7 @@ def search(
     keypoints: str | None = None,
     reading: Reading = Reading(),
     asr: Asr = None,
-    precision: Literal["auto", "float32"] = "auto",
+    precision: Precision = "auto",
     workspace: Workspace = None,
     json: Json = False,
 ) -> None:
@@ -132,22 +138,15 @@ def search(
         Only hits at most this long.
     keypoints
         An .npz file for the hits' keypoints, named 1, 2 and so on by rank.
-    precision
-        auto is bfloat16 where the hardware has it.
     """
     if text is None and audio is None and video is None:
         raise JegalError("give a sentence to search by, or --audio or --video")
-    if keypoints and not keypoints.lower().endswith(".npz"):
-        raise JegalError(f"--keypoints must end in .npz, not {keypoints!r}")
+    target = output_file(keypoints, [".npz"], "--keypoints")[0] if keypoints else None
     import numpy as np
 
     from jegal.api.search import open_index
     from jegal.backups import writing_output
-    from jegal.storage import Location
-    from jegal.workspace import check_lasting
 
-    if target := Location.of(keypoints) if keypoints else None:
-        check_lasting(target, "--keypoints")
     opened = open_index(model, index, asr=asr, precision=precision, workspace=workspace)
     hits = opened.search(
         text,
@@ -181,6 +180,3 @@ def _line(rank: int, hit: "Hit") -> str:
     times = f"{hit.start:.2f} to {hit.end:.2f} s, stroke at {hit.stroke:.2f}"
     parts = [f"{rank:2}", f"{hit.score:.3f}", hit.video, times, hit.speaker or hit.person, hit.text]
     return printable("  ".join(parts).rstrip())
-
-
-COMMANDS = (index, search)

@@ -3,14 +3,14 @@
 import logging
 from typing import Literal
 
-from jegal.cli.options import Json, Reading, Workspace, print_json, show
+from jegal.cli.options import Json, Model, Precision, Reading, Workspace, print_json, show
 from jegal.errors import warn_rejected
 
 log = logging.getLogger(__name__)
 
 
 def speaker(
-    model: str,
+    model: Model,
     /,
     *videos: str,
     out: tuple[str, ...] = (),
@@ -19,7 +19,7 @@ def speaker(
     confidence: float | None = None,
     show_faces: bool = False,
     reading: Reading = Reading(),
-    precision: Literal["auto", "float32"] = "auto",
+    precision: Precision = "auto",
     workspace: Workspace = None,
     json: Json = False,
 ) -> None:
@@ -27,8 +27,6 @@ def speaker(
 
     Parameters
     ----------
-    model
-        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     videos
         Videos, everyone's keypoints, folders or manifests.
     out
@@ -42,8 +40,6 @@ def speaker(
         The chance from which a person is named; below it the speaker is unknown. [default: 0.6]
     show_faces
         Leave faces unmasked in an .mp4.
-    precision
-        auto is bfloat16 where the hardware has it.
     """
     from jegal.diarisation.results import DEFAULT_CONFIDENCE
     from jegal.jobs.serialised import SerialisedModel
@@ -59,7 +55,7 @@ def speaker(
     )  # fmt: skip
     planned = plan(options)
     with fetched(model, workspace_at(workspace)) as stored:
-        done = run(SerialisedModel.of(stored.folder), options, planned)
+        done = run(SerialisedModel(stored.folder), options, planned)
     if json:
         print_json(done.document())
     elif not out:
@@ -72,6 +68,3 @@ def speaker(
     for file in out:
         log.info("Wrote %s", file)
     warn_rejected(*done.rejected)
-
-
-COMMANDS = (speaker,)

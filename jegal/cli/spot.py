@@ -4,16 +4,16 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-from jegal.cli.options import Asr, Json, Reading, Workspace, print_json, show
+from jegal.cli.options import Asr, Json, Model, Precision, Reading, Workspace, print_json, show
 from jegal.errors import warn_rejected
 
 log = logging.getLogger(__name__)
 
 
 def spot(
-    model: str,
+    model: Model,
     /,
     *videos: str,
     out: tuple[str, ...] = (),
@@ -35,7 +35,7 @@ def spot(
     clips: str | None = None,
     reading: Reading = Reading(),
     asr: Asr = None,
-    precision: Literal["auto", "float32"] = "auto",
+    precision: Precision = "auto",
     workspace: Workspace = None,
     json: Json = False,
 ) -> None:
@@ -43,8 +43,6 @@ def spot(
 
     Parameters
     ----------
-    model
-        released, a folder, hf://OWNER/NAME, or an MLflow URI such as models:/jegal@champion.
     videos
         Videos, keypoints, folders or manifests.
     out
@@ -83,8 +81,6 @@ def spot(
         Your own ELAN file. The .eaf of --out is then a copy of it with tiers added.
     clips
         A folder for one clip of each gestured word, or of each mention of --word.
-    precision
-        auto is bfloat16 where the hardware has it.
     """
     from jegal.jobs.serialised import SerialisedModel
     from jegal.jobs.spot import SpotOptions, plan, run
@@ -99,7 +95,7 @@ def spot(
     )  # fmt: skip
     recordings = plan(request)
     with fetched(model, workspace_at(workspace)) as stored:
-        open_model = partial(SerialisedModel.of(stored.folder).open, precision, asr)
+        open_model = partial(SerialisedModel(stored.folder).open, precision, asr)
         document = run(open_model, replace(request, model=stored.name), recordings, warn_rejected)
     if json:
         print_json(document)
@@ -148,6 +144,3 @@ def _summarise_fit(fit: dict[str, Any]) -> None:
         log.info("%s: %s.", name, ", ".join(figures))
     if not fit["beats_chance"]:
         log.warning("That is not clearly better than chance, so this threshold is not used.")
-
-
-COMMANDS = (spot,)

@@ -5,7 +5,7 @@ import math
 from typing import TYPE_CHECKING, Literal
 
 import jegal
-from jegal.cli.options import Json, Reading, Workspace, print_json, show
+from jegal.cli.options import Json, Precision, Reading, Workspace, print_json, show
 from jegal.errors import JegalError, warn_rejected
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def sync(
     reach: int = 50,
     evidence: Literal["all", "gestures"] = "all",
     reading: Reading = Reading(),
-    precision: Literal["auto", "float32"] = "auto",
+    precision: Precision = "auto",
     workspace: Workspace = None,
     json: Json = False,
 ) -> None:
@@ -49,8 +49,6 @@ def sync(
         How many frames to search to each side, at 25 frames/s.
     evidence
         all also reads the jaw, wherever a face shows. gestures asks the model alone.
-    precision
-        auto is bfloat16 where the hardware has it.
     """
     if offset is None:
         found = jegal.find_offsets(

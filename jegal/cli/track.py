@@ -1,5 +1,6 @@
 """Keypoints as a table, an array or a video."""
 
+import jegal
 from jegal.cli.options import Json, Reading, print_json, show
 from jegal.errors import warn_rejected
 
@@ -32,14 +33,11 @@ def track(
     end
         End at this many seconds.
     """
-    from jegal.jobs.track import TrackOptions, track_all
     from jegal.transcripts.tiers import printable
 
-    options = TrackOptions(
-        sources=sources, out=out, show_faces=show_faces, audio=audio, start=start, end=end,
-        reading=reading.options(),
-    )  # fmt: skip
-    result = track_all(options)
+    result = jegal.track(
+        sources, out, show_faces=show_faces, audio=audio, start=start, end=end, **reading.options()
+    )
     if json:
         print_json(result.document())
     else:

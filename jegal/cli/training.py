@@ -25,7 +25,7 @@ def pretrain(
     corpus
         A folder that `jegal preprocess` wrote.
     """
-    print_scores(jegal.pretrain(corpus, **choices.keywords(), **options.keywords()), json)
+    print_scores([jegal.pretrain(corpus, **choices.keywords(), **options.keywords())], json)
     _point_to_ui(options)
 
 
@@ -44,7 +44,7 @@ def train(
     corpus
         A folder that `jegal preprocess` wrote.
     """
-    print_scores(jegal.train(corpus, **choices.keywords(), **options.keywords()), json)
+    print_scores([jegal.train(corpus, **choices.keywords(), **options.keywords())], json)
     _point_to_ui(options)
 
 
@@ -82,7 +82,7 @@ def sweep(
         print_json(swept.scores.to_dict() | {"trials": swept.trials, "report": swept.report})
     else:
         show(trial_table(swept.trials))
-        print_scores(swept.scores, json, report=swept.report)
+        print_scores([swept.scores], json, report=swept.report)
     _point_to_ui(options)
 
 

@@ -110,7 +110,7 @@ def _embed(
         if embedded:
             log.info("%d of them were embedded before.", len(embedded))
         jobs = [job for job in jobs if job.clip not in embedded]
-        worker = partial(_embedder, [SerialisedModel.of(model.folder) for model in models])
+        worker = partial(_embedder, [SerialisedModel(model.folder) for model in models])
         seconds = [job.clip.frames / FRAME_RATE for job in jobs]
         work = Work("Embedding", worker, jobs, seconds, gpu=True, tracks=True)
         for job, result in execute(work, videos):

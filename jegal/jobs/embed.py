@@ -38,8 +38,8 @@ Named = tuple[str, Embedding | Failure]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Given:
-    """The inputs of `jegal embed`."""
+class EmbedOptions:
+    """The options of `jegal embed`."""
 
     source: str | None
     audio: str | None
@@ -51,12 +51,12 @@ class Given:
 
 
 def embed_input(
-    folder: Path, given: Given, precision: str, asr: str | None
+    folder: Path, given: EmbedOptions, precision: str, asr: str | None
 ) -> tuple[bool, Iterable[Named]]:
     """Return whether there is a single input, and the results by name."""
     use, origin = check_modalities(given.use), Location.of(given.source or "")
     if given.source is None:
-        model = SerialisedModel.of(folder).open(precision, asr)
+        model = SerialisedModel(folder).open(precision, asr)
         result = model.embed(
             None,
             given.audio,
@@ -73,7 +73,7 @@ def embed_input(
     )
     sources = [replace(source, language=given.language or source.language) for source in sources]
     if len(sources) == 1 and main_file(sources[0]) == origin:
-        model = SerialisedModel.of(folder).open(precision, asr)
+        model = SerialisedModel(folder).open(precision, asr)
         return True, [(origin.name, model.embed_source(_with(given, sources[0]), use))]
     if given.audio or given.words or given.text:
         raise JegalError(
@@ -90,9 +90,8 @@ def stored_features(folder: Path, corpus: Corpus) -> str | None:
     from jegal.models.folder import read_description
     from jegal.training.compatibility import check_fits
 
-    inputs = read_description(folder).inputs
-    check_fits(read_description(folder), corpus)
-    return ensure_features(corpus, folder) if inputs.visual == "rgb" else None
+    check_fits(description := read_description(folder), corpus)
+    return ensure_features(corpus, folder) if description.inputs.visual == "rgb" else None
 
 
 def track_words(rows: list[dict]) -> list[Word]:
@@ -100,7 +99,7 @@ def track_words(rows: list[dict]) -> list[Word]:
     return [Word(row["text"], *np.array([row["start"], row["end"]], float)) for row in rows]
 
 
-def _with(given: Given, source: Source) -> Source:
+def _with(given: EmbedOptions, source: Source) -> Source:
     if source.video:
         with source.video.local_copy() as path:
             if not probe(path).has_video:
@@ -128,7 +127,7 @@ def _embed_sources(
         else:
             present.append(source)
     seconds, light = list(map(likely_seconds, present)), all(map(is_light, present))
-    worker = partial(_source_embedder, SerialisedModel.of(folder), precision, asr, use)
+    worker = partial(_source_embedder, SerialisedModel(folder), precision, asr, use)
     tracks = "video" in use and any(map(is_tracked, present))
     work = Work("Embedding", worker, present, seconds, gpu=True, light=light, tracks=tracks)
     for source, result in execute(work, origin):
@@ -142,7 +141,7 @@ def _embed_corpus(
     seconds = (corpus.tracks().frames / FRAME_RATE).tolist()
     tracks = OnDemand(len(seconds), partial(track_with_words, corpus))
     worker = partial(
-        _track_embedder, SerialisedModel.of(folder), precision, corpus.root, features, use
+        _track_embedder, SerialisedModel(folder), precision, corpus.root, features, use
     )
     work = Work("Embedding", worker, tracks, seconds, gpu=True, light=features != CROPS)
     for (track, _), result in execute(work, corpus.root):
@@ -179,16 +178,13 @@ def _embed_track(
 
     track, spoken = item
     person, audio = read_person_track(reader, track, features)
-    first = track.first
-    audio, seen = audio if "audio" in use else None, Embedding()
+    audio, result = audio if "audio" in use else None, Embedding(first_frame=track.first)
     if "video" in use:
-        seen = Embedding(gesture=model.gestures.of_track(person), visible=person.present())
-    content, words = None, []
+        result = replace(result, gesture=model.gestures.of_track(person), visible=person.present())
     if "text" in use or audio is not None:
         words = track_words(spoken)
-        content = embed_words(model.encoder, words, audio, "text" in use, first)
-    elif seen.gesture is None:
-        raise JegalError(f"the track at {first / FRAME_RATE:.1f} s has no sound")
-    return Embedding(
-        gesture=seen.gesture, visible=seen.visible, content=content, words=words, first_frame=first
-    )
+        content = embed_words(model.encoder, words, audio, "text" in use, track.first)
+        return replace(result, content=content, words=words)
+    if result.gesture is None:
+        raise JegalError(f"the track at {track.first / FRAME_RATE:.1f} s has no sound")
+    return result

@@ -124,7 +124,7 @@ class _Job:
                     for index, arrays in kept.load(keys):
                         hold(index, arrays)
                 left = [index for index in range(len(chunks)) if index not in places]
-                worker = partial(_open_scorer, scorer, SerialisedModel.of(self._model), read)
+                worker = partial(_open_scorer, scorer, SerialisedModel(self._model), read)
                 items, weights = [chunks[i] for i in left], [seconds[i] for i in left]
                 work = Work("Scoring", worker, items, weights, gpu=True, light=True)
                 for number, arrays in execute_each(work, self._corpus.root):

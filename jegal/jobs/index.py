@@ -1,6 +1,5 @@
 """Adding recordings to a search index."""
 
-import hashlib
 import json
 import logging
 import math
@@ -23,6 +22,7 @@ from jegal.errors import JegalError
 from jegal.jobs.embed import stored_features, track_words
 from jegal.jobs.executor import OnDemand, Work, execute
 from jegal.jobs.isolation import Failure
+from jegal.jobs.kept import key_of
 from jegal.jobs.recordings import is_light, is_tracked, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
 from jegal.models.folder import read_description
@@ -73,7 +73,7 @@ class _Options:
         options: list[object] = [self.used_threshold, self.words, self.keypoints]
         if self.threshold == self.model_threshold:  # it counts even where the model's own does not
             options.append("given")
-        return hashlib.sha256(repr((*facts, *options)).encode()).hexdigest()[:20]
+        return key_of(*facts, *options)
 
 
 class _Track(NamedTuple):
@@ -131,7 +131,7 @@ def index_sources(
         wanted = list({j.recording.key: j for j in jobs if j.recording.key in missing}.values())
         summary.skipped = len(jobs) - len(wanted) + max(0, len(listed) - len(current))
         if wanted:
-            worker = partial(_worker, SerialisedModel.of(stored.folder), precision, asr, options)
+            worker = partial(_worker, SerialisedModel(stored.folder), precision, asr, options)
             seconds, light = [job.seconds for job in wanted], all(map(_is_light, wanted))
             tracks = any(isinstance(job.work, Source) and is_tracked(job.work) for job in wanted)
             items = OnDemand(len(wanted), lambda index: _with_content(wanted[index], corpus))

@@ -27,6 +27,7 @@ _AT_ONCE = 16
 
 
 def key_of(*facts: object) -> str:
+    """Search indexes store these keys, so the formula cannot change."""
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
 
 

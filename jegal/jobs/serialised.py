@@ -20,10 +20,6 @@ class SerialisedModel:
 
     content: Path | dict[str, bytes]
 
-    @classmethod
-    def of(cls, folder: Path) -> "SerialisedModel":
-        return cls(folder)
-
     def __reduce__(self) -> tuple[Any, ...]:
         content = self.content
         if (

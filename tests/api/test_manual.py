@@ -6,7 +6,7 @@ import operator
 import pytest
 
 import jegal
-from jegal.cli import app
+from jegal.cli.commands import app
 from jegal.settings import Settings, flatten
 
 SETTINGS = "--preset=small --config=x --set=a=b"

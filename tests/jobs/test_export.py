@@ -74,7 +74,7 @@ def test_an_export_holds_nothing_private_and_works_without_this_machines_folders
         np.testing.assert_array_equal(jegal.embed(name, text="a big idea").content, wanted)
     jegal.load(ADDRESS).save("saved")
     with patch.dict(sys.modules, ray=SimpleNamespace(is_initialized=lambda: True)):
-        sent = pickle.loads(pickle.dumps(SerialisedModel.of(Path("saved"))))
+        sent = pickle.loads(pickle.dumps(SerialisedModel(Path("saved"))))
     shutil.rmtree(jegal.hub.cache_folder() / jegal.hub.BUNDLED)  # as on another node
     with sent.unpacked() as folder:
         np.testing.assert_array_equal(jegal.embed(folder, text="a big idea").content, wanted)
