@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import jegal
+
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("docs", "infra", "k8s", "workflows", "benchmarks")
 PAGES = sorted([*ROOT.glob("*.md"), *(p for name in FOLDERS for p in (ROOT / name).rglob("*.md"))])
@@ -30,6 +32,10 @@ def resolves(link, page):
 def test_relative_links_and_anchors_resolve(page):
     links = re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))
     assert [link for link in links if not resolves(link, page)] == []
+
+
+def test_the_python_page_names_all_of_the_interface():
+    assert set(jegal.__all__) <= set(re.findall(r"`(\w+)`", prose(ROOT / "docs/python.md")))
 
 
 def test_the_architecture_page_names_exactly_the_folders_of_the_package():

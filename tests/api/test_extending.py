@@ -14,10 +14,12 @@ import jegal
 from jegal.registry.client import Registry
 from jegal.storage import Location
 from tests import small
-from tests.api.pages import blocks
+from tests.manual.pages import blocks, commands
 
 MODULES = {
-    code.split()[1]: code for code in blocks("extending.md", "python") if code.startswith("# my_")
+    code.split()[1]: code
+    for code in blocks("docs/extending.md", "python")
+    if code.startswith("# my_")
 }
 
 
@@ -26,7 +28,7 @@ def install(folder):
     (info := folder / "mine-1.0.dist-info").mkdir(parents=True)
     for name, code in MODULES.items():
         (folder / name).write_text(code, encoding="utf-8")
-    groups = tomllib.loads(*blocks("extending.md", "toml"))["project"]["entry-points"]
+    groups = tomllib.loads(*blocks("docs/extending.md", "toml"))["project"]["entry-points"]
     lines = [
         f"[{group}]\n{name} = {cls}" for group in groups for name, cls in groups[group].items()
     ]
@@ -45,7 +47,7 @@ def test_the_page_trains_on_two_workers_and_its_model_is_used(
 ):
     how = {"cwd": tmp_path, "env": install(tmp_path / "site")}
     (tmp_path / "corpus").symlink_to(corpus.root.path)
-    _, *command = shlex.split(blocks("extending.md", "sh")[0].replace("\\\n", " "))
+    _, *command = shlex.split(*commands(*blocks("docs/extending.md", "sh")))
     tiny = [f"--set={assignment}" for assignment in small.tiny_assignments(text_encoder)]
     done = small.jegal(*command, *tiny, "--json", **how)
     assert "on 2 worker(s)" in done.stderr

@@ -12,7 +12,7 @@ from jegal.models.folder import save_model
 from jegal.models.skill import Skill
 from jegal.spotting.doubt import NEVER_SCORED
 from jegal.training.batches import Batches
-from tests.api.pages import blocks
+from tests.manual.pages import blocks
 from tests.small import tiny_assignments
 
 same = partial(torch.testing.assert_close, rtol=0, atol=0)
@@ -36,7 +36,7 @@ def test_the_manuals_loop_learns_and_saves_a_model(corpus, text_encoder, tmp_pat
     monkeypatch.setitem(vars(jegal), "new_model", new_model)
     torch.manual_seed(0)
     # An epoch of this corpus is a single step, so it takes three times as many.
-    code = blocks("python.md", "python")[1].replace("range(10)", "range(30)")
+    code = blocks("docs/python.md", "python")[1].replace("range(10)", "range(30)")
     exec(code.replace("epoch / 3", "epoch / 9"), page := {})
     batch = page["model"].collate(list(page["corpus"].clips("train").for_epoch(99)))
 

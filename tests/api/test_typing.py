@@ -14,7 +14,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 import jegal
-from tests.api.pages import blocks
+from tests.manual.pages import blocks
 from tests.small import ROOT
 
 USES = """
@@ -71,7 +71,7 @@ def test_a_users_script_is_checked_against_the_installed_wheel(tmp_path):
     subprocess.run([sys.executable, *install, "--target", tmp_path / "site"], check=True)
     (user := tmp_path / "user").mkdir()
     scripts = {"uses.py": USES} | {
-        f"page_{number}.py": code for number, code in enumerate(blocks("python.md", "python"))
+        f"page_{number}.py": code for number, code in enumerate(blocks("docs/python.md", "python"))
     }
     for name, code in scripts.items():
         (user / name).write_text(code, encoding="utf-8")
