@@ -35,7 +35,7 @@ def test_relative_links_and_anchors_resolve(page):
 
 
 def test_the_python_page_names_all_of_the_interface():
-    assert set(jegal.__all__) <= set(re.findall(r"`(\w+)`", prose(ROOT / "docs/python.md")))
+    assert set(jegal.__all__) <= set(re.findall(r"[`.](\w+)`", prose(ROOT / "docs/python.md")))
 
 
 def test_the_architecture_page_names_exactly_the_folders_of_the_package():
