@@ -29,6 +29,7 @@ from jegal.jobs.runs import Request, RunFolder
 from jegal.jobs.sweep_report import TASKS, short, write_report
 from jegal.jobs.sweep_trial import Sweep, run_trial, trial_run
 from jegal.jobs.train import mlflow_run, prepare
+from jegal.jobs.train_in_process import needs_ray_train
 from jegal.privacy import private_environment
 from jegal.registry.client import Registry
 from jegal.settings.space import Axis, Plan, plan_trials
@@ -66,10 +67,23 @@ def sweep(
         plan = plan_trials(
             space, trials, folder.read("trials") or [], request.settings.training.seed
         )
+        workers = request.settings.training.workers or 1
+        in_process = workers == 1 and not needs_ray_train(request)
         try:
             registry.set_status(parent, "RUNNING")
             with ray_session():
-                shared, at_once = _plan_resources(folder, corpus, request, parent, plan.total)
+                check_shared(corpus.root, writable=False)
+                check_shared(folder.root, writable=True)
+                at_once = _trials_at_once(workers, plan.total)
+                shared = Sweep(
+                    folder=folder,
+                    corpus=corpus.root,
+                    request=request,
+                    parent_run=parent,
+                    placement=place_workers(workers * at_once, 0)._replace(workers=workers),
+                    in_process=in_process,
+                    tracking_uri=os.environ.get("MLFLOW_TRACKING_URI"),
+                )
                 name = folder.root.name
                 log.info("Sweeping %s: %d trials, %d at a time.", name, plan.total, at_once)
                 _search(shared, space, plan, at_once, stop_early)
@@ -83,26 +97,11 @@ def sweep(
             raise
 
 
-def _plan_resources(
-    folder: RunFolder, corpus: Corpus, request: Request, parent: str, trials: int
-) -> tuple[Sweep, int]:
-    """The settings that the trials share, and how many trials fit the cluster at once."""
-    check_shared(corpus.root, writable=False)
-    check_shared(folder.root, writable=True)
-    workers = request.settings.training.workers or 1
+def _trials_at_once(workers: int, trials: int) -> int:
     nodes = [node for node in planned_nodes() if node.cpus]
     slots = sum(node.gpus for node in nodes) or sum(node.cpus for node in nodes)
     fitting = sum(node.memory for node in nodes) / (_DRIVER_BYTES + workers * _WORKER_BYTES)
-    at_once = max(1, int(min(trials, slots // workers, fitting)))
-    shared = Sweep(
-        folder=folder,
-        corpus=corpus.root,
-        request=request,
-        parent_run=parent,
-        placement=place_workers(workers * at_once, 0)._replace(workers=workers),
-        tracking_uri=os.environ.get("MLFLOW_TRACKING_URI"),
-    )
-    return shared, at_once
+    return max(1, int(min(trials, slots // workers, fitting)))
 
 
 def _conclude(
@@ -151,9 +150,13 @@ def _search(
     sampler = optuna.samplers.TPESampler(
         n_startup_trials=_RANDOM_TRIALS, seed=training.seed + len(plan.first), constant_liar=True
     )
+    place = shared.placement
+    resources = (
+        {"cpu": place.cpus, "gpu": int(place.gpu)} if shared.in_process else driver_resources()
+    )
     with tempfile.TemporaryDirectory() as scratch:  # the runs' folders are the lasting record
         tune.Tuner(
-            tune.with_resources(lambda values: run_trial(values, shared), driver_resources()),
+            tune.with_resources(lambda values: run_trial(values, shared), resources),
             param_space={key: _domain(axis) for key, axis in space.items()},
             tune_config=tune.TuneConfig(
                 metric=SCORE,

@@ -26,6 +26,7 @@ class Sweep:
     request: Request
     parent_run: str
     placement: Placement
+    in_process: bool  # a trial's own process is its one worker, with no Ray Train
     tracking_uri: str | None  # None for the workspace's own database
     plugins: Registered = field(default_factory=registered)
 
@@ -63,10 +64,18 @@ def run_trial(values: dict[str, Any], sweep: Sweep) -> None:
 
 
 def _train(run: RunFolder, values: dict[str, Any], sweep: Sweep) -> None:
+    from ray import tune
+
     from jegal.jobs.train import fit
     from jegal.jobs.train_cluster import train_on_ray
+    from jegal.jobs.train_in_process import train_in_process
 
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray shows this process GPUs that are the workers'
+    if sweep.in_process:
+        run_workers = partial(train_in_process, place=sweep.placement, report=tune.report)
+    else:
+        run_workers = partial(train_on_ray, trial_place=sweep.placement)
+    if not (sweep.in_process and sweep.placement.gpu):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray shows this process GPUs that are not its own
     if sweep.tracking_uri:
         os.environ["MLFLOW_TRACKING_URI"] = sweep.tracking_uri
     restore(sweep.plugins)
@@ -74,5 +83,4 @@ def _train(run: RunFolder, values: dict[str, Any], sweep: Sweep) -> None:
     with fetched(asked.init.name, asked.workspace) if asked.init else nullcontext() as init:
         settings = with_values(asked.settings, values)
         request = replace(asked, settings=settings, name=run.root.name, init=init)
-        run_workers = partial(train_on_ray, trial_place=sweep.placement)
         fit(Corpus(sweep.corpus), request, Registry(asked.workspace), run_workers, sweep.parent_run)

@@ -62,7 +62,7 @@ def test_a_bad_space_is_refused(given):
 def test_a_killed_sweep_resumes_and_registers_its_best_trial_once(corpus, text_encoder, tmp_path):
     import mlflow
 
-    options = tiny_options(text_encoder, "training.epochs=4")
+    options = tiny_options(text_encoder, "training.epochs=4", "training.workers=2")  # on Ray Train
     arguments = ["sweep", corpus.root, *options, "--trials=2", "--name=s", "--workspace", tmp_path]
     # With one CPU, the second trial has not begun when the first is killed.
     one_cpu = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1, "GPU": 0}'}
@@ -130,7 +130,7 @@ def test_ctrl_c_closes_the_runs_of_a_grid_and_the_same_command_finishes_it(
     options = [*tiny_options(text_encoder), "--over=loss.beta=0.2,0.8", "--name=s"]
     arguments, log = ["sweep", corpus.root, *options, "--workspace", tmp_path], tmp_path / "log"
     with running([JEGAL, *arguments], log, start_new_session=True) as process:
-        wait_for(lambda: list(tmp_path.glob("runs/s-*/started.json")), "a trial")
+        wait_for(lambda: list(tmp_path.glob("runs/s-*/started.json")), "a trial", pause=0.02)
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does
         assert process.wait() == 130
     first, last = log.read_text().splitlines()
