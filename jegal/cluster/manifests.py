@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 from kubernetes.utils import parse_quantity
 
-from jegal.cluster.session import CPU_NODES, GPU_NODES
+from jegal.cluster.nodes import CPU_NODES, GPU_NODES
 from jegal.errors import JegalError
 
 Manifest = dict[str, Any]

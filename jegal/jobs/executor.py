@@ -19,7 +19,8 @@ from typing import Any, Generic, Literal, Self, TypeVar, cast, get_args
 
 from jegal.background import repeating
 from jegal.cluster import machine
-from jegal.cluster.session import check_shared, is_configured, ray_session
+from jegal.cluster.nodes import check_shared
+from jegal.cluster.session import is_configured, ray_session
 from jegal.errors import JegalError, StorageError
 from jegal.jobs.isolation import Child, Failure, LogMessage, attempt, pack, wait_for_any
 from jegal.jobs.pools import Node, Pool, size_pool

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jegal.cluster import machine
+from jegal.cluster.nodes import off_gpu_nodes, planned_nodes
 from jegal.cluster.ray_internals import map_on_unequal_actors
-from jegal.cluster.session import off_gpu_nodes, planned_nodes
 from jegal.jobs.isolation import Child, Failure, LogMessage, pack
 from jegal.jobs.pools import Node, Pool, size_pool
 

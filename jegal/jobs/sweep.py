@@ -11,16 +11,10 @@ from typing import Any, NamedTuple
 import optuna
 
 from jegal.backups import write_output
+from jegal.cluster.nodes import check_shared, off_the_head, place_workers, planned_nodes
 from jegal.cluster.pod_logs import kept_logs
 from jegal.cluster.reservations import release
-from jegal.cluster.session import (
-    check_shared,
-    log_folder,
-    off_the_head,
-    place_workers,
-    planned_nodes,
-    ray_session,
-)
+from jegal.cluster.session import log_folder, ray_session
 from jegal.corpus.reading import Corpus
 from jegal.errors import JegalError, StorageError
 from jegal.jobs.curves import send_curves
@@ -150,10 +144,8 @@ def _search(
     sampler = optuna.samplers.TPESampler(
         n_startup_trials=_RANDOM_TRIALS, seed=training.seed + len(plan.first), constant_liar=True
     )
-    place = shared.placement
-    resources = (
-        {"cpu": place.cpus, "gpu": int(place.gpu)} if shared.in_process else driver_resources()
-    )
+    worker = {"cpu": shared.placement.cpus, "gpu": int(shared.placement.gpu)}
+    resources = worker if shared.in_process else driver_resources()
     with tempfile.TemporaryDirectory() as scratch:  # the runs' folders are the lasting record
         tune.Tuner(
             tune.with_resources(lambda values: run_trial(values, shared), resources),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from jegal.cluster.session import Placement
+from jegal.cluster.nodes import Placement
 from jegal.corpus.reading import Corpus
 from jegal.errors import one_line, storage_fault
 from jegal.jobs.runs import Request, RunFolder, digest

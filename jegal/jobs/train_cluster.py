@@ -10,17 +10,11 @@ from typing import Any
 
 import torch
 
+from jegal.cluster.nodes import Placement, check_shared, place_workers
 from jegal.cluster.pod_logs import kept_logs
 from jegal.cluster.ray_internals import without_placement_cleaner
 from jegal.cluster.reservations import own_reservation
-from jegal.cluster.session import (
-    Placement,
-    check_shared,
-    is_configured,
-    log_folder,
-    place_workers,
-    ray_session,
-)
+from jegal.cluster.session import is_configured, log_folder, ray_session
 from jegal.errors import JegalError, storage_fault
 from jegal.jobs.runs import STATE, RunFolder
 from jegal.jobs.train_worker import TrainingJob, final_error, train_worker

@@ -9,13 +9,8 @@ from contextlib import ExitStack, suppress
 import torch
 
 from jegal.cluster.machine import usable_cores
-from jegal.cluster.session import (
-    MAX_CPUS_PER_WORKER,
-    Placement,
-    default_workers,
-    is_configured,
-    is_open,
-)
+from jegal.cluster.nodes import MAX_CPUS_PER_WORKER, Placement, default_workers
+from jegal.cluster.session import is_configured, is_open
 from jegal.corpus.reading import Corpus
 from jegal.errors import StorageError
 from jegal.jobs.runs import Request
@@ -79,6 +74,7 @@ def train_in_process(
     with ExitStack() as stack:
         stack.enter_context(private_environment({"TOKENIZERS_PARALLELISM": "false"}))
         stack.enter_context(torch.random.fork_rng([device] if place.gpu else []))
+        stack.enter_context(torch.enable_grad())  # which a notebook may have turned off
         stack.callback(torch.cuda.empty_cache)  # for the processes that score the model
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(place.threads)

@@ -7,7 +7,8 @@ import time
 import psutil
 import pytest
 
-from jegal.cluster.session import Placement, node_resources, place_workers, ray_session
+from jegal.cluster.nodes import Placement, place_workers, planned_nodes
+from jegal.cluster.session import ray_session
 from jegal.errors import JegalError
 from jegal.jobs.executor import Work, execute
 from jegal.storage import Location
@@ -57,7 +58,7 @@ def test_a_cluster_scaled_to_zero_is_planned_by_what_it_can_grow_to(monkeypatch)
     monkeypatch.setenv("JEGAL_CPU_NODES", "16x8")
     monkeypatch.setenv("JEGAL_GPU_NODES", "2x12x2")
     assert place_workers(None, most=32) == Placement(workers=4, cpus=6, gpu=True)
-    assert (sum(node_resources("CPU")), sum(node_resources("GPU"))) == (152, 4)
+    assert [(node.cpus, node.gpus) for node in planned_nodes()] == [(8, 0)] * 16 + [(12, 2)] * 2
     with pytest.raises(JegalError, match="too many for this job's 4 GPUs"):
         place_workers(5, most=32)
 
@@ -65,7 +66,7 @@ def test_a_cluster_scaled_to_zero_is_planned_by_what_it_can_grow_to(monkeypatch)
     assert place_workers(None, most=32) == Placement(workers=4, cpus=8, gpu=False)
     monkeypatch.setenv("JEGAL_CPU_NODES", "128")
     with pytest.raises(JegalError, match="JEGAL_CPU_NODES must be NODESxCPUS"):
-        node_resources("CPU")
+        planned_nodes()
 
 
 def test_results_must_outlast_a_pod_and_a_jobs_copy_of_its_folder(monkeypatch):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from jegal.cluster.session import Placement
+from jegal.cluster.nodes import Placement
 from jegal.errors import JegalError, StorageError, TransientError
 from jegal.jobs import train_in_process as here
 from jegal.jobs.runs import Request, RunFolder
@@ -127,7 +127,8 @@ def test_of_several_workers_failures_the_first_cause_is_told():
 @pytest.mark.slow
 def test_a_run_moves_between_this_process_and_ray_train_and_ends_the_same(new_job, monkeypatch):
     unbroken, moved = (new_job(name, "training.epochs=3") for name in ("unbroken", "moved"))
-    here.train_in_process(unbroken, ONE_CPU)
+    with torch.no_grad():
+        here.train_in_process(unbroken, ONE_CPU)
     with pytest.raises(KeyboardInterrupt):
         here.train_in_process(moved, ONE_CPU, interrupt)
     (first,) = moved.run.read("history")

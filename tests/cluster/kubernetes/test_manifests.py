@@ -10,7 +10,7 @@ import yaml
 from infra.stack import ROOT
 from jegal.cli.commands import app
 from jegal.cluster.manifests import Size, containers, job_manifest
-from jegal.cluster.session import GPU_LABEL
+from jegal.cluster.nodes import GPU_LABEL
 from tests.cluster.kubernetes.api import CORE, find, only, pod_templates, rendered
 
 pytestmark = pytest.mark.slow
