@@ -9,7 +9,7 @@ from jegal.evaluation.scores import Scores
 from jegal.evaluation.writing import main_figures, mlflow_tags, scores_page, spreadsheet
 from jegal.registry.client import Registry
 from jegal.registry.loading import StoredModel
-from jegal.registry.score_tables import score_table
+from jegal.registry.score_tables import show_scores
 from jegal.storage import Location
 
 log = logging.getLogger(__name__)
@@ -28,13 +28,11 @@ def record_scores(scores: Scores, model: StoredModel, workspace: Location) -> No
         try:
             registry = Registry(workspace)
             registry.log_files(version.run_id, [page, table])
-            link = registry.file_link(version.run_id, page.name)
             for section in scores.sections:
                 names, figures = main_figures(section)
                 if names:
-                    registry.show_scores(version, section.key, names, figures)
-                    shown = score_table(section.key, names, figures, scores.synthetic, link)
-                    registry.add_table(version, shown)
+                    key, synthetic = section.key, scores.synthetic
+                    show_scores(registry, version, key, names, figures, synthetic, page.name)
             registry.tag(version, mlflow_tags(scores))  # last, as `evaluate-new` goes by them
         except JegalError as error:  # a read-only login, say
             log.warning("The scores were not recorded. %s", error)

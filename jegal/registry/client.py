@@ -4,18 +4,15 @@ import json
 import re
 import shlex
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from jegal.errors import JegalError
-from jegal.evaluation.scores import CONTROLS
 from jegal.outages import is_under_way
 from jegal.registry.moving import ARTIFACTS, follow_move
-from jegal.registry.score_tables import with_table
 from jegal.registry.store import (
     check_reachable,
     one_line_errors,
@@ -29,10 +26,10 @@ from jegal.training.history import KEPT
 EXPERIMENT = "jegal"
 CHAMPION = "champion"
 _SQLITE = "sqlite:///"
-_VALIDATION = "validation"
+VALIDATION = "validation"  # what the names of the curves of scores start with
 # MLflow's pages read these tags: to offer runs and not traces, and to name a model's versions.
-_KIND = ("mlflow.experimentKind", "custom_model_development")
-_VERSIONS_TAG = "mlflow.modelVersions"
+EXPERIMENT_KIND = ("mlflow.experimentKind", "custom_model_development")
+VERSIONS_TAG = "mlflow.modelVersions"
 _VERSION_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<number>\d+|latest)|@(?P<alias>.+))")
 
 
@@ -52,6 +49,14 @@ def is_mlflow_uri(model: str | Path) -> bool:
 
 def ui_command(workspace: str | Location | None) -> str:
     return shlex.join(["jegal", "ui", *(["--workspace", str(workspace)] if workspace else [])])
+
+
+def all_pages(search: Callable[..., Any], **options: Any) -> list[Any]:
+    """Every result of one of the client's searches."""
+    found = list(page := search(**options))
+    while page.token:
+        found += (page := search(page_token=page.token, **options))
+    return found
 
 
 class Registry:
@@ -93,10 +98,6 @@ class Registry:
     def database(self) -> Path | None:
         """The SQLite file, if the registry is one."""
         return Path(self.uri.removeprefix(_SQLITE)) if self.uri.startswith(_SQLITE) else None
-
-    def mark_as_training(self) -> None:
-        with one_line_errors():
-            self.client.set_experiment_tag(self._experiment(), *_KIND)
 
     def start_run(self, name: str, params: Mapping[str, Any], tags: Mapping[str, str]) -> str:
         from mlflow.entities import Param
@@ -146,12 +147,6 @@ class Registry:
             for file in files:
                 self.client.log_artifact(run_id, str(file))
 
-    def file_link(self, run_id: str, name: str) -> str:
-        """A link from one of MLflow's pages to a run's file."""
-        with one_line_errors():
-            experiment = self.client.get_run(run_id).info.experiment_id
-        return f"#/experiments/{experiment}/runs/{run_id}/artifacts/{quote(name)}"
-
     def version_of_run(self, name: str, run_id: str) -> Version | None:
         with one_line_errors():
             found = self.client.search_model_versions(f"run_id='{run_id}'")
@@ -190,67 +185,20 @@ class Registry:
         from mlflow.entities import Metric
 
         with one_line_errors():
-            model_id, history = self._model_id(version), self.client.get_metric_history
+            model_id, history = self.model_id(version), self.client.get_metric_history
             assert model_id and version.run_id
             kept = [point.step for point in history(version.run_id, KEPT) if point.value]
             # A point that is logged again with a model's id is linked to it, and not repeated.
             points = [
                 Metric(name, point.value, point.timestamp, point.step, model_id=model_id)
                 for name in self.metrics(version.run_id)
-                if name.startswith(f"{_VALIDATION}_")
+                if name.startswith(f"{VALIDATION}_")
                 for point in history(version.run_id, name)
                 if point.step == max(kept, default=None)
             ]
             self.client.log_batch(version.run_id, points)
             named = json.dumps([{"name": version.name, "version": version.number}])
-            self.client.set_logged_model_tags(model_id, {_VERSIONS_TAG: named})
-
-    def unlinked_versions(self) -> list[Version]:
-        """The versions of jegal's own runs that `link_model` has not seen."""
-        found, page = [], None
-        with one_line_errors():
-            experiment = self.client.get_experiment_by_name(EXPERIMENT)
-            while experiment and (page is None or page.token):
-                page = self.client.search_logged_models(
-                    [experiment.experiment_id], page_token=None if page is None else page.token
-                )
-                found += [
-                    Version(version.name, str(version.version), version.run_id)
-                    for model in page
-                    if _VERSIONS_TAG not in model.tags and model.source_run_id
-                    for version in self.client.search_model_versions(
-                        f"run_id='{model.source_run_id}'"
-                    )
-                    if version.source == model.model_uri
-                ]
-        return found
-
-    def show_scores(
-        self, version: Version, key: str, names: Sequence[str], figures: Mapping[str, float]
-    ) -> None:
-        """Log these scores and their controls, for the run's charts and the Models tab."""
-        from mlflow.entities import Metric
-
-        if key == _VALIDATION:  # the run's curves have these names
-            return
-        shown = {*names, *(f"{name}_{control}" for name in names for control in CONTROLS)}
-        with one_line_errors():
-            now, model_id = int(time.time() * 1000), self._model_id(version)
-            points = [
-                Metric(f"{key}_{name}", value, now, 0, model_id=model_id)
-                for name, value in figures.items()
-                if name in shown
-            ]
-            self.client.log_batch(version.run_id, points)
-
-    def description(self, version: Version) -> str:
-        with one_line_errors():
-            return self.client.get_model_version(version.name, version.number).description or ""
-
-    def add_table(self, version: Version, table: str) -> None:
-        description = with_table(self.description(version), table)
-        with one_line_errors():
-            self.client.update_model_version(version.name, version.number, description)
+            self.client.set_logged_model_tags(model_id, {VERSIONS_TAG: named})
 
     def find(self, uri: str) -> Version | None:
         """The version that a `models:/` URI means now; None for other kinds of URI."""
@@ -269,16 +217,11 @@ class Registry:
 
     def versions(self) -> dict[Version, dict[str, str]]:
         """Every registered version with its tags, the newest first."""
-        found: dict[Version, dict[str, str]] = {}
-        page = None
         with one_line_errors():
-            while page is None or page.token:
-                page = self.client.search_model_versions(
-                    order_by=["creation_timestamp DESC"],
-                    page_token=None if page is None else page.token,
-                )
-                found |= {Version(v.name, str(v.version), v.run_id or None): v.tags for v in page}
-        return found
+            found = all_pages(
+                self.client.search_model_versions, order_by=["creation_timestamp DESC"]
+            )
+        return {Version(v.name, str(v.version), v.run_id or None): v.tags for v in found}
 
     def version_tags(self, version: Version) -> dict[str, str]:
         with one_line_errors():
@@ -313,7 +256,8 @@ class Registry:
             raise JegalError(f"{uri} is not a jegal model")
         return root / str(flavour["data"])
 
-    def _model_id(self, version: Version) -> str | None:
+    def model_id(self, version: Version) -> str | None:
+        """Of the logged model that this version is."""
         source = self.client.get_model_version(version.name, version.number).source
         match = re.fullmatch(r"models:/(m-\w+)", source)
         return match[1] if match else None
@@ -325,7 +269,7 @@ class Registry:
         served = self.uri.startswith(("http:", "https:", "databricks"))
         artifacts = None if served else str(self._workspace / ARTIFACTS)
         with _ignoring_duplicates():
-            self.client.create_experiment(EXPERIMENT, artifacts, dict([_KIND]))
+            self.client.create_experiment(EXPERIMENT, artifacts, dict([EXPERIMENT_KIND]))
         return str(self.client.get_experiment_by_name(EXPERIMENT).experiment_id)
 
     @contextmanager

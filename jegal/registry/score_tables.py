@@ -1,12 +1,51 @@
-"""The main scores beside their controls, as tables in a version's description."""
+"""Showing a version's main scores beside their controls, in MLflow's charts and its description."""
 
 import re
+import time
 from collections.abc import Mapping
+from urllib.parse import quote
 
 from jegal.evaluation.scores import CONTROLS
+from jegal.registry.client import VALIDATION, Registry, Version
+from jegal.registry.store import one_line_errors
 
 _LONGEST_DESCRIPTION = 5000  # the width of MLflow's column
 _TABLE = re.compile(r"\n\n\*\*Scores on `(?P<key>[^`\n]+)`.*\n\n```\n[^`]*```")
+
+
+def show_scores(
+    registry: Registry,
+    version: Version,
+    key: str,
+    names: list[str],
+    figures: Mapping[str, float],
+    synthetic: bool,
+    file: str,
+) -> None:
+    """Show the scores `names` on the data `key`. `file` is the run's file that has all scores."""
+    from mlflow.entities import Metric
+
+    client, run_id = registry.client, version.run_id
+    with one_line_errors():
+        if key != VALIDATION:  # the run's curves have these names
+            shown = {*names, *(f"{name}_{control}" for name in names for control in CONTROLS)}
+            now, model_id = int(time.time() * 1000), registry.model_id(version)
+            points = [
+                Metric(f"{key}_{name}", value, now, 0, model_id=model_id)
+                for name, value in figures.items()
+                if name in shown
+            ]
+            client.log_batch(run_id, points)
+        experiment = client.get_run(run_id).info.experiment_id
+        link = f"#/experiments/{experiment}/runs/{run_id}/artifacts/{quote(file)}"
+        table = score_table(key, names, figures, synthetic, link)
+        text = with_table(description_of(registry, version), table)
+        client.update_model_version(version.name, version.number, text)
+
+
+def description_of(registry: Registry, version: Version) -> str:
+    with one_line_errors():
+        return registry.client.get_model_version(version.name, version.number).description or ""
 
 
 def score_table(

@@ -14,7 +14,8 @@ from playwright.sync_api import expect
 
 from jegal.jobs.curves import send_curves
 from jegal.registry.client import Registry
-from jegal.registry.upgrading import upgrade
+from jegal.registry.score_tables import description_of
+from jegal.registry.upgrading import unlinked_versions, upgrade
 from jegal.storage import Location
 from tests.reviewing import browser as browser
 from tests.servers import running, wait_for
@@ -126,9 +127,11 @@ def test_a_version_of_release_0_2_gets_tables_and_loses_no_score(registry, model
     earlier = {"spotting": 9.0, "spotting_chance": 3.0, "speaker_6_text": 20.0}
     registry.log_metrics(run_id, {f"test/{k}": v for k, v in earlier.items()} | {"mine/own": 1})
 
+    assert [found for _, found in unlinked_versions(registry)] == [version]
     upgrade(registry, registry.database)
-    assert registry.unlinked_versions() == []
-    assert re.search(r"^A card.*test_spotting +9.0 +3.0", registry.description(version), re.S)
+    assert unlinked_versions(registry) == []
+    description = description_of(registry, version)
+    assert re.search(r"^A card.*test_spotting +9.0 +3.0", description, re.S)
     assert [name for name in registry.metrics(run_id) if "/" in name] == ["mine/own"]
     assert {
         point.key: point.value for point in client.get_logged_model(model.model_id).metrics
