@@ -21,7 +21,7 @@ from jegal.privacy import turn_off_telemetry
 
 # These commands resume after an interruption. The others keep nothing until they finish.
 _RESUMING = (
-    *("demo", "run", "preprocess", "pretrain", "train", "sweep"),
+    *("demo", "run", "preprocess", "pretrain", "train", "sweep", "evaluate"),
     *("index", "fetch-benchmark", "fetch-models", "evaluate-new", "convert"),
 )
 

@@ -81,6 +81,27 @@ def test_an_export_holds_nothing_private_and_works_without_this_machines_folders
     assert "already exists" in cli("export", "model", "--out", "shared", status=2).err
 
 
+@pytest.mark.slow
+def test_an_export_that_brings_its_encoder_is_fine_tuned_and_exported_again(
+    cli, server, model_folder, text_encoder, corpus, tmp_path
+):
+    encoder = shutil.copytree(text_encoder, tmp_path / "encoder")
+    edited(model_folder, lambda d: d["settings"]["model"].update(text_encoder=str(encoder)))
+    cli("export", "model", "--out", "shared")
+    shutil.rmtree(encoder)
+    chosen = "--set=training.epochs=1", "--set=training.batch_size=12"
+    tuned = json.loads(cli("train", corpus.root, "--init=shared", *chosen, "--json").out)["model"]
+    wanted = jegal.embed(tuned, text="a big idea").content
+    assert not np.array_equal(jegal.embed("shared", text="a big idea").content, wanted)
+
+    kept = jegal.hub.cache_folder() / jegal.hub.BUNDLED
+    for folder in ("shared", kept):
+        shutil.rmtree(folder)
+    cli("export", tuned, "--out", "again")
+    shutil.rmtree(kept)
+    np.testing.assert_array_equal(jegal.embed("again", text="a big idea").content, wanted)
+
+
 @pytest.mark.parametrize(
     "origin", [{"released": "x"}, {"initial_model": {"backbone_model": {"released": "x"}}}]
 )
