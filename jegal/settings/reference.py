@@ -7,8 +7,9 @@ from jegal.settings.resolve import PRESETS, resolve_settings
 _INTRODUCTION = """\
 # Settings
 
-Settings come from `--preset NAME`, then `--config FILE`, then each `--set KEY=VALUE`; the later
-wins. An unknown key is an error that names the nearest one. `null` clears a setting.
+Settings come from `--preset NAME`, then from `--config FILE`, and then from each `--set KEY=VALUE`.
+A later value overrides an earlier one, and `null` clears a setting. An unknown key is an error that
+names the nearest one. A file for `--config` looks like this:
 
 ```yaml
 # mine.yaml
@@ -16,13 +17,15 @@ loss: {beta: 0.3, temperature: 0.1}
 training: {epochs: 40}
 ```
 
-| Preset | For |
+| Preset | What it is |
 |---|---|
-| `keypoints` | the default: the full-size model, on keypoints |
-| `paper` | the paper as written, on the [released](released.md) RGB backbone |
-| `small` | two cores, and English |
+| `keypoints` | The default, which is the full-size model on keypoints. |
+| `paper` | The model as the paper describes it, on the [released](released.md) RGB backbone. |
+| `small` | A small model that trains on a laptop's CPU. It knows only English. |
 
-`python -m jegal.settings.reference` writes this page. An empty cell is the `keypoints` value.
+In the tables below, an empty cell means that the preset has the same value as `keypoints`.
+
+<!-- `python -m jegal.settings.reference` writes this page. -->
 """
 
 

@@ -31,7 +31,7 @@ class PreprocessSettings(SettingsGroup):
     hands: bool = True
     """Find the 21 points of each hand."""
     crops: bool | Literal["steady"] = False
-    """Store masked crops, which an RGB backbone needs. `steady` holds the bar over the face still,
+    """Store masked crops, which an RGB backbone needs. `steady` holds the mask over the face still,
     for `pretrain`; the released backbone expects it to follow the chin."""
 
 
@@ -40,12 +40,12 @@ class ModelSettings(SettingsGroup):
     """A model whose GestSync network reads the gestures. By default, none: a light encoder of
     keypoints is trained with the rest."""
     tune_backbone: bool = False
-    """Fine-tune that network, instead of keeping it frozen."""
+    """Fine-tune the backbone, instead of keeping it frozen."""
     visual_encoder: str | None = None
-    """In place of either: a Hugging Face image model, by name or folder, which reads each crop and
-    stays frozen, or the name of a registered class."""
+    """Another encoder of gestures: the name of a registered class, or a Hugging Face image model,
+    by name or folder, which reads each crop and stays frozen."""
     visual_height: int = Field(default=98, ge=32, le=540)
-    """The height in pixels at which that image model sees a crop. Time grows with its square."""
+    """The height in pixels at which an image model sees a crop. Time grows with its square."""
     audio_encoder: str | None = None
     """In place of the audio CNN: a Hugging Face speech model such as wav2vec2, which stays frozen,
     or the name of a registered class."""
@@ -58,7 +58,7 @@ class ModelSettings(SettingsGroup):
     text_encoder: str = "FacebookAI/xlm-roberta-base"
     """The frozen language model: any Hugging Face encoder, by name or folder."""
     text_depth: int | None = Field(default=None, ge=0)
-    """How many of its layers are used. By default, all."""
+    """How many of the text encoder's layers are used. By default, all."""
     text_layers: int = Field(default=3, ge=0, le=64)
     """Transformer layers in the text head."""
     last_word_includes_end: bool = False
@@ -83,7 +83,7 @@ class ModelSettings(SettingsGroup):
     window_frames: int = Field(default=250, ge=50, le=2000)
     """Longer inputs are embedded in overlapping windows of this length."""
     window_words: int = Field(default=80, ge=8, le=80)
-    """And of at most this many words, which keeps well inside a text encoder's 512 tokens."""
+    """The most words in a window. They must fit in the text encoder's 512 tokens."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -122,10 +122,10 @@ class SyncSettings(SettingsGroup):
     input: Literal["keypoint_vector", "keypoint_image", "rgb"] = "keypoint_vector"
     """What `pretrain`'s network sees: coordinates, a drawn skeleton, or masked crops."""
     network: Literal["rhythm", "light", "paper"] = "rhythm"
-    """`light` convolves over time, and takes pictures at 80 × 45. `rhythm` is the same for
-    pictures, and of coordinates reads only how the body's parts move. `paper` is GestSync's own."""
+    """Which [network](gestsync.md#inputs-and-networks) compares movement with sound: `rhythm`,
+    `light`, or the GestSync paper's own."""
     width: int = Field(default=256, ge=16, le=4096, multiple_of=16)
-    """The width of its layers."""
+    """The width of the GestSync network's layers."""
     layers: int = Field(default=6, ge=0, le=64)
     """Transformer layers in the `paper` networks."""
     window_frames: int = Field(default=25, ge=5, le=50)
@@ -135,11 +135,11 @@ class SyncSettings(SettingsGroup):
     upper_head: bool = True
     """Read the eyes and ears. The nose, the mouth and the jaw are never read."""
     steady_mask: bool = True
-    """Hold the bar over the face still, as its edge would follow the jaw."""
+    """Hold the mask over the face still, as its edge would follow the jaw."""
     clip_frames: int = Field(default=125, ge=10)
     """The length of a training clip. Its other windows are a window's negatives."""
     stride_frames: int = Field(default=3, ge=1)
-    """From one of those windows to the next."""
+    """The frames from the start of one window to the start of the next."""
     gap_frames: int = Field(default=6, ge=1)
     """Windows closer than this are not each other's negatives."""
     mirror: bool = True
@@ -147,9 +147,9 @@ class SyncSettings(SettingsGroup):
     shift: float = Field(default=0, ge=0)
     """Move each training clip by up to this, in shoulder widths."""
     rotation_degrees: float = Field(default=0, ge=0, le=180)
-    """Turn it by up to this."""
+    """Rotate each training clip by up to this angle."""
     scaling: float = Field(default=0, ge=0, lt=1)
-    """Enlarge or shrink it by up to this share."""
+    """Enlarge or shrink each training clip by up to this share."""
 
     @property
     def reads_rhythm(self) -> bool:
@@ -170,7 +170,6 @@ class SyncSettings(SettingsGroup):
         if self.clip_frames <= 2 * self.margin_frames + second:
             raise ValueError("clip_frames is too short to hold a second window")
         return self
-
 
 # The settings that a GestSync network's weights depend on.
 SYNC_SHAPE = {"input", "network", "width", "layers", "window_frames", "hands", "upper_head"}
@@ -207,7 +206,7 @@ class TrainingSettings(SettingsGroup):
     plateau_epochs: int = Field(default=2, ge=1)
     """The learning rate falls after this many epochs without a better validation score."""
     plateau_divisor: float = Field(default=5, gt=1)
-    """What it is then divided by."""
+    """What the learning rate is divided by at a plateau."""
     plateaus: int = Field(default=4, ge=1)
     """The run ends at this many plateaus, as by then it has all but stopped learning."""
     averaging_steps: int = Field(default=0, ge=0)
@@ -242,7 +241,7 @@ class EvaluationSettings(SettingsGroup):
     max_clips: int = Field(default=5000, ge=2)
     """A larger split is scored on a fixed random sample of this many clips."""
     max_validation_clips: int = Field(default=500, ge=2)
-    """The same for the scores after each epoch."""
+    """The most clips that are scored for validation after each epoch."""
     sync: bool = False
     """Also score a JEGAL model at sync. A GestSync model always is."""
 
