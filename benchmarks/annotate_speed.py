@@ -26,7 +26,7 @@ TRACK = """
 import sys
 from pathlib import Path
 from jegal.tracking.tracker import PersonTracker
-tracker = PersonTracker()
+tracker = PersonTracker(hands=False, stride=2)
 for video in sorted(Path(sys.argv[1]).iterdir()):
     tracker.track(video)
 """

@@ -95,9 +95,9 @@ def main() -> None:
     arguments = parser.parse_args()
     methods = {
         BASELINE: holistic_twice,
-        EVERY_FRAME: tracked_by(PersonTracker(stride=1)),
+        EVERY_FRAME: tracked_by(PersonTracker(stride=1, crops=True)),
         "hands=True": tracked_by(PersonTracker()),
-        "hands=False": tracked_by(PersonTracker(hands=False)),
+        "hands=False, crops=True": tracked_by(PersonTracker(hands=False, crops=True)),
     }
     seconds: dict[str, float] = defaultdict(float)
     found = defaultdict(list)

@@ -73,7 +73,8 @@ def plan_parts(source: Source, key: str, probe: ProbeResult) -> list[Part]:
 class Cutter:
     def __init__(self, settings: PreprocessSettings, layout: Layout) -> None:
         """Keypoints are stored in `layout`."""
-        self._settings, self._layout, self._view = settings, layout, View(settings.hands, layout)
+        self._settings, self._layout = settings, layout
+        self._view = View(settings.hands, layout, bool(settings.crops))
 
     def cut(self, part: Part, speech: Speech) -> Iterator[dict[str, Any] | Dropped]:
         if not speech.words and not part.probe.wordless:

@@ -23,7 +23,8 @@ class VisualInput:
 
     @cached_property
     def view(self) -> View:
-        return View(self.description.settings.preprocess.hands, self.description.inputs.layout)
+        hands = self.description.settings.preprocess.hands
+        return View(hands, self.description.inputs.layout, self.reads_crops)
 
     @property
     def reads_crops(self) -> bool:

@@ -101,7 +101,7 @@ def observer(asr: str | None, no_words: bool) -> Callable[..., Observation]:
     """Speech without a transcript is transcribed only if `asr` names a model for that."""
     transcribe = _names_a_model(asr)
     transcriber = None if no_words else Transcriber(str(asr) if transcribe else DEFAULT_ASR)
-    view = View()
+    view = View(hands=False, stride=2)  # gestures are found in the pose alone
 
     def observed(source: Source, array: np.ndarray | None = None) -> Observation:
         recording = Recording(source, view, array=array, needs_sound=False)

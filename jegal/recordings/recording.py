@@ -47,12 +47,14 @@ class View:
 
     hands: bool = True
     layout: Layout | None = MEDIAPIPE
+    crops: bool = False  # whether masked crops will be read
+    stride: int | None = None  # frames between poses; by default, 2 with hands and 4 without
 
     @cached_property
     def tracker(self) -> "PersonTracker":
         from jegal.tracking.tracker import PersonTracker  # keypoints need no vision libraries
 
-        return PersonTracker(self.hands)
+        return PersonTracker(self.hands, self.stride, self.crops)
 
 
 class Recording:

@@ -8,9 +8,9 @@ import numpy as np
 
 from jegal.keypoints import skeleton
 from jegal.tracking.anatomy import head_centre, head_size
+from jegal.tracking.body_search import search_views
 from jegal.tracking.networks import Networks
 from jegal.tracking.opencv import cv2
-from jegal.tracking.shot_tracker import search_views
 from jegal.tracking.tflite import Region
 from jegal.tracking.threads import single_threaded_opencv
 

@@ -18,14 +18,14 @@ class Liveness:
     def __init__(self) -> None:
         self.deformations: list[float] = []
         self._earlier: tuple[Region, np.ndarray] | None = None
-        self._confirmed = False
+        self.confirmed = False  # alive, whatever later checks find
 
     def update(self, frame: np.ndarray, head: Region) -> None:
         if self._earlier is not None:
             region, patch = self._earlier
             self.deformations.append(deformation(patch, _patch(frame, region)))
             recent = self.deformations[-_CONFIRMING_CHECKS:]
-            self._confirmed |= len(recent) == _CONFIRMING_CHECKS and min(recent) >= _MIN_DEFORMATION
+            self.confirmed |= len(recent) == _CONFIRMING_CHECKS and min(recent) >= _MIN_DEFORMATION
         self._earlier = head, _patch(frame, head)
 
     @property
@@ -36,7 +36,7 @@ class Liveness:
 
     @property
     def alive(self) -> bool:
-        return self._confirmed or self.mostly_deforming
+        return self.confirmed or self.mostly_deforming
 
     @property
     def stirred(self) -> bool:

@@ -5,8 +5,8 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from jegal.keypoints import skeleton
-from jegal.tracking.anatomy import head_centre, head_size, heads_apart
+from jegal.tracking.anatomy import head_size, heads_apart
+from jegal.tracking.body_search import BodySearch, matches, search_views
 from jegal.tracking.jaw import jaw_speed
 from jegal.tracking.networks import Detection, Networks, Pose
 from jegal.tracking.tflite import Region
@@ -21,10 +21,11 @@ _MIN_HEAD_PIXELS = 12
 
 
 class ShotTracker:
-    """Measures poses and hands on every `stride`-th frame and the last, and faces on all."""
+    """Measures poses and hands on every `stride`-th frame and the last, and jaws on all."""
 
-    def __init__(self, networks: Networks, hands: bool, stride: int) -> None:
-        self._networks, self._hands, self._stride = networks, hands, stride
+    def __init__(self, networks: Networks, hands: bool, stride: int, face_stride: int) -> None:
+        self._networks, self._hands = networks, hands
+        self._stride, self._face_stride = stride, face_stride
 
     def track(self, frames: Iterable[np.ndarray]) -> Shot:
         shot, previous = Shot(), None
@@ -39,7 +40,11 @@ class ShotTracker:
             if now % self._stride == 0 or now % SEARCH_FRAMES == 0 or upcoming is None:
                 self._update_poses(present, frame, now)
             if now % SEARCH_FRAMES == 0:
-                self._search(shot, present, frame, now)
+                if now == 0:
+                    searches = [
+                        BodySearch(self._networks, v) for v in search_views(*shot.frame_size)
+                    ]
+                self._search(shot, present, searches, frame, now)
             for tracklet in present:
                 self._update_details(tracklet, previous, frame, now)
             previous = frame
@@ -48,7 +53,8 @@ class ShotTracker:
     def _update_details(
         self, tracklet: Tracklet, previous: np.ndarray | None, frame: np.ndarray, now: int
     ) -> None:
-        if tracklet.last_seen == now and now >= tracklet.next_liveness_check:
+        is_proven = tracklet.faces and tracklet.liveness.confirmed
+        if tracklet.last_seen == now and now >= tracklet.next_liveness_check and not is_proven:
             tracklet.liveness.update(
                 frame, Region.upright(tracklet.head_centre, 1.6 * tracklet.head_size)
             )
@@ -57,10 +63,13 @@ class ShotTracker:
             return
         if previous is not None:
             tracklet.jaw_speeds[now] = jaw_speed(previous, frame, tracklet.pose, tracklet.head_size)
-        if tracklet.last_seen == now or now - 1 in tracklet.faces:
+        if now % self._face_stride and now - 1 in tracklet.faces:
+            tracklet.faces[now] = tracklet.faces[now - 1]
+        elif tracklet.last_seen == now or now - 1 in tracklet.faces:
             self._update_face(tracklet, frame, now)
         if tracklet.last_seen == now and self._hands:
-            self._update_hands(tracklet, frame, now)
+            for hand in tracklet.hands:
+                hand.update(self._networks, frame, now, tracklet.pose, tracklet.head_size)
 
     def _update_poses(self, present: list[Tracklet], frame: np.ndarray, now: int) -> None:
         moves = []
@@ -84,26 +93,30 @@ class ShotTracker:
                 old, new = tracklet.region, pose.region
                 tracklet.region = Region((old.centre + new.centre) / 2, (old.up + new.up) / 2)
 
-    def _search(self, shot: Shot, present: list[Tracklet], frame: np.ndarray, now: int) -> None:
+    def _search(
+        self,
+        shot: Shot,
+        present: list[Tracklet],
+        searches: list[BodySearch],
+        frame: np.ndarray,
+        now: int,
+    ) -> None:
         """Start a tracklet for each new person, and add it to `present`."""
         # Small people are detected only in a closer view. Each search uses the next view.
-        views = search_views(*shot.frame_size)
         if now > 0:
-            views = [views[now // SEARCH_FRAMES % len(views)]]
-        bodies = [body for view in views for body in self._networks.find_bodies(frame, view)]
-        faces = [face for view in views for face in self._networks.find_faces(frame, view)]
+            searches = [searches[now // SEARCH_FRAMES % len(searches)]]
+        bodies = [body for search in searches for body in search.detect(frame, now, present)]
+        faces = [face for s in searches for face in self._networks.find_faces(frame, s.view)]
         shot.faces[now] = [face.head for face in faces]
         for detection in bodies + faces:
             seen = [tracklet for tracklet in present if tracklet.last_seen == now]
-            known = [tracklet for tracklet in seen if _matches(tracklet.pose, detection)]
+            known = [tracklet for tracklet in seen if matches(tracklet.pose, detection)]
             for owner in known:
                 owner.detected.add(now)
             if known or sum(not tracklet.liveness.frozen for tracklet in seen) >= MAX_PEOPLE:
                 continue
-            pose = self._confirm(frame, detection)
-            if pose is None or any(
-                heads_apart(tracklet.pose, pose.points) < 0.5 for tracklet in seen
-            ):
+            pose = self._new_pose(frame, detection, seen)
+            if pose is None:
                 continue
             lost = [tracklet for tracklet in present if tracklet.last_seen < now]
             tracklet = next((t for t in lost if heads_apart(t.pose, pose.points) < 1), None)
@@ -115,11 +128,17 @@ class ShotTracker:
             tracklet.region = pose.region
             tracklet.detected.add(now)
 
-    def _confirm(self, frame: np.ndarray, detection: Detection) -> Pose | None:
-        """The detection's pose, if it has one. A first pass refines the detector's region."""
-        rough = self._networks.pose(frame, detection.body)
-        pose = self._networks.pose(frame, rough.region) if rough else None
-        if pose and _matches(pose.points, detection) and head_size(pose.points) >= _MIN_HEAD_PIXELS:
+    def _new_pose(
+        self, frame: np.ndarray, detection: Detection, seen: list[Tracklet]
+    ) -> Pose | None:
+        """The detection's pose, if it has one that belongs to nobody `seen`."""
+        region = detection.body
+        for _ in range(2):  # the first pass refines the detector's region
+            pose = self._networks.pose(frame, region)
+            if pose is None or any(heads_apart(other.pose, pose.points) < 0.5 for other in seen):
+                return None
+            region = pose.region
+        if pose and matches(pose.points, detection) and head_size(pose.points) >= _MIN_HEAD_PIXELS:
             return pose
         return None
 
@@ -131,28 +150,3 @@ class ShotTracker:
         face = self._networks.face(frame, face.region) if face else None
         if face and np.linalg.norm(face.region.centre - centre) < 0.6 * size:
             tracklet.faces[now] = face
-
-    def _update_hands(self, tracklet: Tracklet, frame: np.ndarray, now: int) -> None:
-        wrists = tracklet.pose[skeleton.WRISTS]
-        for side, wrist in enumerate(wrists):
-            if wrist[2] < 0.1:
-                continue
-            hand = self._networks.hand(frame, tracklet.pose, side)
-            if hand is not None:
-                # Where hands touch, the network often returns the other one.
-                distances = np.linalg.norm(wrists[:, :2] - hand[0, :2], axis=1)
-                if distances.argmin() == side and distances[side] < tracklet.head_size:
-                    tracklet.hands[side][now] = hand
-
-
-def search_views(width: int, height: int) -> list[Region]:
-    """The whole frame, then a square at each end of its longer side."""
-    side = max(min(width, height), 0.55 * max(width, height))
-    inset = np.minimum(side, [width, height]) / 2
-    whole = Region.upright((width / 2, height / 2), max(width, height))
-    return [whole, Region.upright(inset, side), Region.upright([width, height] - inset, side)]
-
-
-def _matches(pose: np.ndarray, detection: Detection) -> bool:
-    centre = head_centre(pose)
-    return bool((detection.head[:2] <= centre).all() and (centre <= detection.head[2:]).all())

@@ -26,15 +26,17 @@ def number_shots(frames: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray
         if previous is not None:
             change = np.abs(thumbnail - previous).mean(axis=2)
             usual = np.max([np.zeros_like(change), *recent], axis=0)
-            contrast = (_contrast(previous) + _contrast(thumbnail)) / 2
-            shot += frame.shape != previous_shape or _is_cut(change, usual, contrast)
+            shot += frame.shape != previous_shape or _is_cut(change, usual, previous, thumbnail)
             recent.append(change)
         previous, previous_shape = thumbnail, frame.shape
         yield shot, frame
 
 
-def _is_cut(change: np.ndarray, usual: np.ndarray, contrast: float) -> bool:
-    if change.mean() < max(_MIN_CHANGE * (contrast + _NOISE_LEVELS), _MIN_SPIKE * usual.mean()):
+def _is_cut(change: np.ndarray, usual: np.ndarray, before: np.ndarray, after: np.ndarray) -> bool:
+    if change.mean() < _MIN_SPIKE * usual.mean():
+        return False
+    contrast = (_contrast(before) + _contrast(after)) / 2
+    if change.mean() < _MIN_CHANGE * (contrast + _NOISE_LEVELS):
         return False
     # A new inset or slide is as sudden as a cut, but spares much of the picture, and in particular
     # whatever was moving: the people.

@@ -56,10 +56,11 @@ class Network:
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
 
     def __call__(self, frame: np.ndarray, region: Region) -> list[np.ndarray]:
-        pixels = region.cut(frame, self.side, self._border).astype(np.float32)
-        pixels *= (1 - self._darkest) / 255
-        pixels += self._darkest
-        self._interpreter.set_tensor(self._input, pixels[None])
+        pixels = region.cut(frame, self.side, self._border)
+        scaled = np.multiply(pixels, (1 - self._darkest) / 255, dtype=np.float32)
+        if self._darkest:
+            scaled += self._darkest
+        self._interpreter.set_tensor(self._input, scaled[None])
         self._interpreter.invoke()
         return [self._interpreter.get_tensor(index)[0] for index in self._outputs]
 

@@ -38,12 +38,14 @@ class Tracked(NamedTuple):
 class PersonTracker:
     """Loads the networks once and uses one core.
 
-    With `hands=False` the hand points stay empty and the pose is measured half as often, which is
-    enough for crops. `stride` overrides the number of frames between poses.
+    With `hands=False` the hand points stay empty and the pose is measured half as often. `stride`
+    overrides the number of frames between poses. With `crops` the chin, where a crop's mask ends,
+    is measured on every frame.
     """
 
-    def __init__(self, hands: bool = True, stride: int | None = None) -> None:
-        self._shot_tracker = ShotTracker(Networks(hands), hands, stride or (2 if hands else 4))
+    def __init__(self, hands: bool = True, stride: int | None = None, crops: bool = False) -> None:
+        stride = stride or (2 if hands else 4)
+        self._shot_tracker = ShotTracker(Networks(hands), hands, stride, 1 if crops else 4)
 
     def tracks(self, path: Path, first: int = 0, stop: int | None = None) -> list[VideoTrack]:
         """The tracks alone of `track`."""

@@ -14,4 +14,4 @@ def networks(monkeypatch):
 
 @pytest.fixture
 def tracker(networks):
-    return PersonTracker()
+    return PersonTracker(crops=True)

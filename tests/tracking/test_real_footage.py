@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def without_hands():
-    return PersonTracker(hands=False)
+    return PersonTracker(hands=False, crops=True)
 
 
 @pytest.fixture

@@ -95,6 +95,25 @@ def test_networks_run_only_when_due(track, networks):
     assert networks.calls["find_bodies"] < 240 / 10
 
 
+def test_bodies_are_searched_for_again_only_when_the_background_changes(track, networks):
+    _, guest = track(
+        170, lambda n: puppet_frame((RED, 60, 30, n), *[(GREEN, 190, 30, n)] * (n >= 131))
+    )
+    assert guest.first == 132
+    assert networks.calls["find_bodies"] <= 10  # of 17 searches
+
+
+def test_the_hands_and_the_rate_of_the_face_mesh_leave_the_pose_and_the_jaw_alone(
+    tracker, tmp_path
+):
+    path = film(tmp_path / "a.mp4", (puppet_frame((RED, 40 + n, 30, n)) for n in range(40)))
+    (full,), (light,) = tracker.tracks(path), PersonTracker(hands=False, stride=2).tracks(path)
+    pose = slice(skeleton.POSE_POINTS)
+    assert np.array_equal(full.keypoints[:, pose], light.keypoints[:, pose])
+    assert np.array_equal(full.jaw_speeds, light.jaw_speeds)
+    assert light.face_found.all()
+
+
 def test_without_hands_their_network_never_runs(networks, tmp_path):
     path = film(tmp_path / "a.mp4", (puppet_frame((RED, 60, 30, n)) for n in range(40)))
     (person,) = PersonTracker(hands=False).tracks(path)

@@ -43,7 +43,7 @@ class ClipEmbedder:
         files, opened, embedded = job.files, {}, []
         source = Source(name=files.video.name, video=files.video, audio=files.audio)
         for model in self._models:
-            way = model.visual.view.hands, files.cropped and model.visual.reads_crops
+            way = model.visual.view.hands, model.visual.view.crops
             if way not in opened:
                 opened[way] = _read(model.visual.open(source, cropped=files.cropped), job)
             turns, frames, audio = opened[way]
