@@ -9,7 +9,7 @@ from jegal.tracking.tracklets import Tracklet
 
 _THUMBNAIL_PIXELS = 48
 _MIN_CHANGE_LEVELS = 16
-_MIN_CHANGED_SHARE = 0.01
+_MIN_CHANGED_CELLS = 10
 
 
 class BodySearch:
@@ -18,31 +18,35 @@ class BodySearch:
     def __init__(self, networks: Networks, view: Region) -> None:
         self.view, self._networks = view, networks
         self._found: list[Detection] = []
-        self._background: np.ndarray | None = None  # as it was when they were found
+        self._people: list[Tracklet] | None = None  # at the last search, as is the background
+        self._background = np.zeros((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS), np.float32)
 
     def detect(self, frame: np.ndarray, now: int, present: list[Tracklet]) -> list[Detection]:
         moving = [tracklet for tracklet in present if not tracklet.liveness.frozen]
         # Anyone else needs further detections to pass for a person, or to be found again.
         settled = [t for t in moving if t.last_seen == now and t.faces and t.liveness.alive]
-        background = self._without_people(frame, settled)
-        if len(settled) == len(moving) and self._background is not None:
+        background = _without_people(frame, settled)
+        if moving == settled == self._people:
             changed = np.abs(background - self._background) > _MIN_CHANGE_LEVELS
-            if changed.mean() < _MIN_CHANGED_SHARE:
+            if changed.sum() < _MIN_CHANGED_CELLS:
                 # A photo is still detected. What was rejected before need not be tried again.
                 return [body for body in self._found if any(matches(t.pose, body) for t in present)]
-        self._found, self._background = self._networks.find_bodies(frame, self.view), background
+        self._found = self._networks.find_bodies(frame, self.view)
+        self._people, self._background = settled, background
         return self._found
 
-    def _without_people(self, frame: np.ndarray, people: list[Tracklet]) -> np.ndarray:
-        """A grey thumbnail of the view, with NaN in each person's box."""
-        thumbnail = self.view.grey(frame, _THUMBNAIL_PIXELS).astype(np.float32)
-        to_frame = self.view.to_frame(_THUMBNAIL_PIXELS)
-        for person in people:
-            corners = person_box(person.pose[None], (frame.shape[1], frame.shape[0])).reshape(2, 2)
-            cells = ((corners - to_frame[:, 2]) / to_frame[0, 0]).clip(min=0).astype(int)
-            (left, top), (right, bottom) = cells
-            thumbnail[top : bottom + 1, left : right + 1] = np.nan
-        return thumbnail
+
+def _without_people(frame: np.ndarray, people: list[Tracklet]) -> np.ndarray:
+    """A grey thumbnail, with NaN in each person's box."""
+    size = frame.shape[1], frame.shape[0]
+    square = Region.upright((max(size) / 2, max(size) / 2), max(size))
+    thumbnail = square.grey(frame, _THUMBNAIL_PIXELS).astype(np.float32)
+    scale = _THUMBNAIL_PIXELS / max(size)
+    thumbnail[round(size[1] * scale) :] = thumbnail[:, round(size[0] * scale) :] = np.nan
+    for person in people:
+        left, top, right, bottom = (person_box(person.pose[None], size)[0] * scale).astype(int)
+        thumbnail[top : bottom + 1, left : right + 1] = np.nan
+    return thumbnail
 
 
 def search_views(width: int, height: int) -> list[Region]:

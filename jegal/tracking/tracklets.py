@@ -17,7 +17,7 @@ _SYLLABLE_SPEED = 0.004  # of the jaw, in head sizes a frame
 _MIN_JAW_REVERSALS = 8  # about a second of speech
 
 
-@dataclass
+@dataclass(eq=False)
 class Tracklet:
     """What was measured of one person, or photo of one, by frame of the shot."""
 

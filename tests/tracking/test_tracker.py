@@ -100,7 +100,12 @@ def test_bodies_are_searched_for_again_only_when_the_background_changes(track, n
         170, lambda n: puppet_frame((RED, 60, 30, n), *[(GREEN, 190, 30, n)] * (n >= 131))
     )
     assert guest.first == 132
-    assert networks.calls["find_bodies"] <= 10  # of 17 searches
+    assert networks.calls["find_bodies"] <= 12  # of 17 searches
+
+
+def test_someone_who_leaves_and_returns_to_the_same_place_is_found_at_once(track):
+    tracks = track(170, lambda n: puppet_frame(*[(BLUE, 60, 30, n)] * (not 75 <= n < 100)))
+    assert [person.first for person in tracks] == [0, 108]
 
 
 def test_the_hands_and_the_rate_of_the_face_mesh_leave_the_pose_and_the_jaw_alone(
