@@ -9,7 +9,7 @@ from importlib.resources import files
 import av
 import yaml
 
-from jegal.cluster.session import Placement
+from jegal.cluster.nodes import Placement
 from jegal.corpus.reading import Corpus
 from jegal.jobs.sweep_trial import trial_run
 from jegal.jobs.train import fit
