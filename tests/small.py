@@ -31,7 +31,8 @@ def write_text_encoder(folder):
     BertTokenizerFast.from_pretrained(folder).save_pretrained(folder)
     torch.manual_seed(0)
     shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
-    BertModel(BertConfig(len(vocabulary), num_hidden_layers=1, **shape)).save_pretrained(folder)
+    config = BertConfig(vocab_size=len(vocabulary), num_hidden_layers=1, **shape)
+    BertModel(config).save_pretrained(folder)
     return folder
 
 

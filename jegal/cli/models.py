@@ -108,8 +108,7 @@ def _counted(
             summary["embedded"] += 1
             yield name, result
     if not summary["embedded"]:
-        cause = rejection(summary["rejected"][0]) if summary["rejected"] else "It has no tracks"
-        raise JegalError(f"nothing could be embedded. {cause}")
+        raise JegalError(f"nothing could be embedded. {rejection(summary['rejected'][0])}")
     warn_rejected(*summary["rejected"])
 
 

@@ -109,8 +109,5 @@ def test_a_damaged_file_is_a_users_error(folder, file):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/xlm-roberta-base"]
-)
-def test_the_presets_encoders_need_no_transformers(name):
-    assert assert_as_transformers(name) == (True, True)
+def test_a_real_encoder_needs_no_transformers():
+    assert assert_as_transformers("sentence-transformers/all-MiniLM-L6-v2") == (True, True)

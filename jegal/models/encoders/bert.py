@@ -92,7 +92,7 @@ def read_network(folder: Path, config: BertConfig, depth: int | None) -> "Bert |
 
 
 class Bert:
-    """A frozen network. It computes in the order that transformers does, and so rounds alike."""
+    """A frozen network. It computes in the order of transformers 4.57, and so rounds alike."""
 
     def __init__(self, config: BertConfig, layers: list[str], weights: dict[str, Tensor]) -> None:
         self._config, self._layers, self._weights = config, layers, weights
