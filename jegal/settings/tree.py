@@ -171,6 +171,7 @@ class SyncSettings(SettingsGroup):
             raise ValueError("clip_frames is too short to hold a second window")
         return self
 
+
 # The settings that a GestSync network's weights depend on.
 SYNC_SHAPE = {"input", "network", "width", "layers", "window_frames", "hands", "upper_head"}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from jegal import plugins
-from jegal.cli import app
+from jegal.cli.commands import app
 from jegal.storage import Location
 from tests.manual.pages import PAGES, blocks, commands, fenced
 
