@@ -110,7 +110,10 @@ def _from_the_end(recording: Recording, first: int, margin: int) -> Iterator[Chu
         sound = recording.audio(range(recording.frames.stop))
         length = 0 if sound is None else len(sound) // SAMPLES_PER_FRAME
     for stop in range(min(length, recording.frames.stop), first, -_END_FRAMES):
-        yield recording.chunk(range(max(first, stop - _END_FRAMES), stop), margin)
+        frames = range(max(first, stop - _END_FRAMES), stop)
+        sound = recording.audio(frames)  # it can end long before the picture does
+        if heard := frames[: 0 if sound is None else len(sound) // SAMPLES_PER_FRAME]:
+            yield recording.chunk(heard, margin)
 
 
 def _watch(

@@ -157,3 +157,10 @@ def test_the_end_of_a_long_recording_must_have_the_offset_of_its_start(model, mo
     unrelated = found(AUDIO, 0)
     assert (unrelated.frames, unrelated.best_guess_frames) == (None, 0)
     assert "the end does not confirm" in unrelated.reason
+
+
+def test_a_sound_that_ends_long_before_the_picture_still_has_an_offset(model, monkeypatch):
+    monkeypatch.setattr(offset, "_START_FRAMES", 750)
+    # Only a sound from another file must be as long as the picture, and not a video's own.
+    monkeypatch.setattr("jegal.recordings.lengths.agree", lambda *_: True)
+    assert model.sync(np.tile(KEYPOINTS, (5, 1, 1)), later(AUDIO, 8)).frames == 8
