@@ -9,23 +9,21 @@ from jegal.diarisation import writing
 from jegal.diarisation.files import check_target, write_turns
 from jegal.diarisation.results import DEFAULT_CONFIDENCE, Evidence, Speaking, check_confidence
 from jegal.errors import NO_SOURCE, JegalError
-from jegal.jobs.executor import Executor, Work
-from jegal.jobs.isolation import Failure
+from jegal.jobs.each_recording import is_one_file, list_given, run_each
+from jegal.jobs.executor import Work
 from jegal.jobs.naming import (
     NAME,
     by_name,
     check_outputs,
     file_of,
-    list_typed,
     own_and_shared,
-    with_given,
 )
 from jegal.jobs.recordings import is_tracked, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
-from jegal.recordings.options import ReadingOptions, with_options
+from jegal.recordings.options import ReadingOptions
 from jegal.recordings.outputs import OutputFormats, OutputGuard
 from jegal.recordings.sidecars import suffix
-from jegal.recordings.source import Source, main_file
+from jegal.recordings.source import Source
 from jegal.storage import Location
 
 _FORMATS = OutputFormats(one_recording=(".eaf", ".mp4"), many_recordings=(".rttm", ".json"))
@@ -62,8 +60,8 @@ class Diarised:
     """In the order given."""
 
     one_file: bool
-    recordings: list[tuple[Planned, Speaking]] = field(default_factory=list)
-    rejected: list[dict[str, str]] = field(default_factory=list)  # video and reason
+    recordings: list[tuple[Planned, Speaking]]
+    rejected: list[dict[str, str]]  # video and reason
 
     def document(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -76,13 +74,11 @@ def plan(options: SpeakerOptions) -> Plan:
     if not options.sources:
         raise JegalError(NO_SOURCE)
     check_confidence(options.confidence)
-    listed = with_options(list_typed(options.sources, None), options.reading)
-    if len(listed) > 1 and options.audio:
-        raise JegalError("--audio goes with one recording; for many, use a manifest")
+    listed = list_given(options.sources, options.reading, options.audio)
     typed = list(map(Location.of, options.sources))
-    if one_file := len(listed) == 1 and [main_file(listed[0])] == typed:
+    if one_file := is_one_file(listed, options.sources):
         listed = [replace(listed[0], name=typed[0].name)]
-    named = by_name([with_given(source, None, options.audio) for source in listed])
+    named = by_name(listed)
     own, shared = own_and_shared(options.out, len(named))
     if not one_file:  # a folder's .json is laid out alike, however many recordings it holds
         shared += [out for out in own if out.lower().endswith(".json") and NAME not in out]
@@ -103,18 +99,7 @@ def run(model: SerialisedModel, options: SpeakerOptions, planned: Plan) -> Diari
     seconds, light = list(map(likely_seconds, sources)), not any(s.video for s in sources)
     worker, tracks = partial(_worker, model, options), any(map(is_tracked, sources))
     work = Work("Finding speakers", worker, items, seconds, gpu=True, light=light, tracks=tracks)
-    reads, writes = list(map(Location.of, options.sources)), [t.parent for t in items[0].targets]
-    with Executor(reads, writes, "process" if len(items) == 1 else None) as executor:
-        results = dict(executor.indexed(work))
-    done = Diarised(planned.one_file)
-    for index, item in enumerate(items):
-        if isinstance(result := results[index], Failure):
-            done.rejected.append({"video": item.source.name, "reason": result.reason})
-        else:
-            done.recordings.append((item, result))
-    if not done.recordings:
-        several = "no recording could be used. The first: " if len(items) > 1 else ""
-        raise JegalError(several + done.rejected[0]["reason"])
+    done = Diarised(planned.one_file, *run_each(work, sources, options.sources, items[0].targets))
     for target in planned.shared:
         if suffix(target) == ".json":
             writing.write_json(target, done.document())
@@ -136,8 +121,7 @@ def _worker(model: SerialisedModel, options: SpeakerOptions) -> Callable[[Planne
         recording = synchrony.visual.open(item.source)
         speaking = find_turns(synchrony, recording, options.confidence, options.evidence)
         write_turns(item.targets, speaking, item.source, options.show_faces)
-        return replace(
-            speaking, places=[]
-        )  # they grow with the frames, and only a video needs them
+        # The places grow with the frames, and only a video needs them.
+        return replace(speaking, places=[])
 
     return diarise

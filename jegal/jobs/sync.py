@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 from jegal.backups import write_output, writing_output
 from jegal.errors import NO_SOURCE, JegalError
-from jegal.jobs.executor import Executor, Work
-from jegal.jobs.isolation import Failure
-from jegal.jobs.naming import NAME, by_name, check_outputs, file_of, list_typed, with_given
-from jegal.jobs.recordings import likely_seconds
+from jegal.jobs.each_recording import is_one_file, list_given, run_each
+from jegal.jobs.executor import Work
+from jegal.jobs.naming import NAME, by_name, check_outputs, file_of
+from jegal.jobs.recordings import is_tracked, likely_seconds
 from jegal.jobs.serialised import SerialisedModel
 from jegal.media.clock import FRAME_RATE
 from jegal.media.retiming import CONTAINERS, check_copy, copy_with_sound_earlier
 from jegal.media.video import probe
-from jegal.recordings.options import ReadingOptions, with_options
+from jegal.recordings.options import ReadingOptions
 from jegal.recordings.outputs import OutputFormats, OutputGuard
 from jegal.recordings.sidecars import suffix
-from jegal.recordings.source import Source, main_file
+from jegal.recordings.source import Source
 from jegal.storage import Location
 from jegal.sync.results import REACH_FRAMES, Evidence, Offset, Offsets, Synced, check_reach
 
@@ -55,10 +55,7 @@ def plan(options: SyncOptions) -> list[Planned]:
     if not options.sources:
         raise JegalError(NO_SOURCE)
     check_reach(options.reach_frames)
-    listed = with_options(list_typed(options.sources, None), options.reading)
-    if len(listed) > 1 and options.audio:
-        raise JegalError("--audio goes with one recording; for many, use a manifest")
-    named = by_name([with_given(source, None, options.audio) for source in listed])
+    named = by_name(list_given(options.sources, options.reading, options.audio))
     inputs = OutputGuard("sync", named.values(), map(Location.of, options.sources))
     check_outputs(options.out, None, named, inputs, _FORMATS)
     copies = options.copies
@@ -76,9 +73,11 @@ def plan(options: SyncOptions) -> list[Planned]:
 
 
 def find_all(model: SerialisedModel, options: SyncOptions, planned: list[Planned]) -> Offsets:
-    light = not any(source.video for source, _ in planned)
-    worker, seconds = partial(_finder, model, options), [likely_seconds(s) for s, _ in planned]
-    return _run(Work("Syncing", worker, planned, seconds, gpu=True, light=light), options)
+    sources = [source for source, _ in planned]
+    seconds, light = list(map(likely_seconds, sources)), not any(s.video for s in sources)
+    worker, tracks = partial(_finder, model, options), any(map(is_tracked, sources))
+    work = Work("Syncing", worker, planned, seconds, gpu=True, light=light, tracks=tracks)
+    return _run(work, options)
 
 
 def apply_to_all(frames: int, options: SyncOptions) -> Offsets:
@@ -91,19 +90,10 @@ def apply_to_all(frames: int, options: SyncOptions) -> Offsets:
 
 def _run(work: Work[Planned], options: SyncOptions) -> Offsets:
     sources = [source for source, _ in work.items]
-    reads = list(map(Location.of, options.sources))
-    writes = [copy.parent for _, copy in work.items[:1] if copy]
-    with Executor(reads, writes, "process" if len(sources) == 1 else None) as executor:
-        results = dict(executor.indexed(work))
-    offsets = Offsets(one_file=len(sources) == 1 and [main_file(sources[0])] == reads)
-    for index, source in enumerate(sources):
-        if isinstance(result := results[index], Failure):
-            offsets.rejected.append({"video": source.name, "reason": result.reason})
-        else:
-            offsets.recordings.append(result)
-    if not offsets.recordings:
-        several = "no recording could be used. The first: " if len(sources) > 1 else ""
-        raise JegalError(several + offsets.rejected[0]["reason"])
+    copies = [copy for _, copy in work.items[:1] if copy]
+    done, rejected = run_each(work, sources, options.sources, copies)
+    recordings = [synced for _, synced in done]
+    offsets = Offsets(recordings, rejected, one_file=is_one_file(sources, options.sources))
     for report in options.out:
         if report not in options.copies:
             write_output(Location.of(report), offsets.csv())

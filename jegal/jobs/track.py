@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 from jegal.errors import JegalError
-from jegal.jobs.executor import Executor, Work
-from jegal.jobs.isolation import Failure
-from jegal.jobs.naming import by_name, check_patterns, file_of, list_typed, with_given
+from jegal.jobs.each_recording import list_given, run_each
+from jegal.jobs.executor import Work
+from jegal.jobs.naming import by_name, check_patterns, file_of
 from jegal.jobs.recordings import likely_seconds
 from jegal.recordings.file_index import TRACKED_MARK
-from jegal.recordings.options import ReadingOptions, with_options
+from jegal.recordings.options import ReadingOptions
 from jegal.recordings.outputs import OutputGuard
 from jegal.recordings.recording import Recording, View
 from jegal.recordings.sidecars import stem, suffix
@@ -60,29 +60,15 @@ def track_all(options: TrackOptions) -> Tracking:
     light = not any(s.video for s in sources) and all(suffix(out) != ".mp4" for out in outs)
     worker = partial(_worker, options.show_faces)
     work = Work("Tracking", worker, items, list(map(likely_seconds, sources)), light=light)
-    reads, writes = list(map(Location.of, options.sources)), [out.parent for out in items[0][1]]
-    with Executor(reads, writes, "process" if len(items) == 1 else None) as executor:
-        results = dict(executor.indexed(work))
-    tracking = Tracking()
-    for index, source in enumerate(sources):
-        if isinstance(result := results[index], Failure):
-            tracking.rejected.append({"video": source.name, "reason": result.reason})
-        else:
-            tracking.people += result
-    if not tracking.people:
-        several = "no recording could be used. The first: " if len(items) > 1 else ""
-        raise JegalError(several + tracking.rejected[0]["reason"])
-    return tracking
+    done, rejected = run_each(work, sources, options.sources, items[0][1])
+    return Tracking([person for _, people in done for person in people], rejected)
 
 
 def _plan(options: TrackOptions) -> list[_Item]:
     if not options.sources:
         raise JegalError("name a video, keypoints, a folder or a manifest")
-    listed = with_options(list_typed(options.sources, None), options.reading)
-    if len(listed) > 1 and options.audio:
-        raise JegalError("--audio goes with one recording; for many, use a manifest")
     stretch = {"start": options.start, "end": options.end}
-    named = by_name([with_given(source, None, options.audio, **stretch) for source in listed])
+    named = by_name(list_given(options.sources, options.reading, options.audio, **stretch))
     for out in options.out:
         check_patterns(len(named), {"--out": out})
     # The video is the slowest to write, so an interruption should find the others done.
