@@ -17,7 +17,8 @@ from jegal.media.audio import read_audio
 from jegal.media.video import read_frames
 from jegal.settings import PreprocessSettings
 from jegal.tracking.active_speaker import speaking_parts
-from jegal.tracking.tracker import PersonTracker, VideoTrack
+from jegal.tracking.track import VideoTrack
+from jegal.tracking.tracker import PersonTracker
 
 PAIRED_FRAMES = 200
 

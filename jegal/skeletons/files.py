@@ -13,8 +13,7 @@ def check_format(out: Location) -> None:
         raise JegalError(f"--out must end in .csv, .npy or .mp4, not {out.name!r}")
 
 
-def save_tracks(spool: Spool, out: Location, show_faces: bool = False) -> None:
-    check_format(out)
+def save_tracks(spool: Spool, out: Location, show_faces: bool) -> None:
     with writing_output(out) as path:
         if suffix(out) == ".csv":
             write_keypoint_table(path, spool.blocks(), spool.labels())

@@ -2,22 +2,21 @@
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 from jegal.media.clock import FRAME_RATE, SAMPLES_PER_FRAME
 from jegal.media.mel import HOP_SAMPLES, log_mel
+from jegal.tracking.active_speaker import jaw_signal, local_rms, syllable_band
 
 _VOWEL_BANDS = slice(14, 55)  # 0.5 to 3 kHz, which a closed mouth holds back
 _LEAD_COLUMNS = 6  # the jaw drops 60 ms before the sound gets louder
-_MAX_SPEED = 0.012  # head sizes a frame; anything faster is a hand passing the face
-_RESTING_SPEED = 0.001
+_RESTING_SPEED = 0.001  # head sizes a frame
 
 
 def encode_jaw(speeds: np.ndarray, face_found: np.ndarray) -> np.ndarray:
     """A track's jaw speeds [T] → [T, 1, 1], as `agreement` takes them. NaN where no face shows."""
-    signal = _syllable_band(speeds.clip(-_MAX_SPEED, _MAX_SPEED))
+    signal = jaw_signal(speeds)
     # Each second of talking counts about as much as any other, and a resting jaw counts little.
-    level = np.sqrt(uniform_filter1d(np.square(signal), FRAME_RATE).clip(min=0))
+    level = local_rms(signal, FRAME_RATE)
     return np.where(face_found, signal / (level + _RESTING_SPEED), np.nan)[:, None, None]
 
 
@@ -28,8 +27,4 @@ def encode_openings(samples: np.ndarray) -> np.ndarray:
     ahead = np.pad(vowels, (0, _LEAD_COLUMNS), "edge")[_LEAD_COLUMNS:]
     loudness = ahead.reshape(-1, SAMPLES_PER_FRAME // HOP_SAMPLES).mean(1)
     level = np.log(loudness + 0.1 * np.percentile(loudness, 90) + 1e-3)
-    return _syllable_band(np.diff(level, prepend=level[0]))[:, None]
-
-
-def _syllable_band(signal: np.ndarray) -> np.ndarray:
-    return gaussian_filter1d(signal, 0.8) - gaussian_filter1d(signal, 4)
+    return syllable_band(np.diff(level, prepend=level[0]))[:, None]

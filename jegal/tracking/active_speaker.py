@@ -97,7 +97,7 @@ def _nearest_to_face(
 
 def _is_listening(track: VideoTrack) -> bool:
     """Whether the jaw rests nearly throughout, as in a shot of the listener's reaction."""
-    movement = _local_rms(_jaw_signal(track.jaw_speeds), FRAME_RATE)
+    movement = local_rms(jaw_signal(track.jaw_speeds), FRAME_RATE)
     # A hidden face shows no movement either, and that proves nothing.
     return bool(track.face_found.mean() > 0.5 and np.percentile(movement, 90) < _MIN_JAW_SPEED)
 
@@ -106,9 +106,9 @@ def _speakers_by_jaw(
     people: list[VideoTrack], first: int, onsets: np.ndarray
 ) -> list[VideoTrack | str]:
     """For each frame from `first`, the one person whose jaw follows the sound, or a reason."""
-    jaws = np.stack([_jaw_signal(t.part(first, first + len(onsets)).jaw_speeds) for t in people])
+    jaws = np.stack([jaw_signal(t.part(first, first + len(onsets)).jaw_speeds) for t in people])
     # Movement uses a shorter window than correlation, so a turn does not spill into the next.
-    moving = _local_rms(jaws, FRAME_RATE) >= _MIN_JAW_SPEED
+    moving = local_rms(jaws, FRAME_RATE) >= _MIN_JAW_SPEED
     moving = uniform_filter1d(moving.astype(float), FRAME_RATE, axis=1) > 0.25
     correlations = np.where(moving, [_local_correlation(jaw, onsets) for jaw in jaws], -1)
     ranked = np.sort(np.vstack([correlations, np.full(len(onsets), -1)]), axis=0)
@@ -128,7 +128,7 @@ def _local_correlation(jaw: np.ndarray, onsets: np.ndarray) -> np.ndarray:
     """The correlation around each frame, at the lag that fits the whole range best."""
     leads = [np.pad(onsets, (0, lead))[lead:] for lead in _LEAD_FRAMES]
     sound = max(leads, key=lambda shifted: float(jaw @ shifted))
-    scale = _local_rms(jaw, _WINDOW_FRAMES) * _local_rms(sound, _WINDOW_FRAMES)
+    scale = local_rms(jaw, _WINDOW_FRAMES) * local_rms(sound, _WINDOW_FRAMES)
     return uniform_filter1d(jaw * sound, _WINDOW_FRAMES) / (scale + 1e-9)
 
 
@@ -142,17 +142,17 @@ def _onset_strength(audio: np.ndarray, first: int, stop: int) -> np.ndarray:
         samples = np.diff(samples.astype(np.float32).reshape(len(heard), -1), axis=1)
         loudness[heard.start - first : heard.stop - first] = samples.std(axis=1)
     level = np.log(loudness + 0.1 * np.percentile(loudness, 90) + 1)
-    return _band_pass(np.diff(level, prepend=level[0]))
+    return syllable_band(np.diff(level, prepend=level[0]))
 
 
-def _jaw_signal(jaw_speeds: np.ndarray) -> np.ndarray:
-    return _band_pass(jaw_speeds.clip(-_MAX_JAW_SPEED, _MAX_JAW_SPEED))
+def jaw_signal(jaw_speeds: np.ndarray) -> np.ndarray:
+    return syllable_band(jaw_speeds.clip(-_MAX_JAW_SPEED, _MAX_JAW_SPEED))
 
 
-def _band_pass(signal: np.ndarray) -> np.ndarray:
+def syllable_band(signal: np.ndarray) -> np.ndarray:
     """Keep the rate of syllables, and remove jitter and slow nods."""
     return gaussian_filter1d(signal, 0.8) - gaussian_filter1d(signal, 4)
 
 
-def _local_rms(signal: np.ndarray, frames: int) -> np.ndarray:
+def local_rms(signal: np.ndarray, frames: int) -> np.ndarray:
     return np.sqrt(uniform_filter1d(np.square(signal), frames, axis=-1).clip(min=0))

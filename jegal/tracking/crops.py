@@ -9,9 +9,9 @@ from jegal.errors import JegalError
 from jegal.media.video import read_frames
 from jegal.tracking.assembly import chins
 from jegal.tracking.framing import CHIN_MARGIN_PIXELS
-from jegal.tracking.opencv import cv2
-from jegal.tracking.threads import single_threaded_opencv
-from jegal.tracking.tracker import PersonTracker, VideoTrack
+from jegal.tracking.opencv import cv2, single_threaded_opencv
+from jegal.tracking.track import VideoTrack
+from jegal.tracking.tracker import PersonTracker
 from jegal.tracking.tracklets import Shot
 
 CROP_WIDTH, CROP_HEIGHT = 480, 270

@@ -10,9 +10,8 @@ from jegal.keypoints import skeleton
 from jegal.tracking.anatomy import head_centre, head_size
 from jegal.tracking.body_search import search_views
 from jegal.tracking.networks import Networks
-from jegal.tracking.opencv import cv2
+from jegal.tracking.opencv import cv2, single_threaded_opencv
 from jegal.tracking.tflite import Region
-from jegal.tracking.threads import single_threaded_opencv
 
 # A mask stays for this long before and after its detection, as detectors miss a frame now and then.
 _HOLD_FRAMES = 6

@@ -21,7 +21,10 @@ _MIN_HEAD_PIXELS = 12
 
 
 class ShotTracker:
-    """Measures poses and hands on every `stride`-th frame and the last, and jaws on all."""
+    """Measures poses and hands on every `stride`-th frame and the last, and jaws on all.
+
+    A face that is found is kept until the next `face_stride`-th frame.
+    """
 
     def __init__(self, networks: Networks, hands: bool, stride: int, face_stride: int) -> None:
         self._networks, self._hands = networks, hands
@@ -32,18 +35,13 @@ class ShotTracker:
         for now, (frame, upcoming) in enumerate(pairwise(chain(frames, [None]))):
             assert frame is not None
             shot.frames, shot.frame_size = now + 1, (frame.shape[1], frame.shape[0])
-            present = [
-                tracklet
-                for tracklet in shot.tracklets
-                if now - tracklet.last_seen <= MAX_GAP_FRAMES
-            ]
+            if now == 0:
+                views = search_views(*shot.frame_size)
+                searches = [BodySearch(self._networks, view) for view in views]
+            present = [t for t in shot.tracklets if now - t.last_seen <= MAX_GAP_FRAMES]
             if now % self._stride == 0 or now % SEARCH_FRAMES == 0 or upcoming is None:
                 self._update_poses(present, frame, now)
             if now % SEARCH_FRAMES == 0:
-                if now == 0:
-                    searches = [
-                        BodySearch(self._networks, v) for v in search_views(*shot.frame_size)
-                    ]
                 self._search(shot, present, searches, frame, now)
             for tracklet in present:
                 self._update_details(tracklet, previous, frame, now)

@@ -11,13 +11,11 @@ from jegal.media.clock import FRAME_RATE
 from jegal.media.video import read_frames
 from jegal.tracking.assembly import assemble
 from jegal.tracking.networks import Networks
+from jegal.tracking.opencv import single_threaded_opencv
 from jegal.tracking.shot_tracker import SEARCH_FRAMES, ShotTracker
 from jegal.tracking.shots import number_shots
-from jegal.tracking.threads import single_threaded_opencv
 from jegal.tracking.track import NO_PERSON, VideoTrack, join_tracks
 from jegal.tracking.tracklets import Shot
-
-__all__ = ["SEGMENT_FRAMES", "PersonTracker", "Tracked", "VideoTrack", "join_tracks"]
 
 SEGMENT_FRAMES = 500
 # Tracking starts this long before a segment, so that people in view are known by its first frame.
