@@ -163,4 +163,4 @@ def test_a_sound_that_ends_long_before_the_picture_still_has_an_offset(model, mo
     monkeypatch.setattr(offset, "_START_FRAMES", 750)
     # Only a sound from another file must be as long as the picture, and not a video's own.
     monkeypatch.setattr("jegal.recordings.lengths.agree", lambda *_: True)
-    assert model.sync(np.tile(KEYPOINTS, (5, 1, 1)), later(AUDIO, 8)).frames == 8
+    assert model.sync(np.tile(KEYPOINTS, (5, 1, 1)), later(AUDIO, 8), fps=25).frames == 8
