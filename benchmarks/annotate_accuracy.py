@@ -23,7 +23,7 @@ from jegal.transcripts.labels import read_labels
 
 SETS = {"zhubo": "keypoints", "phases": "keypoints", "lab": "videos"}
 APEX_SECONDS = 0.1
-VIEW = View()
+VIEW = View(hands=False, stride=2)  # as `jegal annotate` tracks
 
 
 def marked(spans, frames: int) -> np.ndarray:

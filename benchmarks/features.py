@@ -275,7 +275,6 @@ def main() -> None:
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     os.chdir(given.folder)
-    os.environ["OMP_NUM_THREADS"] = "1"
     if given.inside:
         feature, out = given.inside[0], Path(given.inside[1])
         (out / "report").write_text(time_calls(calls(given.model, given.rgb, out)[feature]))
