@@ -1,6 +1,6 @@
 """Pretrained encoders against the default ones, on hosts that were held out.
 
-    python benchmarks/encoders.py CORPUS FOLDER [--seeds N]
+    python benchmarks/encoders.py CORPUS FOLDER [--seeds N] [--only wav2vec2]
 
 CORPUS holds the talks, preprocessed with preprocess.crops=steady; it gains their features. Each
 model is the `small` preset with one setting changed, at its best epoch on the other hosts'
@@ -71,9 +71,11 @@ def main() -> None:
     parser.add_argument("corpus", type=lambda text: Corpus(Path(text).absolute()))
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--only", choices=ENCODERS, help="beside the defaults")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    chosen = {name: resolve_settings("small", None, given) for name, given in ENCODERS.items()}
+    names = ["defaults", options.only] if options.only else ENCODERS
+    chosen = {name: resolve_settings("small", None, ENCODERS[name]) for name in names}
     features = {}
     for name, settings in chosen.items():
         start = time.process_time()
