@@ -1,5 +1,5 @@
 # One image for Ray's head and workers, MLflow and plain Jobs. Torch's wheels bring CUDA with them.
-# From the repository's root: docker build -f infra/Dockerfile -t jegal:0.3.0 .
+# From the repository's root: docker build -f infra/Dockerfile -t jegal:0.4.0 .
 FROM python:3.11.13-slim-bookworm
 
 # For the setting training.compile.

@@ -13,7 +13,7 @@ x-client: &client
   MLFLOW_TRACKING_PASSWORD: ${MLFLOW_TRACKING_PASSWORD:?run make compose}
 
 x-jegal: &jegal
-  image: jegal:0.3.0
+  image: jegal:0.4.0
   init: true
   restart: unless-stopped
   cap_drop: [ALL]

@@ -27,7 +27,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: jegal
-              image: jegal:0.3.0
+              image: jegal:0.4.0
               command: [jegal]
               args: [evaluate-new]
               envFrom:

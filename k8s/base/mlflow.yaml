@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: mlflow
-          image: jegal:0.3.0
+          image: jegal:0.4.0
           command: [python, -m, jegal.registry.server]
           envFrom:
             - configMapRef: {name: jegal}

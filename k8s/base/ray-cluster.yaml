@@ -39,7 +39,7 @@ spec:
         initContainers: &sidecars
           # Copies the pod's logs to the workspace. It ends after Ray, however Ray ends.
           - name: logs
-            image: &image jegal:0.3.0
+            image: &image jegal:0.4.0
             restartPolicy: Always
             command: [python, -m, jegal.cluster.pod_logs, /tmp/ray]
             envFrom: &environment

@@ -32,7 +32,7 @@ spec:
       initContainers:
         # Copies the pod's logs to the workspace.
         - name: logs
-          image: &image jegal:0.3.0
+          image: &image jegal:0.4.0
           restartPolicy: Always
           command: [python, -m, jegal.cluster.pod_logs, /tmp/ray]
           envFrom: &environment

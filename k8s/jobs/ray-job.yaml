@@ -37,7 +37,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: ray-job-submitter
-          image: jegal:0.3.0
+          image: jegal:0.4.0
           livenessProbe:  # which also fails on a new head, since that does not know the job
             exec:
               command:

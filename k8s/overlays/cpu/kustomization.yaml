@@ -5,4 +5,4 @@ namespace: jegal
 resources: [../../base]
 components: [../../components/s3]
 images:
-  - {name: jegal, newName: jegal, newTag: 0.3.0}  # yours
+  - {name: jegal, newName: jegal, newTag: 0.4.0}  # yours

@@ -4,7 +4,7 @@ kind: Kustomization
 namespace: jegal
 resources: [../../base]
 images:
-  - {name: jegal, newName: jegal, newTag: 0.3.0}  # yours
+  - {name: jegal, newName: jegal, newTag: 0.4.0}  # yours
 patches:
   - patch: |
       apiVersion: v1
