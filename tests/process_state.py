@@ -11,7 +11,7 @@ import os
 import resource
 import signal
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 changed = {}
@@ -73,6 +73,10 @@ def use_a_model(folder, manifest, keypoints):
         from jegal.speech.voice import speech_stretches
 
         speech_stretches(np.zeros(16_000, np.int16))
+    with step("hub"), suppress(jegal.JegalError):
+        from jegal.hub import fetch_model
+
+        fetch_model("not a name")  # huggingface_hub refuses it without a request
     with step("registry"):
         from jegal.registry.client import Registry
         from jegal.storage import Location
