@@ -6,11 +6,11 @@ import scipy  # so that scipy.interpolate, which is slow to import, waits until 
 from jegal.keypoints import skeleton
 from jegal.tracking.anatomy import chin_row, head_box, head_centre, head_size
 from jegal.tracking.framing import MAX_OTHER_FACES, plan_framing
-from jegal.tracking.hands import MAX_HAND_GAP_FRAMES
 from jegal.tracking.shot_tracker import SEARCH_FRAMES
 from jegal.tracking.track import VideoTrack
 from jegal.tracking.tracklets import Shot, Tracklet
 
+_MAX_HAND_GAP_FRAMES = 4  # a hand changes shape too fast to bridge more
 _FACE_MEMORY_FRAMES = 3 * SEARCH_FRAMES  # until the view that found a face is searched again
 _FACE_MARGIN = 0.2
 
@@ -19,7 +19,7 @@ def assemble(shot: Shot, tracklet: Tracklet, shot_first: int) -> VideoTrack:
     """The track of a tracklet of `shot`, which starts at frame `shot_first` of the file."""
     frames = np.arange(tracklet.first_seen, tracklet.last_seen + 1)
     pose = _interpolated(tracklet.poses, frames)
-    hands = [_hand(hand.points, frames) for hand in tracklet.hands]
+    hands = [_hand(measured, frames) for measured in tracklet.hands]
     keypoints = np.hstack([pose, *hands]).astype(np.float32)
     # The networks also guess at what is out of the picture. The mouth would give the speech away.
     outside = ((keypoints[..., :2] < 0) | (keypoints[..., :2] > shot.frame_size)).any(axis=2)
@@ -63,7 +63,7 @@ def _interpolated(measured: dict[int, np.ndarray], frames: np.ndarray) -> np.nda
 def _hand(measured: dict[int, np.ndarray], frames: np.ndarray) -> np.ndarray:
     hand = np.zeros((len(frames), skeleton.HAND_POINTS, 3))
     times = np.array(list(measured), int)
-    for run in np.split(times, np.flatnonzero(np.diff(times) > MAX_HAND_GAP_FRAMES) + 1):
+    for run in np.split(times, np.flatnonzero(np.diff(times) > _MAX_HAND_GAP_FRAMES) + 1):
         if len(run):
             span = np.arange(run[0], run[-1] + 1)
             hand[span - frames[0]] = _interpolated({time: measured[time] for time in run}, span)

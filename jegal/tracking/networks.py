@@ -109,8 +109,8 @@ class Networks:
         around = Region((low + high) / 2, up * (high - low).max() * _FACE_MARGIN / 2)
         return Face(float(high[1]), around)
 
-    def hand_region(self, frame: np.ndarray, pose: np.ndarray, side: int) -> Region:
-        """Where to look for the hand on `pose`'s left (0) or right (1) arm."""
+    def hand(self, frame: np.ndarray, pose: np.ndarray, side: int) -> np.ndarray | None:
+        """The 21 points [21, 3] of the hand on `pose`'s left (0) or right (1) arm."""
         wrist, pinky, index = (
             pose[pair][side, :2]
             for pair in (skeleton.WRISTS, skeleton.PINKIES, skeleton.INDEX_FINGERS)
@@ -120,11 +120,8 @@ class Networks:
         rough = Region(knuckles + 0.2 * up, up)
         (marks,) = self._hand_finder(frame, rough)
         middle, base = self._hand_finder.to_frame(marks.reshape(2, 2), rough)
-        return Region(middle + 0.2 * (middle - base), middle - base)
-
-    def hand(self, frame: np.ndarray, region: Region) -> np.ndarray | None:
-        """The hand's points [21, 3]: x, y and confidence."""
-        landmarks, score = self._hand(frame, region)
+        region = Region(middle + 0.2 * (middle - base), middle - base)
+        landmarks, score = self._hand(frame, region)[:2]
         if score.item() < _MIN_SCORE:
             return None
         points = self._hand.to_frame(landmarks.reshape(-1, 3)[:, :2], region)

@@ -5,6 +5,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from jegal.keypoints import skeleton
 from jegal.tracking.anatomy import head_size, heads_apart
 from jegal.tracking.body_search import BodySearch, matches, search_views
 from jegal.tracking.jaw import jaw_speed
@@ -66,8 +67,7 @@ class ShotTracker:
         elif tracklet.last_seen == now or now - 1 in tracklet.faces:
             self._update_face(tracklet, frame, now)
         if tracklet.last_seen == now and self._hands:
-            for hand in tracklet.hands:
-                hand.update(self._networks, frame, now, tracklet.pose, tracklet.head_size)
+            self._update_hands(tracklet, frame, now)
 
     def _update_poses(self, present: list[Tracklet], frame: np.ndarray, now: int) -> None:
         moves = []
@@ -148,3 +148,16 @@ class ShotTracker:
         face = self._networks.face(frame, face.region) if face else None
         if face and np.linalg.norm(face.region.centre - centre) < 0.6 * size:
             tracklet.faces[now] = face
+
+    def _update_hands(self, tracklet: Tracklet, frame: np.ndarray, now: int) -> None:
+        """Even a still hand is measured with every pose, as GestSync reads its small movements."""
+        wrists = tracklet.pose[skeleton.WRISTS]
+        for side, wrist in enumerate(wrists):
+            if wrist[2] < 0.1:
+                continue
+            hand = self._networks.hand(frame, tracklet.pose, side)
+            if hand is not None:
+                # Where hands touch, the network often returns the other one.
+                distances = np.linalg.norm(wrists[:, :2] - hand[0, :2], axis=1)
+                if distances.argmin() == side and distances[side] < tracklet.head_size:
+                    tracklet.hands[side][now] = hand

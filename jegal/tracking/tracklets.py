@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jegal.tracking.anatomy import head_centre, head_size, tilt_degrees
-from jegal.tracking.hands import HandTracker
 from jegal.tracking.liveness import Liveness
 from jegal.tracking.networks import Face
 from jegal.tracking.tflite import Region
@@ -23,7 +22,7 @@ class Tracklet:
 
     region: Region
     poses: dict[int, np.ndarray] = field(default_factory=dict)
-    hands: list[HandTracker] = field(default_factory=lambda: [HandTracker(0), HandTracker(1)])
+    hands: list[dict[int, np.ndarray]] = field(default_factory=lambda: [{}, {}])
     faces: dict[int, Face] = field(default_factory=dict)
     jaw_speeds: dict[int, float] = field(default_factory=dict)
     liveness: Liveness = field(default_factory=Liveness)

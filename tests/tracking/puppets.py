@@ -94,13 +94,10 @@ class ColourNetworks:
         centre = _head_near(frame, region, (RED, GREEN))
         return None if centre is None else Face(centre[1] + HEAD / 2, Region.upright(centre, HEAD))
 
-    def hand_region(self, frame, pose, side):
-        self.calls["hand_region"] += 1
-        return Region.upright(pose[skeleton.WRISTS][side, :2], HEAD)
-
-    def hand(self, frame, region):
+    def hand(self, frame, pose, side):
         self.calls["hand"] += 1
-        return np.tile([*region.centre, 1], (skeleton.HAND_POINTS, 1))
+        wrist = pose[skeleton.WRISTS][side]
+        return np.tile(wrist, (skeleton.HAND_POINTS, 1)) if wrist[1] < len(frame) else None
 
 
 def _heads(frame, colours):
