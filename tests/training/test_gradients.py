@@ -140,10 +140,15 @@ def folders(corpus, text_encoder, tmp_path_factory):
     return made
 
 
+def assert_same_gradient(ours, wanted):
+    # Rounding depends on the threads, and a small element has as much of it as a large one.
+    assert (ours - wanted).norm() < 1e-5 * wanted.norm()
+
+
 def assert_same(ours, wanted):
     count = 5  # the losses
     torch.testing.assert_close(ours[:count], wanted[:count], rtol=1e-5, atol=1e-6)
-    assert (ours[count:] - wanted[count:]).norm() < 1e-5 * wanted[count:].norm()
+    assert_same_gradient(ours[count:], wanted[count:])
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -177,5 +182,7 @@ def test_one_two_and_three_workers(corpus, folders, tmp_path):
     for kind in ("light", "paper"):
         wanted = sync_steps(kind)
         for file in results:
-            torch.testing.assert_close(torch.load(file)["sync"][kind], wanted, rtol=1e-4, atol=1e-5)
+            ours = torch.load(file)["sync"][kind]
+            assert_same_gradient(ours[0], wanted[0])
+            torch.testing.assert_close(ours[1:], wanted[1:], rtol=1e-4, atol=1e-5)
     assert min(norm.abs().max() for norm in wanted[1].values()) > 0
