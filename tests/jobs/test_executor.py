@@ -26,6 +26,8 @@ from jegal.jobs.isolation import Child, Failure, pack
 from jegal.jobs.pools import Pool
 from jegal.outages import is_under_way
 
+pytestmark = pytest.mark.slow
+
 
 def handle(item):
     if item == "crash":
@@ -89,7 +91,7 @@ def warnings(caplog, monkeypatch):
     return caplog
 
 
-@pytest.fixture(params=["cores", pytest.param("ray", marks=pytest.mark.slow)])
+@pytest.fixture(params=["cores", "ray"])
 def either_place(request, monkeypatch):
     """Ray's own limit on a stage without progress is shorter than an item's."""
     monkeypatch.setenv("JEGAL_EXECUTOR", request.param)

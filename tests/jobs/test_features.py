@@ -35,6 +35,7 @@ def cropped(manifest, tmp_path_factory):
     return ingest_filmed(listing, folder / "corpus")
 
 
+@pytest.mark.slow
 def test_pretrained_encoders_run_once_for_training_and_scores(
     cropped, text_encoder, tmp_path, cli, monkeypatch
 ):

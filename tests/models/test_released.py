@@ -24,6 +24,7 @@ from jegal.transcripts.reading import read_words
 from jegal.transcripts.word import word_spans
 from tests.stand_ins import expected, masked_sample, relative_error, stand_in, write_checkpoints
 
+pytestmark = pytest.mark.slow
 CPU = torch.device("cpu")
 
 
@@ -84,10 +85,7 @@ def test_word_frames_match(shared, words):
     assert np.array_equal(word_spans(words) - [0, 1], expected(shared)["sample2_word_frames"])
 
 
-@pytest.mark.parametrize(
-    "given",
-    ["audio", *(pytest.param(name, marks=pytest.mark.slow) for name in ("text", "text_audio"))],
-)
+@pytest.mark.parametrize("given", ["audio", "text", "text_audio"])
 def test_content_matches(shared, networks, words, given):
     _, audio = wavfile.read(shared / "data" / "cropped" / "sample2.wav")
     sample = Sample(

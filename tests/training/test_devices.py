@@ -164,6 +164,7 @@ def test_all_gpus_train_in_bfloat16_or_else_all_in_float16_with_a_scaled_loss(
         assert loop.scaler.is_enabled() != all(have_bfloat16)
 
 
+@pytest.mark.slow
 def test_every_tool_gives_what_it_gives_on_a_cpu(model_folder, manifest, corpus, tmp_path):
     clip = read_manifest(manifest)[0]["keypoints"]
     build_sync_model(tmp_path, corpus, sync_settings(), None, {})

@@ -62,6 +62,7 @@ def test_an_error_in_a_process_keeps_its_one_line():
         next(steps)
 
 
+@pytest.mark.slow
 def test_neither_processes_nor_a_resume_change_the_batches(corpus, model_folder):
     model = jegal.load(model_folder, "float32")
     clips = model.clips(corpus, augment=True)
@@ -76,6 +77,7 @@ def test_neither_processes_nor_a_resume_change_the_batches(corpus, model_folder)
             assert [part.marks for part in ours] == [part.marks for part in theirs]
 
 
+@pytest.mark.slow
 def test_nor_do_they_change_gestsyncs():
     speakers, settings = Speakers(range(2), 250), sync_settings("sync.mirror=true", "sync.shift=.3")
     network = sync_network(settings.sync, MEDIAPIPE)

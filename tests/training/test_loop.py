@@ -51,6 +51,7 @@ def test_the_loss_falls_well_below_chance(start, device):
     )  # batches hold 10 to 12 clips
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 def test_a_run_resumed_in_the_middle_of_an_epoch_equals_an_unbroken_one(start, tmp_path, precision):
     settings, scores = (
